@@ -1,0 +1,29 @@
+# Where targets land in the build tree, and how our shared libraries are linked.
+
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+
+# A shared library that exports what buildlib/lib<name>.map lists, and nothing else.
+function(dverbs_shared_library name)
+	set(map ${PROJECT_SOURCE_DIR}/buildlib/lib${name}.map)
+	add_library(${name} SHARED ${ARGN})
+	set_target_properties(${name} PROPERTIES SOVERSION 1 LINK_DEPENDS ${map})
+	target_compile_options(${name} PRIVATE -fno-semantic-interposition)
+	target_link_options(${name} PRIVATE
+		LINKER:--version-script=${map} LINKER:-Bsymbolic-functions)
+	target_link_libraries(${name} PUBLIC dverbs-headers PkgConfig::IBVERBS)
+endfunction()
+
+# A libibverbs plugin. It can never be unloaded, as libibverbs has no call to unregister it.
+# The links are the names that RDMAV_DRIVERS looks for under each private ABI.
+function(dverbs_provider name)
+	dverbs_shared_library(${name} ${ARGN})
+	target_link_options(${name} PRIVATE LINKER:-z,nodelete)
+	target_link_libraries(${name} PRIVATE provider-common)
+	file(MAKE_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
+	foreach(abi 34 57 59 64 65)
+		file(CREATE_LINK lib${name}.so.1
+			${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/lib${name}-rdmav${abi}.so SYMBOLIC)
+	endforeach()
+endfunction()
