@@ -8,7 +8,8 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 add_compile_definitions(_GNU_SOURCE DVERBS_VERSION="${PROJECT_VERSION}")
 add_compile_options(
 	-Wall -Wextra -Wshadow -Wundef -Wvla -Wformat=2 -Wwrite-strings -Wpointer-arith
-	-Wstrict-prototypes -Wmissing-prototypes -Wold-style-definition)
+	-Wstrict-prototypes -Wmissing-prototypes -Wold-style-definition
+	-Wno-unused-parameter) # callbacks take what their ABI dictates
 
 if(DVERBS_WERROR)
 	add_compile_options(-Werror)

@@ -21,6 +21,31 @@ enum {
 	RECENT_IN_ORDER_ALIGNED_128_BYTES = 1 << 1,
 };
 
+/* struct ibv_port_attr ends with this 32-bit field from rdma-core 49. */
+enum {
+	RECENT_PORT_ACTIVE_SPEED_EX_OFFSET = 52,
+};
+
+/* The argument of ibv_reg_mr_ex(), from rdma-core 59. Only fields in comp_mask may be read. */
+
+enum {
+	RECENT_MR_IOVA = 1 << 0,
+	RECENT_MR_ADDR = 1 << 1,
+	RECENT_MR_FD = 1 << 2,
+	RECENT_MR_FD_OFFSET = 1 << 3,
+	RECENT_MR_DMAH = 1 << 4,
+};
+
+struct recent_mr_init_attr {
+	size_t length;
+	int access;
+	uint64_t comp_mask;
+	uint64_t iova;
+	void *addr;
+	int fd;
+	uint64_t fd_offset;
+};
+
 /* Completion counters, from rdma-core 65. */
 
 struct recent_comp_cntr {

@@ -1,0 +1,14 @@
+add_library(provider-common STATIC
+	cmd_counter.c
+	cmd_cq.c
+	cmd_device.c
+	cmd_memory.c
+	cmd_qp.c
+	libibverbs.c
+	refusal.c
+	uverbs.c
+)
+target_include_directories(provider-common PUBLIC ${PROJECT_SOURCE_DIR}/providers)
+target_compile_options(provider-common PRIVATE -fvisibility=hidden)
+target_link_libraries(provider-common
+	PUBLIC dverbs-headers dverbs-uapi Threads::Threads ${CMAKE_DL_LIBS})

@@ -1,0 +1,88 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The kernel commands that both NICs use. Each sends what libibverbs' own command layer would,
+ * fills in the public struct, and returns 0, or an errno with a text.
+ */
+#ifndef PROVIDERS_CMD_H
+#define PROVIDERS_CMD_H
+
+#include <common/uverbs.h>
+
+/* cmd_device.c */
+
+int cmd_get_context(struct ibv_context *context, const struct udata *udata);
+/*
+ * Fills attr up to size, fw_ver aside, which each NIC formats from *fw_ver in its own way. A size
+ * of just orig_attr takes the basic command, which carries no udata.
+ */
+int cmd_query_device(struct ibv_context *context, const struct ibv_query_device_ex_input *input,
+		     struct ibv_device_attr_ex *attr, size_t size, uint64_t *fw_ver,
+		     const struct udata *udata);
+int cmd_query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *attr);
+int cmd_query_port_speed(struct ibv_context *context, uint32_t port, uint64_t *speed);
+
+/* cmd_memory.c */
+
+int cmd_alloc_pd(struct ibv_context *context, struct ibv_pd *pd, const struct udata *udata);
+int cmd_dealloc_pd(struct ibv_pd *pd);
+int cmd_reg_mr(struct ibv_pd *pd, struct provider_mr *mr, void *addr, size_t length, uint64_t iova,
+	       int access);
+int cmd_reg_dmabuf_mr(struct ibv_pd *pd, struct provider_mr *mr, uint64_t offset, size_t length,
+		      uint64_t iova, int fd, int access, const struct udata *udata);
+int cmd_dereg_mr(struct ibv_mr *mr);
+/* 0 if the fields that are set describe either memory or a dma-buf. */
+int check_mr_init_attr(const struct recent_mr_init_attr *attr);
+
+/* cmd_cq.c */
+
+struct cq_request {
+	uint32_t entries;
+	struct ibv_comp_channel *channel;
+	uint32_t vector;
+	uint32_t flags;		/* IB_UVERBS_CQ_FLAGS_* */
+	bool flags_dispensable; /* a kernel without the method need not learn of them */
+	/* The ring, if it is the caller's. */
+	bool in_dmabuf;
+	int fd;
+	uint64_t offset, length;
+};
+
+int cmd_create_cq(struct ibv_context *context, struct ibv_cq *cq, const struct cq_request *request,
+		  const struct udata *udata);
+/* Blocks until the CQ's events have been acknowledged. */
+int cmd_destroy_cq(struct ibv_cq *cq);
+
+/* cmd_qp.c */
+
+/* xrcd_handle is for IBV_QPT_XRC_RECV. attr->cap receives the kernel's reply. */
+int cmd_create_qp(struct ibv_context *context, struct ibv_qp *qp, struct ibv_qp_init_attr_ex *attr,
+		  uint32_t xrcd_handle, const struct udata *udata);
+/* The part of the request that the basic and the extended command share. */
+void encode_modify_qp(struct ib_uverbs_modify_qp *request, const struct ibv_qp *qp,
+		      const struct ibv_qp_attr *attr, int mask);
+/* The text for a refused modify, by either command. Returns err. */
+int modify_qp_result(int err, const struct ibv_qp *qp, const struct ibv_qp_attr *attr, int mask);
+int cmd_modify_qp(struct ibv_qp *qp, const struct ibv_qp_attr *attr, int mask);
+int cmd_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask,
+		 struct ibv_qp_init_attr *init_attr);
+/* Blocks until the QP's events have been acknowledged. */
+int cmd_destroy_qp(struct ibv_qp *qp);
+const char *qp_state_name(enum ibv_qp_state state);
+
+int cmd_create_ah(struct ibv_pd *pd, struct ibv_ah *ah, const struct ibv_ah_attr *attr,
+		  const struct udata *udata);
+int cmd_destroy_ah(struct ibv_ah *ah);
+
+/* cmd_counter.c */
+
+int cmd_query_counter_caps(struct ibv_context *context, struct recent_comp_cntr_caps *caps,
+			   size_t size);
+int cmd_create_counter(struct ibv_context *context, struct recent_comp_cntr *counter,
+		       const struct udata *udata);
+int cmd_modify_counter(struct recent_comp_cntr *counter, enum uapi_cntr_entry entry,
+		       enum uapi_cntr_modify how, uint64_t value);
+int cmd_attach_counter(struct ibv_qp *qp, struct recent_comp_cntr *counter,
+		       struct recent_qp_attach_comp_cntr_attr *attr);
+int cmd_destroy_counter(struct recent_comp_cntr *counter);
+
+#endif

@@ -1,0 +1,125 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Commands for protection domains and memory regions. */
+#include "cmd.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/resource.h>
+
+int cmd_alloc_pd(struct ibv_context *context, struct ibv_pd *pd, const struct udata *udata)
+{
+	struct ib_uverbs_alloc_pd request = { 0 };
+	struct ib_uverbs_alloc_pd_resp reply = { 0 };
+	int err = uverbs_write(context, IB_USER_VERBS_CMD_ALLOC_PD, &request, sizeof(request),
+			       &reply, sizeof(reply), udata);
+
+	pd->context = context;
+	pd->handle = reply.pd_handle;
+	return uverbs_result(err, "allocate a PD");
+}
+
+int cmd_dealloc_pd(struct ibv_pd *pd)
+{
+	return uverbs_destroy(pd->context, UVERBS_OBJECT_PD, UVERBS_METHOD_PD_DESTROY,
+			      IB_USER_VERBS_CMD_DEALLOC_PD, pd->handle, "free the PD");
+}
+
+static int refuse_registration(int err, void *addr, size_t length, int access)
+{
+	char limit[32] = "unlimited";
+	struct rlimit memlock;
+
+	if (!getrlimit(RLIMIT_MEMLOCK, &memlock) && memlock.rlim_cur != RLIM_INFINITY)
+		snprintf(limit, sizeof(limit), "%ju bytes", (uintmax_t)memlock.rlim_cur);
+	return refuse(err,
+		      "the kernel refused to register %zu bytes at %p with access %#x: %m; "
+		      "the memlock limit (ulimit -l) is %s",
+		      length, addr, access, limit);
+}
+
+int cmd_reg_mr(struct ibv_pd *pd, struct provider_mr *mr, void *addr, size_t length, uint64_t iova,
+	       int access)
+{
+	struct ib_uverbs_reg_mr request = {
+		.pd_handle = pd->handle,
+		.start = (uintptr_t)addr,
+		.length = length,
+		.hca_va = iova,
+		.access_flags = access,
+	};
+	struct ib_uverbs_reg_mr_resp reply = { 0 };
+	int err;
+
+	if (access & IBV_ACCESS_ON_DEMAND && length == SIZE_MAX && addr)
+		return refuse(EINVAL, "a region for the whole address space starts at 0, not %p",
+			      addr);
+	err = uverbs_write(pd->context, IB_USER_VERBS_CMD_REG_MR, &request, sizeof(request), &reply,
+			   sizeof(reply), NULL);
+	if (err)
+		return refuse_registration(err, addr, length, access);
+
+	*mr = (struct provider_mr){
+		.ibv = { pd->context, pd, addr, length, reply.mr_handle, reply.lkey, reply.rkey },
+		.kind = MR_PLAIN,
+		.access = access,
+	};
+	return 0;
+}
+
+int cmd_reg_dmabuf_mr(struct ibv_pd *pd, struct provider_mr *mr, uint64_t offset, size_t length,
+		      uint64_t iova, int fd, int access, const struct udata *udata)
+{
+	struct ib_uverbs_attr *handle;
+	uint32_t lkey = 0, rkey = 0;
+	union uverbs_call call;
+	int err;
+
+	uverbs_begin(&call, UVERBS_OBJECT_MR, UAPI_METHOD_REG_DMABUF_MR);
+	handle = uverbs_new_handle(&call, UAPI_ATTR_DMABUF_MR_HANDLE);
+	uverbs_handle(&call, UAPI_ATTR_DMABUF_MR_PD, pd->handle);
+	uverbs_in64(&call, UAPI_ATTR_DMABUF_MR_OFFSET, offset);
+	uverbs_in64(&call, UAPI_ATTR_DMABUF_MR_LENGTH, length);
+	uverbs_in64(&call, UAPI_ATTR_DMABUF_MR_IOVA, iova);
+	uverbs_in32(&call, UAPI_ATTR_DMABUF_MR_FD, fd);
+	uverbs_in32(&call, UAPI_ATTR_DMABUF_MR_ACCESS, access);
+	uverbs_out(&call, UAPI_ATTR_DMABUF_MR_RESP_LKEY, &lkey, sizeof(lkey));
+	uverbs_out(&call, UAPI_ATTR_DMABUF_MR_RESP_RKEY, &rkey, sizeof(rkey));
+	uverbs_add_udata(&call, udata);
+	err = uverbs_ioctl(pd->context, &call);
+	if (err)
+		return refuse(err,
+			      "the kernel refused to register %zu bytes at offset %" PRIu64
+			      " of dma-buf %d with access %#x: %m",
+			      length, offset, fd, access);
+
+	*mr = (struct provider_mr){
+		.ibv = { pd->context, pd, (void *)offset, length, handle->data, lkey, rkey },
+		.kind = MR_DMABUF,
+		.access = access,
+	};
+	return 0;
+}
+
+int cmd_dereg_mr(struct ibv_mr *mr)
+{
+	return uverbs_destroy(mr->context, UVERBS_OBJECT_MR, UVERBS_METHOD_MR_DESTROY,
+			      IB_USER_VERBS_CMD_DEREG_MR, mr->handle, "deregister the MR");
+}
+
+int check_mr_init_attr(const struct recent_mr_init_attr *attr)
+{
+	const uint64_t dmabuf = RECENT_MR_FD | RECENT_MR_FD_OFFSET | RECENT_MR_IOVA;
+	uint64_t mask = attr->comp_mask;
+
+	if (mask & ~(dmabuf | RECENT_MR_ADDR))
+		return refuse(EOPNOTSUPP,
+			      "MR comp_mask %#" PRIx64
+			      ": only ADDR, IOVA, FD and FD_OFFSET are supported",
+			      mask);
+	if (mask != dmabuf && (mask & ~RECENT_MR_IOVA) != RECENT_MR_ADDR)
+		return refuse(EINVAL,
+			      "MR comp_mask %#" PRIx64
+			      ": give either ADDR, or FD with FD_OFFSET and IOVA",
+			      mask);
+	return 0;
+}

@@ -1,0 +1,45 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The spinlock of the data path, inline where pthread's costs two calls. */
+#ifndef PROVIDERS_LOCK_H
+#define PROVIDERS_LOCK_H
+
+#include <dverbs/barrier.h>
+
+/* All zeros is unlocked. */
+struct spinlock {
+	uint32_t held;
+};
+
+DV_ALWAYS_INLINE bool spin_trylock(struct spinlock *lock)
+{
+	return !__atomic_exchange_n(&lock->held, 1, __ATOMIC_ACQUIRE);
+}
+
+DV_ALWAYS_INLINE void spin_lock(struct spinlock *lock)
+{
+	while (dv_unlikely(!spin_trylock(lock))) {
+		while (__atomic_load_n(&lock->held, __ATOMIC_RELAXED)) {
+#ifdef __x86_64__
+			__builtin_ia32_pause();
+#else
+			__asm__ volatile("yield");
+#endif
+		}
+	}
+}
+
+DV_ALWAYS_INLINE void spin_unlock(struct spinlock *lock)
+{
+	__atomic_store_n(&lock->held, 0, __ATOMIC_RELEASE);
+}
+
+/* Lock before stores to write-combining memory. On x86-64 the locked exchange is the fence. */
+DV_ALWAYS_INLINE void spin_lock_wc(struct spinlock *lock)
+{
+	spin_lock(lock);
+#ifndef __x86_64__
+	dv_wc_fence();
+#endif
+}
+
+#endif

@@ -1,0 +1,89 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The two ways to send the kernel a command: ioctl methods, and the older write() commands. */
+#ifndef PROVIDERS_UVERBS_H
+#define PROVIDERS_UVERBS_H
+
+#include <uapi/uverbs.h>
+
+#include <common/libibverbs.h>
+#include <common/refusal.h>
+
+enum {
+	UVERBS_MAX_ATTRS = 24,
+	UVERBS_NO_METHOD = EPROTONOSUPPORT,
+};
+
+/* A method call under construction. */
+union uverbs_call {
+	struct ib_uverbs_ioctl_hdr header;
+	char room[sizeof(struct ib_uverbs_ioctl_hdr) +
+		  UVERBS_MAX_ATTRS * sizeof(struct ib_uverbs_attr)];
+};
+
+/* The NIC driver's part of a command and of its reply. NULL stands for none. */
+struct udata {
+	const void *in;
+	size_t in_size;
+	void *out;
+	size_t out_size;
+	const union uverbs_call *attrs; /* the driver's own attributes, if any */
+};
+
+#define UDATA_IN(command) .in = (command), .in_size = sizeof(*(command))
+#define UDATA_OUT(reply) .out = (reply), .out_size = sizeof(*(reply))
+
+void uverbs_begin(union uverbs_call *call, uint16_t object, uint16_t method);
+
+/* Attributes are mandatory unless passed to uverbs_optional(). */
+struct ib_uverbs_attr *uverbs_in(union uverbs_call *call, uint16_t id, const void *data,
+				 size_t size);
+struct ib_uverbs_attr *uverbs_in32(union uverbs_call *call, uint16_t id, uint32_t value);
+/* Also for constants and enums, which always travel as 64 bits. */
+struct ib_uverbs_attr *uverbs_in64(union uverbs_call *call, uint16_t id, uint64_t value);
+/* An object's handle, or a file descriptor. */
+struct ib_uverbs_attr *uverbs_handle(union uverbs_call *call, uint16_t id, int64_t handle);
+/* After the call, the attribute's data holds the handle of the new object. */
+struct ib_uverbs_attr *uverbs_new_handle(union uverbs_call *call, uint16_t id);
+struct ib_uverbs_attr *uverbs_out(union uverbs_call *call, uint16_t id, void *data, size_t size);
+void uverbs_add_udata(union uverbs_call *call, const struct udata *udata);
+
+static inline void uverbs_optional(struct ib_uverbs_attr *attr)
+{
+	attr->flags &= ~UVERBS_ATTR_F_MANDATORY;
+}
+
+/* These three return 0 or an errno, and leave no text. */
+int uverbs_ioctl(struct ibv_context *context, union uverbs_call *call);
+
+/* For a method that has a write() twin: UVERBS_NO_METHOD says to use that. */
+int uverbs_try_ioctl(struct ibv_context *context, union uverbs_call *call);
+
+/*
+ * A write() command, wrapped in an ioctl where the kernel allows. An extended one has
+ * IB_USER_VERBS_CMD_FLAG_EXTENDED in its number. The request's response field is filled in here.
+ */
+int uverbs_write(struct ibv_context *context, uint32_t command, void *request, size_t request_size,
+		 void *reply, size_t reply_size, const struct udata *udata);
+
+/* Whether the driver's attributes rule out the write() twin. */
+bool uverbs_needs_ioctl(const struct udata *udata);
+
+/* Leaves "the kernel refused to <action>: <cause>" if err is not 0. Returns err. */
+int uverbs_result(int err, const char *action);
+
+/* The same for a destroy, which may count as done once the device has been removed. */
+int uverbs_destroy_result(int err, const char *action);
+
+/* Destroy an object for which neither route needs more than the handle, in attribute 0. */
+int uverbs_destroy(struct ibv_context *context, uint16_t object, uint16_t method,
+		   uint32_t write_command, uint32_t handle, const char *action);
+
+/* Wait until the program has acknowledged as many events as the kernel says it delivered. */
+void uverbs_await_acks(pthread_mutex_t *mutex, pthread_cond_t *cond, const uint32_t *acknowledged,
+		       uint32_t delivered);
+
+/* Map device memory by its key. NULL with a text on failure; what names the mapping. */
+void *uverbs_map(struct ibv_context *context, uint64_t key, size_t size, int protection,
+		 const char *what);
+
+#endif
