@@ -42,14 +42,26 @@ struct dv_rq_details {
 	bool unsolicited;     /* EFA: a write with immediate takes no receive */
 };
 
+/* A limit as the device reports it, as the descriptor format holds it, and as we enforce it. */
+struct dv_limit {
+	const char *name;
+	uint64_t device;
+	uint64_t format; /* 0 if the format sets none */
+	uint64_t effective;
+};
+
 /*
  * A claim hands a queue to the direct API for the rest of its life. It returns 0, or EBUSY with a
  * text if the queue has been used or claimed before.
  */
 struct dv_provider_ext {
 	const struct dv_refusal *(*last_refusal)(void);
-	/* Verbs polls of the CQ fail from now on, and so do posts to any queue that completes to
-	 * it. */
+	/* Fills up to @max rows and returns their number, or a negative errno. */
+	int (*list_limits)(struct ibv_context *context, struct dv_limit *rows, int max);
+	/*
+	 * Verbs polls of the CQ fail from now on, and so do posts to any queue that completes to
+	 * it. EOPNOTSUPP if its ring is in external memory or holds compressed entries.
+	 */
 	int (*claim_cq)(struct ibv_cq *cq, struct dv_cq_details *details);
 	int (*claim_sq)(struct ibv_qp *qp, struct dv_sq_details *details);
 	/* For a QP on an SRQ this only reports the details. */
