@@ -1,0 +1,46 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Seeded choices and injected faults. */
+#ifndef SIM_CORE_FAULT_H
+#define SIM_CORE_FAULT_H
+
+#include <core/util.h>
+
+struct sim_device;
+
+/* Keep a stream for each queue, so that its choices do not depend on how processes interleave. */
+struct sim_random {
+	uint64_t state;
+};
+
+extern uint64_t sim_seed;
+extern bool sim_seeded; /* --seed or --fault was given: unordered transports should shuffle */
+
+void sim_random_init(struct sim_random *random, const struct sim_device *device, uint64_t stream);
+uint64_t sim_random_below(struct sim_random *random, uint64_t bound);
+
+enum sim_fault {
+	/* Drawn by the model for each message, with sim_fault_strikes(). */
+	SIM_FAULT_REORDER,     /* unordered transports: let later messages overtake this one */
+	SIM_FAULT_DELAY,       /* hold it, and whatever must stay behind it */
+	SIM_FAULT_UD_LOSS,     /* drop a datagram */
+	SIM_FAULT_RNR,	       /* this attempt finds no receive */
+	SIM_FAULT_UNREACHABLE, /* the peer does not answer */
+	/* Counted by the core. */
+	SIM_FAULT_PORT_DOWN,
+	SIM_FAULT_FATAL,
+	SIM_FAULT_COMMAND,
+	SIM_FAULT_COUNT,
+};
+
+/* Traces the fault if it strikes. */
+bool sim_fault_strikes(struct sim_device *device, struct sim_random *random, enum sim_fault fault);
+/* How long to hold a message that REORDER or DELAY struck. */
+uint64_t sim_fault_delay_ns(struct sim_random *random);
+/* Call for each send descriptor. When port-down or fatal is due, it strikes from a task. */
+void sim_fault_count_descriptor(struct sim_device *device);
+
+/* For the core. */
+void sim_faults_parse(const char *spec);
+bool sim_fault_fails_command(struct sim_device *device);
+
+#endif
