@@ -11,6 +11,12 @@
  *                 wc_fence                                           rdma-core
  *   mlx5 receive  WQEs, dma_release, record                          rdma-core
  *   poll          ownership bit, dma_acquire, rest of the entry      rdma-core
+ *
+ * The direct API departs from rdma-core in three places, each again a whole sequence:
+ *
+ *   poll          ownership bit, host_acquire, rest of the entry     Linux's efa and mlx5e drivers
+ *   shared UAR    mlx5 send, 8 bytes to one half and with no lock    DPDK
+ *   BlueFlame     mlx5 send, copied by 16-byte stores on x86-64      UCX, less the last fence
  */
 #ifndef DVERBS_BARRIER_H
 #define DVERBS_BARRIER_H
@@ -34,6 +40,16 @@ DV_ALWAYS_INLINE void dv_dma_acquire(void)
 	__asm__ volatile("lfence" ::: "memory");
 #else
 	__asm__ volatile("dmb oshld" ::: "memory");
+#endif
+}
+
+/* The same for a ring known to lie in cacheable host memory, where x86-64 keeps loads in order. */
+DV_ALWAYS_INLINE void dv_host_acquire(void)
+{
+#ifdef __x86_64__
+	__asm__ volatile("" ::: "memory");
+#else
+	dv_dma_acquire();
 #endif
 }
 
@@ -90,6 +106,25 @@ DV_ALWAYS_INLINE void dv_mmio_store_block(dv_mmio64 *block, const uint64_t word[
 	__asm__ volatile("st4 {v28.2d, v29.2d, v30.2d, v31.2d}, %0"
 			 : "=Q"(*(dv_mmio64(*)[8])block)
 			 : "w"(first), "w"(second), "w"(third), "w"(fourth));
+#endif
+}
+
+/* Copy one aligned block of a ring to a BlueFlame register. */
+DV_ALWAYS_INLINE void dv_mmio_copy_block(dv_mmio64 *block, const void *from)
+{
+#ifdef __x86_64__
+	typedef long long quarter __attribute__((vector_size(16), may_alias));
+	volatile quarter *to = (volatile quarter *)block;
+
+	to[0] = ((const quarter *)from)[0];
+	to[1] = ((const quarter *)from)[1];
+	to[2] = ((const quarter *)from)[2];
+	to[3] = ((const quarter *)from)[3];
+#else
+	uint64_t word[8];
+
+	__builtin_memcpy(word, from, sizeof(word));
+	dv_mmio_store_block(block, word);
 #endif
 }
 
