@@ -134,8 +134,7 @@ static void *library_context(struct ibv_context *context)
 
 static bool find_private_functions(void)
 {
-	/* A measurement cannot see a retyped op, so a private ABI that we have not read is refused.
-	 */
+	/* Measuring cannot show a retyped op, so we refuse any private ABI but these. */
 	static const int known_abis[] = { 34, 57, 59, 64, 65 };
 	char version[32], name[32];
 
@@ -412,21 +411,31 @@ bool provider_owns(const struct ibv_device *device)
 	return ((const struct library_device *)device)->ops == &device_ops;
 }
 
-void *stock_function(const struct ibv_device *device, const char *name, const char *version)
+static void *find_beside(const struct device_ops *ops, const char *name, const char *version)
 {
 	void *owner = NULL, *function = NULL;
 	Dl_info place;
 
-	if (dladdr(((const struct library_device *)device)->ops, &place))
+	if (dladdr(ops, &place))
 		owner = dlopen(place.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
 	if (owner) {
 		function = dlvsym(owner, name, version);
 		dlclose(owner);
 	}
-	if (!function)
+	return function;
+}
+
+void *stock_function(const struct ibv_device *device, const char *name, const char *version,
+		     struct stock_lookup *latest)
+{
+	const struct device_ops *ops = ((const struct library_device *)device)->ops;
+
+	if (latest->provider != ops)
+		*latest = (struct stock_lookup){ ops, find_beside(ops, name, version) };
+	if (!latest->function)
 		return refuse_null(EOPNOTSUPP, "the provider that serves %s has no %s",
 				   device->name, name);
-	return function;
+	return latest->function;
 }
 
 void *context_create(struct ibv_device *device, int cmd_fd, size_t size)

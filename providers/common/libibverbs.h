@@ -23,8 +23,7 @@ struct provider {
 
 /* The first member of a provider's context. */
 struct provider_context {
-	/* libibverbs keeps a struct before the context, which grows at its front with each release.
-	 */
+	/* libibverbs keeps a struct before the context, and releases add to its front. */
 	char library_room[512];
 	struct ibv_context ibv;
 	bool imported;
@@ -71,9 +70,20 @@ bool provider_owns(const struct ibv_device *device);
  * The function of that name in the library that serves someone else's device, so that our dv
  * exports can pass the call on. NULL, with a text and errno EOPNOTSUPP, if it has none.
  */
-void *stock_function(const struct ibv_device *device, const char *name, const char *version);
-#define STOCK_FUNCTION(device, function, version) \
-	((__typeof__(&(function)))stock_function(device, #function, version))
+#define STOCK_FUNCTION(device, function, version)                                             \
+	({                                                                                    \
+		static _Thread_local struct stock_lookup latest;                              \
+		(__typeof__(&(function)))stock_function(device, #function, version, &latest); \
+	})
+
+/* Programs make some dv calls for each completion, so each call site remembers its answer. */
+struct stock_lookup {
+	const void *provider;
+	void *function;
+};
+
+void *stock_function(const struct ibv_device *device, const char *name, const char *version,
+		     struct stock_lookup *latest);
 
 /* A zeroed context of size bytes with the provider's ops set. Closes cmd_fd if it fails. */
 void *context_create(struct ibv_device *device, int cmd_fd, size_t size);

@@ -1,0 +1,18 @@
+dverbs_provider(efa
+	ah.c
+	counter.c
+	cq.c
+	device.c
+	domain.c
+	dv.c
+	ext.c
+	memory.c
+	poll.c
+	qp.c
+	qp_attr.c
+	queue.c
+	recv.c
+	send.c
+	wc.c
+	wr.c
+)

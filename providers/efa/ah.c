@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Address handles. A descriptor names one by the number that the device gave it. */
+#include "efa.h"
+
+struct ibv_ah *efa_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
+{
+	struct efa_ah *ah = calloc(1, sizeof(*ah));
+	struct uapi_efa_ah_resp reply = { 0 };
+
+	if (!ah)
+		return refuse_null(ENOMEM, "out of memory for an AH");
+	if (cmd_create_ah(pd, &ah->ibv, attr, &(struct udata){ UDATA_OUT(&reply) })) {
+		free(ah);
+		return NULL;
+	}
+	ah->number = reply.ahn;
+	return &ah->ibv;
+}
+
+int efa_destroy_ah(struct ibv_ah *ah)
+{
+	int err = cmd_destroy_ah(ah);
+
+	if (!err)
+		free(ah);
+	return err;
+}

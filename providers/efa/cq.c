@@ -1,0 +1,215 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Creates, arms and destroys completion queues. */
+#include "cq.h"
+
+#include <inttypes.h>
+#include <stdalign.h>
+#include <sys/mman.h>
+
+static uint32_t creation_flags(const struct ibv_cq_init_attr_ex *attr)
+{
+	return attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_FLAGS ? attr->flags : 0;
+}
+
+static int check_cq_attr(const struct efa_context *context, const struct ibv_cq_init_attr_ex *attr,
+			 const struct efadv_cq_init_attr *efa_attr)
+{
+	uint64_t extras = 0;
+
+	if (efa_has(context, UAPI_EFA_CAP_CQ_SGID))
+		extras |= EFADV_WC_EX_WITH_SGID;
+	if (efa_has(context, UAPI_EFA_CAP_UNSOLICITED_WRITE_RECV))
+		extras |= EFADV_WC_EX_WITH_IS_UNSOLICITED;
+	if (efa_attr->wc_flags & ~extras)
+		return refuse(EOPNOTSUPP,
+			      "efadv wc_flags %#" PRIx64 ": this device supports %#" PRIx64,
+			      efa_attr->wc_flags, extras);
+	if (attr->comp_mask & ~(IBV_CQ_INIT_ATTR_MASK_FLAGS | IBV_CQ_INIT_ATTR_MASK_PD))
+		return refuse(EOPNOTSUPP, "CQ comp_mask %#x: EFA supports only FLAGS and PD",
+			      attr->comp_mask);
+	if (attr->wc_flags & ~(uint64_t)IBV_WC_STANDARD_FLAGS)
+		return refuse(EOPNOTSUPP,
+			      "CQ wc_flags %#" PRIx64 ": EFA supports only IBV_WC_STANDARD_FLAGS",
+			      attr->wc_flags);
+	if (creation_flags(attr) & ~IBV_CREATE_CQ_ATTR_SINGLE_THREADED)
+		return refuse(EOPNOTSUPP, "CQ flags %#x: EFA supports only SINGLE_THREADED",
+			      attr->flags);
+	if (attr->channel && !efa_has(context, UAPI_EFA_CAP_CQ_EVENTS))
+		return refuse(EOPNOTSUPP, "this device has no completion events; give no channel");
+	if (attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_PD &&
+	    !(attr->parent_domain && efa_pd_of(attr->parent_domain)->base))
+		return refuse(EINVAL, "the CQ's parent_domain is not from ibv_alloc_parent_domain");
+	if (efa_attr->flags & EFADV_CQ_INIT_FLAGS_EXT_MEM_DMABUF &&
+	    (uintptr_t)efa_attr->ext_mem_dmabuf.buffer % alignof(uint64_t))
+		return refuse(EINVAL, "the CQ's external buffer at %p is not aligned to 8 bytes",
+			      (void *)efa_attr->ext_mem_dmabuf.buffer);
+	return 0;
+}
+
+static void free_cq(struct efa_cq *cq)
+{
+	efa_unmap(&cq->ring_mapping);
+	efa_unmap(&cq->doorbell_mapping);
+	free(cq->sub_rings);
+	free(cq);
+}
+
+static struct efa_cq *alloc_cq(const struct efa_context *context)
+{
+	struct efa_cq *cq =
+		calloc(1, sizeof(*cq) + (context->qpn_mask + 1) * sizeof(cq->queues[0]));
+
+	if (!cq)
+		return NULL;
+	cq->qpn_mask = context->qpn_mask;
+	cq->ring_count = context->setup.sub_cqs_per_cq;
+	if (cq->ring_count == 1)
+		return cq;
+	cq->sub_rings = calloc(cq->ring_count, sizeof(*cq->sub_rings));
+	if (cq->sub_rings)
+		return cq;
+	free(cq);
+	return NULL;
+}
+
+static int ask_kernel(struct efa_context *context, struct efa_cq *cq,
+		      const struct ibv_cq_init_attr_ex *attr,
+		      const struct efadv_cq_init_attr *efa_attr, struct uapi_efa_cq_resp *reply)
+{
+	const struct cq_request request = {
+		.entries = attr->cqe,
+		.channel = attr->channel,
+		.vector = attr->comp_vector,
+		.in_dmabuf = cq->external,
+		.fd = efa_attr->ext_mem_dmabuf.fd,
+		.offset = efa_attr->ext_mem_dmabuf.offset,
+		.length = efa_attr->ext_mem_dmabuf.length,
+	};
+	const struct uapi_efa_cq_cmd command = {
+		.entry_size = DV_EFA_CQE_SIZE,
+		.num_sub_cqs = cq->ring_count,
+		.flags = (attr->channel ? UAPI_EFA_CQ_CHANNEL : 0) |
+			 (efa_attr->wc_flags & EFADV_WC_EX_WITH_SGID ? UAPI_EFA_CQ_SGID : 0) |
+			 (efa_has(context, UAPI_EFA_CAP_REQ_ID_64) ? UAPI_EFA_CQ_REQ_ID_64 : 0),
+	};
+
+	return cmd_create_cq(&context->base.ibv, &cq->ibv, &request,
+			     &(struct udata){ UDATA_IN(&command), UDATA_OUT(reply) });
+}
+
+static int map_cq(struct efa_cq *cq, const struct uapi_efa_cq_resp *reply)
+{
+	if (!cq->external) {
+		cq->buffer = efa_map(cq->ibv.context, &cq->ring_mapping, reply->ring_key, 0,
+				     reply->ring_size, PROT_READ, "a CQ ring");
+		if (!cq->buffer)
+			return errno;
+	}
+	if (reply->comp_mask & UAPI_EFA_CQ_RESP_DOORBELL) {
+		cq->doorbell =
+			efa_map(cq->ibv.context, &cq->doorbell_mapping, reply->db_key,
+				reply->db_offset, sizeof(uint32_t), PROT_WRITE, "a CQ doorbell");
+		if (!cq->doorbell)
+			return errno;
+	}
+	return 0;
+}
+
+static void lay_out_rings(struct efa_cq *cq)
+{
+	struct efa_cq_ring *rings = cq->sub_rings ?: &cq->ring;
+	const struct dv_efa_cqe *first = (const struct dv_efa_cqe *)cq->buffer;
+
+	for (uint32_t i = 0; first && i < cq->ring_count; i++, first += cq->ibv.cqe)
+		rings[i] = (struct efa_cq_ring){ (uintptr_t)first, first, first + cq->ibv.cqe - 1 };
+}
+
+struct ibv_cq_ex *efa_new_cq(struct ibv_context *ibv, struct ibv_cq_init_attr_ex *attr,
+			     const struct efadv_cq_init_attr *efa_attr)
+{
+	struct efa_context *context = efa_context_of(ibv);
+	struct uapi_efa_cq_resp reply = { 0 };
+	struct efa_cq *cq;
+	int err;
+
+	if (check_cq_attr(context, attr, efa_attr))
+		return NULL;
+	cq = alloc_cq(context);
+	if (!cq)
+		return refuse_null(ENOMEM, "out of memory for a CQ");
+	cq->external = efa_attr->flags & EFADV_CQ_INIT_FLAGS_EXT_MEM_DMABUF;
+	cq->buffer = cq->external ? efa_attr->ext_mem_dmabuf.buffer : NULL;
+
+	attr->cqe = efa_ring_entries(attr->cqe);
+	err = ask_kernel(context, cq, attr, efa_attr, &reply);
+	if (err)
+		goto free;
+	err = map_cq(cq, &reply);
+	if (err)
+		goto destroy;
+
+	if (attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_PD)
+		cq->domain = efa_pd_of(attr->parent_domain);
+	cq->single_threaded = creation_flags(attr) & IBV_CREATE_CQ_ATTR_SINGLE_THREADED ||
+			      (cq->domain && cq->domain->td);
+	efa_domain_hold(cq->domain);
+	lay_out_rings(cq);
+	efa_cq_set_readers(cq, attr->wc_flags, efa_attr->wc_flags);
+	efa_cq_choose_paths(cq);
+	return &cq->ex;
+
+destroy:
+	cmd_destroy_cq(&cq->ibv);
+free:
+	free_cq(cq);
+	errno = err;
+	return NULL;
+}
+
+struct ibv_cq_ex *efa_create_cq_ex(struct ibv_context *context, struct ibv_cq_init_attr_ex *attr)
+{
+	return efa_new_cq(context, attr, &(struct efadv_cq_init_attr){ 0 });
+}
+
+struct ibv_cq *efa_create_cq(struct ibv_context *context, int entries,
+			     struct ibv_comp_channel *channel, int vector)
+{
+	struct ibv_cq_init_attr_ex attr = { .cqe = entries,
+					    .channel = channel,
+					    .comp_vector = vector };
+
+	return ibv_cq_ex_to_cq(efa_create_cq_ex(context, &attr));
+}
+
+int efa_destroy_cq(struct ibv_cq *ibv)
+{
+	struct efa_cq *cq = efa_cq_of(ibv);
+	int err = cmd_destroy_cq(ibv);
+
+	if (err)
+		return err;
+	efa_domain_release(cq->domain);
+	free_cq(cq);
+	return 0;
+}
+
+/* It takes no lock, since a program may arm between ibv_start_poll() and ibv_end_poll(). */
+int efa_arm_cq(struct ibv_cq *ibv, int solicited_only)
+{
+	struct efa_cq *cq = efa_cq_of(ibv);
+
+	if (solicited_only)
+		return refuse(EOPNOTSUPP, "EFA has no solicited events; pass solicited_only 0");
+	if (cq->claimed)
+		return refuse(EBUSY, "the CQ belongs to the direct API; arm it with dv_cq_arm");
+	if (!cq->doorbell)
+		return refuse(EOPNOTSUPP, "the CQ has no doorbell to arm it with: it needs a "
+					  "completion channel, and cannot be in external memory");
+	efa_cq_ring(cq, DV_EFA_CQ_DB_ARM);
+	return 0;
+}
+
+void efa_count_cq_event(struct ibv_cq *cq)
+{
+	__atomic_add_fetch(&efa_cq_of(cq)->events, 1, __ATOMIC_RELAXED);
+}

@@ -1,0 +1,131 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The EFA provider's context and its plain objects. CQs are in cq.h, QPs in qp.h. */
+#ifndef EFA_EFA_H
+#define EFA_EFA_H
+
+#include <stdlib.h>
+
+#include <dverbs/efa_encode.h>
+#include <infiniband/efadv.h>
+#include <uapi/efa.h>
+
+#include <common/cmd.h>
+#include <common/lock.h>
+
+struct efa_limits {
+	uint32_t send_sge, recv_sge, rdma_sge;
+	uint32_t inline_bytes, wide_inline_bytes;
+	uint32_t send_depth, wide_send_depth;
+	uint32_t recv_descriptors;
+};
+
+struct efa_context {
+	struct provider_context base;
+	struct uapi_efa_context_resp setup;
+	struct uapi_efa_device_resp device;
+	struct efa_limits reported; /* by the device */
+	struct efa_limits limits;   /* as far as the formats hold them too */
+	/* The bits that tell the numbers of live QPs apart. */
+	uint32_t qpn_mask;
+	/* For each value of those bits, how many times a QP has started afresh with it. */
+	uint16_t *generations;
+};
+
+/* A protection domain or, if it has a base, a parent domain. */
+struct efa_pd {
+	struct ibv_pd ibv;
+	struct efa_pd *base;
+	struct efa_td *td;
+	uint32_t users; /* those that the kernel knows nothing of */
+};
+
+struct efa_ah {
+	struct ibv_ah ibv;
+	uint16_t number;
+};
+
+static inline struct efa_context *efa_context_of(struct ibv_context *context)
+{
+	return CONTAINER_OF(context, struct efa_context, base.ibv);
+}
+
+static inline struct efa_pd *efa_pd_of(struct ibv_pd *pd)
+{
+	return (struct efa_pd *)pd;
+}
+
+static inline uint16_t efa_ah_number(const struct ibv_ah *ah)
+{
+	return ((const struct efa_ah *)ah)->number;
+}
+
+/* capability is a UAPI_EFA_CAP_ bit. */
+static inline bool efa_has(const struct efa_context *context, uint32_t capability)
+{
+	return context->device.caps & capability;
+}
+
+/* Rings are sized in powers of two, and even a request for nothing gets one entry. */
+static inline uint32_t efa_ring_entries(uint32_t wanted)
+{
+	return round_up_pow2(MAX(wanted, 1));
+}
+
+/* device.c */
+
+extern const struct efa_limits efa_format_limits;
+
+/* The mapping of one register or ring. All zeros is none. */
+struct efa_mapping {
+	void *pages;
+	size_t size;
+};
+
+/* Returns the address of the byte at offset, or NULL with a text. */
+void *efa_map(struct ibv_context *context, struct efa_mapping *mapping, uint64_t key, size_t offset,
+	      size_t size, int protection, const char *what);
+void efa_unmap(const struct efa_mapping *mapping);
+void efa_describe_device(const struct efa_context *context, struct efadv_device_attr *attr);
+
+/* domain.c */
+
+struct ibv_pd *efa_alloc_pd(struct ibv_context *context);
+struct ibv_pd *efa_alloc_parent_domain(struct ibv_context *context,
+				       struct ibv_parent_domain_init_attr *attr);
+int efa_dealloc_pd(struct ibv_pd *pd);
+struct ibv_td *efa_alloc_td(struct ibv_context *context, struct ibv_td_init_attr *attr);
+int efa_dealloc_td(struct ibv_td *td);
+/* A queue keeps its parent domain from being freed. Both ignore NULL and plain PDs. */
+void efa_domain_hold(struct efa_pd *domain);
+void efa_domain_release(struct efa_pd *domain);
+
+/* memory.c */
+
+struct ibv_mr *efa_reg_mr(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova, int access);
+struct ibv_mr *efa_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t length, uint64_t iova,
+				 int fd, int access);
+struct ibv_mr *efa_reg_mr_ex(struct ibv_pd *pd, struct recent_mr_init_attr *attr);
+int efa_describe_mr(struct ibv_mr *mr, struct efadv_mr_attr *attr);
+int efa_dereg_mr(struct ibv_mr *mr);
+
+/* ah.c */
+
+struct ibv_ah *efa_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr);
+int efa_destroy_ah(struct ibv_ah *ah);
+
+/* counter.c */
+
+struct recent_comp_cntr *efa_new_counter(struct ibv_context *context,
+					 const struct recent_comp_cntr_init_attr *attr,
+					 const struct efadv_comp_cntr_init_attr *efa_attr);
+struct recent_comp_cntr *efa_create_counter(struct ibv_context *context,
+					    struct recent_comp_cntr_init_attr *attr);
+int efa_destroy_counter(struct recent_comp_cntr *counter);
+int efa_read_completions(struct recent_comp_cntr *counter, uint64_t *value);
+int efa_read_errors(struct recent_comp_cntr *counter, uint64_t *value);
+int efa_set_completions(struct recent_comp_cntr *counter, uint64_t value);
+int efa_set_errors(struct recent_comp_cntr *counter, uint64_t value);
+int efa_add_completions(struct recent_comp_cntr *counter, uint64_t amount);
+int efa_add_errors(struct recent_comp_cntr *counter, uint64_t amount);
+
+#endif

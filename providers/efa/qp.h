@@ -1,0 +1,113 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Queue pairs: qp.c makes them; send.c, wr.c and recv.c post to them. */
+#ifndef EFA_QP_H
+#define EFA_QP_H
+
+#include "cq.h"
+
+struct efa_qp;
+typedef int efa_send_path(struct efa_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad);
+typedef int efa_recv_path(struct efa_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad);
+
+/* A descriptor that ibv_wr_* calls are building. A queue of 64-byte ones keeps only that much. */
+union efa_draft {
+	struct dv_efa_wqe wqe;
+	uint64_t word[DV_EFA_WIDE_WQE_WORDS];
+};
+
+struct efa_sq {
+	efa_send_path *post;
+	dv_mmio64 *ring;
+	uint32_t phase_scale;	/* times a position, puts the lap's parity at the phase bit */
+	uint32_t implied_flags; /* IBV_SEND_SIGNALED under sq_sig_all */
+	uint32_t max_inline;
+	uint32_t max_batch; /* descriptors between two doorbells */
+	struct efa_queue queue;
+
+	/*
+	 * ibv_wr_*, which may be aborted and so cannot write to the device as it goes. The first
+	 * draft is never posted: it absorbs setters that have no request to work on.
+	 */
+	union efa_draft *drafts, *draft, *last_draft;
+	size_t wqe_size;
+	uint32_t open_mask; /* all ones if the queue takes requests, else 0 */
+	int session_error;
+	uint32_t max_rdma_sge;
+	bool inline_write;
+};
+
+struct efa_rq {
+	efa_recv_path *post;
+	struct dv_efa_recv_words *ring;
+	uint32_t written; /* descriptors, where queue.posted counts requests */
+	uint32_t ring_mask;
+	struct efa_queue queue;
+	bool unsolicited;
+};
+
+struct efa_qp {
+	union provider_qp base;
+	struct efa_sq sq;
+	struct efa_rq rq;
+	struct efadv_qp dv;
+	bool locked; /* false under a thread domain */
+};
+
+static inline struct efa_qp *efa_qp_of(struct ibv_qp *qp)
+{
+	return (struct efa_qp *)qp;
+}
+
+static inline bool efa_needs_wide_wqes(uint32_t max_inline, bool inline_write)
+{
+	return inline_write || max_inline > DV_EFA_MAX_INLINE;
+}
+
+/* Whether the direct API has the queue, or the CQ that it completes to. */
+
+static inline bool efa_sq_is_taken(const struct efa_qp *qp)
+{
+	return qp->sq.queue.claimed || efa_cq_of(qp->base.ibv.send_cq)->claimed;
+}
+
+static inline bool efa_rq_is_taken(const struct efa_qp *qp)
+{
+	return qp->rq.queue.claimed || efa_cq_of(qp->base.ibv.recv_cq)->claimed;
+}
+
+/* qp_attr.c */
+
+/* The deepest queue with these limits, or a negative errno with a text. */
+int efa_max_send_depth(const struct efa_context *context, uint32_t max_sge, uint32_t max_inline,
+		       bool inline_write);
+int efa_max_recv_depth(const struct efa_context *context, uint32_t max_sge);
+int efa_check_qp_attr(const struct efa_context *context, const struct ibv_qp_init_attr_ex *attr,
+		      const struct efadv_qp_init_attr *efa_attr);
+/* For the calls of libibverbs, which cannot make an SRD QP. */
+int efa_check_is_ud(enum ibv_qp_type type);
+
+/* qp.c */
+
+struct ibv_qp *efa_new_qp(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr,
+			  const struct efadv_qp_init_attr *efa_attr);
+struct ibv_qp *efa_new_basic_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *attr,
+				uint32_t driver_qp_type);
+struct ibv_qp *efa_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *attr);
+struct ibv_qp *efa_create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr);
+int efa_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask);
+int efa_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask,
+		 struct ibv_qp_init_attr *init_attr);
+int efa_query_data_in_order(struct ibv_qp *qp, enum ibv_wr_opcode opcode, uint32_t flags);
+int efa_destroy_qp(struct ibv_qp *qp);
+/* Call whenever the state or the owner changes: the fast paths check neither. */
+void efa_qp_choose_paths(struct efa_qp *qp);
+
+/* send.c, wr.c and recv.c */
+
+int efa_post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad);
+void efa_sq_choose_path(struct efa_qp *qp);
+int efa_wr_init(struct efa_qp *qp, uint64_t send_ops, uint64_t efa_wr_flags);
+int efa_post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad);
+void efa_rq_choose_path(struct efa_qp *qp);
+
+#endif

@@ -1,0 +1,72 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * What a send queue and a receive queue share: room, and the way from a completion to its wr_id.
+ *
+ * Requests finish in any order, so each carries a 16-bit tag that the device echoes: an index into
+ * wr_ids, with the queue's generation above it. Unused tags wait in a ring, which the poster takes
+ * from at `posted` and the poller adds to at `limit`. Each side writes only its own counter, so
+ * they share no lock. A send queue with 64-bit request ids needs the counters alone.
+ */
+#ifndef EFA_QUEUE_H
+#define EFA_QUEUE_H
+
+#include "efa.h"
+
+struct efa_queue {
+	uint32_t posted;
+	uint32_t limit; /* completions + depth; the queue is full when posted gets here */
+	uint32_t mask;
+	struct spinlock lock; /* among posters */
+	uint64_t *wr_ids;
+	uint16_t *free_tags; /* NULL with 64-bit request ids */
+	volatile uint32_t *doorbell;
+	/* The first word of a successful completion of this queue, and its bits that never vary. */
+	uint64_t signature, signature_mask;
+
+	uint32_t depth;
+	uint32_t max_sge;
+	bool claimed;
+	struct efa_qp *qp;
+	struct efa_mapping ring_mapping, doorbell_mapping;
+};
+
+/* Fields in the first word of a completion. */
+#define EFA_HEAD_TAG UINT64_C(0xffff)
+#define EFA_HEAD_STATUS (UINT64_C(0xff) << 8 * offsetof(struct dv_efa_cqe, status))
+#define EFA_HEAD_FLAGS(bits) ((uint64_t)(bits) << 8 * offsetof(struct dv_efa_cqe, flags))
+#define EFA_HEAD_QPN(number) ((uint64_t)(uint16_t)(number) << 8 * offsetof(struct dv_efa_cqe, qpn))
+
+int efa_queue_init(struct efa_queue *queue, struct efa_qp *qp, uint32_t depth, uint32_t max_sge,
+		   bool tagged);
+/* Empties the queue. kind is DV_EFA_CQE_SEND_QUEUE or _RECV_QUEUE. */
+void efa_queue_restart(struct efa_queue *queue, uint8_t kind, uint16_t qpn, uint16_t generation);
+void efa_queue_free(struct efa_queue *queue);
+
+DV_ALWAYS_INLINE uint32_t efa_queue_limit(const struct efa_queue *queue)
+{
+	return __atomic_load_n(&queue->limit, __ATOMIC_ACQUIRE);
+}
+
+/* The tag for the request at a position below the limit. */
+DV_ALWAYS_INLINE uint32_t efa_queue_take_tag(struct efa_queue *queue, uint32_t position,
+					     uint64_t wr_id)
+{
+	uint32_t tag = queue->free_tags[position & queue->mask];
+
+	queue->wr_ids[tag & queue->mask] = wr_id;
+	return tag;
+}
+
+/* Returns the wr_id. The poster gets the tag only after efa_queue_retire(). */
+DV_ALWAYS_INLINE uint64_t efa_queue_return_tag(struct efa_queue *queue, uint32_t tag)
+{
+	queue->free_tags[queue->limit & queue->mask] = tag;
+	return queue->wr_ids[tag & queue->mask];
+}
+
+DV_ALWAYS_INLINE void efa_queue_retire(struct efa_queue *queue)
+{
+	__atomic_store_n(&queue->limit, queue->limit + 1, __ATOMIC_RELEASE);
+}
+
+#endif

@@ -1,0 +1,379 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The ibv_wr_* calls. They build drafts in host memory; ibv_wr_complete() gives each its id and
+ * phase and stores it to the device. Until then the queue is unchanged, so nothing needs rolling
+ * back. A draft keeps its wr_id in word 3, and its second 64 bytes count only if it is inline.
+ */
+#include "send.h"
+
+enum {
+	WR_ID_WORD = 3
+};
+
+static struct efa_qp *qp_of(struct ibv_qp_ex *ex)
+{
+	return (struct efa_qp *)ex;
+}
+
+DV_ALWAYS_INLINE union efa_draft *draft_after(union efa_draft *draft, size_t bytes)
+{
+	return (union efa_draft *)((char *)draft + bytes);
+}
+
+/* Sessions */
+
+/* Sets how far drafts may go. It is the one comparison that stands for state, room and failure. */
+DV_ALWAYS_INLINE void measure_room(struct efa_sq *sq, size_t wqe_size)
+{
+	uint32_t room = (efa_queue_limit(&sq->queue) - sq->queue.posted) & efa_sq_open_mask(sq);
+
+	/* With 64-bit ids, a stale completion can credit the queue with more than it holds. */
+	sq->last_draft = draft_after(sq->drafts, MIN(room, sq->queue.depth) * wqe_size);
+}
+
+/* Drops the drafts, and turns the rest of the session's calls into no-ops. */
+static void fail_session(struct efa_sq *sq, int err)
+{
+	sq->session_error = err;
+	sq->draft = sq->last_draft = sq->drafts;
+}
+
+/* A session reports its first failure, so a later one must leave no text either. */
+#define FAIL_SESSION(sq, refusal) fail_session(sq, (sq)->session_error ?: (refusal))
+
+DV_ALWAYS_INLINE size_t wqe_size_with(unsigned int traits)
+{
+	return traits & EFA_SQ_WIDE ? DV_EFA_WIDE_WQE_SIZE : DV_EFA_WQE_SIZE;
+}
+
+DV_ALWAYS_INLINE void start(struct efa_sq *sq, unsigned int traits)
+{
+	efa_sq_enter(sq, traits);
+	sq->session_error = 0;
+	sq->draft = sq->drafts;
+	measure_room(sq, wqe_size_with(traits));
+}
+
+DV_ALWAYS_INLINE void store_draft(struct efa_sq *sq, uint32_t position,
+				  const union efa_draft *draft, unsigned int traits)
+{
+	uint64_t word[DV_EFA_WIDE_WQE_WORDS] = { 0 };
+
+#pragma GCC unroll 8
+	for (size_t i = 0; i < DV_EFA_WQE_WORDS; i++)
+		word[i] = draft->word[i];
+	if (traits & EFA_SQ_WIDE && draft->wqe.ctrl1 & DV_EFA_CTRL1_INLINE)
+		memcpy(word + DV_EFA_WQE_WORDS, draft->word + DV_EFA_WQE_WORDS, DV_EFA_WQE_SIZE);
+	efa_sq_store(sq, position, word, word[WR_ID_WORD], traits);
+}
+
+DV_ALWAYS_INLINE int complete_many(struct efa_sq *sq, unsigned int traits)
+{
+	const size_t wqe_size = wqe_size_with(traits);
+	uint32_t left = (size_t)((char *)sq->draft - (char *)sq->drafts) / wqe_size;
+	uint32_t position = sq->queue.posted;
+	union efa_draft *draft = sq->drafts;
+	int err = sq->session_error;
+
+	while (left) {
+		uint32_t batch = MIN(left, sq->max_batch), end = position + batch;
+
+		do {
+			draft = draft_after(draft, wqe_size);
+			store_draft(sq, position, draft, traits);
+		} while (++position != end);
+		efa_sq_ring(sq, position);
+		left -= batch;
+		if (left)
+			dv_wc_fence();
+	}
+	efa_sq_leave(sq, traits);
+	return err;
+}
+
+/* Returns false, with nothing done, unless the session holds exactly one request. */
+DV_ALWAYS_INLINE bool complete_one(struct efa_sq *sq, unsigned int traits)
+{
+	uint32_t position = sq->queue.posted;
+
+	if (sq->draft != draft_after(sq->drafts, wqe_size_with(traits)))
+		return false;
+	store_draft(sq, position, sq->draft, traits);
+	efa_sq_ring(sq, position + 1);
+	efa_sq_leave(sq, traits);
+	return true;
+}
+
+#define SESSION_PATHS(traits)                                                                 \
+	static void start_##traits(struct ibv_qp_ex *ex)                                      \
+	{                                                                                     \
+		start(&qp_of(ex)->sq, traits);                                                \
+	}                                                                                     \
+	static __attribute__((noinline)) int complete_many_##traits(struct ibv_qp_ex *ex)     \
+	{                                                                                     \
+		return complete_many(&qp_of(ex)->sq, traits);                                 \
+	}                                                                                     \
+	static int complete_##traits(struct ibv_qp_ex *ex)                                    \
+	{                                                                                     \
+		return complete_one(&qp_of(ex)->sq, traits) ? 0 : complete_many_##traits(ex); \
+	}
+
+EFA_FOR_ALL_SQ_TRAITS(SESSION_PATHS)
+
+static void abort_session(struct ibv_qp_ex *ex)
+{
+	efa_sq_leave(&qp_of(ex)->sq, efa_sq_traits(qp_of(ex)));
+}
+
+/* Builders */
+
+/* A send passes zeros for the remote span, and so does a request with no immediate for that. */
+DV_ALWAYS_INLINE void add_draft(struct efa_qp *qp, uint32_t rkey, uint64_t remote_addr, __be32 imm,
+				uint32_t op)
+{
+	union efa_draft *draft = draft_after(qp->sq.draft, qp->sq.wqe_size);
+
+	qp->sq.draft = draft;
+	draft->word[0] = dv_efa_shape(op, 0);
+	draft->word[1] = dv_swap32(imm);
+	draft->word[2] = 0;
+	draft->word[WR_ID_WORD] = qp->base.ex.wr_id;
+	dv_efa_put_remote(draft->word + DV_EFA_DATA_WORD, remote_addr, 0, rkey);
+	dv_efa_put_local(draft->word + DV_EFA_RDMA_DATA_WORD, 0, 0, 0);
+}
+
+/* Either the request is refused, or completions have made room since we last looked. */
+static __attribute__((cold, noinline)) void
+build_carefully(struct efa_qp *qp, uint32_t rkey, uint64_t remote_addr, __be32 imm, uint32_t op)
+{
+	struct efa_sq *sq = &qp->sq;
+	uint32_t drafted = ((char *)sq->draft - (char *)sq->drafts) / sq->wqe_size;
+	int err = sq->session_error
+			  ?: efa_sq_admit(qp, qp->base.ex.wr_flags, sq->queue.posted + drafted);
+
+	if (!err && drafted == sq->queue.depth)
+		err = refuse_full("send queue of QP", qp->base.ibv.qp_num, sq->queue.depth);
+	if (err) {
+		fail_session(sq, err);
+		return;
+	}
+	add_draft(qp, rkey, remote_addr, imm, op);
+	sq->last_draft = sq->draft;
+}
+
+DV_ALWAYS_INLINE void build(struct ibv_qp_ex *ex, uint32_t rkey, uint64_t remote_addr, __be32 imm,
+			    uint32_t op)
+{
+	struct efa_qp *qp = qp_of(ex);
+	unsigned int flags = (ex->wr_flags | qp->sq.implied_flags) & ~IBV_SEND_INLINE;
+
+	if (dv_likely(flags == IBV_SEND_SIGNALED && qp->sq.draft != qp->sq.last_draft))
+		add_draft(qp, rkey, remote_addr, imm, op);
+	else
+		build_carefully(qp, rkey, remote_addr, imm, op);
+}
+
+static void build_send(struct ibv_qp_ex *ex)
+{
+	build(ex, 0, 0, 0, DV_EFA_OP_SEND);
+}
+
+static void build_send_imm(struct ibv_qp_ex *ex, __be32 imm)
+{
+	build(ex, 0, 0, imm, DV_EFA_OP_SEND | DV_EFA_CTRL1_IMM);
+}
+
+static void build_read(struct ibv_qp_ex *ex, uint32_t rkey, uint64_t remote_addr)
+{
+	build(ex, rkey, remote_addr, 0, DV_EFA_OP_READ);
+}
+
+static void build_write(struct ibv_qp_ex *ex, uint32_t rkey, uint64_t remote_addr)
+{
+	build(ex, rkey, remote_addr, 0, DV_EFA_OP_WRITE);
+}
+
+static void build_write_imm(struct ibv_qp_ex *ex, uint32_t rkey, uint64_t remote_addr, __be32 imm)
+{
+	build(ex, rkey, remote_addr, imm, DV_EFA_OP_WRITE | DV_EFA_CTRL1_IMM);
+}
+
+/* Setters */
+
+DV_ALWAYS_INLINE uint8_t op_of(const union efa_draft *draft)
+{
+	return draft->wqe.ctrl1 & DV_EFA_CTRL1_OP_MASK;
+}
+
+DV_ALWAYS_INLINE struct dv_efa_span local_span(uint64_t addr, uint32_t length, uint32_t lkey)
+{
+	return (struct dv_efa_span){ length, lkey & DV_EFA_LKEY_MASK, addr };
+}
+
+static void set_sge(struct ibv_qp_ex *ex, uint32_t lkey, uint64_t addr, uint32_t length)
+{
+	union efa_draft *draft = qp_of(ex)->sq.draft;
+
+	draft->wqe.count = 1;
+	if (op_of(draft) == DV_EFA_OP_SEND) {
+		draft->wqe.local[0] = local_span(addr, length, lkey);
+	} else {
+		draft->wqe.rdma.remote.len = length;
+		draft->wqe.rdma.local = local_span(addr, length, lkey);
+	}
+}
+
+static __attribute__((cold, noinline)) void refuse_sge_list(struct efa_qp *qp, size_t count)
+{
+	struct efa_sq *sq = &qp->sq;
+
+	if (op_of(sq->draft) == DV_EFA_OP_SEND)
+		FAIL_SESSION(sq, refuse(EINVAL, "QP %u: %zu SGEs are over its max_send_sge of %u",
+					qp->base.ibv.qp_num, count, sq->queue.max_sge));
+	else
+		FAIL_SESSION(sq, refuse(EINVAL,
+					"QP %u: %zu SGEs in an RDMA read or write are over the "
+					"max_sge_rd of %u; post one request for each",
+					qp->base.ibv.qp_num, count, sq->max_rdma_sge));
+}
+
+static void set_sge_list(struct ibv_qp_ex *ex, size_t count, const struct ibv_sge *list)
+{
+	struct efa_sq *sq = &qp_of(ex)->sq;
+	union efa_draft *draft = sq->draft;
+
+	if (dv_unlikely(count >
+			(op_of(draft) == DV_EFA_OP_SEND ? sq->queue.max_sge : sq->max_rdma_sge))) {
+		refuse_sge_list(qp_of(ex), count);
+		return;
+	}
+	/* The limits leave a second SGE to sends alone. */
+	if (count > 0)
+		set_sge(ex, list[0].lkey, list[0].addr, list[0].length);
+	if (count > 1)
+		draft->wqe.local[1] = local_span(list[1].addr, list[1].length, list[1].lkey);
+	draft->wqe.count = count;
+}
+
+DV_ALWAYS_INLINE bool takes_inline(const struct efa_sq *sq, size_t bytes)
+{
+	return bytes <= sq->max_inline &&
+	       (op_of(sq->draft) == DV_EFA_OP_SEND ||
+		(op_of(sq->draft) == DV_EFA_OP_WRITE && sq->inline_write));
+}
+
+static __attribute__((cold, noinline)) void refuse_inline(struct efa_qp *qp, size_t bytes)
+{
+	FAIL_SESSION(&qp->sq,
+		     efa_sq_check_inline(qp, bytes)
+			     ?: refuse(EINVAL,
+				       "QP %u: a read takes no inline data, and a write only "
+				       "with EFADV_QP_FLAGS_INLINE_WRITE",
+				       qp->base.ibv.qp_num));
+}
+
+/* Marks the draft as inline, and returns the zeroed words for its bytes. */
+DV_ALWAYS_INLINE uint64_t *make_inline(struct efa_sq *sq, size_t bytes)
+{
+	union efa_draft *draft = sq->draft;
+
+	if (sq->wqe_size == DV_EFA_WIDE_WQE_SIZE)
+		memset(draft->word + DV_EFA_WQE_WORDS, 0, DV_EFA_WQE_SIZE);
+	draft->wqe.ctrl1 |= DV_EFA_CTRL1_INLINE;
+	draft->wqe.count = bytes;
+	if (op_of(draft) == DV_EFA_OP_SEND)
+		return draft->word + DV_EFA_DATA_WORD;
+	draft->wqe.rdma.remote.len = bytes;
+	return draft->word + DV_EFA_RDMA_DATA_WORD;
+}
+
+static void set_inline(struct ibv_qp_ex *ex, void *data, size_t bytes)
+{
+	struct efa_sq *sq = &qp_of(ex)->sq;
+
+	if (dv_likely(takes_inline(sq, bytes)))
+		dv_efa_put_inline(make_inline(sq, bytes), DV_EFA_WIDE_MAX_INLINE / 8, data, bytes);
+	else
+		refuse_inline(qp_of(ex), bytes);
+}
+
+static void set_inline_list(struct ibv_qp_ex *ex, size_t count, const struct ibv_data_buf *list)
+{
+	struct efa_sq *sq = &qp_of(ex)->sq;
+	size_t bytes = 0;
+	char *to;
+
+	for (size_t i = 0; i < count; i++)
+		if (__builtin_add_overflow(bytes, list[i].length, &bytes))
+			bytes = SIZE_MAX;
+	if (dv_unlikely(!takes_inline(sq, bytes))) {
+		refuse_inline(qp_of(ex), bytes);
+		return;
+	}
+	to = (char *)make_inline(sq, bytes);
+	for (size_t i = 0; i < count; i++)
+		if (list[i].length)
+			to = mempcpy(to, list[i].addr, list[i].length);
+}
+
+static __attribute__((cold, noinline)) void refuse_address(struct efa_qp *qp)
+{
+	FAIL_SESSION(&qp->sq, efa_sq_refuse_null_ah(qp));
+}
+
+static void set_address(struct ibv_qp_ex *ex, struct ibv_ah *ah, uint32_t qpn, uint32_t qkey)
+{
+	union efa_draft *draft = qp_of(ex)->sq.draft;
+
+	if (dv_unlikely(!ah)) {
+		refuse_address(qp_of(ex));
+		return;
+	}
+	draft->wqe.dest_qpn = qpn;
+	draft->wqe.ah = efa_ah_number(ah);
+	draft->word[2] = qkey;
+}
+
+static void set_hints(struct efadv_qp *dv, uint32_t hints)
+{
+	CONTAINER_OF(dv, struct efa_qp, dv)->sq.draft->wqe.ctrl3 =
+		hints & EFADV_WR_PROCESSING_HINT_BURST_PPS_SENSITIVE ? DV_EFA_CTRL3_BURST : 0;
+}
+
+#define SESSION_PATH_ROW(traits) { start_##traits, complete_##traits },
+#define IF_ASKED(operation, builder) (send_ops & IBV_QP_EX_WITH_##operation ? (builder) : NULL)
+
+int efa_wr_init(struct efa_qp *qp, uint64_t send_ops, uint64_t efa_wr_flags)
+{
+	static const struct {
+		void (*start)(struct ibv_qp_ex *ex);
+		int (*complete)(struct ibv_qp_ex *ex);
+	} paths[] = { EFA_FOR_ALL_SQ_TRAITS(SESSION_PATH_ROW) };
+	struct ibv_qp_ex *ex = &qp->base.ex;
+	struct efa_sq *sq = &qp->sq;
+
+	/* Not zeroed, so that pages which no batch reaches are never touched. */
+	sq->drafts = malloc((sq->queue.depth + 1) * sq->wqe_size);
+	if (!sq->drafts)
+		return refuse(ENOMEM, "out of memory for the drafts of %u sends", sq->queue.depth);
+	memset(sq->drafts, 0, sq->wqe_size);
+	sq->draft = sq->last_draft = sq->drafts;
+
+	ex->wr_start = paths[efa_sq_traits(qp)].start;
+	ex->wr_complete = paths[efa_sq_traits(qp)].complete;
+	ex->wr_abort = abort_session;
+	ex->wr_send = IF_ASKED(SEND, build_send);
+	ex->wr_send_imm = IF_ASKED(SEND_WITH_IMM, build_send_imm);
+	ex->wr_rdma_read = IF_ASKED(RDMA_READ, build_read);
+	ex->wr_rdma_write = IF_ASKED(RDMA_WRITE, build_write);
+	ex->wr_rdma_write_imm = IF_ASKED(RDMA_WRITE_WITH_IMM, build_write_imm);
+	ex->wr_set_ud_addr = set_address;
+	ex->wr_set_sge = set_sge;
+	ex->wr_set_sge_list = set_sge_list;
+	ex->wr_set_inline_data = set_inline;
+	ex->wr_set_inline_data_list = set_inline_list;
+	if (efa_wr_flags & EFADV_WR_EX_WITH_PROCESSING_HINTS)
+		qp->dv.wr_set_processing_hints = set_hints;
+	qp_mark_extended(&qp->base);
+	return 0;
+}
