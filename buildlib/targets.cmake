@@ -19,7 +19,8 @@ endfunction()
 # The links are the names that RDMAV_DRIVERS looks for under each private ABI.
 function(dverbs_provider name)
 	dverbs_shared_library(${name} ${ARGN})
-	target_link_options(${name} PRIVATE LINKER:-z,nodelete)
+	# It finds libibverbs' functions by name, but needs the library loaded before it starts.
+	target_link_options(${name} PRIVATE LINKER:-z,nodelete LINKER:--no-as-needed)
 	target_link_libraries(${name} PRIVATE provider-common)
 	file(MAKE_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
 	foreach(abi 34 57 59 64 65)
