@@ -1,0 +1,248 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What the files of libdverbs share. */
+#ifndef DIRECT_INTERNAL_H
+#define DIRECT_INTERNAL_H
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include <dverbs/direct.h>
+#include <dverbs/provider_ext.h>
+
+/* error.c */
+
+__attribute__((cold, format(printf, 1, 2))) void leave_text(const char *format, ...);
+
+/* Leave a text and give the negative of @err. */
+#define refuse(err, ...) (leave_text(__VA_ARGS__), -(err))
+
+/* For a failed verb: names it, and adds the provider's own text if it has just left one. */
+__attribute__((cold)) void leave_verb_text(int err, const char *action);
+
+static inline int verb_failed(int err, const char *action)
+{
+	err = err > 0 ? err : EIO;
+	leave_verb_text(err, action);
+	return -err;
+}
+
+/* provider.c */
+
+struct nic;
+
+/* The library that serves a context: ours or the stock one. */
+struct provider {
+	const struct nic *nic;
+	void *library;
+	const char *path;
+	const struct dv_provider_ext *ext; /* NULL for stock */
+};
+
+int find_provider(struct provider *provider, struct ibv_context *context);
+const struct dv_provider_ext *find_extension(void *library);
+/* NULL, with a text, if the provider is too old to have it. */
+void *provider_symbol(const struct provider *provider, const char *name);
+#define PROVIDER_FUNCTION(provider, name) ((typeof(&(name)))provider_symbol(provider, #name))
+
+/* routes.c */
+
+/* Leads from the QP number in a completion to a queue. Those of an SRQ share one ledger. */
+struct route {
+	uint32_t key; /* the number, or something else while the poll's fast path must keep off */
+	uint32_t qpn;
+	struct dv_ledger *ledger;
+	struct ibv_qp *qp;
+	struct route *next;
+};
+
+/* A hash table whose empty buckets hold a route that matches nothing, to spare the poll a test. */
+struct routes {
+	struct route **bucket;
+	uint32_t mask;
+	uint32_t count;
+};
+
+int routes_init(struct routes *routes);
+void routes_free(struct routes *routes);
+struct route *routes_find(const struct routes *routes, uint32_t qpn);
+/* Any route to @ledger but the ledger's own. */
+struct route *routes_find_sharer(const struct routes *routes, const struct dv_ledger *ledger);
+void routes_add(struct routes *routes, struct route *route);
+void routes_remove(struct routes *routes, struct route *route);
+
+/* qp_states.c */
+
+enum qp_kind {
+	QP_SRD,
+	QP_UD,
+	QP_RC,
+	QP_UC,
+	QP_DCI,
+	QP_DCT
+};
+
+int find_qp_kind(const struct provider *provider, const struct ibv_qp *qp, enum qp_kind *kind);
+const char *qp_kind_name(enum qp_kind kind);
+int stop_qp(struct ibv_qp *qp);
+/* Step from the QP's state up to @goal, each time with the settings that the step takes. */
+int start_qp(struct ibv_qp *qp, enum qp_kind kind, const struct ibv_qp_attr *settings,
+	     enum ibv_qp_state goal);
+/* What start_qp() needs to bring a QP back to where it is. */
+int query_qp_settings(struct ibv_qp *qp, enum qp_kind kind, struct ibv_qp_attr *settings);
+
+/* Queues and CQs */
+
+/* The library's side of a send or receive queue. A poll touches nothing else of it. */
+struct dv_ledger {
+	struct route route; /* first, so that a send queue's route is its ledger */
+	uint64_t expected;  /* EFA: the first word of a success, less tag and phase */
+	uint64_t returned;  /* free tags lie from the queue's position up to here */
+	uint32_t mask;	    /* ring slots, or on mlx5's send queue blocks, less one */
+	uint32_t completed; /* mlx5 send: index of the newest completion, or NOTHING_COMPLETED */
+	uint32_t depth;	    /* how many of the ring's slots may be in use */
+	uint32_t stride;
+	char *ring;
+
+	struct dv_sq *sq; /* one of these two */
+	struct dv_rq *rq;
+	struct dv_cq_state *cq;
+	enum qp_kind kind;
+	struct dv_limits limits;
+	struct ibv_qp_attr settings; /* kept from a reset that failed halfway */
+
+	/* EFA */
+	uint32_t stale_unsolicited; /* so many in the CQ are from an earlier life of the QP */
+
+	/* mlx5 */
+	struct ibv_srq *srq;
+	uint64_t retired; /* send: the position before which the ring is free */
+	bool *hidden;	  /* send, by block: its completion was forced */
+	uint32_t hidden_count;
+	uint32_t own_half; /* stands in for the toggle of a shared register */
+
+	dv_id slot[]; /* a ring of free tags or, for mlx5's send queue, ids by block */
+};
+
+#define NOTHING_COMPLETED UINT32_MAX
+
+struct cq_ring {
+	char *next;
+	char *end;
+	char *start;
+	uint32_t phase;
+};
+
+struct dv_cq_state {
+	enum dv_nic nic;
+	uint32_t stride;
+	uint32_t consumed;
+	uint32_t entries; /* of each ring */
+	struct routes senders;
+	struct routes receivers;
+	volatile void *doorbell; /* NULL on EFA without a channel */
+
+	/* EFA: a request's tag indexes these. */
+	struct dv_ledger **owners;
+	dv_id *ids;
+	uint32_t tag_mask;
+
+	/* mlx5 */
+	volatile dv_be32 *record;
+	uint32_t number;
+
+	struct provider provider;
+	struct dv_cq *cq;
+	struct ibv_cq *verbs;
+	uint64_t promised; /* completions that its queues can have outstanding */
+	struct dv_cq_state *next_attached;
+	uint32_t turn; /* the ring to look at first */
+	uint32_t ring_count;
+	struct cq_ring ring[];
+};
+
+/* What dv_queues_create() knows beyond what attach can see. */
+struct attach_hints {
+	uint32_t depth; /* use no more slots than this; 0 for all */
+	bool private_register;
+};
+
+/* What differs between the NICs, off the data path. Functions return 0 or a negative errno. */
+struct nic {
+	enum dv_nic id;
+	const char *name;
+	/* Sets the NIC's own limits, beside those of the port. */
+	int (*query)(const struct provider *provider, struct ibv_context *context,
+		     struct dv_limits *limits);
+	int (*open_cq)(const struct provider *provider, struct ibv_cq *cq,
+		       struct dv_cq_state **state);
+	void (*close_cq)(struct dv_cq_state *cq);
+	bool (*has_completion)(const struct dv_cq_state *cq);
+	void (*arm)(struct dv_cq_state *cq, uint32_t events);
+	/* These two make the ledger. They narrow @limits, which it keeps, to the queue's. */
+	int (*open_sq)(struct dv_sq *sq, struct ibv_qp *qp, struct dv_cq_state *cq,
+		       const struct attach_hints *hints, struct dv_limits *limits);
+	int (*open_rq)(struct dv_rq *rq, struct ibv_qp *qp, struct dv_cq_state *cq,
+		       const struct attach_hints *hints, struct dv_limits *limits);
+	/* Empty the queue and start it at position 0, deaf to completions from before. */
+	int (*rewind)(struct dv_ledger *ledger);
+	/* Drop the completions of one QP that the CQ holds; @route is about to come or go. */
+	void (*purge)(const struct route *route);
+	void (*close_queue)(struct dv_ledger *ledger);
+	int (*encode_peer)(struct dv_peer *peer, const struct dv_ledger *ledger, struct ibv_ah *ah,
+			   uint32_t qpn, uint64_t key);
+	/* For dv_queues_create(): ring slots that a request may take, and a QP of @kind. */
+	uint32_t (*request_slots)(enum qp_kind kind, uint32_t max_inline);
+	struct ibv_qp *(*create_qp)(const struct provider *provider, enum qp_kind kind,
+				    struct ibv_qp_init_attr_ex *init,
+				    const struct dv_queues_attr *attr);
+};
+
+extern const struct nic efa_nic, mlx5_nic;
+
+/* cq.c */
+
+struct dv_cq_state *cq_state_new(uint32_t rings, void *buffer, uint32_t entries, uint32_t stride);
+/* NULL unless it is attached. */
+struct dv_cq_state *find_cq_state(const struct ibv_cq *cq);
+int check_layout(uint32_t layout, const struct provider *provider);
+int check_cq(const struct dv_cq *cq);
+
+/* attach.c */
+
+/* Zeroed, with @slots in its ring; NULL, with a text, if memory is short. */
+struct dv_ledger *ledger_new(void *ring, uint32_t slots, uint32_t stride, uint32_t depth,
+			     const struct attach_hints *hints);
+int attach_sq(struct dv_sq *sq, struct ibv_qp *qp, struct dv_cq *cq,
+	      const struct attach_hints *hints);
+int attach_rq(struct dv_rq *rq, struct ibv_qp *qp, struct dv_cq *cq,
+	      const struct attach_hints *hints);
+int check_sq(const struct dv_sq *sq);
+int check_rq(const struct dv_rq *rq);
+
+/* limits.c */
+
+int query_limits(const struct provider *provider, struct ibv_context *context, uint8_t port,
+		 enum qp_kind kind, struct dv_limits *limits);
+
+/* The data path's half in the library. */
+
+bool efa_extend(struct dv_sq *sq);
+int efa_poll(struct dv_cq *cq, struct dv_completion *done, int max);
+uint8_t efa_wc_status(uint8_t status);
+bool mlx5_extend(struct dv_sq *sq, uint64_t words);
+bool mlx5_stage_any(struct dv_sq *sq, const struct dv_peer *peer, const struct dv_request *request);
+int mlx5_poll(struct dv_cq *cq, struct dv_completion *done, int max);
+
+/* The position at which the lap that holds @at starts, in a ring of @size. */
+static inline uint64_t lap_start(uint64_t at, uint64_t size)
+{
+	return at & -size;
+}
+
+static inline void return_tag(struct dv_ledger *ledger, uint64_t tag)
+{
+	ledger->slot[ledger->returned++ & ledger->mask] = tag;
+}
+
+#endif

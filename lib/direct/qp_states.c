@@ -1,0 +1,103 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The kinds of QP that the direct API drives, and the steps from RESET to ready for each. */
+#include "internal.h"
+
+#define ON_PORT (IBV_QP_PKEY_INDEX | IBV_QP_PORT)
+#define PATH (IBV_QP_AV | IBV_QP_PATH_MTU)
+#define CONNECTION (PATH | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN)
+#define RETRIES                                                                 \
+	(IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | \
+	 IBV_QP_MAX_QP_RD_ATOMIC)
+
+enum {
+	RNR_RETRY_FOR_EVER = 7
+};
+
+static const struct {
+	const char *name;
+	int init, rtr, rts;
+} kinds[] = {
+	[QP_SRD] = { "SRD", ON_PORT | IBV_QP_QKEY, 0, IBV_QP_SQ_PSN | IBV_QP_RNR_RETRY },
+	[QP_UD] = { "UD", ON_PORT | IBV_QP_QKEY, 0, IBV_QP_SQ_PSN },
+	[QP_RC] = { "RC", ON_PORT | IBV_QP_ACCESS_FLAGS,
+		    CONNECTION | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER, RETRIES },
+	[QP_UC] = { "UC", ON_PORT | IBV_QP_ACCESS_FLAGS, CONNECTION, IBV_QP_SQ_PSN },
+	[QP_DCI] = { "DCI", ON_PORT, PATH, RETRIES },
+	[QP_DCT] = { "DCT", ON_PORT | IBV_QP_ACCESS_FLAGS, PATH | IBV_QP_MIN_RNR_TIMER, 0 },
+};
+
+const char *qp_kind_name(enum qp_kind kind)
+{
+	return kinds[kind].name;
+}
+
+int find_qp_kind(const struct provider *provider, const struct ibv_qp *qp, enum qp_kind *kind)
+{
+	switch (qp->qp_type) {
+	case IBV_QPT_UD:
+		*kind = QP_UD;
+		return 0;
+	case IBV_QPT_RC:
+		*kind = QP_RC;
+		return 0;
+	case IBV_QPT_UC:
+		*kind = QP_UC;
+		return 0;
+	case IBV_QPT_DRIVER:
+		if (provider->nic->id == DV_NIC_EFA)
+			*kind = QP_SRD;
+		else
+			*kind = qp->srq ? QP_DCT : QP_DCI;
+		return 0;
+	default:
+		return refuse(EOPNOTSUPP, "QP %u has type %d; use SRD, UD, RC, UC or DC",
+			      qp->qp_num, qp->qp_type);
+	}
+}
+
+int stop_qp(struct ibv_qp *qp)
+{
+	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_RESET };
+	int err = ibv_modify_qp(qp, &attr, IBV_QP_STATE);
+
+	return err ? verb_failed(err, "move the QP to RESET") : 0;
+}
+
+int start_qp(struct ibv_qp *qp, enum qp_kind kind, const struct ibv_qp_attr *settings,
+	     enum ibv_qp_state goal)
+{
+	struct {
+		int mask;
+		const char *action;
+	} steps[] = {
+		[IBV_QPS_INIT] = { kinds[kind].init, "move the QP to INIT" },
+		[IBV_QPS_RTR] = { kinds[kind].rtr, "make the QP ready to receive" },
+		[IBV_QPS_RTS] = { kinds[kind].rts, "make the QP ready to send" },
+	};
+	struct ibv_qp_attr attr = *settings;
+
+	/* This is SRD's default, and the first EFA devices take no setting at all. */
+	if (kind == QP_SRD && attr.rnr_retry == RNR_RETRY_FOR_EVER)
+		steps[IBV_QPS_RTS].mask &= ~IBV_QP_RNR_RETRY;
+	for (attr.qp_state = qp->state + 1; attr.qp_state <= MIN(goal, IBV_QPS_RTS);
+	     attr.qp_state++) {
+		int err = ibv_modify_qp(qp, &attr, IBV_QP_STATE | steps[attr.qp_state].mask);
+
+		if (err)
+			return verb_failed(err, steps[attr.qp_state].action);
+	}
+	return 0;
+}
+
+int query_qp_settings(struct ibv_qp *qp, enum qp_kind kind, struct ibv_qp_attr *settings)
+{
+	int mask = IBV_QP_STATE | kinds[kind].init | kinds[kind].rtr | kinds[kind].rts;
+	struct ibv_qp_init_attr init;
+	int err = ibv_query_qp(qp, settings, mask, &init);
+
+	if (err)
+		return verb_failed(err, "query the QP");
+	/* The two ends of a connection have counted differently, but can agree on this. */
+	settings->sq_psn = settings->rq_psn = 0;
+	return 0;
+}
