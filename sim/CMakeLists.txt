@@ -1,0 +1,62 @@
+# Everything of the device process but its main(), so that fuzzers can link it too.
+add_library(sim-device OBJECT
+	core/call.c
+	core/device.c
+	core/dispatch.c
+	core/doorbell.c
+	core/event.c
+	core/fault.c
+	core/key.c
+	core/loop.c
+	core/memory.c
+	core/object.c
+	core/pin.c
+	core/region.c
+	core/report.c
+	core/task.c
+	core/text.c
+	core/util.c
+	efa/check.c
+	efa/counter.c
+	efa/cq.c
+	efa/describe.c
+	efa/device.c
+	efa/domain.c
+	efa/profiles.c
+	efa/qp.c
+	efa/recv.c
+	efa/send.c
+	efa/transport.c
+	uverbs/cq.c
+	uverbs/device.c
+	uverbs/memory.c
+	uverbs/qp.c
+	uverbs/qp_state.c
+)
+target_include_directories(sim-device PUBLIC .)
+target_compile_options(sim-device PUBLIC -fno-strict-aliasing) # it reads structs out of bytes
+target_link_libraries(sim-device PUBLIC dverbs-headers dverbs-uapi PkgConfig::JANSSON)
+if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/mlx5/CMakeLists.txt)
+	add_subdirectory(mlx5)
+	target_compile_definitions(sim-device PRIVATE SIM_WITH_MLX5)
+endif()
+
+add_executable(dverbs-sim main.c core/process.c core/server.c core/sysfs.c)
+target_link_libraries(dverbs-sim PRIVATE sim-device)
+set_target_properties(dverbs-sim PROPERTIES
+	RUNTIME_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
+
+# The shim enters programs that may have another sanitizer or none, so it never has one.
+add_library(dverbs-shim MODULE
+	shim/connection.c
+	shim/node.c
+	shim/paths.c
+	shim/store_aarch64.c
+	shim/store_x86_64.c
+	shim/trap.c
+	shim/witness.c
+)
+target_include_directories(dverbs-shim PRIVATE .)
+target_compile_options(dverbs-shim PRIVATE -fvisibility=hidden -fno-sanitize=all)
+target_link_options(dverbs-shim PRIVATE -fno-sanitize=all LINKER:-Bsymbolic-functions LINKER:-z,now)
+target_link_libraries(dverbs-shim PRIVATE Threads::Threads ${CMAKE_DL_LIBS})

@@ -1,0 +1,23 @@
+add_executable(dverbs-command
+	main.c
+	run.c
+	run_preload.c
+	run_simulator.c
+)
+set_target_properties(dverbs-command PROPERTIES OUTPUT_NAME dverbs)
+add_dependencies(dverbs-command dverbs-sim dverbs-shim)
+
+# `dverbs run` finds what it preloads relative to itself, so that an installation can be moved.
+file(RELATIVE_PATH private_dir ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR}/dverbs)
+
+# Instrumented providers can enter an ordinary program only behind their sanitizer's runtime.
+set(sanitizer_runtime "")
+if(DVERBS_SANITIZE MATCHES "address|thread")
+	string(SUBSTRING ${CMAKE_MATCH_0} 0 1 initial)
+	if(CMAKE_C_COMPILER_ID STREQUAL "GNU")
+		execute_process(COMMAND ${CMAKE_C_COMPILER} -print-file-name=lib${initial}san.so
+			OUTPUT_VARIABLE sanitizer_runtime OUTPUT_STRIP_TRAILING_WHITESPACE)
+	endif()
+endif()
+set_source_files_properties(run_preload.c PROPERTIES COMPILE_DEFINITIONS
+	"DVERBS_PRIVATE_DIR=\"${private_dir}\";DVERBS_SANITIZER_RUNTIME=\"${sanitizer_runtime}\"")

@@ -6,6 +6,7 @@
 #include <core/util.h>
 
 struct sim_device;
+struct sim_key;
 struct sim_pd;
 struct sim_pin;
 struct sim_process;
@@ -13,11 +14,12 @@ struct sim_process;
 /* A range that a client handed over: a registration, a ring, a doorbell record. Zeroes: none. */
 struct sim_memory {
 	struct sim_process *process; /* reached by address, or */
-	uint8_t *local;		     /* mapped here: a dma-buf or device memory */
+	uint8_t *local;		     /* in this process: device memory, inline data */
 	uint64_t address;
 	uint64_t length;
 	bool owns_mapping;
 	struct sim_pin *pin;
+	const struct sim_key *registration; /* for reports; NULL unless it is an MR's */
 };
 
 enum {

@@ -78,6 +78,8 @@ struct sim_model {
 	uint32_t driver_id; /* RDMA_DRIVER_* */
 	uint32_t abi_version;
 	unsigned int key_tag_bits;
+	bool plain_udata; /* it holds no addresses, so the trace may show it whole */
+	bool shares_ahs;  /* equal AHs count once, so the model enforces max_ah */
 	const struct sim_profile *profiles;
 	const struct sim_setting *settings;
 	/* A NULL-terminated list of tables, searched before the core's: they add or replace. */
@@ -118,6 +120,7 @@ struct sim_model {
 
 /* The devices of the fabric, which lives as long as the process. NULL past the last. */
 struct sim_device *sim_device_at(unsigned int index);
+bool sim_gid_is_empty(const uint8_t gid[16]);
 /* The device of @from's model with that address, or NULL. */
 struct sim_device *sim_device_by_gid(const struct sim_device *from, const uint8_t gid[16]);
 struct sim_device *sim_device_by_lid(const struct sim_device *from, uint16_t lid);

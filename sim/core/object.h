@@ -53,6 +53,8 @@ void sim_object_unuse(struct sim_object *object, void *parent);
  * number that the client did read goes to @events_read unless that is NULL.
  */
 int sim_object_destroy(struct sim_call *call, void *object, uint32_t *events_read);
+/* A whole destroy command whose handle comes first: as the request, or as attribute 0. */
+int sim_destroy_command(struct sim_call *call, uint16_t type);
 
 /* @event is an enum ibv_event_type. */
 void sim_object_event(struct sim_object *object, uint32_t event);

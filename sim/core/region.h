@@ -26,7 +26,8 @@ struct sim_region {
 	 * The bytes are in the region by then. Wide stores arrive whole, up to 64 bytes.
 	 */
 	void (*stored)(struct sim_region *region, size_t offset, size_t length);
-	void *owner; /* the model's */
+	uint64_t thread; /* the one whose store is being handled */
+	void *owner;	 /* the model's */
 
 	uint64_t file_offset;
 	struct sim_doorbell **doorbells; /* by offset / 4 */
@@ -61,7 +62,8 @@ void sim_doorbell_unwatch(struct sim_doorbell *doorbell);
 /* Looks now, for a decision that must count every store made so far. Says whether it was rung. */
 bool sim_doorbell_sample(struct sim_doorbell *doorbell);
 
-/* For the main loop. */
+/* For the core. */
+void sim_regions_close(struct sim_context *context);
 bool sim_doorbells_sample(void);
 bool sim_doorbells_need_sampling(void);
 void sim_region_store(struct sim_region *region, size_t offset, const void *bytes, size_t length);

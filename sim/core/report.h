@@ -37,6 +37,17 @@ void sim_violation(const struct sim_device *device, const char *rule, const char
 		   json_t *descriptor, const char *format, ...)
 	__attribute__((format(printf, 5, 6)));
 
+/*
+ * Names the descriptor that is being executed, for violations that the core finds meanwhile, such
+ * as unmapped memory. Set it back to NULL afterwards.
+ */
+struct sim_work {
+	const char *queue;
+	json_t *(*describe)(const struct sim_work *work);
+};
+
+extern const struct sim_work *sim_current_work;
+
 /* For the main loop. */
 void sim_trace_open(const char *path);
 void sim_trace_flush(void);

@@ -17,11 +17,17 @@ struct sim_mr {
 	struct sim_object object;
 	struct sim_key key; /* both lkey and rkey */
 	struct sim_memory memory;
+	uint64_t locked_bytes; /* counted against the memlock setting */
 };
 
-/* For other ways to register: an MR of the model's size with its key, whose memory is to be set. */
+/*
+ * For other ways to register: an MR that the model has accepted, with its key, whose memory is yet
+ * to be set. NULL, with call->error set, on failure.
+ */
 struct sim_mr *sim_mr_create(struct sim_call *call, struct sim_pd *pd, uint64_t iova,
 			     uint64_t length, uint32_t access);
+/* Sets the memory of @mr to the caller's at @start, as its key describes it. */
+int sim_mr_take_memory(struct sim_call *call, struct sim_mr *mr, uint64_t start);
 /* The kernel's own rules for access flags. Returns 0 or an errno. */
 int sim_mr_check_access(uint32_t access);
 

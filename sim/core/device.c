@@ -1,0 +1,190 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The devices of the fabric, made from profiles and settings. */
+#include <core/model.h>
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <core/text.h>
+
+static const struct sim_model *const models[] = {
+	&sim_efa_model,
+#ifdef SIM_WITH_MLX5
+	&sim_mlx5_model,
+#endif
+};
+
+static const struct sim_setting common_settings[] = {
+	{ "ioctl", offsetof(struct sim_device, ioctl), 1, 0, 1,
+	  "0: an old kernel that takes commands by write() alone", false },
+	{ "memlock", offsetof(struct sim_device, memlock), 0, 0, UINT64_MAX,
+	  "bytes that one context may register; 0: no limit", false },
+	{ 0 },
+};
+
+static struct sim_device *devices[SIM_MAX_DEVICES];
+static unsigned int device_count;
+
+static uint64_t *value_of(struct sim_device *device, const struct sim_setting *setting)
+{
+	return (uint64_t *)((char *)device + setting->offset);
+}
+
+static const struct sim_setting *search_settings(const struct sim_setting *table, const char *name)
+{
+	for (; table->name; table++)
+		if (sim_text_is(name, table->name))
+			return table;
+	return NULL;
+}
+
+static void list_settings(struct sim_device *device, const struct sim_setting *setting)
+{
+	for (; setting->name; setting++)
+		fprintf(stderr, "  %-20s %-12ju %s%s\n", setting->name,
+			(uintmax_t)*value_of(device, setting), setting->help,
+			setting->our_choice ? " (our choice)" : "");
+}
+
+static const struct sim_setting *find_setting(struct sim_device *device, const char *name)
+{
+	const struct sim_setting *setting = search_settings(device->model->settings, name);
+
+	if (!setting)
+		setting = search_settings(common_settings, name);
+	if (setting)
+		return setting;
+	fprintf(stderr, "dverbs: %s has no setting '%s'. Its settings and their values are:\n",
+		device->model->name, name);
+	list_settings(device, device->model->settings);
+	list_settings(device, common_settings);
+	exit(2);
+}
+
+/* A name without a value switches a setting on. */
+static void apply_settings(struct sim_device *device, const char *list)
+{
+	char *copy = sim_text_copy(list ? list : "");
+	char *rest = copy;
+	char *item;
+
+	while ((item = sim_text_next(&rest, ":"))) {
+		const struct sim_setting *setting;
+		const char *text;
+		uint64_t value;
+
+		if (!*item)
+			continue;
+		setting = find_setting(device, sim_text_next(&item, "="));
+		text = item ? sim_text_next(&item, "") : setting->max == 1 ? "1" : "";
+		if (!sim_text_number(text, &value) || value < setting->min || value > setting->max)
+			sim_die("%s is '%s'; give a number from %ju to %ju", setting->name, text,
+				(uintmax_t)setting->min, (uintmax_t)setting->max);
+		*value_of(device, setting) = value;
+	}
+	free(copy);
+}
+
+static const struct sim_profile *find_profile(const char *name, const struct sim_model **model)
+{
+	const struct sim_profile *profile;
+
+	for (size_t i = 0; i < SIM_COUNT(models); i++) {
+		*model = models[i];
+		for (profile = models[i]->profiles; profile->name; profile++)
+			if (sim_text_is(name, profile->name))
+				return profile;
+	}
+	fprintf(stderr, "dverbs: there is no profile '%s'. The profiles are:\n", name);
+	for (size_t i = 0; i < SIM_COUNT(models); i++)
+		for (profile = models[i]->profiles; profile->name; profile++)
+			fprintf(stderr, "  %-16s %s\n", profile->name, profile->help);
+	exit(2);
+}
+
+static void set_initial_values(struct sim_device *device, const struct sim_setting *setting)
+{
+	for (; setting->name; setting++)
+		*value_of(device, setting) = setting->initial;
+}
+
+static void create_device(char *spec)
+{
+	const struct sim_model *model;
+	const struct sim_profile *profile = find_profile(sim_text_next(&spec, ":"), &model);
+	struct sim_device *device;
+	unsigned int siblings = 0;
+	const char *conflict;
+
+	if (device_count == SIM_MAX_DEVICES)
+		sim_die("--sim takes at most %d devices", SIM_MAX_DEVICES);
+	for (unsigned int i = 0; i < device_count; i++)
+		siblings += devices[i]->model == model;
+	device = sim_alloc(MAX(model->device_size, sizeof(*device)));
+	device->model = model;
+	device->index = device_count;
+	snprintf(device->name, sizeof(device->name), "%s_%u", model->name, siblings);
+	devices[device_count++] = device;
+
+	set_initial_values(device, common_settings);
+	set_initial_values(device, model->settings);
+	apply_settings(device, profile->settings);
+	apply_settings(device, spec);
+	conflict = model->init(device);
+	if (conflict)
+		sim_die("%s: %s", device->name, conflict);
+}
+
+void sim_devices_create(const char *spec)
+{
+	char *copy = sim_text_copy(spec);
+	char *rest = copy;
+	char *item;
+
+	while ((item = sim_text_next(&rest, ",")))
+		create_device(item);
+	free(copy);
+}
+
+struct sim_device *sim_device_at(unsigned int index)
+{
+	return index < device_count ? devices[index] : NULL;
+}
+
+bool sim_gid_is_empty(const uint8_t gid[16])
+{
+	static const uint8_t empty[16];
+
+	return !memcmp(gid, empty, sizeof(empty));
+}
+
+struct sim_device *sim_device_by_gid(const struct sim_device *from, const uint8_t gid[16])
+{
+	if (sim_gid_is_empty(gid))
+		return NULL;
+	for (unsigned int i = 0; i < device_count; i++)
+		for (size_t entry = 0; entry < SIM_MAX_GIDS; entry++)
+			if (devices[i]->model == from->model &&
+			    !memcmp(devices[i]->gids[entry].raw, gid, sizeof(union ibv_gid)))
+				return devices[i];
+	return NULL;
+}
+
+struct sim_device *sim_device_by_lid(const struct sim_device *from, uint16_t lid)
+{
+	for (unsigned int i = 0; lid && i < device_count; i++)
+		if (devices[i]->model == from->model && devices[i]->port.legacy.lid == lid)
+			return devices[i];
+	return NULL;
+}
+
+static bool is_up(const struct sim_device *device)
+{
+	return !device->failed && device->port.legacy.state == IBV_PORT_ACTIVE;
+}
+
+bool sim_device_reaches(const struct sim_device *from, const struct sim_device *to)
+{
+	return to && is_up(from) && is_up(to);
+}

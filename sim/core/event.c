@@ -1,0 +1,122 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include <core/event.h>
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include <core/loop.h>
+#include <core/process.h>
+
+struct sim_event_file {
+	struct sim_watch watch; /* the write end */
+	ino_t inode;
+	enum sim_event_kind kind;
+	uint32_t references; /* one of them is the client's */
+	LIST_ENTRY(sim_event_file) link;
+};
+
+static LIST_HEAD(, sim_event_file) open_files;
+
+static size_t event_size(const struct sim_event_file *file)
+{
+	return file->kind == SIM_ASYNC_EVENTS ? sizeof(struct ib_uverbs_async_event_desc)
+					      : sizeof(struct ib_uverbs_comp_event_desc);
+}
+
+static void client_closed(struct sim_watch *watch)
+{
+	struct sim_event_file *file = sim_container(watch, struct sim_event_file, watch);
+
+	sim_watch_stop(watch);
+	LIST_REMOVE(file, link);
+	sim_event_file_release(file);
+}
+
+struct sim_event_file *sim_event_file_create(struct sim_call *call, enum sim_event_kind kind,
+					     uint64_t fd_address)
+{
+	struct sim_event_file *file;
+	struct stat status;
+	int ends[2];
+
+	if (pipe2(ends, O_CLOEXEC)) {
+		sim_call_fail(call, errno);
+		return NULL;
+	}
+	fcntl(ends[1], F_SETFL, O_NONBLOCK);
+	fstat(ends[1], &status);
+	call->new_fd = ends[0];
+	call->new_fd_address = fd_address;
+
+	file = sim_alloc(sizeof(*file));
+	*file = (struct sim_event_file){ .inode = status.st_ino, .kind = kind, .references = 1 };
+	sim_watch_start(&file->watch, ends[1], false, client_closed);
+	LIST_INSERT_HEAD(&open_files, file, link);
+	return file;
+}
+
+struct sim_event_file *sim_event_file_find(struct sim_call *call, enum sim_event_kind kind, int fd)
+{
+	struct sim_event_file *file;
+	struct stat status;
+
+	if (!sim_process_stat_fd(call->process, fd, &status) && S_ISFIFO(status.st_mode))
+		LIST_FOREACH(file, &open_files, link)
+			if (file->inode == status.st_ino && file->kind == kind)
+				return file;
+	sim_call_fail(call, EBADF);
+	return NULL;
+}
+
+struct sim_event_file *sim_event_file_hold(struct sim_event_file *file)
+{
+	file->references++;
+	return file;
+}
+
+void sim_event_file_release(struct sim_event_file *file)
+{
+	if (file && !--file->references)
+		free(file);
+}
+
+bool sim_event_send(struct sim_event_file *file, uint64_t element, uint32_t type)
+{
+	struct ib_uverbs_async_event_desc event = { .element = element, .event_type = type };
+	int fd = file->watch.fd;
+
+	while (write(fd, &event, event_size(file)) < 0)
+		if (errno != EAGAIN || fcntl(fd, F_SETPIPE_SZ, 2 * fcntl(fd, F_GETPIPE_SZ)) < 0)
+			return false;
+	return true;
+}
+
+uint32_t sim_event_withdraw(struct sim_event_file *file, uint64_t element)
+{
+	int reader = sim_process_open_fd(&(struct sim_process){ .pid = getpid() }, file->watch.fd,
+					 O_RDONLY | O_NONBLOCK);
+	ssize_t size = event_size(file);
+	uint32_t withdrawn = 0;
+	uint8_t *unread;
+	ssize_t length;
+
+	if (reader < 0)
+		return 0;
+	length = fcntl(reader, F_GETPIPE_SZ);
+	unread = sim_alloc(length);
+	length = read(reader, unread, length);
+	for (ssize_t at = 0; at + size <= length; at += size) {
+		struct ib_uverbs_async_event_desc event = { 0 };
+
+		memcpy(&event, unread + at, size);
+		if (event.element == element)
+			withdrawn++;
+		else
+			sim_event_send(file, event.element, event.event_type);
+	}
+	free(unread);
+	close(reader);
+	return withdrawn;
+}

@@ -1,0 +1,108 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include <core/model.h>
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum {
+	TRACE_VERSION = 1,
+	MAX_PRINTED = 20,
+};
+
+bool sim_strict;
+bool sim_tracing;
+const struct sim_work *sim_current_work;
+
+static FILE *trace;
+static uint64_t violations;
+
+/* One write of the whole line is several times faster than json_dumpf(). */
+static void write_line(json_t *line)
+{
+	char *text = json_dumps(line, JSON_COMPACT);
+
+	if (text) {
+		fputs(text, trace);
+		fputc('\n', trace);
+	}
+	free(text);
+	json_decref(line);
+}
+
+void sim_trace_open(const char *path)
+{
+	trace = fopen(path, "we");
+	if (!trace)
+		sim_die("cannot write the trace to %s: %m", path);
+	sim_tracing = true;
+	write_line(json_pack("{ss si sb sI}", "event", "start", "version", TRACE_VERSION, "strict",
+			     sim_strict, "seed", (json_int_t)sim_seed));
+}
+
+void sim_trace_flush(void)
+{
+	if (sim_tracing && (fflush(trace) || ferror(trace)))
+		sim_die("cannot write the trace: %m");
+}
+
+void sim_trace_write(const struct sim_device *device, const char *event, json_t *fields)
+{
+	json_t *line = json_pack("{ss ss}", "event", event, "device", device->name);
+
+	json_object_update(line, fields);
+	json_decref(fields);
+	write_line(line);
+}
+
+json_t *sim_json_hex(const void *bytes, size_t length)
+{
+	static const char digits[] = "0123456789abcdef";
+	const uint8_t *byte = bytes;
+	char *text = sim_alloc(2 * length);
+	json_t *string;
+
+	for (size_t i = 0; i < length; i++) {
+		text[2 * i] = digits[byte[i] >> 4];
+		text[2 * i + 1] = digits[byte[i] & 0xf];
+	}
+	string = json_stringn_nocheck(text, 2 * length);
+	free(text);
+	return string;
+}
+
+static void print_violation(const struct sim_device *device, const char *rule, const char *queue,
+			    const json_t *descriptor, const char *text)
+{
+	char *decoded = descriptor ? json_dumps(descriptor, 0) : NULL;
+
+	fprintf(stderr, "dverbs: strict: %s, %s: %s [%s]\n", device->name, queue, text, rule);
+	if (decoded)
+		fprintf(stderr, "  descriptor: %s\n", decoded);
+	if (violations == MAX_PRINTED)
+		fputs("dverbs: strict: further reports go only to the trace\n", stderr);
+	free(decoded);
+}
+
+void sim_violation(const struct sim_device *device, const char *rule, const char *queue,
+		   json_t *descriptor, const char *format, ...)
+{
+	va_list arguments;
+	char text[512];
+
+	if (sim_strict) {
+		va_start(arguments, format);
+		vsnprintf(text, sizeof(text), format, arguments);
+		va_end(arguments);
+		if (++violations <= MAX_PRINTED)
+			print_violation(device, rule, queue, descriptor, text);
+		sim_trace(device, "violation", "{ss ss ss sO*}", "rule", rule, "queue", queue,
+			  "text", text, "descriptor", descriptor);
+	}
+	json_decref(descriptor);
+}
+
+uint64_t sim_violation_count(void)
+{
+	return violations;
+}

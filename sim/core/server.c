@@ -1,0 +1,293 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include <core/server.h>
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include <core/loop.h>
+#include <core/model.h>
+#include <core/pin.h>
+#include <core/process.h>
+#include <protocol.h>
+
+/* A client process's connection. */
+struct client {
+	struct sim_watch watch;
+	struct sim_process *process;
+	uint32_t pin_slot; /* what it was last asked to pin */
+	uint64_t pin_name;
+	LIST_ENTRY(client) link;
+};
+
+/* An open device node. */
+struct node {
+	struct sim_watch watch;
+	struct sim_context *context;
+	LIST_ENTRY(node) link;
+};
+
+struct answer {
+	struct sim_reply reply;
+	int fd; /* or -1 */
+	bool gives_fd_away;
+};
+
+static LIST_HEAD(, client) clients;
+static LIST_HEAD(, node) nodes;
+
+static void close_node(struct sim_watch *watch)
+{
+	struct node *node = sim_container(watch, struct node, watch);
+
+	sim_watch_stop(watch);
+	LIST_REMOVE(node, link);
+	sim_context_close(node->context);
+	free(node);
+}
+
+static int open_node(uint64_t index, struct answer *answer)
+{
+	struct sim_device *device = sim_device_at(MIN(index, SIM_MAX_DEVICES));
+	struct timespec times[2] = { [1].tv_nsec = index };
+	struct stat status;
+	struct node *node;
+	int ends[2];
+
+	if (!device)
+		return ENOENT;
+	if (pipe2(ends, O_CLOEXEC))
+		return errno;
+	if (fchmod(ends[0], SIM_NODE_MODE & ~S_IFMT) || futimens(ends[0], times) ||
+	    fstat(ends[0], &status))
+		sim_die("the simulator cannot mark a pipe as a device node: %m");
+	node = sim_alloc(sizeof(*node));
+	node->context = sim_context_open(device, status.st_ino);
+	sim_watch_start(&node->watch, ends[1], false, close_node);
+	LIST_INSERT_HEAD(&nodes, node, link);
+	answer->fd = ends[0];
+	answer->gives_fd_away = true;
+	return 0;
+}
+
+/* The list is kept in order of last use. */
+static struct sim_context *find_context(uint64_t id)
+{
+	struct node *node;
+
+	LIST_FOREACH(node, &nodes, link) {
+		if (node->context->id == id) {
+			LIST_REMOVE(node, link);
+			LIST_INSERT_HEAD(&nodes, node, link);
+			return node->context;
+		}
+	}
+	return NULL;
+}
+
+static void ask_to_pin(struct client *client, struct answer *answer)
+{
+	int ring_fd;
+	const struct sim_pin *pin = sim_pin_take_new(&ring_fd);
+
+	if (!pin)
+		return;
+	client->pin_slot = pin->slot;
+	client->pin_name = pin->name;
+	answer->fd = ring_fd;
+	answer->reply = (struct sim_reply){ .action = SIM_PIN,
+					    .value = pin->slot,
+					    .address = pin->address,
+					    .length = pin->length };
+}
+
+static int run_command(struct client *client, struct sim_context *context,
+		       const struct sim_request *request, struct answer *answer)
+{
+	struct sim_call call = {
+		.context = context,
+		.device = context->device,
+		.process = client->process,
+		.new_fd = -1,
+	};
+	int err = request->operation == SIM_IOCTL
+			  ? sim_call_ioctl(&call, request->address)
+			  : sim_call_write(&call, request->address, request->length);
+
+	if (call.new_fd >= 0) {
+		answer->reply.action = SIM_INSTALL_FD;
+		answer->reply.address = call.new_fd_address;
+		answer->fd = call.new_fd;
+		answer->gives_fd_away = true;
+	} else {
+		ask_to_pin(client, answer);
+	}
+	return err;
+}
+
+static int map_region(struct sim_context *context, const struct sim_request *request,
+		      struct answer *answer)
+{
+	const struct sim_model *model = context->device->model;
+	uint64_t length = roundup(request->length, sim_page_size());
+	const struct sim_region *region;
+	int err;
+
+	if (!context->state)
+		return EINVAL;
+	err = model->mmap ? model->mmap(context, request->address, length) : 0;
+	if (err)
+		return err;
+	region = sim_region_find(context, request->address);
+	if (!region || region->length != length)
+		return EINVAL;
+	if ((region->flags & SIM_REGION_READ_ONLY) && (request->argument & PROT_WRITE))
+		return EPERM;
+	if (sim_strict && (region->flags & SIM_REGION_DOORBELLS)) {
+		answer->reply.action = SIM_MAP_TRAP;
+		return 0;
+	}
+	answer->reply.action = SIM_MAP_FD;
+	answer->reply.value = region->file_offset;
+	answer->fd = context->region_fd;
+	return 0;
+}
+
+static int store(struct sim_context *context, const struct sim_request *request)
+{
+	struct sim_region *region = sim_region_find(context, request->address);
+
+	if (!region || !request->length || request->length > SIM_MAX_STORE ||
+	    !sim_fits(request->argument, request->length, region->length))
+		return EINVAL;
+	region->thread = request->thread;
+	sim_region_store(region, request->argument, request->bytes, request->length);
+	return 0;
+}
+
+static int serve_context(struct client *client, const struct sim_request *request,
+			 struct answer *answer)
+{
+	struct sim_context *context = find_context(request->context);
+
+	if (!context)
+		return EIO;
+	switch (request->operation) {
+	case SIM_IOCTL:
+	case SIM_WRITE:
+		return run_command(client, context, request, answer);
+	case SIM_MMAP:
+		return map_region(context, request, answer);
+	case SIM_STORE:
+		return store(context, request);
+	default:
+		return EINVAL;
+	}
+}
+
+static int serve(struct client *client, const struct sim_request *request, struct answer *answer)
+{
+	switch (request->operation) {
+	case SIM_OPEN:
+		return open_node(request->address, answer);
+	case SIM_PINNED:
+		if (request->argument)
+			sim_pin_confirm(client->pin_slot, client->pin_name);
+		return 0;
+	default:
+		return serve_context(client, request, answer);
+	}
+}
+
+static void send_answer(const struct client *client, struct answer *answer)
+{
+	struct sim_message message;
+	struct cmsghdr *control;
+
+	sim_message_init(&message, &answer->reply);
+	control = CMSG_FIRSTHDR(&message.header);
+	control->cmsg_len = CMSG_LEN(sizeof(int));
+	control->cmsg_level = SOL_SOCKET;
+	control->cmsg_type = SCM_RIGHTS;
+	memcpy(CMSG_DATA(control), &answer->fd, sizeof(int));
+	if (answer->fd < 0)
+		message.header.msg_controllen = 0;
+	sendmsg(client->watch.fd, &message.header, MSG_NOSIGNAL | MSG_DONTWAIT);
+	if (answer->gives_fd_away)
+		close(answer->fd);
+}
+
+static void drop_client(struct client *client)
+{
+	client->process->pid = 0;
+	sim_process_release(client->process);
+	sim_watch_stop(&client->watch);
+	LIST_REMOVE(client, link);
+	free(client);
+}
+
+static void client_spoke(struct sim_watch *watch)
+{
+	struct client *client = sim_container(watch, struct client, watch);
+	struct answer answer = { .fd = -1 };
+	struct sim_request request;
+
+	if (recv(watch->fd, &request, sizeof(request), MSG_DONTWAIT) != sizeof(request)) {
+		drop_client(client);
+		return;
+	}
+	answer.reply.error = serve(client, &request, &answer);
+	if (sim_strict)
+		sim_tasks_settle();
+	sim_trace_flush();
+	send_answer(client, &answer);
+}
+
+static void accept_client(struct sim_watch *listener)
+{
+	int fd = accept4(listener->fd, NULL, NULL, SOCK_CLOEXEC);
+	socklen_t size = sizeof(struct ucred);
+	struct client *client;
+	struct ucred peer;
+
+	if (fd < 0 && errno == EMFILE)
+		sim_die("the simulator has too many open files; raise ulimit -Hn");
+	if (fd < 0)
+		return;
+	if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size)) {
+		close(fd);
+		return;
+	}
+	client = sim_alloc(sizeof(*client));
+	client->process = sim_process_create(peer.pid);
+	sim_watch_start(&client->watch, fd, true, client_spoke);
+	LIST_INSERT_HEAD(&clients, client, link);
+}
+
+void sim_server_start(void)
+{
+	static struct sim_watch listener;
+	struct sockaddr_un address = { AF_UNIX, SIM_SOCKET_NAME };
+	int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+
+	if (bind(fd, (struct sockaddr *)&address, sizeof(address)) || listen(fd, SOMAXCONN))
+		sim_die("the simulator cannot listen on its socket: %m");
+	sim_watch_start(&listener, fd, true, accept_client);
+}
+
+void sim_server_stop(void)
+{
+	struct client *next_client;
+	struct node *next_node;
+
+	for (struct client *client = LIST_FIRST(&clients); client; client = next_client) {
+		next_client = LIST_NEXT(client, link);
+		drop_client(client);
+	}
+	for (struct node *node = LIST_FIRST(&nodes); node; node = next_node) {
+		next_node = LIST_NEXT(node, link);
+		close_node(&node->watch);
+	}
+}

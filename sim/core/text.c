@@ -1,0 +1,60 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include <core/text.h>
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+char *sim_text_copy(const char *text)
+{
+	return strcpy(sim_alloc(strlen(text) + 1), text);
+}
+
+char *sim_text_next(char **rest, const char *separator)
+{
+	char *part = strsep(rest, separator);
+
+	if (!part)
+		return NULL;
+	while (isspace((unsigned char)*part))
+		part++;
+	for (size_t end = strlen(part); end && isspace((unsigned char)part[end - 1]); end--)
+		part[end - 1] = '\0';
+	return part;
+}
+
+static int fold(char letter)
+{
+	return letter == '-' ? '_' : tolower((unsigned char)letter);
+}
+
+bool sim_text_is(const char *text, const char *name)
+{
+	for (; *text && fold(*text) == fold(*name); text++)
+		name++;
+	return !*text && !*name;
+}
+
+bool sim_text_number(const char *text, uint64_t *number)
+{
+	static const char *const switches[] = { "off", "on", "no", "yes", "false", "true" };
+	static const char units[] = "kmg";
+	const char *unit;
+	char *end;
+
+	for (size_t i = 0; i < SIM_COUNT(switches); i++) {
+		if (sim_text_is(text, switches[i])) {
+			*number = i % 2;
+			return true;
+		}
+	}
+	if (!isdigit((unsigned char)*text))
+		return false;
+	errno = 0;
+	*number = strtoull(text, &end, strncasecmp(text, "0x", 2) ? 10 : 16);
+	if (errno || !*end)
+		return !errno;
+	unit = strchr(units, fold(*end));
+	return unit && !end[1] &&
+	       !__builtin_mul_overflow(*number, UINT64_C(1024) << 10 * (unit - units), number);
+}

@@ -1,0 +1,16 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Reading options as people type them. */
+#ifndef SIM_CORE_TEXT_H
+#define SIM_CORE_TEXT_H
+
+#include <core/util.h>
+
+/* As strsep(), but the part comes without the white space around it. */
+char *sim_text_next(char **rest, const char *separator);
+/* Compares names whatever their letter case, and takes - and _ for the same. */
+bool sim_text_is(const char *text, const char *name);
+/* A decimal or 0x number with an optional k, m or g; or on, off, yes, no, true, false. */
+bool sim_text_number(const char *text, uint64_t *number);
+char *sim_text_copy(const char *text);
+
+#endif

@@ -1,0 +1,204 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The contract between a poster and the device. */
+#include <efa/efa.h>
+
+#include <stdio.h>
+#include <string.h>
+
+#define REMINDER_PERIOD_NS (1000 * SIM_MS)
+
+enum {
+	TURNS_BEFORE_REMINDER = 3,
+	CTRL1_KNOWN =
+		DV_EFA_CTRL1_OP_MASK | DV_EFA_CTRL1_IMM | DV_EFA_CTRL1_INLINE | DV_EFA_CTRL1_META,
+	CTRL2_ALWAYS = DV_EFA_CTRL2_FIRST | DV_EFA_CTRL2_LAST | DV_EFA_CTRL2_COMPLETE,
+};
+
+#define REPORT(work, rule, ...)                                                           \
+	sim_violation((work)->qp->base.object.context->device, rule, (work)->qp->sq.name, \
+		      sim_strict ? (work)->report.describe(&(work)->report) : NULL, __VA_ARGS__)
+
+static uint8_t *last_fetched(const struct efa_qp *qp, uint32_t index)
+{
+	return qp->fetched + ((const uint8_t *)efa_queue_slot(&qp->sq, index) - qp->sq.ring);
+}
+
+/* A slot that has been written anew differs from its last lap, if only in the phase. */
+static bool is_fresh(struct efa_work *work)
+{
+	const struct efa_qp *qp = work->qp;
+	unsigned int phase = !!(work->index & qp->sq.entries);
+
+	if (qp->fetched) {
+		uint8_t *before = last_fetched(qp, work->index);
+
+		if (!memcmp(before, &work->wqe, qp->sq.entry_size)) {
+			REPORT(work, "doorbell-ahead",
+			       "the doorbell covers entry %u, which has not been written",
+			       work->index);
+			return false;
+		}
+		memcpy(before, &work->wqe, qp->sq.entry_size);
+	}
+	if ((work->wqe.ctrl2 & DV_EFA_CTRL2_PHASE) == phase)
+		return true;
+	REPORT(work, "wrong-phase", "entry %u has phase %u, but this lap of the ring takes %u",
+	       work->index, !phase, phase);
+	return false;
+}
+
+static bool any_set(const void *field, size_t size)
+{
+	const uint8_t *bytes = field;
+
+	return bytes[0] || memcmp(bytes, bytes + 1, size - 1) != 0;
+}
+
+static const char *misused_field(const struct efa_work *work)
+{
+	const struct dv_efa_wqe *wqe = &work->wqe;
+
+	if ((wqe->ctrl1 & ~CTRL1_KNOWN) || !(wqe->ctrl1 & DV_EFA_CTRL1_META))
+		return "ctrl1";
+	if ((wqe->ctrl2 & ~DV_EFA_CTRL2_PHASE) != CTRL2_ALWAYS)
+		return "ctrl2";
+	if (wqe->ctrl3 & ~DV_EFA_CTRL3_HINT_MASK)
+		return "ctrl3";
+	if (wqe->reserved0 || any_set(wqe->reserved1, sizeof(wqe->reserved1)))
+		return "the reserved bytes";
+	if (!work->qp->wide_ids && any_set(wqe->req_id_high, sizeof(wqe->req_id_high)))
+		return "the upper request id of a queue with 16-bit ids";
+	return NULL;
+}
+
+static bool is_supported(const struct efa_work *work)
+{
+	const struct efa_settings *set = &efa_device_of(&work->qp->base.object)->set;
+	uint8_t ctrl1 = work->wqe.ctrl1;
+
+	switch (efa_op(&work->wqe)) {
+	case DV_EFA_OP_SEND:
+		return true;
+	case DV_EFA_OP_READ:
+		return work->qp->is_srd && set->read &&
+		       !(ctrl1 & (DV_EFA_CTRL1_IMM | DV_EFA_CTRL1_INLINE));
+	case DV_EFA_OP_WRITE:
+		return work->qp->is_srd && set->write &&
+		       (!(ctrl1 & DV_EFA_CTRL1_INLINE) ||
+			work->qp->sq.entry_size == DV_EFA_WIDE_WQE_SIZE);
+	}
+	return false;
+}
+
+static enum dv_efa_status check_count(struct efa_work *work)
+{
+	const struct efa_settings *set = &efa_device_of(&work->qp->base.object)->set;
+	const struct dv_efa_wqe *wqe = &work->wqe;
+	unsigned int limit;
+
+	if (wqe->ctrl1 & DV_EFA_CTRL1_INLINE) {
+		limit = work->qp->sq.entry_size == DV_EFA_WQE_SIZE ? set->inline_buf_size
+								   : set->inline_buf_size_ex;
+		if (wqe->count <= limit)
+			return DV_EFA_OK;
+		REPORT(work, "inline-too-long", "entry %u has %u inline bytes; the limit is %u",
+		       work->index, wqe->count, limit);
+		return DV_EFA_TOO_LONG;
+	}
+	limit = efa_op(wqe) == DV_EFA_OP_SEND ? MIN(set->max_sq_sge, DV_EFA_MAX_SEND_SGE)
+					      : MIN(set->max_sge_rd, DV_EFA_MAX_RDMA_SGE);
+	if (wqe->count <= limit)
+		return DV_EFA_OK;
+	REPORT(work, "too-many-sges", "entry %u has %u SGEs; the limit is %u", work->index,
+	       wqe->count, limit);
+	return DV_EFA_INTERNAL_ERROR;
+}
+
+enum dv_efa_status efa_check_wqe(struct efa_work *work)
+{
+	const char *field;
+
+	if (!is_fresh(work))
+		return DV_EFA_INTERNAL_ERROR;
+	field = misused_field(work);
+	if (field) {
+		REPORT(work, "reserved-bits", "entry %u has a wrong value in fixed bits of %s",
+		       work->index, field);
+		return DV_EFA_INTERNAL_ERROR;
+	}
+	return is_supported(work) ? check_count(work) : DV_EFA_UNSUPPORTED_OP;
+}
+
+void efa_check_batch(struct efa_qp *qp, uint32_t count)
+{
+	struct efa_device *device = efa_device_of(&qp->base.object);
+	uint32_t limit = qp->sq.entries - !!device->set.min_sq_wr;
+
+	if (device->set.max_tx_batch)
+		limit = MIN(limit,
+			    device->set.max_tx_batch * DV_EFA_BATCH_UNIT / qp->sq.entry_size);
+	if (sim_strict && count > limit)
+		sim_violation(&device->base, "batch-too-long", qp->sq.name,
+			      efa_describe_wqe(qp, NULL, qp->sq.produced - count + limit),
+			      "%u descriptors came with one doorbell; the device takes %u", count,
+			      limit);
+}
+
+void efa_check_receives(struct efa_qp *qp, uint32_t first)
+{
+	const uint32_t known = DV_EFA_LKEY_MASK | DV_EFA_RECV_FIRST | DV_EFA_RECV_LAST;
+	struct efa_device *device = efa_device_of(&qp->base.object);
+	unsigned int buffers = 0;
+
+	for (uint32_t index = first; index != qp->rq.produced; index++) {
+		uint32_t bits =
+			((const struct dv_efa_recv *)efa_queue_slot(&qp->rq, index))->lkey_ctrl;
+
+		if (bits & ~known)
+			sim_violation(&device->base, "reserved-bits", qp->rq.name,
+				      efa_describe_recv(qp, index),
+				      "entry %u has reserved bits set above its lkey", index);
+		if (++buffers == device->set.max_rq_sge + 1)
+			sim_violation(&device->base, "too-many-sges", qp->rq.name,
+				      efa_describe_recv(qp, index),
+				      "entry %u is SGE %u of one receive; the limit is %u", index,
+				      buffers, buffers - 1);
+		if (bits & DV_EFA_RECV_LAST)
+			buffers = 0;
+	}
+	if (buffers)
+		sim_violation(&device->base, "doorbell-ahead", qp->rq.name,
+			      efa_describe_recv(qp, qp->rq.produced - 1),
+			      "the doorbell ends at entry %u, which is not the last of a receive",
+			      qp->rq.produced - 1);
+}
+
+static bool has_unrung_descriptor(const struct efa_qp *qp)
+{
+	const struct efa_queue *sq = &qp->sq;
+
+	return qp->fetched && sq->ring && sq->consumed == sq->produced &&
+	       memcmp(last_fetched(qp, sq->produced), efa_queue_slot(sq, sq->produced),
+		      sq->entry_size) != 0;
+}
+
+/* A slow poster looks the same, so this is a hint to whoever watches the hang, not a verdict. */
+void efa_remind_of_doorbell(struct sim_task *task)
+{
+	struct efa_qp *qp = sim_container(task, struct efa_qp, reminder);
+
+	if (has_unrung_descriptor(qp) && ++qp->reminder_turns == TURNS_BEFORE_REMINDER)
+		fprintf(stderr,
+			"dverbs: strict: %s, %s: entry %u is still waiting for a doorbell\n",
+			qp->base.object.context->device->name, qp->sq.name, qp->sq.produced);
+	sim_task_schedule(task, REMINDER_PERIOD_NS);
+}
+
+void efa_check_all_rung(struct efa_qp *qp)
+{
+	if (has_unrung_descriptor(qp))
+		sim_violation(qp->base.object.context->device, "missing-doorbell", qp->sq.name,
+			      efa_describe_wqe(qp, NULL, qp->sq.produced),
+			      "entry %u was written, but the QP ended without a doorbell for it",
+			      qp->sq.produced);
+}

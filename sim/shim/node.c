@@ -1,0 +1,200 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The calls that take an open device node. To the kernel it is the read end of a pipe, so each of
+ * them fails there first, and calls on other files cost nothing extra.
+ */
+#include <shim/shim.h>
+
+#include <fcntl.h>
+#include <linux/netlink.h>
+#include <stdarg.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/sysmacros.h>
+
+#include <rdma/rdma_user_ioctl_cmds.h>
+
+static int fail(int error)
+{
+	errno = error;
+	return -1;
+}
+
+/* Leaves errno as it was. */
+static bool find_context(int fd, uint64_t *context)
+{
+	int saved_errno = errno;
+	struct stat status;
+	bool is_node = !syscall(SYS_fstat, fd, &status) && status.st_mode == SIM_NODE_MODE;
+
+	errno = saved_errno;
+	if (is_node)
+		*context = status.st_ino;
+	return is_node;
+}
+
+int shim_open_node(unsigned int index, int flags)
+{
+	struct sim_request request = { .operation = SIM_OPEN, .address = index };
+	struct sim_reply reply;
+	int fd;
+	int err = shim_exchange(&request, &reply, &fd);
+
+	if (err)
+		return fail(err);
+	if (!(flags & O_CLOEXEC))
+		fcntl(fd, F_SETFD, 0);
+	return fd;
+}
+
+void shim_disguise(struct stat *status, unsigned int index)
+{
+	status->st_mode = S_IFCHR | 0666;
+	status->st_rdev = makedev(SIM_NODE_MAJOR, SIM_FIRST_MINOR + index);
+	status->st_size = 0;
+}
+
+SHIM_EXPORT int fstat(int fd, struct stat *status)
+{
+	int result = syscall(SYS_fstat, fd, status);
+
+	if (!result && status->st_mode == SIM_NODE_MODE)
+		shim_disguise(status, status->st_mtim.tv_nsec);
+	return result;
+}
+
+SHIM_EXPORT int fstat64(int fd, struct stat64 *status)
+{
+	return fstat(fd, (struct stat *)status);
+}
+
+/* What programs built against glibc before 2.33 call. */
+SHIM_EXPORT int __fxstat(int version, int fd, struct stat *status);
+SHIM_EXPORT int __fxstat64(int version, int fd, struct stat *status)
+	__attribute__((alias("__fxstat")));
+
+int __fxstat(int version, int fd, struct stat *status)
+{
+	return fstat(fd, status);
+}
+
+static int run_command(struct sim_request *request)
+{
+	struct sim_reply reply;
+	int fd;
+	int err = shim_exchange(request, &reply, &fd);
+
+	if (err)
+		return fail(err);
+	shim_note_provider();
+	if (reply.action == SIM_INSTALL_FD)
+		memcpy((void *)(uintptr_t)reply.address, &fd, sizeof(fd));
+	return 0;
+}
+
+SHIM_EXPORT int ioctl(int fd, unsigned long number, ...)
+{
+	struct sim_request request = { .operation = SIM_IOCTL };
+	va_list arguments;
+	void *argument;
+
+	va_start(arguments, number);
+	argument = va_arg(arguments, void *);
+	va_end(arguments);
+	if ((uint32_t)number != RDMA_VERBS_IOCTL || !find_context(fd, &request.context))
+		return SHIM_NEXT(ioctl)(fd, number, argument);
+	request.address = (uintptr_t)argument;
+	return run_command(&request);
+}
+
+static ssize_t write_command(uint64_t context, const void *command, size_t length)
+{
+	struct sim_request request = {
+		.operation = SIM_WRITE,
+		.context = context,
+		.address = (uintptr_t)command,
+		.length = length,
+	};
+
+	return run_command(&request) ? -1 : (ssize_t)length;
+}
+
+SHIM_EXPORT ssize_t write(int fd, const void *bytes, size_t length)
+{
+	ssize_t written = SHIM_NEXT(write)(fd, bytes, length);
+	uint64_t context;
+
+	if (written < 0 && errno == EBADF && find_context(fd, &context))
+		return write_command(context, bytes, length);
+	return written;
+}
+
+/* Signal handlers write, and may not be the first to: looking a symbol up is not safe there. */
+__attribute__((constructor)) static void find_write(void)
+{
+	int saved_errno = errno;
+
+	if (write(-1, "", 0))
+		errno = saved_errno;
+}
+
+static void *map_directly(void *address, size_t length, int protection, int flags, int fd,
+			  off_t offset)
+{
+	return (void *)syscall(SYS_mmap, address, length, (long)protection, (long)flags, (long)fd,
+			       offset);
+}
+
+static void *map_region(void *address, size_t length, int protection, int flags, uint64_t context,
+			off_t key)
+{
+	struct sim_request request = {
+		.operation = SIM_MMAP,
+		.context = context,
+		.address = key,
+		.length = length,
+		.argument = protection,
+	};
+	struct sim_reply reply;
+	int fd;
+	int err = flags & MAP_SHARED ? shim_exchange(&request, &reply, &fd) : EINVAL;
+
+	if (err) {
+		errno = err;
+		return MAP_FAILED;
+	}
+	if (reply.action == SIM_MAP_TRAP)
+		return shim_map_trap(address, length, flags & MAP_FIXED, context, key);
+	address = map_directly(address, length, protection, flags, fd, reply.value);
+	syscall(SYS_close, fd);
+	return address;
+}
+
+SHIM_EXPORT void *mmap(void *address, size_t length, int protection, int flags, int fd,
+		       off_t offset)
+{
+	static __thread bool inside __attribute__((tls_model("initial-exec")));
+	uint64_t context;
+	void *mapping;
+
+	if (fd >= 0 && !(flags & MAP_ANONYMOUS) && find_context(fd, &context))
+		return map_region(address, length, protection, flags, context, offset);
+	/* Looking up the next mmap can allocate, and an allocator may map. */
+	if (inside)
+		return map_directly(address, length, protection, flags, fd, offset);
+	inside = true;
+	mapping = SHIM_NEXT(mmap)(address, length, protection, flags, fd, offset);
+	inside = false;
+	return mapping;
+}
+
+SHIM_EXPORT void *mmap64(void *address, size_t length, int protection, int flags, int fd,
+			 off64_t offset) __attribute__((alias("mmap")));
+
+/* libibverbs reads sysfs only if RDMA netlink fails. */
+SHIM_EXPORT int socket(int domain, int type, int protocol)
+{
+	if (domain == AF_NETLINK && protocol == NETLINK_RDMA && shim_folder())
+		return fail(EPROTONOSUPPORT);
+	return SHIM_NEXT(socket)(domain, type, protocol);
+}

@@ -1,0 +1,40 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What tests of either NIC start from. Each function fails the test rather than return an error. */
+#ifndef TESTS_SUPPORT_FIXTURE_H
+#define TESTS_SUPPORT_FIXTURE_H
+
+#include <check.h>
+#include <infiniband/verbs.h>
+#include <stdbool.h>
+
+#define TEST_COUNT(array) (sizeof(array) / sizeof((array)[0]))
+#define TEST_ALL_ACCESS (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE)
+
+/* Each test program defines it. */
+Suite *test_suite(void);
+
+/* Whether `dverbs run` was told --provider stock. */
+bool test_on_stock(void);
+/* The device @name, or the first if NULL. It must be served by the provider that was asked for. */
+struct ibv_context *test_open_device(const char *name);
+const char *test_provider_file(struct ibv_context *context);
+bool test_provider_is_ours(struct ibv_context *context);
+
+struct ibv_pd *test_alloc_pd(struct ibv_context *context);
+/* Registers @size new zeroed bytes that start a page; they are at mr->addr. */
+struct ibv_mr *test_register(struct ibv_pd *pd, size_t size, unsigned int access);
+/* Frees the bytes too. */
+void test_deregister(struct ibv_mr *mr);
+
+/* Bytes that differ for each seed and offset. */
+void test_fill(void *bytes, size_t length, uint32_t seed);
+void test_expect_filled(const void *bytes, size_t length, uint32_t seed);
+
+/* For a loop that waits: naps, and fails the test after a minute. @turns starts at 0. */
+void test_pause(unsigned int *turns, const char *waiting_for);
+void test_wait(struct ibv_cq *cq, struct ibv_wc *completions, int count);
+struct ibv_wc test_wait_for_status(struct ibv_cq *cq, enum ibv_wc_status status);
+/* Proves something only under --strict, where the device has finished when a post returns. */
+void test_expect_empty(struct ibv_cq *cq);
+
+#endif

@@ -1,0 +1,45 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+
+#include "commands.h"
+
+static const struct command {
+	const char *name;
+	int (*run)(int argc, char **argv);
+	const char *summary;
+} commands[] = {
+	{ "run", run_command, "run a program on our providers, on real or simulated devices" },
+	{ 0 },
+};
+
+static void print_usage(FILE *to)
+{
+	fputs("usage: dverbs COMMAND [ARGUMENT...]\n\n", to);
+	for (const struct command *command = commands; command->name; command++)
+		fprintf(to, "  %-8s %s\n", command->name, command->summary);
+	fputs("\n`dverbs COMMAND --help` describes one; `dverbs --version` prints the version.\n",
+	      to);
+}
+
+int main(int argc, char **argv)
+{
+	const char *name = argc > 1 ? argv[1] : "";
+
+	for (const struct command *command = commands; command->name; command++)
+		if (!strcasecmp(name, command->name))
+			return command->run(argc - 1, argv + 1);
+	if (!strcmp(name, "--version")) {
+		puts("dverbs " DVERBS_VERSION);
+		return 0;
+	}
+	if (!strcmp(name, "--help") || !strcmp(name, "-h") || !strcasecmp(name, "help")) {
+		print_usage(stdout);
+		return 0;
+	}
+	if (*name)
+		fprintf(stderr, "dverbs: there is no command '%s'\n", name);
+	print_usage(stderr);
+	return EXIT_USAGE;
+}

@@ -1,0 +1,208 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* dverbs run: a command on our providers or the stock ones, with or without the simulator. */
+#include "run.h"
+
+#include <err.h>
+#include <errno.h>
+#include <getopt.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "commands.h"
+
+enum {
+	GRACE_SECONDS = 2,
+	SIGNAL_STATUS = 128,
+};
+
+static const char usage[] =
+	"usage: dverbs run [OPTION...] -- COMMAND...\n"
+	"\n"
+	"  --provider dverbs|stock     whose providers COMMAND gets; ours unless stated\n"
+	"  --sim PROFILE[,PROFILE...]  one simulated device for each, such as efa or mlx5;\n"
+	"                              PROFILE:name=value:name=value changes its settings\n"
+	"With --sim:\n"
+	"  --strict                    trap every doorbell, and fail on a broken device contract\n"
+	"  --seed N                    reorder what may be reordered, and repeat random choices\n"
+	"  --fault KIND[=VALUE],...    inject faults, such as ud-loss=1% or port-down=1000\n"
+	"  --trace FILE                write commands, descriptors and completions as JSON Lines\n"
+	"\n"
+	"`--sim help`, `--sim PROFILE:help` and `--fault help` list the choices.\n";
+
+struct plan {
+	bool our_providers;
+	bool simulated;
+	const char *needs_sim; /* an option that was given, and makes no sense without --sim */
+	char **sim_arguments;
+	size_t sim_argument_count;
+	char **command;
+};
+
+static bool parse_provider(const char *text)
+{
+	char word[8] = "";
+	char rest;
+
+	if (sscanf(text, " %7s %c", word, &rest) != 1 ||
+	    (strcasecmp(word, "dverbs") != 0 && strcasecmp(word, "stock") != 0))
+		errx(EXIT_USAGE, "there is no provider '%s'; the providers are dverbs and stock",
+		     text);
+	return !strcasecmp(word, "dverbs");
+}
+
+static void parse_options(int argc, char **argv, struct plan *plan)
+{
+	static const struct option options[] = {
+		{ "provider", required_argument, NULL, 'p' },
+		{ "sim", required_argument, NULL, 'd' },
+		{ "strict", no_argument, NULL, 's' },
+		{ "seed", required_argument, NULL, 's' },
+		{ "fault", required_argument, NULL, 's' },
+		{ "trace", required_argument, NULL, 's' },
+		{ "help", no_argument, NULL, 'h' },
+		{ 0 },
+	};
+	int index = 0;
+
+	for (int first = optind, option;
+	     (option = getopt_long(argc, argv, "+h", options, &index)) != -1; first = optind) {
+		if (option == 'h' || option == '?') {
+			fputs(usage, option == 'h' ? stdout : stderr);
+			exit(option == 'h' ? 0 : EXIT_USAGE);
+		}
+		if (option == 'p') {
+			plan->our_providers = parse_provider(optarg);
+			continue;
+		}
+		if (option == 'd')
+			plan->simulated = true;
+		else
+			plan->needs_sim = options[index].name;
+		/* The device process understands these, and reports what is wrong with them. */
+		while (first < optind)
+			plan->sim_arguments[++plan->sim_argument_count] = argv[first++];
+	}
+	plan->command = argv + optind;
+}
+
+static void need_command(char **command)
+{
+	if (!command[0])
+		errx(EXIT_USAGE, "run needs a command, as in: dverbs run --sim efa -- ibv_devinfo");
+}
+
+static void execute(char **command)
+{
+	execvp(command[0], command);
+	err(errno == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_EXECUTE, "cannot run '%s'", command[0]);
+}
+
+static pid_t start_command(char **command, const sigset_t *mask)
+{
+	pid_t pid = fork();
+
+	if (pid < 0)
+		err(EXIT_RUN_FAILED, "cannot run '%s'", command[0]);
+	if (pid)
+		return pid;
+	prctl(PR_SET_PDEATHSIG, SIGKILL);
+	sigprocmask(SIG_SETMASK, mask, NULL);
+	execute(command);
+	return 0;
+}
+
+static void notice_dead_simulator(struct simulator *simulator)
+{
+	if (!simulator->pid || waitpid(simulator->pid, &simulator->status, WNOHANG) <= 0)
+		return;
+	simulator->pid = 0;
+	if (WIFSIGNALED(simulator->status))
+		warnx("the simulator died: %s", strsignal(WTERMSIG(simulator->status)));
+	else
+		warnx("the simulator ended before the command");
+	simulator->status = W_EXITCODE(EXIT_RUN_FAILED, 0);
+}
+
+/*
+ * Passes signals on until the command ends. Without a simulator its calls fail, but a poll of a
+ * ring cannot, so it is then given a moment to end by itself.
+ */
+static int supervise(pid_t command, struct simulator *simulator, const sigset_t *signals)
+{
+	const struct timespec grace = { .tv_sec = GRACE_SECONDS };
+	int next_resort = SIGTERM;
+	siginfo_t info;
+	int status;
+
+	while (waitpid(command, &status, WNOHANG) != command) {
+		int number;
+
+		notice_dead_simulator(simulator);
+		number = sigtimedwait(signals, &info, simulator->pid ? NULL : &grace);
+		if (number < 0 && errno == EAGAIN) {
+			kill(command, next_resort);
+			next_resort = SIGKILL;
+		} else if (number > 0 && number != SIGCHLD && info.si_code != SI_KERNEL) {
+			/* What the terminal sends has reached the command already. */
+			kill(command, number);
+		}
+	}
+	return WIFEXITED(status) ? WEXITSTATUS(status) : SIGNAL_STATUS + WTERMSIG(status);
+}
+
+static int run_simulated(const struct plan *plan)
+{
+	static const int passed_on[] = { SIGHUP,  SIGINT,  SIGQUIT, SIGTERM,
+					 SIGUSR1, SIGUSR2, SIGALRM, SIGCHLD };
+	struct simulator simulator;
+	sigset_t signals;
+	sigset_t before;
+	const char *seed;
+	int verdict;
+	int status;
+
+	sigemptyset(&signals);
+	for (size_t i = 0; i < sizeof(passed_on) / sizeof(passed_on[0]); i++)
+		sigaddset(&signals, passed_on[i]);
+	signal(SIGCHLD, SIG_DFL);
+	simulator_start(&simulator, plan->sim_arguments);
+	/* Only now, so that `dverbs run --sim help` lists the profiles. */
+	need_command(plan->command);
+	run_preload(plan->our_providers, true);
+	sigprocmask(SIG_BLOCK, &signals, &before);
+	status = supervise(start_command(plan->command, &before), &simulator, &signals);
+	verdict = simulator_stop(&simulator);
+	if (!status || verdict == EXIT_RUN_FAILED)
+		status = verdict;
+	seed = getenv("DVERBS_SIM_SEED");
+	if (status && seed)
+		warnx("this run failed with --seed %s", seed);
+	return status;
+}
+
+int run_command(int argc, char **argv)
+{
+	struct plan plan = { .our_providers = true,
+			     .sim_arguments = calloc(argc + 1, sizeof(char *)) };
+	int status;
+
+	if (!plan.sim_arguments)
+		err(EXIT_RUN_FAILED, "run");
+	parse_options(argc, argv, &plan);
+	if (plan.needs_sim && !plan.simulated)
+		errx(EXIT_USAGE, "--%s needs --sim", plan.needs_sim);
+	if (!plan.simulated) {
+		need_command(plan.command);
+		/* Inside another run, its simulator stays. */
+		run_preload(plan.our_providers, getenv("DVERBS_SIM_DIR"));
+		execute(plan.command);
+	}
+	status = run_simulated(&plan);
+	free(plan.sim_arguments);
+	return status;
+}

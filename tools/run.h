@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The parts of `dverbs run`. */
+#ifndef TOOLS_RUN_H
+#define TOOLS_RUN_H
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+/* As env(1) and timeout(1) have them. */
+enum {
+	EXIT_RUN_FAILED = 125,
+	EXIT_CANNOT_EXECUTE = 126,
+	EXIT_NOT_FOUND = 127,
+};
+
+/* run_preload.c */
+
+/* The path of one of our libraries or helpers, to be freed; NULL if it is not there. */
+char *run_find_file(const char *name);
+/* Sets the environment up so that a command gets these. Exits if it cannot. */
+void run_preload(bool our_providers, bool shim);
+
+/* run_simulator.c */
+
+struct simulator {
+	pid_t pid; /* 0 once it has been reaped */
+	int lifeline;
+	int status;
+};
+
+/* Starts the device process with @arguments from [1] on, and takes over its environment. */
+void simulator_start(struct simulator *simulator, char **arguments);
+/* Returns 0, 1 if a client broke a contract, or EXIT_RUN_FAILED. */
+int simulator_stop(struct simulator *simulator);
+
+#endif
