@@ -1,0 +1,153 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* WQEs and completions as JSON, for the trace and for reports of broken rules. */
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "queues.h"
+
+static void add_number(json_t *object, const char *name, uint64_t value)
+{
+	json_object_set_new(object, name, json_integer((json_int_t)value));
+}
+
+static json_t *describe_segment(struct mlx5_device *device, const struct mlx5_segment *segment)
+{
+	if (segment->inlined)
+		return json_pack("{s:o}", "inline", sim_json_hex(segment->inlined, segment->len));
+	return json_pack("{s:I, s:I, s:I}", "lkey", (json_int_t)segment->lkey, "offset",
+			 (json_int_t)sim_key_relative(&device->base, segment->lkey, segment->addr),
+			 "length", (json_int_t)segment->len);
+}
+
+json_t *mlx5_describe_list(struct mlx5_device *device, const struct mlx5_list *list)
+{
+	json_t *segments = json_array();
+
+	for (unsigned int i = 0; i < list->count; i++)
+		json_array_append_new(segments, describe_segment(device, &list->at[i]));
+	return segments;
+}
+
+static void describe_target(json_t *fields, struct mlx5_qp *qp, const struct mlx5_wqe *wqe)
+{
+	struct mlx5_device *device = mlx5_device_of(qp), *peer;
+	struct ib_uverbs_qp_dest path = qp->base.attr.dest;
+
+	if (qp->transport == MLX5_XRC_SEND)
+		add_number(fields, "srq", wqe->srqn);
+	if (qp->transport == MLX5_UD || qp->transport == MLX5_DCI) {
+		struct dv_mlx5_av av = wqe->av;
+
+		/* A Q_Key fills only half of its field. */
+		if (qp->transport == MLX5_UD)
+			av.dc_key = av.qkey;
+		path = mlx5_path_from_av(device, &av);
+		add_number(fields, "dest_qp", dv_swap32(av.dest) & DV_MLX5_NUMBER_MASK);
+		json_object_set_new(fields, "address", sim_json_hex(&av, sizeof(av)));
+	}
+	if (mlx5_op_has_remote(wqe->opcode)) {
+		peer = mlx5_path_end(device, &path);
+		add_number(fields, "rkey", wqe->rkey);
+		add_number(fields, "remote_offset",
+			   peer ? sim_key_relative(&peer->base, wqe->rkey, wqe->remote_addr) : 0);
+	}
+}
+
+static void describe_key_change(json_t *fields, const struct mlx5_wqe *wqe)
+{
+	uint64_t set = dv_swap64(wqe->umr.set);
+
+	add_number(fields, "umr_flags", wqe->umr.flags);
+	add_number(fields, "umr_mask", set);
+	add_number(fields, "qpn_tag", dv_swap32(wqe->mkey.qpn_tag));
+	json_object_set_new(fields, "free", json_boolean(wqe->mkey.state & DV_MLX5_MKEY_FREE));
+	if (set & DV_MLX5_UMR_SET_LEN) {
+		add_number(fields, "access", wqe->mkey.access);
+		add_number(fields, "length", dv_swap64(wqe->mkey.len));
+	}
+}
+
+/* Only what the device looks at, so bytes that a poster leaves stale do not show. */
+json_t *mlx5_describe_wqe(struct mlx5_qp *qp, const struct mlx5_wqe *wqe)
+{
+	uint8_t opcode = wqe->opcode;
+	json_t *fields = json_pack("{s:s, s:i, s:i, s:s, s:i, s:i, s:i}", "queue", "send", "qp",
+				   wqe->qpn, "index", wqe->index, "op", mlx5_op_name(opcode),
+				   "opcode", opcode, "units", wqe->units, "flags", wqe->flags);
+
+	if (opcode == DV_MLX5_OP_SEND_IMM || opcode == DV_MLX5_OP_WRITE_IMM)
+		add_number(fields, "imm", dv_swap32(wqe->imm));
+	if (opcode == DV_MLX5_OP_SEND_INV || opcode == DV_MLX5_OP_UMR)
+		add_number(fields, "key", dv_swap32(wqe->imm));
+	if (opcode == DV_MLX5_OP_UMR)
+		describe_key_change(fields, wqe);
+	else if (opcode != DV_MLX5_OP_NOP)
+		describe_target(fields, qp, wqe);
+	if (opcode == DV_MLX5_OP_CMP_SWAP)
+		add_number(fields, "compare", wqe->compare);
+	if (mlx5_op_is_atomic(opcode))
+		add_number(fields, "swap_add", wqe->swap_add);
+	json_object_set_new(fields, "data", mlx5_describe_list(mlx5_device_of(qp), &wqe->list));
+	return fields;
+}
+
+json_t *mlx5_describe_completion(const struct mlx5_cq *cq, const struct dv_mlx5_cqe *cqe)
+{
+	static const char *const kinds[] = {
+		[DV_MLX5_CQE_SENT] = "sent",
+		[DV_MLX5_CQE_RECV_WRITE_IMM] = "received_write_imm",
+		[DV_MLX5_CQE_RECV] = "received",
+		[DV_MLX5_CQE_RECV_IMM] = "received_imm",
+		[DV_MLX5_CQE_RECV_INV] = "received_inv",
+		[DV_MLX5_CQE_RESIZED] = "resized",
+		[DV_MLX5_CQE_SEND_ERROR] = "send_error",
+		[DV_MLX5_CQE_RECV_ERROR] = "receive_error",
+	};
+	unsigned int kind = cqe->op_own >> DV_MLX5_CQE_KIND_SHIFT;
+	json_t *fields = json_pack("{s:i, s:i, s:s, s:i}", "cq", cq->number, "qp",
+				   dv_swap32(cqe->op_qpn) & DV_MLX5_NUMBER_MASK, "kind",
+				   kinds[kind], "index", dv_swap16(cqe->counter));
+
+	if (kind >= DV_MLX5_CQE_SEND_ERROR)
+		add_number(fields, "syndrome", cqe->syndrome);
+	else
+		add_number(fields, "length", dv_swap32(cqe->len));
+	if (cqe->imm)
+		add_number(fields, "imm", dv_swap32(cqe->imm));
+	if (cqe->op_own & DV_MLX5_CQE_FORMAT_MASK)
+		json_object_set_new(fields, "scattered", json_true());
+	if (cqe->op_own & DV_MLX5_CQE_SOLICITED)
+		json_object_set_new(fields, "solicited", json_true());
+	return fields;
+}
+
+static json_t *describe_work(const struct sim_work *base)
+{
+	const struct mlx5_work *work = (const struct mlx5_work *)base;
+
+	return work->wqe ? mlx5_describe_wqe(work->qp, work->wqe) : NULL;
+}
+
+void mlx5_name_work(struct mlx5_work *work, struct mlx5_qp *qp, const struct mlx5_wqe *wqe)
+{
+	*work = (struct mlx5_work){ { work->queue, describe_work }, qp, wqe, "" };
+	snprintf(work->queue, sizeof(work->queue), "send queue of %s QP %u",
+		 mlx5_transport_name(qp->transport), qp->base.number);
+}
+
+void mlx5_sq_violation(struct mlx5_qp *qp, const struct mlx5_wqe *wqe, const char *rule,
+		       const char *format, ...)
+{
+	struct mlx5_work work;
+	va_list arguments;
+	char text[256];
+
+	if (!sim_strict)
+		return;
+	va_start(arguments, format);
+	vsnprintf(text, sizeof(text), format, arguments);
+	va_end(arguments);
+	mlx5_name_work(&work, qp, wqe);
+	sim_violation(qp->base.object.context->device, rule, work.queue, describe_work(&work.base),
+		      "%s", text);
+}

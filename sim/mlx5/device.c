@@ -1,0 +1,207 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The profiles, what they report, and the table that plugs the model into the core. */
+#include "transfer.h"
+
+enum {
+	MELLANOX_OUI = 0x02c9,
+	MAX_SGE = 30,
+	PORT_LINK_UP = 5,
+	VL_0_TO_3 = 3,
+	SPEED_HDR = 64,
+	WIDTH_4X = 2,
+	WIDTH_2X = 16,
+};
+
+#define SETTING(name, initial, min, max, our_choice, help)                                     \
+	{                                                                                      \
+#name, offsetof(struct mlx5_device, name), initial, min, max, help, our_choice \
+	}
+
+static const struct sim_setting settings[] = {
+	SETTING(roce, 0, 0, 1, false, "1: a ConnectX-6 Dx on Ethernet"),
+	SETTING(dynamic_uar, 1, 0, 1, false, "0: a kernel that has only legacy UARs"),
+	SETTING(first_uar, 128, 0, 1 << 23, true, "the page id of a context's first dynamic UAR"),
+	SETTING(cqe_version, 1, 0, 1, false, "0: completions carry no user index"),
+	SETTING(blueflame, 1, 0, 1, false, "0: a host without write combining"),
+	SETTING(scatter_to_cqe, 1, 0, 1, false, "0: no payload is ever put in a completion"),
+	SETTING(atomics, 1, 0, 1, false, "0: no atomic operations"),
+	SETTING(ece, 1, 0, 1, true, "0: no enhanced connection establishment"),
+	SETTING(odp, 1, 0, 1, true, "0: no on-demand paging"),
+	SETTING(clock_khz, 156250, 10000, 1000000, false, "the frequency of the core clock"),
+	SETTING(device_memory, 128 << 10, 0, 16 << 20, false, "bytes of memory on the device"),
+	SETTING(max_qp, 1 << 17, 1, 1 << 18, false, "QPs on the device"),
+	{ 0 },
+};
+
+static const struct sim_profile profiles[] = {
+	{ "mlx5", "ConnectX-6, InfiniBand", "" },
+	{ "mlx5-roce", "ConnectX-6 Dx, RoCE", "roce=1:clock_khz=1000000" },
+	{ 0 },
+};
+
+#define FIRMWARE(major, minor, build) ((uint64_t)(major) << 32 | (minor) << 16 | (build))
+
+/* From public ibv_devinfo dumps of the two cards; indexed by the roce setting. */
+static const struct card {
+	uint16_t part;
+	const char *board;
+	uint64_t firmware;
+	uint32_t device_flags;
+	uint32_t port_flags;
+	uint16_t pkeys;
+	uint16_t gids;
+	uint8_t width;
+	uint32_t gbps;
+} cards[] = {
+	{ 4123, "MT_0000000594", FIRMWARE(20, 37, 1700), 0x21361c36, 0xa259e848, 128, 8, WIDTH_4X,
+	  200 },
+	{ 4125, "MT_0000000359", FIRMWARE(22, 36, 1010), 0xed721c36, 0x04010000, 1, 255, WIDTH_2X,
+	  100 },
+};
+
+static void describe_limits(struct mlx5_device *device, const struct card *card)
+{
+	device->base.attr.base = (struct ib_uverbs_query_device_resp){
+		.fw_ver = card->firmware,
+		.vendor_id = MELLANOX_OUI,
+		.vendor_part_id = card->part,
+		.device_cap_flags = card->device_flags,
+		.phys_port_cnt = 1,
+		.max_mr_size = UINT64_MAX,
+		.page_size_cap = ~UINT64_C(0xfff),
+		.max_pd = 1 << 23,
+		.max_mr = 1 << 24,
+		.max_mw = 1 << 24,
+		.max_ah = INT32_MAX,
+		.max_cq = 1 << 24,
+		.max_cqe = MLX5_MAX_CQ_RING - 1,
+		.max_qp = device->max_qp,
+		.max_qp_wr = MLX5_MAX_RING,
+		.max_sge = MAX_SGE,
+		.max_sge_rd = MAX_SGE,
+		.max_srq = 1 << 23,
+		.max_srq_wr = MLX5_MAX_RING - 1,
+		.max_srq_sge = MLX5_MAX_RECV_SIZE / DV_MLX5_UNIT_SIZE - 1,
+		.atomic_cap = device->atomics ? IBV_ATOMIC_HCA : IBV_ATOMIC_NONE,
+		.max_qp_rd_atom = MLX5_MAX_RD_ATOMIC,
+		.max_qp_init_rd_atom = MLX5_MAX_RD_ATOMIC,
+		.max_res_rd_atom = device->max_qp * MLX5_MAX_RD_ATOMIC,
+		.max_mcast_grp = 1 << 21,
+		.max_mcast_qp_attach = 240,
+		.max_total_mcast_qp_attach = 240 << 21,
+		.max_pkeys = 128,
+		.local_ca_ack_delay = 16,
+	};
+}
+
+static void describe_extensions(struct mlx5_device *device)
+{
+	const uint32_t paged = IBV_ODP_SUPPORT_SEND | IBV_ODP_SUPPORT_WRITE | IBV_ODP_SUPPORT_READ |
+			       IBV_ODP_SUPPORT_ATOMIC | IBV_ODP_SUPPORT_SRQ_RECV;
+	struct ib_uverbs_ex_query_device_resp *attr = &device->base.attr;
+
+	attr->device_cap_flags_ex = attr->base.device_cap_flags | IBV_DEVICE_PCI_WRITE_END_PADDING;
+	attr->timestamp_mask = INT64_MAX;
+	attr->hca_core_clock = device->clock_khz;
+	attr->cq_moderation_caps.max_cq_moderation_count = 65535;
+	attr->cq_moderation_caps.max_cq_moderation_period = 4095;
+	attr->max_dm_size = device->device_memory;
+	if (device->odp) {
+		attr->odp_caps.general_caps = IBV_ODP_SUPPORT | IBV_ODP_SUPPORT_IMPLICIT;
+		attr->odp_caps.per_transport_caps.rc_odp_caps = paged | IBV_ODP_SUPPORT_RECV;
+		attr->odp_caps.per_transport_caps.ud_odp_caps = IBV_ODP_SUPPORT_SEND;
+		attr->xrc_odp_caps = paged;
+	}
+}
+
+static void describe_port(struct mlx5_device *device, const struct card *card)
+{
+	device->base.port.legacy = (struct ib_uverbs_query_port_resp){
+		.state = IBV_PORT_ACTIVE,
+		.phys_state = PORT_LINK_UP,
+		.link_layer = device->roce ? IBV_LINK_LAYER_ETHERNET : IBV_LINK_LAYER_INFINIBAND,
+		.flags = device->roce ? IB_UVERBS_QPF_GRH_REQUIRED : 0,
+		.port_cap_flags = card->port_flags,
+		.max_msg_sz = MLX5_MAX_MESSAGE,
+		.max_mtu = IBV_MTU_4096,
+		.active_mtu = IBV_MTU_4096,
+		.active_width = card->width,
+		.active_speed = SPEED_HDR,
+		.gid_tbl_len = card->gids,
+		.pkey_tbl_len = card->pkeys,
+		.max_vl_num = device->roce ? 0 : VL_0_TO_3,
+		.subnet_timeout = device->roce ? 0 : 18,
+	};
+	device->base.port.active_speed_ex = SPEED_HDR;
+}
+
+static const char *init(struct sim_device *base)
+{
+	struct mlx5_device *device = mlx5_device(base);
+	const struct card *card = &cards[device->roce];
+
+	base->pci_vendor = UAPI_MLX5_PCI_VENDOR;
+	base->pci_device = card->part;
+	base->board_id = card->board;
+	base->gbps = card->gbps;
+	base->node_type = IBV_NODE_CA;
+	base->comp_vectors = 63;
+	/* Dynamic UARs are allocated by an ioctl. */
+	if (!base->ioctl)
+		device->dynamic_uar = 0;
+	describe_limits(device, card);
+	describe_extensions(device);
+	describe_port(device, card);
+	mlx5_assign_addresses(device);
+	return NULL;
+}
+
+static int query_device(struct sim_call *call)
+{
+	struct uapi_mlx5_device_resp reply = {
+		.response_length = MIN(sizeof(reply), call->udata_out.length),
+		.flags = MLX5_IB_QUERY_DEV_RESP_FLAGS_CQE_128B_PAD,
+	};
+
+	if (!sim_udata_in(call, &reply, 0))
+		return EINVAL;
+	if (mlx5_device(call->device)->scatter_to_cqe)
+		reply.flags |= MLX5_IB_QUERY_DEV_RESP_FLAGS_SCAT2CQE_DCT;
+	return sim_udata_out(call, &reply, sizeof(reply));
+}
+
+static const struct sim_command *const commands[] = {
+	mlx5_context_commands,	 mlx5_uar_commands, mlx5_memory_commands,
+	mlx5_window_commands,	 mlx5_cq_commands,  mlx5_srq_commands,
+	mlx5_multicast_commands, mlx5_xrc_commands, NULL,
+};
+
+const struct sim_model sim_mlx5_model = {
+	.name = "mlx5",
+	.driver = "mlx5_core",
+	.driver_id = RDMA_DRIVER_MLX5,
+	.abi_version = MLX5_IB_UVERBS_ABI_VERSION,
+	.key_tag_bits = 8,
+	.profiles = profiles,
+	.settings = settings,
+	.commands = commands,
+	.device_size = sizeof(struct mlx5_device),
+	.cq_size = sizeof(struct mlx5_cq),
+	.qp_size = sizeof(struct mlx5_qp),
+
+	.init = init,
+	.fail = mlx5_fail_device,
+	.query_device = query_device,
+	.open = mlx5_open,
+	.close = mlx5_close,
+	.mmap = mlx5_mmap,
+	.create_pd = mlx5_create_pd,
+	.create_mr = mlx5_create_mr,
+	.create_ah = mlx5_create_ah,
+	.create_cq = mlx5_create_cq,
+	.destroy_cq = mlx5_destroy_cq,
+	.create_qp = mlx5_create_qp,
+	.modify_qp = mlx5_modify_qp,
+	.query_qp = mlx5_query_qp,
+	.destroy_qp = mlx5_destroy_qp,
+};

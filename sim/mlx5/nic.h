@@ -1,0 +1,123 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* A simulated ConnectX: the device, its contexts, and what lies between two ports. */
+#ifndef SIM_MLX5_NIC_H
+#define SIM_MLX5_NIC_H
+
+#include <string.h>
+
+#include <core/model.h>
+#include <uapi/mlx5.h>
+
+#include "wqe.h"
+
+enum {
+	MLX5_MAX_RING = 1 << 15,
+	MLX5_MAX_CQ_RING = 1 << 22,
+	MLX5_MAX_RD_ATOMIC = 16,
+	MLX5_MAX_STATIC_REGISTERS = 512,
+	MLX5_REGISTER_SIZE = 512,
+	MLX5_REGISTER_HALF = MLX5_REGISTER_SIZE / 2,
+	MLX5_PORT_MTU = 4096,
+	MLX5_NULL_KEY = 0x1ff, /* reads as zeros and swallows writes */
+};
+
+struct mlx5_device {
+	struct sim_device base;
+
+	/* Settings. */
+	uint64_t roce;
+	uint64_t dynamic_uar;
+	uint64_t first_uar;
+	uint64_t cqe_version;
+	uint64_t blueflame;
+	uint64_t scatter_to_cqe;
+	uint64_t atomics;
+	uint64_t ece;
+	uint64_t odp;
+	uint64_t clock_khz;
+	uint64_t device_memory;
+	uint64_t max_qp;
+
+	struct sim_ids qps;
+	struct sim_ids cqs;
+	struct sim_ids srqs;
+	uint64_t device_memory_used;
+	LIST_HEAD(, mlx5_domain) domains;
+	LIST_HEAD(, mlx5_membership) memberships;
+	struct sim_task clock_tick;
+};
+
+struct mlx5_context {
+	struct mlx5_device *device;
+	struct mlx5_ib_alloc_ucontext_resp terms;
+
+	LIST_HEAD(, mlx5_uar) uars;
+	struct sim_ids uar_numbers;
+	/* With legacy UARs the kernel shares the send registers out. */
+	uint32_t private_registers;
+	uint32_t register_users[MLX5_MAX_STATIC_REGISTERS];
+	LIST_HEAD(, mlx5_burst) bursts;
+
+	LIST_HEAD(, mlx5_record_page) record_pages;
+	uint32_t record_page_count;
+	struct sim_task sweep;
+
+	struct sim_region *clock;
+	struct sim_region *clock_info;
+	uint64_t clock_info_ns;
+	struct sim_ids device_memories;
+};
+
+static inline struct mlx5_device *mlx5_device(struct sim_device *device)
+{
+	return (struct mlx5_device *)device;
+}
+
+/* Of any object. */
+static inline struct mlx5_context *mlx5_context_of(const void *object)
+{
+	return ((const struct sim_object *)object)->context->state;
+}
+
+static inline struct mlx5_device *mlx5_device_of(const void *object)
+{
+	return mlx5_device(((const struct sim_object *)object)->context->device);
+}
+
+/* context.c */
+extern const struct sim_command mlx5_context_commands[];
+int mlx5_open(struct sim_call *call);
+void mlx5_close(struct sim_context *base);
+int mlx5_create_pd(struct sim_call *call, struct sim_pd *pd);
+/* The user index that completions will carry. Returns 0 or EINVAL. */
+int mlx5_take_user_index(const struct mlx5_context *context, uint32_t asked, uint32_t *index);
+
+/* clock.c */
+int mlx5_clock_open(struct sim_context *base, struct mlx5_context *context);
+/* Also brings the context's clock page up to date, so that it is never behind a timestamp. */
+uint64_t mlx5_clock_read(struct mlx5_context *context);
+
+/* path.c. A path is what the kernel calls an address handle's attributes. */
+void mlx5_assign_addresses(struct mlx5_device *device);
+int mlx5_create_ah(struct sim_call *call, struct sim_ah *ah);
+bool mlx5_is_multicast(const uint8_t gid[16]);
+bool mlx5_on_one_network(const struct mlx5_device *from, struct sim_device *to);
+/* Whether the device has the source address that @path asks for. */
+bool mlx5_path_starts(const struct mlx5_device *device, const struct ib_uverbs_qp_dest *path);
+/* Returns 0 or an errno. */
+int mlx5_path_resolve(const struct mlx5_device *device, const uint8_t dgid[16], uint8_t mac[6]);
+struct ib_uverbs_qp_dest mlx5_path_from_av(const struct mlx5_device *device,
+					   const struct dv_mlx5_av *av);
+/* NULL if a packet on @path arrives nowhere. */
+struct mlx5_device *mlx5_path_end(const struct mlx5_device *from,
+				  const struct ib_uverbs_qp_dest *path);
+/* The bits of a completion's flags_src_qp that tell how the packet travelled. */
+uint32_t mlx5_path_flags(const struct mlx5_device *from, const struct ib_uverbs_qp_dest *path);
+void mlx5_path_header(const struct mlx5_device *from, const struct ib_uverbs_qp_dest *path,
+		      uint32_t payload, uint8_t header[DV_MLX5_GRH_SIZE]);
+
+/* memory.c */
+extern const struct sim_command mlx5_memory_commands[];
+int mlx5_create_mr(struct sim_call *call, struct sim_mr *mr);
+
+#endif

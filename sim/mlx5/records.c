@@ -1,0 +1,119 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Doorbell records, kept by the page that they lie in so that one read fetches many. */
+#include <stdlib.h>
+
+#include "doorbell.h"
+
+enum {
+	PAGE_BYTES = 4096,
+	RECORD_BYTES = 2 * sizeof(dv_be32),
+};
+
+/* Reading a page takes a few microseconds, so sweeps take a few percent of the device's time. */
+#define REST_PER_PAGE_NS (100 * SIM_US)
+
+struct mlx5_record_page {
+	struct mlx5_context *context;
+	struct sim_memory memory;
+	LIST_HEAD(, mlx5_record) records;
+	LIST_ENTRY(mlx5_record_page) link;
+};
+
+static void sweep_page(const struct mlx5_record_page *page)
+{
+	dv_be32 words[PAGE_BYTES / sizeof(dv_be32)];
+	struct mlx5_record *record;
+
+	if (!sim_memory_read(&page->memory, 0, words, sizeof(words)))
+		return;
+	LIST_FOREACH(record, &page->records, link) {
+		const dv_be32 *own = &words[record->offset / sizeof(dv_be32)];
+
+		if (record->swept)
+			record->swept(record, (uint32_t[]){ dv_swap32(own[0]), dv_swap32(own[1]) });
+	}
+}
+
+static void sweep(struct sim_task *task)
+{
+	struct mlx5_context *context = sim_container(task, struct mlx5_context, sweep);
+	const struct mlx5_record_page *page;
+
+	LIST_FOREACH(page, &context->record_pages, link)
+		sweep_page(page);
+}
+
+void mlx5_sweep_soon(struct mlx5_context *context, uint64_t delay_ns)
+{
+	context->sweep.run = sweep;
+	sim_task_schedule(&context->sweep,
+			  MAX(delay_ns, context->record_page_count * REST_PER_PAGE_NS));
+}
+
+static struct mlx5_record_page *find_page(struct sim_call *call, uint64_t address)
+{
+	struct mlx5_context *context = call->context->state;
+	struct mlx5_record_page *page;
+	struct sim_memory memory;
+
+	LIST_FOREACH(page, &context->record_pages, link) {
+		if (page->memory.address == address && page->memory.process == call->process)
+			return page;
+	}
+	if (sim_memory_from_address(&memory, call->process, address, PAGE_BYTES, SIM_MEMORY_WRITE))
+		return NULL;
+	page = sim_alloc(sizeof(*page));
+	page->context = context;
+	page->memory = memory;
+	LIST_INSERT_HEAD(&context->record_pages, page, link);
+	context->record_page_count++;
+	return page;
+}
+
+int mlx5_record_attach(struct sim_call *call, struct mlx5_record *record, uint64_t address)
+{
+	record->offset = address % PAGE_BYTES;
+	if (address % sizeof(dv_be32) || !sim_fits(record->offset, RECORD_BYTES, PAGE_BYTES))
+		return EINVAL;
+	record->page = find_page(call, address - record->offset);
+	if (!record->page)
+		return EFAULT;
+	LIST_INSERT_HEAD(&record->page->records, record, link);
+	return 0;
+}
+
+void mlx5_record_detach(struct mlx5_record *record)
+{
+	struct mlx5_record_page *page = record->page;
+
+	if (!page)
+		return;
+	LIST_REMOVE(record, link);
+	record->page = NULL;
+	if (!LIST_EMPTY(&page->records))
+		return;
+	LIST_REMOVE(page, link);
+	page->context->record_page_count--;
+	sim_memory_release(&page->memory);
+	free(page);
+}
+
+bool mlx5_record_read(const struct mlx5_record *record, unsigned int word, uint32_t *value)
+{
+	dv_be32 stored;
+
+	if (!record->page ||
+	    !sim_memory_read(&record->page->memory, record->offset + word * sizeof(stored), &stored,
+			     sizeof(stored)))
+		return false;
+	*value = dv_swap32(stored);
+	return true;
+}
+
+bool mlx5_record_write(const struct mlx5_record *record, unsigned int word, uint32_t value)
+{
+	dv_be32 stored = dv_swap32(value);
+
+	return sim_memory_write(&record->page->memory, record->offset + word * sizeof(stored),
+				&stored, sizeof(stored));
+}

@@ -1,0 +1,224 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The sending end of a WQE: local keys, finding the responder, retries and the completion. */
+#include "transfer.h"
+
+enum {
+	RETRY_FOREVER = 7,
+	ACK_TIMEOUT_UNIT_NS = 4096,
+	MULTICAST_QPN = 0xffffff,
+};
+
+#define QKEY_OF_THE_QP (UINT32_C(1) << 31)
+
+static bool is_reliable(const struct mlx5_qp *qp)
+{
+	return qp->transport != MLX5_UD && qp->transport != MLX5_UC;
+}
+
+static bool fetches(const struct mlx5_wqe *wqe)
+{
+	return wqe->opcode == DV_MLX5_OP_READ || mlx5_op_is_atomic(wqe->opcode);
+}
+
+static void report(struct mlx5_qp *qp, const struct mlx5_wqe *wqe,
+		   struct mlx5_completion *completion)
+{
+	struct dv_mlx5_cqe *cqe = &completion->cqe;
+
+	cqe->user_index = dv_swap32(qp->user_index);
+	cqe->op_qpn = dv_swap32((uint32_t)wqe->opcode << 24 | qp->base.number);
+	cqe->counter = dv_swap16(qp->sq.next);
+	qp->sq.reported = qp->sq.next + mlx5_wqe_blocks((const struct dv_mlx5_ctrl *)wqe->bytes);
+	mlx5_complete(mlx5_cq(qp->base.send_cq), qp, completion);
+}
+
+void mlx5_request_fail(struct mlx5_qp *qp, const struct mlx5_wqe *wqe, int syndrome)
+{
+	struct mlx5_completion completion = {
+		.cqe.op_own = DV_MLX5_CQE_SEND_ERROR << DV_MLX5_CQE_KIND_SHIFT,
+	};
+
+	completion.cqe.syndrome = syndrome;
+	report(qp, wqe, &completion);
+	if (is_reliable(qp))
+		mlx5_qp_fail(qp);
+	else if (qp->base.state == IBV_QPS_RTS)
+		qp->base.state = IBV_QPS_SQE;
+}
+
+static uint32_t packets_of(const struct mlx5_message *message)
+{
+	uint32_t mtu = 128U << message->sender->base.attr.path_mtu;
+
+	return MAX(1, howmany(message->len, mtu));
+}
+
+/* A connected responder ignores all but its own peer, and a reliable one all but the next PSN. */
+static bool is_connected(const struct mlx5_qp *qp, const struct mlx5_qp *peer)
+{
+	const struct ib_uverbs_query_qp_resp *ours = &qp->base.attr, *theirs = &peer->base.attr;
+
+	if (mlx5_path_end(mlx5_device_of(peer), &theirs->dest) != mlx5_device_of(qp))
+		return false;
+	return qp->transport == MLX5_UC ||
+	       (theirs->dest_qp_num == qp->base.number && theirs->rq_psn == ours->sq_psn);
+}
+
+static struct mlx5_qp *find_responder(const struct mlx5_message *message, uint32_t number)
+{
+	static const enum mlx5_transport counterpart[] = {
+		[MLX5_RC] = MLX5_RC,   [MLX5_UC] = MLX5_UC,
+		[MLX5_UD] = MLX5_UD,   [MLX5_XRC_SEND] = MLX5_XRC_RECV,
+		[MLX5_DCI] = MLX5_DCT,
+	};
+	const struct mlx5_qp *qp = message->sender;
+	const struct mlx5_device *device = mlx5_path_end(mlx5_device_of(qp), &message->path);
+	struct mlx5_qp *peer = device ? mlx5_qp_find(device, number) : NULL;
+
+	return peer && peer->transport == counterpart[qp->transport] ? peer : NULL;
+}
+
+static int send_addressed(struct mlx5_message *message)
+{
+	const struct dv_mlx5_av *av = &message->wqe->av;
+	uint32_t number = dv_swap32(av->dest) & DV_MLX5_NUMBER_MASK;
+	struct mlx5_qp *qp = message->sender, *peer;
+
+	message->path = mlx5_path_from_av(mlx5_device_of(qp), av);
+	message->qkey =
+		dv_swap32(av->qkey) & QKEY_OF_THE_QP ? qp->base.attr.qkey : dv_swap32(av->qkey);
+	if (qp->transport == MLX5_UD && number == MULTICAST_QPN)
+		return mlx5_multicast(message);
+	peer = find_responder(message, number);
+	return peer ? mlx5_respond(peer, message) : DV_MLX5_ERR_RETRIES;
+}
+
+static int send_connected(struct mlx5_message *message)
+{
+	struct ib_uverbs_query_qp_resp *attr = &message->sender->base.attr;
+	struct mlx5_qp *peer;
+	int result;
+
+	message->path = attr->dest;
+	peer = find_responder(message, attr->dest_qp_num);
+	if (!peer || !is_connected(message->sender, peer))
+		return DV_MLX5_ERR_RETRIES;
+	result = mlx5_respond(peer, message);
+	if (!result) {
+		attr->sq_psn = (attr->sq_psn + packets_of(message)) & DV_MLX5_NUMBER_MASK;
+		peer->base.attr.rq_psn = attr->sq_psn;
+	}
+	return result;
+}
+
+static bool response_fits_completion(const struct mlx5_qp *qp, const struct mlx5_wqe *wqe)
+{
+	return fetches(wqe) && wqe->flags & DV_MLX5_CTRL_SIGNALED && wqe->list.len &&
+	       wqe->list.len <= mlx5_cq(qp->base.send_cq)->slot_size / 2 &&
+	       qp->transport != MLX5_XRC_SEND && qp->flags & MLX5_QP_FLAG_SCATTER_CQE &&
+	       (qp->base.signal_all || qp->flags & MLX5_QP_FLAG_ALLOW_SCATTER_CQE);
+}
+
+static int transmit(struct mlx5_qp *qp, const struct mlx5_wqe *wqe, struct mlx5_message *message,
+		    struct mlx5_completion *completion)
+{
+	bool addressed = qp->transport == MLX5_UD || qp->transport == MLX5_DCI;
+	struct sim_memory inlined, payload;
+	int result;
+
+	if (wqe->list.len > (qp->transport == MLX5_UD ? MLX5_PORT_MTU : MLX5_MAX_MESSAGE))
+		return DV_MLX5_ERR_LOCAL_LENGTH;
+	if (mlx5_op_is_atomic(wqe->opcode) && !mlx5_device_of(qp)->atomics)
+		return DV_MLX5_ERR_LOCAL_QP_OP;
+	message->sender = qp;
+	message->wqe = wqe;
+	message->len = wqe->list.len;
+	completion->cqe.len = dv_swap32(message->len);
+	sim_memory_from_local(&inlined, (void *)wqe->bytes, wqe->units * DV_MLX5_UNIT_SIZE);
+	if (!mlx5_resolve_list(qp, qp->base.pd, &wqe->list, message->len,
+			       fetches(wqe) ? IBV_ACCESS_LOCAL_WRITE : 0, &inlined,
+			       &message->local))
+		return DV_MLX5_ERR_LOCAL_PROTECTION;
+	if (response_fits_completion(qp, wqe))
+		mlx5_spans_of(&message->local, &payload,
+			      mlx5_completion_payload(completion, message->len, false),
+			      message->len);
+	if (qp->sq.unreachable)
+		result = DV_MLX5_ERR_RETRIES;
+	else
+		result = addressed ? send_addressed(message) : send_connected(message);
+	return is_reliable(qp) || result == DV_MLX5_ERR_LOCAL_PROTECTION ? result : 0;
+}
+
+/* Codes 1 to 31 run from 0.01 ms in steps of 1, 2, 3, 4, 6, 8, 12...; 0 is the longest. */
+static uint64_t rnr_delay_ns(uint8_t code)
+{
+	unsigned int step = code ? code : 32;
+	uint64_t units = step == 1 ? 1 : (uint64_t)(2 + step % 2) << (step / 2 - 1);
+
+	return units * 10 * SIM_US;
+}
+
+/* Returns how long to wait before the next attempt, or 0 if there is none. */
+static uint64_t retry_delay_ns(struct mlx5_qp *qp, int result, uint8_t rnr_timer)
+{
+	const struct ib_uverbs_query_qp_resp *attr = &qp->base.attr;
+
+	if (result == DV_MLX5_ERR_RNR_RETRIES) {
+		qp->sq.timeouts = 0;
+		if (attr->rnr_retry == RETRY_FOREVER || qp->sq.rnr_naks++ < attr->rnr_retry)
+			return rnr_delay_ns(rnr_timer);
+	} else if (result == DV_MLX5_ERR_RETRIES) {
+		/* A timeout of 0 never expires. */
+		if (!attr->timeout)
+			return UINT64_MAX / 4;
+		qp->sq.timeouts++;
+		return (uint64_t)ACK_TIMEOUT_UNIT_NS << attr->timeout;
+	}
+	return 0;
+}
+
+/* Draws the faults that strike a message as a whole. Returns how long they hold it back. */
+static uint64_t start(struct mlx5_qp *qp)
+{
+	struct sim_device *device = qp->base.object.context->device;
+	struct mlx5_sq *sq = &qp->sq;
+
+	sq->started = true;
+	sq->timeouts = sq->rnr_naks = 0;
+	sq->unreachable = sim_fault_strikes(device, &qp->random, SIM_FAULT_UNREACHABLE) ||
+			  (qp->transport == MLX5_UD &&
+			   sim_fault_strikes(device, &qp->random, SIM_FAULT_UD_LOSS));
+	return sim_fault_strikes(device, &qp->random, SIM_FAULT_DELAY)
+		       ? sim_fault_delay_ns(&qp->random)
+		       : 0;
+}
+
+bool mlx5_request(struct mlx5_qp *qp, const struct mlx5_wqe *wqe)
+{
+	uint64_t delay_ns = qp->sq.started ? 0 : start(qp);
+	struct mlx5_completion completion = { 0 };
+	struct mlx5_message message;
+	int result = 0;
+
+	message.rnr_timer = 0;
+	if (delay_ns || wqe->opcode == DV_MLX5_OP_NOP) {
+		/* Nothing leaves the device. */
+	} else if (wqe->opcode == DV_MLX5_OP_UMR) {
+		result = mlx5_run_umr(qp, wqe);
+	} else if (qp->sq.timeouts > qp->base.attr.retry_cnt) {
+		result = DV_MLX5_ERR_RETRIES;
+	} else {
+		result = transmit(qp, wqe, &message, &completion);
+		delay_ns = retry_delay_ns(qp, result, message.rnr_timer);
+	}
+	if (delay_ns) {
+		qp->sq.resume_ns = sim_now_ns() + delay_ns;
+		return false;
+	}
+	if (result)
+		mlx5_request_fail(qp, wqe, result);
+	else if (wqe->flags & DV_MLX5_CTRL_SIGNALED)
+		report(qp, wqe, &completion);
+	return true;
+}

@@ -1,0 +1,242 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The UAR under --strict, where every store is trapped. The first 8 bytes at the start of a
+ * register half are the doorbell. If the same thread goes on to fill the half, that is BlueFlame,
+ * and the bytes must be those of the WQE in the ring.
+ */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "queues.h"
+
+enum {
+	DOORBELL_SIZE = sizeof(uint64_t),
+	SEND_REGISTERS_END = DV_MLX5_UAR_SEND_REGISTERS + MLX5_UAR_HALVES * MLX5_REGISTER_HALF,
+};
+
+/* One thread's stores to one half, as its CPU's write-combining buffer would gather them. */
+struct mlx5_burst {
+	uint64_t thread;
+	struct mlx5_uar *uar;
+	uint32_t offset;
+	uint8_t bytes[MLX5_REGISTER_HALF];
+	bool written[MLX5_REGISTER_HALF];
+	uint32_t count;
+
+	/* Once the doorbell is in. The WQE is kept, as its slot may be free again by the end. */
+	bool rung;
+	uint32_t qpn;
+	uint32_t ring;
+	uint32_t wqe_size; /* 0 if the doorbell was refused */
+	uint8_t wqe[MLX5_MAX_WQE_SIZE];
+	LIST_ENTRY(mlx5_burst) link;
+};
+
+#define UAR_VIOLATION(uar, rule, ...)                                                        \
+	do {                                                                                 \
+		char name[24];                                                               \
+                                                                                             \
+		snprintf(name, sizeof(name), "UAR %u", (uar)->number);                       \
+		sim_violation(&(uar)->context->device->base, rule, name, NULL, __VA_ARGS__); \
+	} while (0)
+
+static struct mlx5_qp *find_own_qp(const struct mlx5_context *context, uint32_t number)
+{
+	struct mlx5_qp *qp = mlx5_qp_find(context->device, number);
+
+	return qp && mlx5_context_of(qp) == context && qp->sq.blocks ? qp : NULL;
+}
+
+static void trace_store(const struct mlx5_uar *uar, const char *kind, size_t offset,
+			const uint8_t *value, size_t size)
+{
+	sim_trace(&uar->context->device->base, "doorbell", "{s:s, s:i, s:i, s:o, s:i}", "kind",
+		  kind, "uar", uar->number, "offset", (int)offset, "value",
+		  sim_json_hex(value, DOORBELL_SIZE), "size", (int)size);
+}
+
+/* Arming takes no lock, so another thread may rightly have moved the record further on. */
+static bool is_newer(uint32_t word, uint32_t recorded)
+{
+	uint32_t entries = (word - recorded) & DV_MLX5_NUMBER_MASK;
+	uint32_t events =
+		(word >> DV_MLX5_ARM_SEQUENCE_SHIFT) - (recorded >> DV_MLX5_ARM_SEQUENCE_SHIFT);
+
+	return (entries && entries <= MLX5_MAX_CQ_RING) ||
+	       (events & DV_MLX5_ARM_SEQUENCE_MASK) == 1;
+}
+
+static void arm(struct mlx5_uar *uar)
+{
+	const uint8_t *stored = uar->region->bytes + DV_MLX5_UAR_CQ_REGISTER;
+	uint64_t value = dv_swap64(*(const dv_be64 *)stored);
+	struct mlx5_cq *cq = mlx5_cq_find(uar->context, (uint32_t)value);
+	uint32_t word = value >> 32, recorded;
+
+	trace_store(uar, "arm", DV_MLX5_UAR_CQ_REGISTER, stored, DOORBELL_SIZE);
+	if (!cq || cq->uar != uar->number) {
+		UAR_VIOLATION(uar, "wrong-uar", "a store arms CQ %u, which is not on this UAR",
+			      (uint32_t)value);
+		return;
+	}
+	if (mlx5_record_read(&cq->record, DV_MLX5_RECORD_ARM, &recorded) &&
+	    is_newer(word, recorded))
+		UAR_VIOLATION(uar, "doorbell-ahead",
+			      "a store arms CQ %u with %#x, but its doorbell record holds %#x",
+			      cq->number, word, recorded);
+	mlx5_cq_arm(cq, word);
+}
+
+/* Fetches the WQE that the doorbell names, which the record must already cover. */
+static void check_doorbell(struct mlx5_burst *burst, struct mlx5_qp *qp, uint16_t index)
+{
+	unsigned int blocks = mlx5_wqe_blocks((const struct dv_mlx5_ctrl *)burst->bytes);
+	struct mlx5_wqe wqe;
+	uint32_t record;
+	uint16_t covered;
+
+	if (!mlx5_record_read(&qp->record, DV_MLX5_RECORD_SEND, &record) ||
+	    !mlx5_sq_read(&qp->sq, index, MIN(blocks, qp->sq.blocks), burst->wqe))
+		return;
+	mlx5_decode_wqe(&wqe, burst->wqe, qp->transport);
+	covered = record - index;
+	if (memcmp(burst->wqe, burst->bytes, DOORBELL_SIZE) != 0)
+		mlx5_sq_violation(
+			qp, &wqe, "doorbell-ahead",
+			"the doorbell for WQE %u differs from the first 8 bytes in the ring",
+			index);
+	else if (!covered || covered > MLX5_MAX_RING)
+		mlx5_sq_violation(
+			qp, &wqe, "doorbell-ahead",
+			"the doorbell names WQE %u, but the doorbell record is only at %u", index,
+			(uint16_t)record);
+	else
+		burst->wqe_size = blocks * DV_MLX5_BLOCK_SIZE;
+}
+
+static unsigned int register_at(uint32_t offset)
+{
+	return (offset - DV_MLX5_UAR_SEND_REGISTERS) / MLX5_REGISTER_SIZE;
+}
+
+static void ring(struct mlx5_burst *burst)
+{
+	struct mlx5_uar *uar = burst->uar;
+	const struct dv_mlx5_ctrl *ctrl = (const struct dv_mlx5_ctrl *)burst->bytes;
+	struct mlx5_qp *qp;
+
+	burst->rung = true;
+	burst->ring = ++uar->rings[register_at(burst->offset)];
+	burst->qpn = dv_swap32(ctrl->qpn_units) >> 8;
+	trace_store(uar, "send", burst->offset, burst->bytes, DOORBELL_SIZE);
+	qp = find_own_qp(uar->context, burst->qpn);
+	if (!qp || qp->uar != uar->number) {
+		UAR_VIOLATION(uar, "wrong-uar", "a doorbell names QP %u, which is not on this UAR",
+			      burst->qpn);
+	} else if (qp->base.state < IBV_QPS_RTS) {
+		mlx5_sq_violation(qp, NULL, "not-ready",
+				  "a doorbell came before the QP reached RTS");
+	} else {
+		check_doorbell(burst, qp, dv_swap32(ctrl->index_op) >> 8);
+		mlx5_sq_ring(qp);
+	}
+}
+
+static void check_blueflame(const struct mlx5_burst *burst, struct mlx5_qp *qp)
+{
+	struct mlx5_sq *sq = &qp->sq;
+	struct mlx5_wqe wqe;
+
+	mlx5_decode_wqe(&wqe, burst->wqe, qp->transport);
+	if (burst->count != burst->wqe_size || memchr(burst->written, false, burst->count))
+		mlx5_sq_violation(qp, &wqe, "blueflame-size",
+				  "BlueFlame took %u bytes, but the WQE's blocks have %u",
+				  burst->count, burst->wqe_size);
+	else if (memcmp(burst->bytes, burst->wqe, wqe.units * DV_MLX5_UNIT_SIZE) != 0)
+		mlx5_sq_violation(
+			qp, &wqe, "blueflame-bytes",
+			"the copy in the BlueFlame register differs from the WQE in the ring");
+	else if (sq->blueflame_offset == burst->offset && sq->blueflame_ring + 1 == burst->ring)
+		mlx5_sq_violation(qp, &wqe, "blueflame-half",
+				  "two copies in a row went to one half of the BlueFlame register");
+	sq->blueflame_offset = burst->offset;
+	sq->blueflame_ring = burst->ring;
+}
+
+static void end(struct mlx5_burst *burst)
+{
+	struct mlx5_qp *qp = find_own_qp(burst->uar->context, burst->qpn);
+
+	if (!burst->rung) {
+		UAR_VIOLATION(burst->uar, "stray-store",
+			      "%u bytes went to the register at %#x without its first 8",
+			      burst->count, burst->offset);
+	} else if (burst->count > DOORBELL_SIZE) {
+		trace_store(burst->uar, "blueflame", burst->offset, burst->bytes, burst->count);
+		if (qp && burst->wqe_size)
+			check_blueflame(burst, qp);
+	}
+	LIST_REMOVE(burst, link);
+	free(burst);
+}
+
+/* A process that is killed in the middle of a copy has broken no rule. */
+void mlx5_bursts_drop(struct mlx5_uar *uar)
+{
+	for (struct mlx5_burst *burst = LIST_FIRST(&uar->context->bursts), *next; burst;
+	     burst = next) {
+		next = LIST_NEXT(burst, link);
+		if (burst->uar == uar) {
+			LIST_REMOVE(burst, link);
+			free(burst);
+		}
+	}
+}
+
+static struct mlx5_burst *burst_for(struct mlx5_uar *uar, uint32_t half, size_t at, size_t length)
+{
+	uint64_t thread = uar->region->thread;
+	struct mlx5_burst *burst;
+
+	LIST_FOREACH(burst, &uar->context->bursts, link) {
+		if (burst->thread == thread)
+			break;
+	}
+	if (burst && burst->uar == uar && burst->offset == half &&
+	    !memchr(burst->written + at, true, length))
+		return burst;
+	if (burst)
+		end(burst);
+	burst = sim_alloc(sizeof(*burst));
+	burst->thread = thread;
+	burst->uar = uar;
+	burst->offset = half;
+	LIST_INSERT_HEAD(&uar->context->bursts, burst, link);
+	return burst;
+}
+
+void mlx5_uar_stored(struct sim_region *region, size_t offset, size_t length)
+{
+	struct mlx5_uar *uar = region->owner;
+	size_t at = offset % MLX5_REGISTER_HALF;
+	struct mlx5_burst *burst;
+
+	if (offset == DV_MLX5_UAR_CQ_REGISTER && length == DOORBELL_SIZE) {
+		arm(uar);
+		return;
+	}
+	if (offset < DV_MLX5_UAR_SEND_REGISTERS || offset >= SEND_REGISTERS_END ||
+	    at + length > MLX5_REGISTER_HALF) {
+		UAR_VIOLATION(uar, "stray-store", "a store of %zu bytes at %#zx fits no register",
+			      length, offset);
+		return;
+	}
+	burst = burst_for(uar, offset - at, at, length);
+	memcpy(burst->bytes + at, region->bytes + offset, length);
+	memset(burst->written + at, true, length);
+	burst->count += length;
+	if (!burst->rung && !memchr(burst->written, false, DOORBELL_SIZE))
+		ring(burst);
+	if (burst->count == burst->wqe_size)
+		end(burst);
+}

@@ -1,0 +1,87 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Decodes send and receive WQEs. It trusts no byte of them and touches nothing else. */
+#ifndef SIM_MLX5_WQE_H
+#define SIM_MLX5_WQE_H
+
+#include <dverbs/mlx5_format.h>
+
+enum mlx5_transport {
+	MLX5_RC,
+	MLX5_UC,
+	MLX5_UD,
+	MLX5_XRC_SEND,
+	MLX5_XRC_RECV,
+	MLX5_DCI,
+	MLX5_DCT,
+};
+
+enum {
+	MLX5_MAX_WQE_BLOCKS = 16,
+	MLX5_MAX_WQE_SIZE = MLX5_MAX_WQE_BLOCKS * DV_MLX5_BLOCK_SIZE,
+	MLX5_MAX_RECV_SIZE = 512,
+	MLX5_MAX_MESSAGE = 1 << 30,
+};
+
+/* A local buffer, or bytes inside the WQE. */
+struct mlx5_segment {
+	const uint8_t *inlined;
+	uint64_t addr;
+	uint32_t len;
+	uint32_t lkey;
+};
+
+struct mlx5_list {
+	unsigned int count;
+	uint64_t len;
+	struct mlx5_segment at[DV_MLX5_MAX_UNITS];
+};
+
+/* In host order, except imm. It points into the bytes that it was decoded from. */
+struct mlx5_wqe {
+	const uint8_t *bytes;
+	uint32_t qpn;
+	uint16_t index;
+	uint8_t opcode;
+	uint8_t modifier;
+	uint8_t flags;
+	uint8_t units;
+	dv_be32 imm;
+
+	uint32_t srqn;
+	struct dv_mlx5_av av; /* a short one is padded with zeros */
+	uint64_t remote_addr;
+	uint32_t rkey;
+	uint64_t swap_add;
+	uint64_t compare;
+	struct dv_mlx5_umr umr;
+	struct dv_mlx5_mkey mkey;
+	struct mlx5_list list;
+
+	/* A field that must be zero and is not. The device runs such a WQE. */
+	const char *reserved;
+};
+
+/* Why the device cannot run a WQE. */
+struct mlx5_wqe_flaw {
+	enum dv_mlx5_syndrome syndrome;
+	const char *rule;
+	const char *text;
+};
+
+/* How many blocks the WQE that starts with @ctrl takes: at least 1, whatever it says. */
+unsigned int mlx5_wqe_blocks(const struct dv_mlx5_ctrl *ctrl);
+
+/* @bytes holds mlx5_wqe_blocks() blocks. Returns NULL for a sound WQE. */
+const struct mlx5_wqe_flaw *mlx5_decode_wqe(struct mlx5_wqe *wqe, const uint8_t *bytes,
+					    enum mlx5_transport transport);
+
+/* @size is at most MLX5_MAX_RECV_SIZE. */
+void mlx5_decode_receive(struct mlx5_list *list, const uint8_t *bytes, size_t size);
+
+bool mlx5_wqe_signature_holds(const struct mlx5_wqe *wqe);
+bool mlx5_op_is_atomic(uint8_t opcode);
+bool mlx5_op_has_remote(uint8_t opcode);
+const char *mlx5_op_name(uint8_t opcode);
+const char *mlx5_transport_name(enum mlx5_transport transport);
+
+#endif
