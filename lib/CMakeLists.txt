@@ -1,1 +1,2 @@
 add_subdirectory(direct)
+add_subdirectory(link)

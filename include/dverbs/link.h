@@ -1,0 +1,351 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * dvlink: messages, puts and gets over shared memory, EFA and mlx5. Link with -ldvlink.
+ *
+ * Errors    Calls return 0 or a negative errno. dvl_last_error() then names the cause, except for
+ *           -EAGAIN, -ENOMSG and -ETIMEDOUT, which are ordinary. A failed call starts nothing.
+ * Progress  Work advances only inside calls, chiefly dvl_poll() and dvl_wait(), and both ends must
+ *           make them. No call runs a callback.
+ * Threads   One thread at a time uses an endpoint. A child of fork() opens its own.
+ * Growth    A struct with a size field may grow at its end. The others gain a field only together
+ *           with a flag that announces it. Unknown flags are refused.
+ */
+#ifndef DVERBS_LINK_H
+#define DVERBS_LINK_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+struct dvl_endpoint;
+struct dvl_message;
+struct dvl_region;
+
+/* Peers are numbered from 0 in the order of their insertion. No number is given out twice. */
+typedef uint32_t dvl_peer;
+#define DVL_ANY_PEER UINT32_C(0xffffffff)
+#define DVL_UNKNOWN_PEER UINT32_C(0xfffffffe) /* a sender that was not inserted at the time */
+
+/* Plain values, the same on every host. Hand them to peers by any means. */
+struct dvl_address {
+	uint8_t bytes[64];
+};
+
+struct dvl_key {
+	uint8_t bytes[64];
+};
+
+/* Flags of an endpoint. */
+enum {
+	DVL_NO_SHM = 1 << 0,
+	DVL_NO_NIC = 1 << 1,
+	DVL_NO_CACHE = 1 << 2,		/* register unregistered buffers for each transfer */
+	DVL_NO_WAIT = 1 << 3,		/* it will only poll, which makes each message cheaper */
+	DVL_SHARED_INITIATORS = 1 << 4, /* mlx5: spread peers over the pool; none has its own */
+};
+
+/* Zero is the default of every field but @size. */
+struct dvl_attr {
+	uint32_t size; /* sizeof(struct dvl_attr) */
+	uint32_t flags;
+	const char *nics; /* up to 8, as "efa_0,efa_1"; those nearest to this CPU */
+	uint64_t
+		unexpected_bytes; /* kept for receives to come, before senders are slowed; 64 MiB */
+	uint32_t max_inline;	  /* lowers the longest message that travels in a descriptor */
+	uint32_t max_eager;	  /* lowers the longest that is sent before its receive is known */
+	uint32_t max_pending;	  /* sends, puts and gets under way; 16,384 */
+	uint32_t send_depth;	  /* requests on all NICs together; 256 */
+	uint32_t recv_depth;	  /* packet buffers on each NIC; 256 */
+	uint32_t max_initiators;  /* mlx5: DC initiators on each NIC; 8 */
+	uint32_t cache_regions;	  /* registrations that the cache keeps; 256 */
+	uint32_t probe_ms;	  /* how often peers that we wait for are checked; 1,000 */
+	uint32_t linger_ms;	  /* how long closing waits for what was sent; 2,000 */
+	uint32_t reserved;
+};
+
+/* Flags of an operation. */
+enum {
+	DVL_UNTAGGED = 1 << 0,	/* send, receive, probe: a queue of their own, without tags */
+	DVL_DATA = 1 << 1,	/* send, signal: options->data goes along */
+	DVL_DELIVERED = 1 << 2, /* send, put: complete once the target's buffer has the bytes */
+	DVL_QUIET = 1 << 3,	/* send, put, get: report a completion only for a failure */
+	DVL_INJECT = 1 << 4,	/* send: the buffer is free when the call returns */
+	DVL_SIGNAL = 1 << 5,	/* put: the target gets a completion after the data */
+};
+
+/* What most operations do without. NULL stands for all zeroes. */
+struct dvl_options {
+	uint32_t flags;
+	uint32_t data;
+	uint64_t ignore;	   /* receive, probe: tag bits that need not match */
+	uint64_t signal;	   /* with DVL_SIGNAL: the tag of the target's completion */
+	struct dvl_region *region; /* send, receive: holds the buffer; needed for device memory */
+};
+
+enum dvl_kind {
+	DVL_SENT = 0,
+	DVL_RECEIVED = 1,
+	DVL_PUT = 2,
+	DVL_GOT = 3,
+	DVL_SIGNALED = 4, /* a peer's put with DVL_SIGNAL is in place; there is no context */
+};
+
+/*
+ * A status is 0 or:
+ *   -EMSGSIZE    the message was longer than the buffer, which holds its start
+ *   -ECANCELED   by dvl_cancel() or dvl_remove()
+ *   -ECONNRESET  the peer closed, died, removed us or cannot be reached
+ *   -EPROTO      the peer sent something malformed, and is given up
+ *   -ETIMEDOUT   a put lost its rail; any part of it may have landed, or may still land
+ *   -EACCES      the target refused the key or the range
+ *   -EFAULT, -ENOMEM, -EOPNOTSUPP   a buffer could not be reached by any means
+ */
+struct dvl_completion {
+	void *context;
+	uint64_t tag;
+	uint64_t len;	   /* the bytes moved, if the status is 0 or -EMSGSIZE */
+	uint64_t sent_len; /* receive, probe: the length of the whole message */
+	dvl_peer peer;
+	uint32_t data;
+	int32_t status;
+	uint16_t kind;	/* enum dvl_kind */
+	uint16_t flags; /* receive, probe, signal: DVL_UNTAGGED and DVL_DATA as they were sent */
+	uint64_t reserved[2];
+};
+
+/* Flags of a region. Any region can be sent from, and read by those who have its key. */
+enum {
+	DVL_ALLOW_PUT = 1 << 0,
+	DVL_READ_ONLY = 1 << 1, /* nothing will be received into it */
+};
+
+struct dvl_local {
+	void *addr;
+	size_t len;
+	struct dvl_region *region; /* may be NULL for host memory */
+};
+
+struct dvl_remote {
+	uint64_t addr; /* as the target sees it */
+	uint64_t len;
+	const struct dvl_key *key;
+};
+
+/* The two lists are equally long in bytes, and may be cut anywhere. The call copies them. */
+struct dvl_transfer {
+	const struct dvl_local *local;
+	size_t local_count;
+	const struct dvl_remote *remote;
+	size_t remote_count;
+};
+
+enum {
+	DVL_OVER_SHM = 1 << 0,
+	DVL_OVER_EFA = 1 << 1,
+	DVL_OVER_MLX5 = 1 << 2,
+};
+
+struct dvl_info {
+	uint32_t size; /* set it to sizeof(struct dvl_info) */
+	/* Of the peer, or with DVL_ANY_PEER of the endpoint. */
+	uint32_t transports; /* DVL_OVER_*; of a peer, the one that carries its messages */
+	uint32_t rails;	     /* NICs that work; of a peer, all are known once it has answered */
+	uint32_t max_inline;
+	uint32_t max_eager;
+	int32_t status; /* why the peer was given up, or 0 */
+	/* Always of the endpoint. */
+	uint32_t initiators;
+	uint32_t cache_regions;	   /* how many it may keep: 0 if it cannot notice unmapping */
+	uint64_t unexpected_bytes; /* held now */
+	uint64_t copied_bytes;	   /* of rendezvous, puts and gets: sent in packets */
+	uint64_t direct_bytes;	   /* the same: moved from buffer to buffer at our request */
+	uint64_t registrations;
+	uint64_t resent_packets;
+	uint64_t rejected_packets;
+};
+
+/**
+ * dvl_open() - Create an endpoint. @attr may be NULL.
+ *
+ * On a host without a NIC it has shared memory alone, unless @attr names NICs or forbids that.
+ *
+ * Return: 0, -EINVAL, -ENODEV, -E2BIG if @attr sets a field that this library lacks, or what the
+ * system refused.
+ */
+int dvl_open(struct dvl_endpoint **endpoint, const struct dvl_attr *attr);
+
+/**
+ * dvl_close() - Tell the peers, and free the endpoint with its regions and claimed messages.
+ *
+ * It waits up to linger_ms for sends that have completed, or were injected, to leave. Other
+ * operations end without a completion. NULL is ignored.
+ */
+void dvl_close(struct dvl_endpoint *endpoint);
+
+/**
+ * dvl_get_address() - Give what a peer needs for dvl_insert(). No two endpoints have the same.
+ */
+void dvl_get_address(const struct dvl_endpoint *endpoint, struct dvl_address *address);
+
+/**
+ * dvl_insert() - Give @address a number, or find the one it has. Nothing is sent until first use.
+ *
+ * Return: 0, -EPROTO for another version, -EHOSTUNREACH with no transport in common, or -ENOMEM.
+ */
+int dvl_insert(struct dvl_endpoint *endpoint, const struct dvl_address *address, dvl_peer *peer);
+
+/**
+ * dvl_remove() - Part from @peer as dvl_close() would, and drop its unreceived messages.
+ *
+ * Its operations complete with -ECANCELED. Inserting its address again starts afresh.
+ *
+ * Return: 0, or -EINVAL for no such peer.
+ */
+int dvl_remove(struct dvl_endpoint *endpoint, dvl_peer peer);
+
+/**
+ * dvl_query() - Tell limits and counters. It counts as a use of @peer, which fixes its limits.
+ *
+ * Return: 0 or -EINVAL.
+ */
+int dvl_query(struct dvl_endpoint *endpoint, dvl_peer peer, struct dvl_info *info);
+
+/**
+ * dvl_send() - Send a message. Those to one peer are matched in the order of these calls.
+ *
+ * The completion, which carries @context, says that @buf may be reused.
+ *
+ * Return: 0, -EAGAIN with max_pending under way (poll, then retry), -EINVAL, -ENOMEM, or the status
+ * of a peer that was given up.
+ */
+int dvl_send(struct dvl_endpoint *endpoint, dvl_peer peer, const void *buf, size_t len,
+	     uint64_t tag, void *context, const struct dvl_options *options);
+
+/**
+ * dvl_recv() - Receive the oldest message that matches, from @peer or DVL_ANY_PEER.
+ *
+ * A message takes the oldest receive that it matches.
+ *
+ * Return: 0, -EINVAL, -ENOMEM, or the status of a peer that was given up and left no such message.
+ */
+int dvl_recv(struct dvl_endpoint *endpoint, dvl_peer peer, void *buf, size_t len, uint64_t tag,
+	     void *context, const struct dvl_options *options);
+
+/**
+ * dvl_probe() - Describe in @found the message that dvl_recv() would take now.
+ *
+ * With @claim not NULL, the message is set aside for dvl_recv_claimed().
+ *
+ * Return: 0, -ENOMSG, or as dvl_recv().
+ */
+int dvl_probe(struct dvl_endpoint *endpoint, dvl_peer peer, uint64_t tag,
+	      struct dvl_completion *found, struct dvl_message **claim,
+	      const struct dvl_options *options);
+
+/**
+ * dvl_recv_claimed() - Receive a claimed message, which ends @message. A @len of 0 discards it.
+ *
+ * Return: 0, -EINVAL or -ENOMEM.
+ */
+int dvl_recv_claimed(struct dvl_endpoint *endpoint, struct dvl_message *message, void *buf,
+		     size_t len, void *context, const struct dvl_options *options);
+
+/**
+ * dvl_cancel() - End one unmatched receive, or one send that has not left, that has @context.
+ *
+ * Return: 0, and it completes with -ECANCELED; or -ENOENT if it is too late.
+ */
+int dvl_cancel(struct dvl_endpoint *endpoint, void *context);
+
+/**
+ * dvl_register() - Register host memory with every NIC of the endpoint.
+ *
+ * Return: 0, -EINVAL, or what the system refused.
+ */
+int dvl_register(struct dvl_endpoint *endpoint, void *addr, size_t len, uint32_t flags,
+		 struct dvl_region **region);
+
+/**
+ * dvl_register_dmabuf() - Register device memory, which only NICs will touch.
+ *
+ * Operations call the byte at @offset of @fd by the address @addr, which need not be mapped and
+ * has the same offset in its page. @fd may be closed afterwards.
+ *
+ * Return: as dvl_register(), or -EOPNOTSUPP without a NIC that can read.
+ */
+int dvl_register_dmabuf(struct dvl_endpoint *endpoint, int fd, uint64_t offset, void *addr,
+			size_t len, uint32_t flags, struct dvl_region **region);
+
+/**
+ * dvl_deregister() - Free @region. Its key opens nothing from now on.
+ *
+ * Return: 0, or -EBUSY while an operation of this endpoint uses it.
+ */
+int dvl_deregister(struct dvl_endpoint *endpoint, struct dvl_region *region);
+
+/**
+ * dvl_get_key() - Give what a peer needs to get from @region, or put to it.
+ */
+void dvl_get_key(const struct dvl_region *region, struct dvl_key *key);
+
+/**
+ * dvl_invalidate() - Make the cache forget a range. Only shmat() with SHM_REMAP calls for this.
+ */
+void dvl_invalidate(struct dvl_endpoint *endpoint, const void *addr, size_t len);
+
+/**
+ * dvl_put() - Write to a peer's memory, and complete once for the whole transfer.
+ *
+ * Puts and gets are not ordered with one another or with messages. A signal follows all the data of
+ * its own put, and is not given if any of that fails.
+ *
+ * Return: as dvl_send(), or -EACCES for a range that its key does not open.
+ */
+int dvl_put(struct dvl_endpoint *endpoint, dvl_peer peer, const struct dvl_transfer *transfer,
+	    void *context, const struct dvl_options *options);
+
+/**
+ * dvl_get() - Read a peer's memory, and complete once for the whole transfer.
+ *
+ * Return: as dvl_put().
+ */
+int dvl_get(struct dvl_endpoint *endpoint, dvl_peer peer, const struct dvl_transfer *transfer,
+	    void *context, const struct dvl_options *options);
+
+/**
+ * dvl_poll() - Make progress, and move up to @max completions to @done. With 0 it only progresses.
+ *
+ * Return: their number.
+ */
+int dvl_poll(struct dvl_endpoint *endpoint, struct dvl_completion *done, int max);
+
+/**
+ * dvl_wait() - Make progress, sleeping between, until there is something to poll or to probe.
+ *
+ * Return: 0, -ETIMEDOUT (never with a negative @timeout_ms), -EINTR, or -EINVAL with DVL_NO_WAIT.
+ */
+int dvl_wait(struct dvl_endpoint *endpoint, int timeout_ms);
+
+/**
+ * dvl_arm() - Prepare to sleep in poll() or epoll. Make it the last call before each sleep.
+ *
+ * Return: a file descriptor, always the same, that is readable once dvl_poll() may have work;
+ * -EAGAIN if it has some now; or -EINVAL with DVL_NO_WAIT.
+ */
+int dvl_arm(struct dvl_endpoint *endpoint);
+
+/**
+ * dvl_last_error() - Say why this thread's latest call failed, or it gave up a peer or a rail.
+ *
+ * Return: text that holds until the thread's next call; never NULL.
+ */
+const char *dvl_last_error(void);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

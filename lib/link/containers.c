@@ -1,0 +1,82 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* How tables grow. */
+#include "containers.h"
+
+#include <stdlib.h>
+
+enum {
+	FIRST_BITS = 6,
+	ITEMS_PER_BIN_LOG = 1, /* half an item, so that a look-up seldom meets a stranger */
+};
+
+bool table_append(struct table *table, void *item, uint32_t limit, uint32_t *index)
+{
+	if (table->count >= limit)
+		return false;
+	if (table->count == table->room) {
+		const uint32_t room = least(table->room + table->room / 2 + UINT64_C(16), limit);
+		void **items = realloc(table->items, room * sizeof(*items));
+
+		if (!items)
+			return false;
+		table->items = items;
+		table->room = room;
+	}
+	*index = table->count++;
+	table->items[*index] = item;
+	return true;
+}
+
+bool table_fill_gap(struct table *table, void *item, uint32_t limit, uint32_t *index)
+{
+	while (table_get(table, table->lowest_gap))
+		table->lowest_gap++;
+	if (table->lowest_gap == table->count)
+		return table_append(table, item, limit, index);
+	*index = table->lowest_gap;
+	table->items[*index] = item;
+	return true;
+}
+
+void table_clear(struct table *table, uint32_t index)
+{
+	table->items[index] = NULL;
+	table->lowest_gap = least(table->lowest_gap, index);
+}
+
+static struct list *empty_heads(size_t count)
+{
+	struct list *heads = malloc(count * sizeof(*heads));
+
+	for (size_t i = 0; heads && i < count; i++)
+		list_init(&heads[i]);
+	return heads;
+}
+
+bool bins_init(struct bins *bins)
+{
+	bins->heads = empty_heads(1 << FIRST_BITS);
+	bins->shift = 64 - FIRST_BITS;
+	bins->room = 1 << (FIRST_BITS - ITEMS_PER_BIN_LOG);
+	return bins->heads;
+}
+
+/* Without memory the bins just get longer. */
+void bins_grow(struct bins *bins)
+{
+	const size_t count = (size_t)1 << (64 - bins->shift);
+	struct list *old = bins->heads, *heads = empty_heads(2 * count);
+
+	bins->room += count >> ITEMS_PER_BIN_LOG;
+	if (!heads)
+		return;
+	bins->heads = heads;
+	bins->shift--;
+	for (size_t i = 0; i < count; i++) {
+		for (struct list *at = old[i].next, *next; at != &old[i]; at = next) {
+			next = at->next;
+			list_append(bin_of(bins, container_of(at, struct binned, link)->hash), at);
+		}
+	}
+	free(old);
+}

@@ -1,0 +1,109 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Lists and tables. They hold pointers, so what they hold never moves. */
+#ifndef LINK_CONTAINERS_H
+#define LINK_CONTAINERS_H
+
+#include <dverbs/base.h>
+
+#define container_of(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
+
+static inline uint64_t least(uint64_t a, uint64_t b)
+{
+	return a < b ? a : b;
+}
+
+/* Whether @len bytes at @addr lie in the @size bytes at @base, with no sum that could wrap. */
+static inline bool within(uint64_t addr, uint64_t len, uint64_t base, uint64_t size)
+{
+	return addr >= base && len <= size && addr - base <= size - len;
+}
+
+struct list {
+	struct list *next, *prev;
+};
+
+static inline void list_init(struct list *list)
+{
+	list->next = list->prev = list;
+}
+
+static inline bool list_empty(const struct list *list)
+{
+	return list->next == list;
+}
+
+static inline void list_append(struct list *list, struct list *item)
+{
+	struct list *last = list->prev;
+
+	item->next = list;
+	item->prev = last;
+	last->next = item;
+	list->prev = item;
+}
+
+static inline void list_remove(struct list *item)
+{
+	struct list *next = item->next, *prev = item->prev;
+
+	prev->next = next;
+	next->prev = prev;
+}
+
+/* Pointers by number. */
+struct table {
+	void **items;
+	uint32_t count, room;
+	uint32_t lowest_gap;
+};
+
+static inline void *table_get(const struct table *table, uint32_t index)
+{
+	return index < table->count ? table->items[index] : NULL;
+}
+
+/* These return false without memory, or if the number would reach @limit. */
+bool table_append(struct table *table, void *item, uint32_t limit, uint32_t *index);
+bool table_fill_gap(struct table *table, void *item, uint32_t limit, uint32_t *index);
+void table_clear(struct table *table, uint32_t index);
+
+/* A hash table that keeps items of one hash in the order of their arrival. */
+struct binned {
+	struct list link;
+	uint64_t hash;
+};
+
+struct bins {
+	struct list *heads;
+	uint32_t shift;
+	int32_t room; /* items to go before it grows */
+};
+
+bool bins_init(struct bins *bins);
+void bins_grow(struct bins *bins);
+
+static inline uint64_t hash_of(uint64_t key)
+{
+	return key * UINT64_C(0x9e3779b97f4a7c15);
+}
+
+static inline struct list *bin_of(const struct bins *bins, uint64_t hash)
+{
+	return &bins->heads[hash >> bins->shift];
+}
+
+static inline void bins_add(struct bins *bins, struct binned *item, uint64_t hash)
+{
+	item->hash = hash;
+	list_append(bin_of(bins, hash), &item->link);
+	if (dv_unlikely(--bins->room < 0))
+		bins_grow(bins);
+}
+
+static inline void bins_remove(struct bins *bins, struct binned *item)
+{
+	list_remove(&item->link);
+	bins->room++;
+}
+
+#endif

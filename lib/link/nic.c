@@ -1,0 +1,369 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Initiators, RDMA, completions, and what to do when they fail. */
+#include "channel.h"
+
+enum {
+	POLL_BATCH = 32
+};
+
+static void disown(struct initiator *initiator)
+{
+	if (initiator->owner)
+		initiator->owner->initiator = NULL;
+	initiator->owner = NULL;
+}
+
+static struct initiator *find_shared(struct dvl_endpoint *ep, struct rail *rail,
+				     const struct peer *peer)
+{
+	while (peer->index % rail->pool_limit >= rail->pool_size)
+		rail_grow(ep, rail);
+	return rail->pool[peer->index % rail->pool_limit];
+}
+
+static struct initiator *find_dedicated(struct dvl_endpoint *ep, struct rail *rail)
+{
+	struct initiator *fresh;
+
+	for (uint32_t i = 0; i < rail->pool_size; i++)
+		if (!rail->pool[i]->in_flight && !rail->pool[i]->closed)
+			return rail->pool[i];
+	fresh = rail_grow(ep, rail);
+	/* Owners must let go, or a busy one would keep its initiator for ever. */
+	for (uint32_t i = 0; !fresh && i < rail->pool_size; i++)
+		rail->pool[i]->closed = true;
+	return fresh;
+}
+
+struct initiator *initiator_find(struct dvl_endpoint *ep, struct peer *peer, uint32_t index)
+{
+	struct rail *rail = &ep->nic->rails[index];
+	struct route *route = &peer->routes[index];
+
+	if (!(peer->rails & 1 << index) || rail->doomed || route->initiator)
+		return NULL;
+	if (!ep->nic->is_mlx5 || ep->attr.flags & DVL_SHARED_INITIATORS) {
+		route->initiator = find_shared(ep, rail, peer);
+		return route->initiator->closed ? NULL : route->initiator;
+	}
+	route->initiator = find_dedicated(ep, rail);
+	if (route->initiator) {
+		disown(route->initiator);
+		route->initiator->owner = route;
+	}
+	return route->initiator;
+}
+
+static void reopen(struct dvl_endpoint *ep, struct initiator *initiator)
+{
+	if (initiator->rail->doomed)
+		return;
+	if (initiator->failed && dv_sq_reset(&initiator->queues.sq)) {
+		rail_doom(ep, initiator->rail, dv_last_error());
+		return;
+	}
+	disown(initiator);
+	initiator->closed = initiator->failed = initiator->doubt_all = false;
+	initiator->doubt_peer = NULL;
+}
+
+uint32_t nic_next_rail(struct peer *peer)
+{
+	const uint32_t later = peer->rails & -(2U << peer->last_rail);
+
+	if (peer->rails)
+		peer->last_rail = __builtin_ctz(later ? later : peer->rails);
+	return peer->last_rail;
+}
+
+bool nic_stage_rdma(struct dvl_endpoint *ep, struct request *request, uint32_t len, bool write)
+{
+	const struct cursor at = request->more.out;
+	const struct piece *piece = &request->more.pieces[at.piece];
+	struct peer *peer = request->peer;
+	const uint32_t last_rail = peer->last_rail, index = nic_next_rail(peer);
+	const struct dv_remote remote = { piece->remote + at.offset, piece->key.rkey[index] };
+	struct rail *rail = &ep->nic->rails[index];
+	struct dv_buf local = { (uintptr_t)piece->local + at.offset, len, rail->lkey };
+	struct work *work = NULL;
+	struct dv_sq *sq;
+
+	/* A peer that has stopped answering must not hold all the works until they time out. */
+	if (peer->in_flight <= ep->attr.send_depth / 2)
+		work = nic_reserve(ep, peer, index);
+	if (!work) {
+		peer->last_rail = last_rail;
+		return false;
+	}
+	work->request = request;
+	work->start = at;
+	work->len = len;
+	if (piece->region)
+		local.lkey = piece->region->lkey[index];
+	else
+		local.addr = (uintptr_t)work->buffer;
+	if (!piece->region && write)
+		memcpy(work->buffer, piece->local + at.offset, len);
+	sq = &work->initiator->queues.sq;
+	if (write ? dv_sq_write(sq, &peer->routes[index].to, local, remote, (uintptr_t)work, 0)
+		  : dv_sq_read(sq, &peer->routes[index].to, local, remote, (uintptr_t)work, 0))
+		rail_doom(ep, rail, dv_last_error());
+	return true;
+}
+
+void nic_ring(struct dvl_endpoint *ep, struct peer *peer)
+{
+	for (uint32_t i = 0; peer->routes && i < ep->nic->rail_count; i++)
+		if (peer->routes[i].initiator)
+			dv_sq_ring(&peer->routes[i].initiator->queues.sq);
+}
+
+static void lose_rail(struct dvl_endpoint *ep, struct peer *peer, const struct rail *rail,
+		      const char *why)
+{
+	struct route *route = &peer->routes[rail->index];
+
+	if (!(peer->rails & 1 << rail->index))
+		return;
+	peer->rails &= ~(1 << rail->index);
+	if (route->initiator)
+		disown(route->initiator);
+	route->initiator = NULL;
+	if (peer->rails)
+		peer->home_rail = __builtin_ctz(peer->rails);
+	if (!peer->rails && !peer->shm)
+		peer_give_up(ep, peer, -ECONNRESET, why);
+	else if (peer->number != DVL_UNKNOWN_PEER)
+		leave_error("dropped %s for peer %u: %s",
+			    ibv_get_device_name(rail->context->device), peer->number, why);
+}
+
+/* With @spare_last, a peer that has no other rail keeps trying this one. */
+static void everyone_loses(struct dvl_endpoint *ep, struct rail *rail, bool spare_last,
+			   const char *why)
+{
+	rail->down = true;
+	for (uint32_t i = 0; i < ep->indexed.count; i++) {
+		struct peer *peer = ep->indexed.items[i];
+
+		if (peer && peer->routes && !(spare_last && peer->rails == 1 << rail->index))
+			lose_rail(ep, peer, rail, why);
+	}
+}
+
+void rail_doom(struct dvl_endpoint *ep, struct rail *rail, const char *why)
+{
+	rail->doomed = true;
+	everyone_loses(ep, rail, false, why);
+}
+
+DV_ALWAYS_INLINE void retire(struct dvl_endpoint *ep, struct work *work)
+{
+	struct initiator *initiator = work->initiator;
+
+	work->peer->in_flight--;
+	work->initiator = NULL;
+	work->next = ep->nic->spare;
+	ep->nic->spare = work;
+	if (!--initiator->in_flight && dv_unlikely(initiator->closed))
+		reopen(ep, initiator);
+}
+
+enum fate {
+	FATE_DONE,
+	FATE_NO_BUFFER, /* the peer lives, and had no receive */
+	FATE_NOT_TRIED, /* flushed behind another request's failure */
+	FATE_REFUSED,	/* a bad key or range */
+	FATE_BAD_BUFFER,
+	FATE_UNKNOWN, /* it may have arrived, or still may */
+};
+
+static enum fate fate_of(const struct work *work, int status)
+{
+	const struct initiator *initiator = work->initiator;
+
+	switch (status) {
+	case IBV_WC_SUCCESS:
+		return FATE_DONE;
+	case IBV_WC_RNR_RETRY_EXC_ERR:
+		return FATE_NO_BUFFER;
+	case IBV_WC_REM_ACCESS_ERR:
+		return work->request ? FATE_REFUSED : FATE_UNKNOWN;
+	case IBV_WC_LOC_PROT_ERR:
+		return work->request ? FATE_BAD_BUFFER : FATE_UNKNOWN;
+	case IBV_WC_WR_FLUSH_ERR:
+		return initiator->failed && !initiator->doubt_all &&
+				       initiator->doubt_peer != work->peer
+			       ? FATE_NOT_TRIED
+			       : FATE_UNKNOWN;
+	default:
+		return FATE_UNKNOWN;
+	}
+}
+
+static int chunk_result(const struct work *work, enum fate fate)
+{
+	switch (fate) {
+	case FATE_DONE:
+		return 0;
+	case FATE_REFUSED:
+		return -EACCES;
+	case FATE_BAD_BUFFER:
+		return -EFAULT;
+	case FATE_UNKNOWN:
+		/* Nothing fences a write that is lost on its way, so none may be put after it. */
+		if (work->peer->status)
+			return work->peer->status;
+		return work->request->result.kind == DVL_PUT ? -ETIMEDOUT : -EAGAIN;
+	default:
+		return -EAGAIN;
+	}
+}
+
+static void chunk_ended(struct dvl_endpoint *ep, struct work *work, enum fate fate)
+{
+	struct request *request = work->request;
+	const struct piece *piece = &request->more.pieces[work->start.piece];
+	const int result = chunk_result(work, fate);
+
+	if (!result && piece->region)
+		ep->counters.direct_bytes += work->len;
+	else if (!result && request->result.kind != DVL_PUT)
+		memcpy(piece->local + work->start.offset, work->buffer, work->len);
+	work->request = NULL;
+	transfer_chunk_ended(ep, request, work->start, result);
+}
+
+static __attribute__((noinline)) void work_ended(struct dvl_endpoint *ep, struct work *work,
+						 int status, int vendor)
+{
+	struct initiator *initiator = work->initiator;
+	const enum fate fate = fate_of(work, status);
+	const bool mlx5 = ep->nic->is_mlx5;
+
+	/* A DC initiator stops at its first failure, and flushes the rest, whoever it was for. */
+	if (status && mlx5 && !initiator->failed) {
+		initiator->failed = initiator->closed = true;
+		initiator->doubt_all = status == IBV_WC_WR_FLUSH_ERR;
+		initiator->doubt_peer = fate == FATE_UNKNOWN ? work->peer : NULL;
+	}
+	if (fate == FATE_UNKNOWN)
+		lose_rail(ep, work->peer, initiator->rail,
+			  dv_explain(mlx5 ? DV_NIC_MLX5 : DV_NIC_EFA, status, vendor));
+	if (work->request) {
+		chunk_ended(ep, work, fate);
+	} else {
+		const struct packet packet = { *(struct wire_header *)work->buffer,
+					       work->buffer + sizeof(packet.header), work->len };
+
+		channel_bounced(ep, work->peer, &packet, fate == FATE_NO_BUFFER);
+	}
+	retire(ep, work);
+}
+
+DV_ALWAYS_INLINE void packet_arrived(struct dvl_endpoint *ep, struct rail *rail,
+				     const struct dv_completion *done)
+{
+	const uint8_t *buffer = (const uint8_t *)(uintptr_t)done->id;
+	struct packet packet = { *(const struct wire_header *)buffer,
+				 buffer + sizeof(packet.header),
+				 done->len - sizeof(packet.header) };
+
+	if (dv_likely(!done->status && done->kind == DV_RECEIVED && packet.len <= MAX_BODY))
+		channel_receive(ep, &packet);
+	else if (done->status == IBV_WC_WR_FLUSH_ERR)
+		rail_doom(ep, rail, "its receive queue has failed");
+	else
+		ep->counters.rejected_packets++;
+	dv_rq_recv(&rail->first.queues.rq, (struct dv_buf){ done->id, BUFFER_SIZE, rail->lkey },
+		   done->id);
+}
+
+DV_ALWAYS_INLINE int poll_rail(struct dvl_endpoint *ep, struct rail *rail)
+{
+	struct dv_completion done[POLL_BATCH];
+	const int count = dv_cq_poll(&rail->first.queues.cq, done, POLL_BATCH);
+	bool received = false;
+
+	if (dv_unlikely(count < 0))
+		rail_doom(ep, rail, dv_last_error());
+	for (const struct dv_completion *at = done; at < done + count; at++) {
+		struct work *work = (struct work *)(uintptr_t)at->id;
+
+		if (at->kind != DV_SENT) {
+			packet_arrived(ep, rail, at);
+			received = true;
+		} else if (dv_likely(!at->status && !work->request)) {
+			retire(ep, work);
+		} else {
+			work_ended(ep, work, at->status, at->vendor);
+		}
+	}
+	if (received)
+		dv_rq_ring(&rail->first.queues.rq);
+	return count;
+}
+
+static void drain_rail(struct dvl_endpoint *ep, struct rail *rail)
+{
+	uint32_t turns = (ep->attr.recv_depth + ep->attr.send_depth) / POLL_BATCH + 1;
+
+	while (turns-- && poll_rail(ep, rail) > 0)
+		continue;
+}
+
+static __attribute__((cold)) void bury(struct dvl_endpoint *ep, struct rail *rail)
+{
+	drain_rail(ep, rail);
+	rail_stop(rail);
+	for (uint32_t i = 0; i < ep->attr.send_depth; i++) {
+		struct work *work = &ep->nic->works[i];
+
+		if (work->initiator && work->initiator->rail == rail)
+			work_ended(ep, work, IBV_WC_FATAL_ERR, 0);
+	}
+}
+
+bool nic_poll(struct dvl_endpoint *ep)
+{
+	struct rail *rail = ep->nic->rails, *end = rail + ep->nic->rail_count;
+	bool worked = false;
+
+	do {
+		if (dv_likely(!rail->doomed)) {
+			worked |= poll_rail(ep, rail) != 0;
+		} else if (rail_has_queues(rail)) {
+			bury(ep, rail);
+			worked = true;
+		}
+	} while (++rail != end);
+	return worked;
+}
+
+void nic_drain(struct dvl_endpoint *ep)
+{
+	for (uint32_t i = 0; i < ep->nic->rail_count; i++)
+		if (rail_has_queues(&ep->nic->rails[i]))
+			drain_rail(ep, &ep->nic->rails[i]);
+}
+
+void nic_check(struct dvl_endpoint *ep)
+{
+	for (uint32_t i = 0; i < ep->nic->rail_count; i++) {
+		struct rail *rail = &ep->nic->rails[i];
+		struct ibv_async_event event;
+
+		while (!rail->doomed && !ibv_get_async_event(rail->context, &event)) {
+			const enum ibv_event_type type = event.event_type;
+
+			ibv_ack_async_event(&event);
+			if (type == IBV_EVENT_PORT_ACTIVE)
+				rail->down = false;
+			else if (type == IBV_EVENT_PORT_ERR)
+				everyone_loses(ep, rail, true, ibv_event_type_str(type));
+			else if (type == IBV_EVENT_DEVICE_FATAL || type == IBV_EVENT_CQ_ERR ||
+				 type == IBV_EVENT_SRQ_ERR)
+				rail_doom(ep, rail, ibv_event_type_str(type));
+		}
+	}
+}

@@ -1,0 +1,104 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The shared-memory transport: reaching a peer's segment (shm_out.c), and our own (shm_in.c). */
+#ifndef LINK_SHM_H
+#define LINK_SHM_H
+
+#include "endpoint.h"
+
+/* How far one end has got in a lane. Both counts run free. */
+struct lane_position {
+	uint32_t slots, bytes;
+};
+
+/* Our lane in a peer's segment. */
+struct shm_link {
+	struct lane *lane;
+	struct lane_position put, taken;
+	int wake_fd;
+	bool can_fetch;
+	struct segment *segment;
+};
+
+/* A peer's lane in ours. */
+struct inbox {
+	struct lane *lane;
+	struct lane_position taken, told;
+	uint64_t sender;
+	bool broken;
+};
+
+struct shm {
+	struct segment *segment;
+	uint32_t claims, inbox_count;
+	int fd, wake[2];
+	bool adopted[SEGMENT_LANES];
+	struct inbox inboxes[SEGMENT_LANES];
+};
+
+/* Steps @at over a body of @len bytes that is too long for a slot, and returns where it lies. */
+static inline uint8_t *lane_body(struct lane *lane, struct lane_position *at, uint32_t len)
+{
+	const uint32_t span = (len + BODY_ALIGN - 1) & -BODY_ALIGN;
+	uint32_t offset = at->bytes % LANE_BYTES;
+
+	if (offset + span > LANE_BYTES) {
+		at->bytes += LANE_BYTES - offset;
+		offset = 0;
+	}
+	at->bytes += span;
+	return lane->bytes + offset;
+}
+
+/* shm_out.c */
+/* Whether that process still holds the segment of endpoint @id as that file. */
+bool segment_exists(uint32_t pid, uint32_t fd, uint64_t id);
+/* Returns why the segment at @address is out of reach, or 0. */
+int shm_check(const struct wire_address *address);
+/* Sets peer->shm, or leaves an error text. */
+void shm_connect(struct dvl_endpoint *ep, struct peer *peer);
+void shm_disconnect(struct peer *peer);
+bool shm_lives(const struct peer *peer);
+/* Whether the peer has been taking what we send. */
+bool shm_keeps_up(const struct shm_link *link);
+uint8_t *shm_reserve_slowly(struct shm_link *link, size_t len);
+void shm_wake(struct shm_link *link);
+/* Copies an offered message in one step. Returns -EOPNOTSUPP if the system does not allow it. */
+int shm_fetch(struct peer *peer, void *to, size_t len, const struct wire_offer *offer);
+
+/* Returns where to put a body for shm_send(), or NULL if the lane is full. */
+DV_ALWAYS_INLINE uint8_t *shm_reserve(struct shm_link *link, size_t len)
+{
+	if (dv_likely(len <= SLOT_BODY && link->put.slots - link->taken.slots < LANE_SLOTS))
+		return link->lane->slots[link->put.slots % LANE_SLOTS].body;
+	return shm_reserve_slowly(link, len);
+}
+
+DV_ALWAYS_INLINE void shm_send(struct shm_link *link, struct wire_header header, size_t len)
+{
+	struct lane_slot *slot = &link->lane->slots[link->put.slots++ % LANE_SLOTS];
+
+	slot->header = header;
+	slot->len = len;
+	if (link->wake_fd < 0) {
+		atomic_store_explicit(&slot->stamp, link->put.slots, memory_order_release);
+		return;
+	}
+	/* The receiver stores its flag and then loads the stamp, so one of us sees the other. */
+	atomic_store(&slot->stamp, link->put.slots);
+	if (dv_unlikely(atomic_load(&link->segment->sleeping)))
+		shm_wake(link);
+}
+
+/* shm_in.c */
+int shm_open_segment(struct dvl_endpoint *ep);
+void shm_close_segment(struct shm *shm);
+bool shm_poll(struct dvl_endpoint *ep);
+void shm_drain(struct dvl_endpoint *ep);
+/* Frees the lanes of senders that have left or died. */
+void shm_reap(struct dvl_endpoint *ep);
+void shm_refuse(struct shm *shm, uint64_t sender);
+void shm_arm(struct shm *shm);
+
+#define SEGMENT_NAME "dvlink-%016llx"
+
+#endif
