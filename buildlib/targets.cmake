@@ -28,3 +28,10 @@ function(dverbs_provider name)
 			${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/lib${name}-rdmav${abi}.so SYMBOLIC)
 	endforeach()
 endfunction()
+
+# A program that only the dverbs command starts. It lives beside the providers, off the PATH.
+function(dverbs_helper_program name)
+	add_executable(${name} ${ARGN})
+	set_target_properties(${name} PROPERTIES
+		RUNTIME_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
+endfunction()

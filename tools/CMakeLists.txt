@@ -1,11 +1,27 @@
+add_library(verbs-setup STATIC common/verbs_setup.c)
+target_include_directories(verbs-setup PUBLIC common)
+target_link_libraries(verbs-setup PUBLIC dverbs-headers PkgConfig::IBVERBS ${CMAKE_DL_LIBS})
+
+dverbs_helper_program(check-worker check/direct_api.c check/side.c check/trials.c check/verbs_api.c)
+target_link_libraries(check-worker PRIVATE verbs-setup dverbs)
+
 add_executable(dverbs-command
+	bench.c
+	bench_job.c
+	bench_table.c
+	check.c
+	devices.c
+	explain.c
+	info.c
 	main.c
 	run.c
 	run_preload.c
 	run_simulator.c
+	subprocess.c
 )
+target_link_libraries(dverbs-command PRIVATE verbs-setup dverbs PkgConfig::JANSSON m)
 set_target_properties(dverbs-command PROPERTIES OUTPUT_NAME dverbs)
-add_dependencies(dverbs-command dverbs-sim dverbs-shim)
+add_dependencies(dverbs-command dverbs-sim dverbs-shim check-worker)
 
 # `dverbs run` finds what it preloads relative to itself, so that an installation can be moved.
 file(RELATIVE_PATH private_dir ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR}/dverbs)

@@ -7,6 +7,13 @@ enum {
 	EXIT_USAGE = 2,
 };
 
+int bench_command(int argc, char **argv);
+int check_command(int argc, char **argv);
+int explain_command(int argc, char **argv);
+int info_command(int argc, char **argv);
 int run_command(int argc, char **argv);
+
+/* For getopt's @option: 'h' is a request, and anything else a mistake. */
+__attribute__((noreturn)) void exit_with_usage(const char *usage, int option);
 
 #endif

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
@@ -11,6 +12,10 @@ static const struct command {
 	const char *summary;
 } commands[] = {
 	{ "run", run_command, "run a program on our providers, on real or simulated devices" },
+	{ "info", info_command, "show each device, its provider and its limits" },
+	{ "check", check_command, "move checked data through each device, and print a report" },
+	{ "explain", explain_command, "give the cause and remedy of a failed completion" },
+	{ "bench", bench_command, "measure the CPU cost of each operation on each path" },
 	{ 0 },
 };
 
@@ -21,6 +26,12 @@ static void print_usage(FILE *to)
 		fprintf(to, "  %-8s %s\n", command->name, command->summary);
 	fputs("\n`dverbs COMMAND --help` describes one; `dverbs --version` prints the version.\n",
 	      to);
+}
+
+void exit_with_usage(const char *usage, int option)
+{
+	fputs(usage, option == 'h' ? stdout : stderr);
+	exit(option == 'h' ? 0 : EXIT_USAGE);
 }
 
 int main(int argc, char **argv)

@@ -10,32 +10,6 @@
 	 (uint64_t)(DV_EFA_CQE_PHASE | DV_EFA_CQE_QUEUE_MASK | DV_EFA_CQE_UNSOLICITED) \
 		 << EFA_FLAGS_SHIFT)
 
-uint8_t efa_wc_status(uint8_t status)
-{
-	static const uint8_t verbs[] = {
-		[DV_EFA_FLUSHED] = IBV_WC_WR_FLUSH_ERR,
-		[DV_EFA_INTERNAL_ERROR] = IBV_WC_LOC_QP_OP_ERR,
-		[DV_EFA_UNSUPPORTED_OP] = IBV_WC_LOC_QP_OP_ERR,
-		[DV_EFA_BAD_AH] = IBV_WC_LOC_QP_OP_ERR,
-		[DV_EFA_BAD_LKEY] = IBV_WC_LOC_PROT_ERR,
-		[DV_EFA_TOO_LONG] = IBV_WC_LOC_LEN_ERR,
-		[DV_EFA_BAD_RKEY] = IBV_WC_REM_ACCESS_ERR,
-		[DV_EFA_REMOTE_ABORT] = IBV_WC_REM_ABORT_ERR,
-		[DV_EFA_BAD_DEST_QP] = IBV_WC_REM_INV_RD_REQ_ERR,
-		[DV_EFA_RNR] = IBV_WC_RNR_RETRY_EXC_ERR,
-		[DV_EFA_RECV_TOO_SHORT] = IBV_WC_REM_INV_REQ_ERR,
-		[DV_EFA_BAD_RESPONSE] = IBV_WC_BAD_RESP_ERR,
-		[DV_EFA_PEER_WENT_SILENT] = IBV_WC_RESP_TIMEOUT_ERR,
-		[DV_EFA_UNKNOWN_TO_PEER] = IBV_WC_REM_OP_ERR,
-		[DV_EFA_PEER_UNREACHABLE] = IBV_WC_RESP_TIMEOUT_ERR,
-		[DV_EFA_FEATURE_MISMATCH] = IBV_WC_REM_INV_REQ_ERR,
-	};
-
-	if (status == DV_EFA_OK)
-		return IBV_WC_SUCCESS;
-	return status < sizeof(verbs) && verbs[status] ? verbs[status] : IBV_WC_GENERAL_ERR;
-}
-
 DV_ALWAYS_INLINE void describe_receive(const struct dv_efa_cqe *cqe, struct dv_completion *out)
 {
 	const bool written =
@@ -87,7 +61,7 @@ static enum taken take_any(struct dv_cq_state *cq, const struct dv_efa_cqe *cqe,
 	if (!sent)
 		describe_receive(cqe, out);
 	out->flags |= unsolicited ? DV_NO_RECEIVE : 0;
-	out->status = efa_wc_status(cqe->status);
+	out->status = dv_efa_wc_status(cqe->status);
 	out->vendor = cqe->status;
 	return REPORTED;
 }

@@ -97,7 +97,7 @@ const char *dv_explain(enum dv_nic nic, int status, int vendor)
 	if (nic == DV_NIC_EFA && vendor > 0 && vendor < COUNT(by_efa_code) && by_efa_code[vendor])
 		return by_efa_code[vendor];
 	if (nic == DV_NIC_EFA && vendor > 0 && vendor <= UINT8_MAX)
-		status = efa_wc_status(vendor);
+		status = dv_efa_wc_status(vendor);
 	if (nic == DV_NIC_MLX5 && status == IBV_WC_REM_ABORT_ERR &&
 	    (vendor == DV_MLX5_VENDOR_PAGE_FAULT || vendor == DV_MLX5_VENDOR_BAD_PSN))
 		return "A page fault or a lost packet cut the message short, and its sender will "

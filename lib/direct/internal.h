@@ -9,6 +9,7 @@
 
 #include <dverbs/direct.h>
 #include <dverbs/provider_ext.h>
+#include <dverbs/wc_status.h>
 
 /* error.c */
 
@@ -229,7 +230,6 @@ int query_limits(const struct provider *provider, struct ibv_context *context, u
 
 bool efa_extend(struct dv_sq *sq);
 int efa_poll(struct dv_cq *cq, struct dv_completion *done, int max);
-uint8_t efa_wc_status(uint8_t status);
 bool mlx5_extend(struct dv_sq *sq, uint64_t words);
 bool mlx5_stage_any(struct dv_sq *sq, const struct dv_peer *peer, const struct dv_request *request);
 int mlx5_poll(struct dv_cq *cq, struct dv_completion *done, int max);

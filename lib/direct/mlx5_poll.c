@@ -7,27 +7,6 @@
 /* What a purge puts in place of an entry's QP number. No QP has it. */
 #define NO_QP DV_MLX5_NUMBER_MASK
 
-static uint8_t wc_status(uint8_t syndrome)
-{
-	static const uint8_t verbs[] = {
-		[DV_MLX5_ERR_LOCAL_LENGTH] = IBV_WC_LOC_LEN_ERR,
-		[DV_MLX5_ERR_LOCAL_QP_OP] = IBV_WC_LOC_QP_OP_ERR,
-		[DV_MLX5_ERR_LOCAL_PROTECTION] = IBV_WC_LOC_PROT_ERR,
-		[DV_MLX5_ERR_FLUSHED] = IBV_WC_WR_FLUSH_ERR,
-		[DV_MLX5_ERR_BIND] = IBV_WC_MW_BIND_ERR,
-		[DV_MLX5_ERR_BAD_RESPONSE] = IBV_WC_BAD_RESP_ERR,
-		[DV_MLX5_ERR_LOCAL_ACCESS] = IBV_WC_LOC_ACCESS_ERR,
-		[DV_MLX5_ERR_REMOTE_INVALID] = IBV_WC_REM_INV_REQ_ERR,
-		[DV_MLX5_ERR_REMOTE_ACCESS] = IBV_WC_REM_ACCESS_ERR,
-		[DV_MLX5_ERR_REMOTE_OP] = IBV_WC_REM_OP_ERR,
-		[DV_MLX5_ERR_RETRIES] = IBV_WC_RETRY_EXC_ERR,
-		[DV_MLX5_ERR_RNR_RETRIES] = IBV_WC_RNR_RETRY_EXC_ERR,
-		[DV_MLX5_ERR_ABORTED] = IBV_WC_REM_ABORT_ERR,
-	};
-
-	return syndrome < sizeof(verbs) && verbs[syndrome] ? verbs[syndrome] : IBV_WC_GENERAL_ERR;
-}
-
 static inline uint32_t qpn_of(const struct dv_mlx5_cqe *cqe)
 {
 	return dv_swap32(cqe->op_qpn) & DV_MLX5_NUMBER_MASK;
@@ -52,7 +31,7 @@ static bool is_receive(const struct dv_mlx5_cqe *cqe)
 
 static void describe_error(const struct dv_mlx5_cqe *cqe, struct dv_completion *out)
 {
-	out->status = wc_status(cqe->syndrome);
+	out->status = dv_mlx5_wc_status(cqe->syndrome);
 	out->vendor = cqe->vendor_syndrome;
 }
 

@@ -1,0 +1,149 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Runs a benchmark worker on the simulator, once for its times and once under callgrind. */
+#include "bench.h"
+
+#include <err.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "subprocess.h"
+
+enum {
+	MOST_ARGUMENTS = 64
+};
+
+bool have_callgrind(void)
+{
+	FILE *output;
+	int status = run_and_capture((const char *[]){ "valgrind", "--version", NULL }, &output);
+
+	fclose(output);
+	return !status;
+}
+
+static const char **append(const char **end, const char *const *words, const char **limit)
+{
+	for (; *words; words++) {
+		if (end == limit)
+			errx(2, "too many cases are named");
+		*end++ = *words;
+	}
+	return end;
+}
+
+static int run_worker(const struct bench_job *job, const char *const *wrapper, const char *rounds,
+		      json_t *printed)
+{
+	const char *argv[MOST_ARGUMENTS + 1] = { 0 }, **end = argv, **limit = argv + MOST_ARGUMENTS;
+	FILE *output;
+	json_t *row;
+	int status;
+
+	end = append(end,
+		     (const char *[]){ "/proc/self/exe", "run", "--sim", job->nic, "--provider",
+				       job->provider, "--", NULL },
+		     limit);
+	end = append(end, wrapper, limit);
+	end = append(end, (const char *[]){ job->worker, job->nic, job->path, rounds, NULL },
+		     limit);
+	append(end, (const char *const *)job->cases, limit);
+	status = run_and_capture(argv, &output);
+	while ((row = json_loadf(output, JSON_DISABLE_EOF_CHECK, NULL)))
+		json_array_append_new(printed, row);
+	fclose(output);
+	return status;
+}
+
+/* The instructions of each dump, in order. */
+static json_t *read_dumps(const char *path)
+{
+	static const char label[] = "totals: ";
+	FILE *profile = fopen(path, "re");
+	json_t *totals = json_array();
+	char *line = NULL;
+	size_t size = 0;
+
+	if (!profile)
+		err(1, "cannot read callgrind's output");
+	while (getline(&line, &size, profile) > 0)
+		if (!strncmp(line, label, strlen(label)))
+			json_array_append_new(totals,
+					      json_real(strtod(line + strlen(label), NULL)));
+	free(line);
+	fclose(profile);
+	return totals;
+}
+
+static double number(const json_t *object, const char *key)
+{
+	return json_number_value(json_object_get(object, key));
+}
+
+static json_t *tenths(double value)
+{
+	return json_real(round(value * 10) / 10);
+}
+
+/* Maps each case's name to its instructions an operation. */
+static int count_instructions_of(const struct bench_job *job, json_t *counts)
+{
+	const int file = memfd_create("callgrind", MFD_CLOEXEC);
+	json_t *printed = json_array(), *totals, *row;
+	char option[96];
+	size_t i;
+	int status;
+
+	snprintf(option, sizeof(option), "--callgrind-out-file=/proc/%d/fd/%d", getpid(), file);
+	status = run_worker(job,
+			    (const char *[]){ "valgrind", "--quiet", "--tool=callgrind", option,
+					      "--combine-dumps=yes",
+					      "--toggle-collect=counted_round",
+					      "--dump-after=counted_round", NULL },
+			    "0", printed);
+	totals = read_dumps(strchr(option, '/'));
+	json_array_foreach(printed, i, row) {
+		const json_t *total = json_array_get(totals, (size_t)number(row, "dump"));
+
+		if (total)
+			json_object_set_new(counts, json_string_value(json_object_get(row, "case")),
+					    tenths(json_number_value(total) / number(row, "ops")));
+	}
+	json_decref(totals);
+	json_decref(printed);
+	close(file);
+	return status;
+}
+
+static json_t *finish_row(const struct bench_job *job, const json_t *timed, const json_t *counts)
+{
+	const char *name = json_string_value(json_object_get(timed, "case"));
+	json_t *row = json_pack("{ss ss ss sO? so sO}", "nic", job->nic, "case", name, "path",
+				job->path, "instructions", json_object_get(counts, name), "ns",
+				tenths(number(timed, "ns")), "library",
+				json_object_get(timed, "library"));
+
+	if (number(timed, "qps") > 1)
+		json_object_set(row, "qps", json_object_get(timed, "qps"));
+	if (number(timed, "bytes") > 0)
+		json_object_set(row, "bytes", json_object_get(timed, "bytes"));
+	return row;
+}
+
+int run_bench_job(const struct bench_job *job, bool count_instructions, json_t *rows)
+{
+	json_t *timed = json_array(), *counts = json_object(), *row;
+	int status = run_worker(job, (const char *[]){ NULL }, job->rounds, timed);
+	size_t i;
+
+	if (!status && count_instructions)
+		status = count_instructions_of(job, counts);
+	json_array_foreach(timed, i, row) {
+		json_array_append_new(rows, finish_row(job, row, counts));
+	}
+	json_decref(timed);
+	json_decref(counts);
+	return status;
+}

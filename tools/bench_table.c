@@ -1,0 +1,181 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Shows the benchmark's rows for one NIC: a line a case, a column a path, with ratios to stock. */
+#include "bench.h"
+
+#include <math.h>
+#include <string.h>
+
+#define UNLOCKED "_td"
+
+enum {
+	NAME_WIDTH = 26,
+	FIGURES_WIDTH = 15,
+	RATIOS_WIDTH = 13
+};
+
+static const char *text(const json_t *row, const char *key)
+{
+	return json_string_value(json_object_get(row, key));
+}
+
+/* 0 if the row or the figure is missing. */
+static double figure(const json_t *row, const char *key)
+{
+	return json_number_value(json_object_get(row, key));
+}
+
+/* Groups rows by the value of @key, in the order in which the values first appear. */
+static json_t *first_row_by(const json_t *rows, const char *key)
+{
+	json_t *first = json_object(), *row;
+	size_t i;
+
+	json_array_foreach(rows, i, row) {
+		if (!json_object_get(first, text(row, key)))
+			json_object_set(first, text(row, key), row);
+	}
+	return first;
+}
+
+static const json_t *find_row(const json_t *rows, const char *path, const char *name, size_t len)
+{
+	json_t *row;
+	size_t i;
+
+	json_array_foreach(rows, i, row) {
+		if (!strcmp(text(row, "path"), path) && strlen(text(row, "case")) == len &&
+		    !strncmp(text(row, "case"), name, len))
+			return row;
+	}
+	return NULL;
+}
+
+static bool is_stock(const char *path)
+{
+	return !strcmp(path, "stock");
+}
+
+/* A path without locks has one figure, which also stands beside stock's unlocked one. */
+static const json_t *find_cell(const json_t *rows, const char *path, const char *name)
+{
+	const json_t *row = find_row(rows, path, name, strlen(name));
+	const char *suffix = strstr(name, UNLOCKED);
+
+	if (row || !suffix || is_stock(path) || !strcmp(path, "verbs"))
+		return row;
+	return find_row(rows, path, name, suffix - name);
+}
+
+static void print_figure(double value, int decimals)
+{
+	if (value > 0)
+		printf(" %6.*f", value < 1000 ? decimals : 0, value);
+	else
+		printf(" %6s", "-");
+}
+
+static void print_ratio(double ratio)
+{
+	if (isnormal(ratio))
+		printf(" %4.1fx", ratio);
+	else
+		printf("%6s", "");
+}
+
+static void print_line(const json_t *rows, json_t *paths, const char *name)
+{
+	const json_t *stock = find_cell(rows, "stock", name);
+	const char *path;
+	json_t *first;
+
+	printf("%-*s", NAME_WIDTH, name);
+	json_object_foreach(paths, path, first) {
+		const json_t *row = find_cell(rows, path, name);
+
+		putchar('|');
+		print_figure(figure(row, "instructions"), 0);
+		print_figure(figure(row, "ns"), 1);
+		if (!is_stock(path)) {
+			print_ratio(figure(stock, "instructions") / figure(row, "instructions"));
+			print_ratio(figure(stock, "ns") / figure(row, "ns"));
+		}
+		putchar(' ');
+	}
+	putchar('\n');
+}
+
+static void print_heading(const char *nic, json_t *paths)
+{
+	const char *path;
+	json_t *first;
+
+	putchar('\n');
+	json_object_foreach(paths, path, first) {
+		printf("%s, %s: %s\n", nic, path, text(first, "library"));
+	}
+	printf("\n%-*s", NAME_WIDTH, nic);
+	json_object_foreach(paths, path, first) {
+		printf("| %-*s", FIGURES_WIDTH - 1 + (is_stock(path) ? 0 : RATIOS_WIDTH - 1), path);
+	}
+	printf("\n%-*s", NAME_WIDTH, "for each operation");
+	json_object_foreach(paths, path, first) {
+		printf("| %6s %6s%s ", "instr", "ns", is_stock(path) ? "" : " fewer  less");
+	}
+	putchar('\n');
+}
+
+static void print_mean(const json_t *rows, const char *suffix, const char *locking)
+{
+	static const char *const nine[] = { "post_send",    "post_send_inline", "wr_write",
+					    "wr_write_x16", "post_recv",	"poll_send",
+					    "poll_recv",    "poll_ex_send",	"poll_empty" };
+	double fewer = 1, less = 1;
+
+	for (size_t i = 0; i < 9; i++) {
+		const json_t *stock, *ours;
+		char name[32];
+
+		snprintf(name, sizeof(name), "%s%s", nine[i], suffix);
+		stock = find_cell(rows, "stock", name);
+		ours = find_cell(rows, "verbs", name);
+		fewer *= figure(stock, "instructions") / figure(ours, "instructions");
+		less *= figure(stock, "ns") / figure(ours, "ns");
+	}
+	if (!isnormal(less))
+		return;
+	printf("Our verbs, geometric mean of the nine main cases %s: ", locking);
+	if (isnormal(fewer))
+		printf("%.2fx fewer instructions, ", pow(fewer, 1.0 / 9));
+	printf("%.2fx less time\n", pow(less, 1.0 / 9));
+}
+
+static void print_notes(const json_t *rows)
+{
+	json_t *row;
+	size_t i;
+
+	json_array_foreach(rows, i, row) {
+		if (figure(row, "bytes") > 0)
+			printf("Memory for each QP, %s: %.0f bytes\n", text(row, "path"),
+			       figure(row, "bytes"));
+		if (figure(row, "qps") > 0 && !strcmp(text(row, "path"), "verbs"))
+			printf("%s has %.0f QPs on one CQ\n", text(row, "case"),
+			       figure(row, "qps"));
+	}
+	print_mean(rows, "", "with default locking");
+	print_mean(rows, UNLOCKED, "with a thread domain (" UNLOCKED ")");
+}
+
+void print_bench_table(const char *nic, const json_t *rows)
+{
+	json_t *paths = first_row_by(rows, "path"), *names = first_row_by(rows, "case"), *first;
+	const char *name;
+
+	print_heading(nic, paths);
+	json_object_foreach(names, name, first) {
+		print_line(rows, paths, name);
+	}
+	print_notes(rows);
+	json_decref(paths);
+	json_decref(names);
+}

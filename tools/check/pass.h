@@ -1,0 +1,11 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What `dverbs check` and the program that runs one of its passes agree on. */
+#ifndef CHECK_PASS_H
+#define CHECK_PASS_H
+
+/* The exit status of a pass that the provider has no means for. */
+enum {
+	PASS_UNAVAILABLE = 77
+};
+
+#endif

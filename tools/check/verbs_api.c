@@ -1,0 +1,185 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* A side of the conformance pass, through plain verbs. */
+#include "side.h"
+
+#include <poll.h>
+
+static struct {
+	struct ibv_comp_channel *channel;
+	struct ibv_cq *cq;
+	struct ibv_qp *qp;
+	struct ibv_ah *ah; /* NULL for RC */
+	uint32_t partner_qpn;
+} state;
+
+static void must(int err, const char *action)
+{
+	if (err)
+		fail("cannot %s: %s. %s", action, strerror(err), dv_last_error());
+}
+
+static void *made(void *object, const char *action)
+{
+	must(object ? 0 : errno ?: EIO, action);
+	return object;
+}
+
+static void describe_limits(struct side *side, uint64_t ops)
+{
+	const bool efa = is_efa(side->context), datagram = side->transport == DV_DATAGRAM;
+	struct ibv_port_attr port;
+
+	must(ibv_query_port(side->context, 1, &port), "query the port");
+	side->limits = (struct dv_limits){
+		.nic = efa ? DV_NIC_EFA : DV_NIC_MLX5,
+		.caps = (ops & IBV_QP_EX_WITH_RDMA_WRITE ? DV_CAN_WRITE : 0) |
+			(ops & IBV_QP_EX_WITH_RDMA_READ ? DV_CAN_READ : 0) |
+			(ops & IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD ? DV_CAN_ATOMIC : 0),
+		.max_send = datagram && !efa ? 128u << port.active_mtu : port.max_msg_sz,
+		.max_rdma = REGION_BYTES,
+		.max_inline_send = INLINE_BYTES,
+		.max_inline_write = efa ? 0 : INLINE_BYTES,
+		.recv_prefix = datagram ? sizeof(struct ibv_grh) : 0,
+	};
+}
+
+static const char *open_queues(struct side *side)
+{
+	const bool datagram = side->transport == DV_DATAGRAM;
+	struct ibv_qp_init_attr_ex attr = {
+		.cap = { DEPTH, DEPTH, 1, 1, INLINE_BYTES },
+		.qp_type = IBV_QPT_UD,
+		.comp_mask = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS,
+		.pd = side->pd,
+		.send_ops_flags = datagram ? IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_SEND_WITH_IMM
+					   : reliable_operations(side->context),
+	};
+	struct ibv_ah_attr path;
+
+	state.channel = made(ibv_create_comp_channel(side->context), "create a channel");
+	attr.send_cq = attr.recv_cq = state.cq = made(
+		ibv_create_cq(side->context, 4 * DEPTH, NULL, state.channel, 0), "create a CQ");
+	state.qp =
+		made(datagram ? ibv_create_qp_ex(side->context, &attr) : create_reliable_qp(&attr),
+		     "create a QP");
+	trade(side, &state.qp->qp_num, &state.partner_qpn, sizeof(state.partner_qpn));
+	must(path_to_self(side->context, &path), "find the port's address");
+	must(connect_qp(state.qp, &path, state.partner_qpn), "make the QP ready");
+	if (state.qp->qp_type != IBV_QPT_RC)
+		state.ah = made(ibv_create_ah(side->pd, &path), "create an address handle");
+	describe_limits(side, attr.send_ops_flags);
+	return NULL;
+}
+
+static void close_queues(struct side *side)
+{
+	must(ibv_destroy_qp(state.qp), "destroy the QP");
+	must(ibv_destroy_cq(state.cq), "destroy the CQ");
+	must(ibv_destroy_comp_channel(state.channel), "destroy the channel");
+	must(state.ah ? ibv_destroy_ah(state.ah) : 0, "destroy the address handle");
+}
+
+static void post_send(const struct request *r)
+{
+	struct ibv_sge sge = { r->local.addr, r->local.len, r->local.lkey };
+	struct ibv_send_wr *refused, request = {
+		.wr_id = r->id,
+		.sg_list = &sge,
+		.num_sge = 1,
+		.opcode = r->has_imm ? IBV_WR_SEND_WITH_IMM : IBV_WR_SEND,
+		.send_flags = IBV_SEND_SIGNALED | (r->inlined ? IBV_SEND_INLINE : 0),
+		.imm_data = htobe32(r->imm),
+		.wr.ud = { state.ah, state.partner_qpn, SETUP_QKEY },
+	};
+
+	must(ibv_post_send(state.qp, &request, &refused), "post a send");
+}
+
+static void build(struct ibv_qp_ex *qp, const struct request *r)
+{
+	qp->wr_id = r->id;
+	qp->wr_flags = IBV_SEND_SIGNALED;
+	if (r->action == SEND && r->has_imm)
+		ibv_wr_send_imm(qp, htobe32(r->imm));
+	else if (r->action == SEND)
+		ibv_wr_send(qp);
+	else if (r->action == WRITE && r->has_imm)
+		ibv_wr_rdma_write_imm(qp, r->remote.rkey, r->remote.addr, htobe32(r->imm));
+	else if (r->action == WRITE)
+		ibv_wr_rdma_write(qp, r->remote.rkey, r->remote.addr);
+	else if (r->action == READ)
+		ibv_wr_rdma_read(qp, r->remote.rkey, r->remote.addr);
+	else if (r->action == FETCH_ADD)
+		ibv_wr_atomic_fetch_add(qp, r->remote.rkey, r->remote.addr, r->operand);
+	else
+		ibv_wr_atomic_cmp_swp(qp, r->remote.rkey, r->remote.addr, r->compare, r->operand);
+	if (r->inlined)
+		ibv_wr_set_inline_data(qp, (void *)r->local.addr, r->local.len);
+	else
+		ibv_wr_set_sge(qp, r->local.lkey, r->local.addr, r->local.len);
+	if (state.ah)
+		ibv_wr_set_ud_addr(qp, state.ah, state.partner_qpn, SETUP_QKEY);
+}
+
+/* A lone send goes through ibv_post_send, and all else through ibv_wr_*. */
+static void post(struct side *side, const struct request *requests, uint32_t count)
+{
+	struct ibv_qp_ex *qp = ibv_qp_to_qp_ex(state.qp);
+
+	if (count == 1 && requests->action == SEND) {
+		post_send(requests);
+		return;
+	}
+	ibv_wr_start(qp);
+	for (uint32_t i = 0; i < count; i++)
+		build(qp, &requests[i]);
+	must(ibv_wr_complete(qp), "post a batch");
+}
+
+static void receive(struct side *side, struct dv_buf buffer, uint64_t id)
+{
+	struct ibv_sge sge = { buffer.addr, buffer.len, buffer.lkey };
+	struct ibv_recv_wr *refused, request = { .wr_id = id, .sg_list = &sge, .num_sge = 1 };
+
+	must(ibv_post_recv(state.qp, &request, &refused), "post a receive");
+}
+
+static bool poll_one(struct side *side, struct dv_completion *done)
+{
+	struct ibv_wc wc = { 0 };
+	int count = ibv_poll_cq(state.cq, 1, &wc);
+
+	must(count < 0 ? EIO : 0, "poll");
+	*done = (struct dv_completion){
+		.id = wc.wr_id,
+		.kind = wc.opcode == IBV_WC_RECV		 ? DV_RECEIVED
+			: wc.opcode == IBV_WC_RECV_RDMA_WITH_IMM ? DV_WRITTEN
+								 : DV_SENT,
+		.flags = wc.wc_flags & IBV_WC_WITH_IMM ? DV_HAS_IMM : 0,
+		.status = wc.status,
+		.vendor = wc.vendor_err,
+		.len = wc.byte_len,
+		.imm = be32toh(wc.imm_data),
+	};
+	return count;
+}
+
+static bool sleep_and_poll(struct side *side, struct dv_completion *done, int timeout_ms)
+{
+	struct pollfd channel = { .fd = state.channel->fd, .events = POLLIN };
+	struct ibv_cq *woken;
+	void *context;
+
+	must(ibv_req_notify_cq(state.cq, false), "arm the CQ");
+	if (poll_one(side, done))
+		return true;
+	if (!poll(&channel, 1, timeout_ms))
+		fail("no event woke the sleeper in %d ms", timeout_ms);
+	must(ibv_get_cq_event(state.channel, &woken, &context) ? errno : 0, "take an event");
+	ibv_ack_cq_events(woken, 1);
+	return poll_one(side, done);
+}
+
+const struct api verbs_api = {
+	"verbs", open_queues, close_queues, post, receive, poll_one, sleep_and_poll,
+};

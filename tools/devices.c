@@ -1,0 +1,105 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include "devices.h"
+
+#include <ctype.h>
+#include <string.h>
+
+#include <verbs_setup.h>
+
+#include <dverbs/direct.h>
+
+enum {
+	MOST_LIMITS = 32
+};
+
+/* Names and versions come from devices and file systems, so they may hold anything. */
+static json_t *printable(const char *text)
+{
+	char copy[4096];
+	size_t len = 0;
+
+	for (; text[len] && len < sizeof(copy); len++)
+		copy[len] = iscntrl((unsigned char)text[len]) ? '?' : text[len];
+	return json_stringn(copy, len) ?: json_string("(not UTF-8)");
+}
+
+static json_t *describe_limits(struct ibv_context *context)
+{
+	const struct dv_provider_ext *ours = provider_extension(context);
+	struct dv_limit rows[MOST_LIMITS];
+	const int count = ours ? ours->list_limits(context, rows, MOST_LIMITS) : 0;
+	json_t *limits = json_object();
+
+	for (int i = 0; i < count; i++)
+		json_object_set_new(limits, rows[i].name,
+				    json_pack("{sI so? sI}", "device", (json_int_t)rows[i].device,
+					      "format",
+					      rows[i].format ? json_integer(rows[i].format) : NULL,
+					      "effective", (json_int_t)rows[i].effective));
+	return limits;
+}
+
+static json_t *describe_operations(const struct dv_limits *limits)
+{
+	json_t *operations = json_pack("[s]", "send");
+
+	if (limits->caps & DV_CAN_WRITE)
+		json_array_append_new(operations, json_string("write"));
+	if (limits->caps & DV_CAN_READ)
+		json_array_append_new(operations, json_string("read"));
+	if (limits->caps & DV_CAN_ATOMIC)
+		json_array_append_new(operations, json_string("atomic"));
+	return operations;
+}
+
+static json_t *describe_open_device(struct ibv_context *context)
+{
+	static const char *const links[] = { "unspecified", "InfiniBand", "Ethernet" };
+	struct ibv_device_attr device;
+	struct ibv_port_attr port;
+	struct dv_limits limits;
+	int err = ibv_query_device(context, &device) ?: ibv_query_port(context, 1, &port);
+	bool supported;
+
+	if (err)
+		return json_pack("{ss}", "error", strerror(err));
+	supported = !dv_query_device(context, &limits);
+	device.fw_ver[sizeof(device.fw_ver) - 1] = '\0';
+	return json_pack("{ss? si so ss ss so sb so* so}", "nic",
+			 supported ? (limits.nic == DV_NIC_EFA ? "efa" : "mlx5") : NULL, "part_id",
+			 device.vendor_part_id, "firmware", printable(device.fw_ver), "link_layer",
+			 links[port.link_layer < 3 ? port.link_layer : 0], "port_state",
+			 ibv_port_state_str(port.state), "provider",
+			 printable(provider_file(context)), "dverbs", !!provider_extension(context),
+			 "operations", supported ? describe_operations(&limits) : NULL, "limits",
+			 describe_limits(context));
+}
+
+json_t *describe_devices(void)
+{
+	struct ibv_device **list = ibv_get_device_list(NULL);
+	json_t *devices = json_array();
+
+	for (struct ibv_device **at = list; at && *at; at++) {
+		json_t *device = json_pack("{so}", "name", printable(ibv_get_device_name(*at)));
+		struct ibv_context *context = ibv_open_device(*at);
+
+		json_object_update_new(device,
+				       context ? describe_open_device(context)
+					       : json_pack("{ss}", "error", strerror(errno)));
+		if (context)
+			ibv_close_device(context);
+		json_array_append_new(devices, device);
+	}
+	if (list)
+		ibv_free_device_list(list);
+	return devices;
+}
+
+void suggest_simulator(const char *command)
+{
+	fprintf(stderr,
+		"There is no RDMA device here. To try the simulator:\n"
+		"  dverbs run --sim efa,mlx5 -- dverbs %s\n",
+		command);
+}

@@ -1,0 +1,99 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* dverbs info: each device, the provider that serves it, and its limits. */
+#include <getopt.h>
+#include <stdbool.h>
+
+#include "commands.h"
+#include "devices.h"
+
+static const char usage[] =
+	"usage: dverbs info [--json]\n"
+	"\n"
+	"Shows each RDMA device, the provider file that serves it, and its limits: as the device\n"
+	"reports them, as the descriptor format holds them, and in effect.\n";
+
+static const char *text(const json_t *object, const char *key)
+{
+	return json_string_value(json_object_get(object, key));
+}
+
+static void print_limits(json_t *limits)
+{
+	static const char *const columns[] = { "device", "format", "effective" };
+	const char *name;
+	json_t *limit;
+
+	printf("  %-24s %12s %12s %12s\n", "limit", columns[0], columns[1], columns[2]);
+	json_object_foreach(limits, name, limit) {
+		printf("  %-24s", name);
+		for (int i = 0; i < 3; i++) {
+			const json_t *value = json_object_get(limit, columns[i]);
+
+			if (json_is_integer(value))
+				printf(" %12lld", json_integer_value(value));
+			else
+				printf(" %12s", "-");
+		}
+		putchar('\n');
+	}
+}
+
+static void print_device(const json_t *device)
+{
+	const bool ours = json_is_true(json_object_get(device, "dverbs"));
+	json_t *operation;
+	size_t i;
+
+	if (text(device, "error")) {
+		printf("%s: cannot be opened: %s\n", text(device, "name"), text(device, "error"));
+		return;
+	}
+	printf("%s: %s, part %#llx, firmware %s, port %s\n", text(device, "name"),
+	       text(device, "nic") ?: "neither EFA nor mlx5",
+	       json_integer_value(json_object_get(device, "part_id")), text(device, "firmware"),
+	       text(device, "port_state"));
+	printf("  provider    %s (%s)\n", text(device, "provider"), ours ? "dverbs" : "stock");
+	if (!text(device, "nic"))
+		return;
+	printf("  operations ");
+	json_array_foreach(json_object_get(device, "operations"), i, operation) {
+		printf(" %s", json_string_value(operation));
+	}
+	putchar('\n');
+	if (ours)
+		print_limits(json_object_get(device, "limits"));
+	else
+		puts("  For our provider and its limits: dverbs run -- dverbs info");
+}
+
+int info_command(int argc, char **argv)
+{
+	static const struct option known[] = { { "json", no_argument, NULL, 'j' },
+					       { "help", no_argument, NULL, 'h' },
+					       { 0 } };
+	json_t *devices, *device;
+	bool json = false;
+	int option;
+	size_t i;
+
+	while ((option = getopt_long(argc, argv, "h", known, NULL)) == 'j')
+		json = true;
+	if (option != -1 || optind != argc)
+		exit_with_usage(usage, option);
+	devices = describe_devices();
+	if (!json_array_size(devices))
+		suggest_simulator("info");
+	if (json) {
+		json_t *all = json_pack("{si sO}", "version", 1, "devices", devices);
+
+		json_dumpf(all, stdout, JSON_INDENT(2));
+		putchar('\n');
+		json_decref(all);
+	} else {
+		json_array_foreach(devices, i, device) {
+			print_device(device);
+		}
+	}
+	json_decref(devices);
+	return 0;
+}
