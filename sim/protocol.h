@@ -34,7 +34,7 @@ enum sim_operation {
 	SIM_WRITE,  /* address, length: the command */
 	SIM_MMAP,   /* address: the key; length; argument: the protection */
 	SIM_STORE,  /* address: the key; argument: the offset; length; bytes */
-	SIM_PINNED, /* argument: whether it worked */
+	SIM_PINNED, /* argument: the fd of the ring, or -1 */
 	SIM_JOIN,   /* keeps a named fabric alive until the connection ends */
 	SIM_LEAVE,  /* the reply's value counts the violations since SIM_JOIN */
 };
@@ -55,7 +55,7 @@ enum sim_action {
 	SIM_INSTALL_FD, /* store its number at address */
 	SIM_MAP_FD,	/* value: the offset in it */
 	SIM_MAP_TRAP,
-	SIM_PIN, /* register address and length as buffer number value of this io_uring */
+	SIM_PIN, /* register address and length as fixed buffer number value */
 };
 
 struct sim_reply {

@@ -45,7 +45,7 @@ int sim_memory_from_address(struct sim_memory *memory, struct sim_process *proce
 		.process = sim_process_hold(process),
 		.address = address,
 		.length = length,
-		.pin = pin ? sim_pin_create(address, length) : NULL,
+		.pin = pin ? sim_pin_create(process, address, length) : NULL,
 	};
 	return 0;
 }

@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include <core/pin.h>
+
 struct proc_path {
 	char text[64];
 };
@@ -25,8 +27,10 @@ struct sim_process *sim_process_hold(struct sim_process *process)
 
 void sim_process_release(struct sim_process *process)
 {
-	if (!--process->references)
-		free(process);
+	if (--process->references)
+		return;
+	sim_pin_ring_free(process->ring);
+	free(process);
 }
 
 static int copy_result(const struct sim_process *process, ssize_t copied, size_t length)

@@ -11,6 +11,7 @@
 struct sim_process {
 	pid_t pid; /* 0 once it has exited or run another program */
 	uint32_t references;
+	struct sim_pin_ring *ring; /* NULL until it has a pin */
 };
 
 struct sim_process *sim_process_create(pid_t pid);

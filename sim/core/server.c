@@ -17,8 +17,6 @@
 struct client {
 	struct sim_watch watch;
 	struct sim_process *process;
-	uint32_t pin_slot; /* what it was last asked to pin */
-	uint64_t pin_name;
 	LIST_ENTRY(client) link;
 };
 
@@ -89,14 +87,10 @@ static struct sim_context *find_context(uint64_t id)
 
 static void ask_to_pin(struct client *client, struct answer *answer)
 {
-	int ring_fd;
-	const struct sim_pin *pin = sim_pin_take_new(&ring_fd);
+	const struct sim_pin *pin = sim_pin_wanted(client->process);
 
 	if (!pin)
 		return;
-	client->pin_slot = pin->slot;
-	client->pin_name = pin->name;
-	answer->fd = ring_fd;
 	answer->reply = (struct sim_reply){ .action = SIM_PIN,
 					    .value = pin->slot,
 					    .address = pin->address,
@@ -193,8 +187,7 @@ static int serve(struct client *client, const struct sim_request *request, struc
 	case SIM_OPEN:
 		return open_node(request->address, answer);
 	case SIM_PINNED:
-		if (request->argument)
-			sim_pin_confirm(client->pin_slot, client->pin_name);
+		sim_pin_confirm(client->process, request->argument);
 		return 0;
 	default:
 		return serve_context(client, request, answer);
@@ -214,7 +207,8 @@ static void send_answer(const struct client *client, struct answer *answer)
 	memcpy(CMSG_DATA(control), &answer->fd, sizeof(int));
 	if (answer->fd < 0)
 		message.header.msg_controllen = 0;
-	sendmsg(client->watch.fd, &message.header, MSG_NOSIGNAL | MSG_DONTWAIT);
+	if (sendmsg(client->watch.fd, &message.header, MSG_NOSIGNAL | MSG_DONTWAIT) < 0)
+		shutdown(client->watch.fd, SHUT_RDWR);
 	if (answer->gives_fd_away)
 		close(answer->fd);
 }

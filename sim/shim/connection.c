@@ -27,6 +27,7 @@ enum {
 static int lock_word;
 static int socket_fd = -1;
 static ino_t socket_inode;
+static int ring_fd = -1; /* lives and ends with the connection */
 
 const char *shim_folder(void)
 {
@@ -68,8 +69,10 @@ static bool is_connected(void)
 /* The device process tells processes apart by their connections. */
 static void forget_in_child(void)
 {
-	if (is_connected())
+	if (is_connected()) {
 		syscall(SYS_close, socket_fd);
+		syscall(SYS_close, ring_fd);
+	}
 	socket_fd = -1;
 	lock_word = UNLOCKED;
 }
@@ -80,24 +83,31 @@ __attribute__((constructor)) static void start(void)
 	pthread_atfork(NULL, NULL, forget_in_child);
 }
 
+static int move_aside(int fd)
+{
+	int moved = syscall(SYS_fcntl, fd, F_DUPFD_CLOEXEC, FIRST_QUIET_FD);
+
+	if (moved < 0)
+		return fd;
+	syscall(SYS_close, fd);
+	return moved;
+}
+
 /* By way of the folder's fd, since a socket's path may have only 107 bytes. */
 static int dial(void)
 {
 	struct sockaddr_un address = { .sun_family = AF_UNIX };
 	int folder = syscall(SYS_openat, AT_FDCWD, shim_folder(), O_PATH | O_CLOEXEC);
 	int fd = syscall(SYS_socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
-	int moved = -1;
 
 	snprintf(address.sun_path, sizeof(address.sun_path), "/proc/self/fd/%d/" SIM_SOCKET_NAME,
 		 folder);
-	if (!syscall(SYS_connect, fd, &address, sizeof(address))) {
-		moved = syscall(SYS_fcntl, fd, F_DUPFD_CLOEXEC, FIRST_QUIET_FD);
-		if (moved < 0)
-			moved = syscall(SYS_fcntl, fd, F_DUPFD_CLOEXEC, 0);
+	if (syscall(SYS_connect, fd, &address, sizeof(address))) {
+		syscall(SYS_close, fd);
+		fd = -1;
 	}
-	syscall(SYS_close, fd);
 	syscall(SYS_close, folder);
-	return moved;
+	return move_aside(fd);
 }
 
 static bool connect_if_needed(void)
@@ -107,6 +117,7 @@ static bool connect_if_needed(void)
 
 	if (is_connected())
 		return true;
+	ring_fd = -1;
 	socket_fd = dial();
 	if (socket_fd < 0)
 		return false;
@@ -138,23 +149,23 @@ static int round_trip(const struct sim_request *request, struct sim_reply *reply
 	control = CMSG_FIRSTHDR(&message.header);
 	if (control)
 		memcpy(fd, CMSG_DATA(control), sizeof(*fd));
-	else if ((message.header.msg_flags & MSG_CTRUNC) && reply->action != SIM_PIN)
+	else if (message.header.msg_flags & MSG_CTRUNC)
 		return EMFILE;
 	return reply->error;
 }
 
 /* Where pinning fails, the device goes on reaching the memory by its address. */
-static void pin(struct sim_reply *reply, int *ring)
+static void pin(struct sim_reply *reply)
 {
-	struct sim_request result = {
-		.operation = SIM_PINNED,
-		.argument =
-			sim_uring_set_buffer(*ring, reply->value, reply->address, reply->length),
-	};
+	struct sim_request result = { .operation = SIM_PINNED, .argument = -1 };
+	struct io_uring_params layout = { 0 };
+	int no_fd;
 
-	syscall(SYS_close, *ring);
-	*ring = -1;
-	round_trip(&result, reply, ring);
+	if (ring_fd < 0)
+		ring_fd = move_aside(sim_uring_create(&layout));
+	if (sim_uring_set_buffer(ring_fd, reply->value, reply->address, reply->length))
+		result.argument = ring_fd;
+	round_trip(&result, reply, &no_fd);
 }
 
 int shim_exchange(const struct sim_request *request, struct sim_reply *reply, int *fd)
@@ -167,7 +178,7 @@ int shim_exchange(const struct sim_request *request, struct sim_reply *reply, in
 	if (connect_if_needed())
 		err = round_trip(request, reply, &received);
 	if (!err && reply->action == SIM_PIN)
-		pin(reply, &received);
+		pin(reply);
 	unlock();
 	if (fd)
 		*fd = received;
