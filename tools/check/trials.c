@@ -294,6 +294,10 @@ static void read_with_bad_key(struct round *round)
 	round->request[0].remote.rkey ^= 0x5a5a5a;
 	round->side->api->post(round->side, round->request, 1);
 	done = next_completion(round);
+	/* Older stock providers for EFA know the device's code, but no status for it. */
+	if (!provider_extension(round->side->context) && round->side->limits.nic == DV_NIC_EFA &&
+	    done.vendor == DV_EFA_BAD_RKEY)
+		done.status = IBV_WC_REM_ACCESS_ERR;
 	if (done.status != IBV_WC_REM_ACCESS_ERR || done.id != round->request[0].id)
 		fail("bad-rkey: status %u with id %#lx, not a remote access error", done.status,
 		     done.id);
