@@ -127,7 +127,8 @@ struct dv_queues_attr {
 	uint8_t rnr_tries;	  /* tries, 1 to 7, at a peer with no receive; 0 is for ever */
 	uint8_t service_level;
 	uint8_t traffic_class;
-	uint64_t reserved[4];
+	uint8_t ack_timeout; /* mlx5: each of 8 tries waits 4.096 us << this; 0 is 18, about 1 s */
+	uint8_t reserved[31];
 };
 
 #endif

@@ -5,7 +5,7 @@
 #include <netinet/in.h>
 
 enum {
-	ACK_TIMEOUT = 18, /* 4.096 us << 18, about a second */
+	ACK_TIMEOUT = 18,
 	RETRIES = 7,
 	RNR_TIMER = 12, /* 0.64 ms */
 	RNR_FOR_EVER = 7,
@@ -93,7 +93,7 @@ int describe_port(struct dv_queues *queues, const struct dv_queues_attr *attr)
 		.max_dest_rd_atomic = queues->address.max_reads,
 		.min_rnr_timer = RNR_TIMER,
 		.port_num = port,
-		.timeout = ACK_TIMEOUT,
+		.timeout = attr->ack_timeout ?: ACK_TIMEOUT,
 		.retry_cnt = RETRIES,
 		.rnr_retry = attr->rnr_tries ? attr->rnr_tries - 1 : RNR_FOR_EVER,
 	};

@@ -6,6 +6,7 @@
 
 enum {
 	MOST_RNR_TRIES = 7,
+	MOST_ACK_TIMEOUT = 31,
 	SHARER_INLINE = 128, /* queues that share a CQ are taken to have this much at least */
 };
 
@@ -33,6 +34,9 @@ static int check_attr(const struct dv_queues_attr *attr)
 	if (attr->rnr_tries > MOST_RNR_TRIES)
 		return refuse(EINVAL, "rnr_tries is %u, and the most is %u", attr->rnr_tries,
 			      MOST_RNR_TRIES);
+	if (attr->ack_timeout > MOST_ACK_TIMEOUT)
+		return refuse(EINVAL, "ack_timeout is %u, and the most is %u", attr->ack_timeout,
+			      MOST_ACK_TIMEOUT);
 	if (attr->shared_cq && (attr->cq_extra || attr->flags & DV_CREATE_CHANNEL))
 		return refuse(EINVAL, "cq_extra and DV_CREATE_CHANNEL describe a new CQ, "
 				      "but shared_cq is set");

@@ -156,6 +156,7 @@ START_TEST(a_dci_that_met_a_dead_peer_flushes_until_it_is_reset)
 	struct end dead = { 0 }, other = { 0 };
 	struct dv_queues_attr attr = usual_attr(DV_RELIABLE);
 
+	attr.ack_timeout = 10;
 	open_pair(attr);
 	open_ends(&other, &dead, &attr);
 	EXPECT_OK(dv_queues_destroy(&dead.queues));
