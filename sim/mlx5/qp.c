@@ -3,7 +3,6 @@
 #include "queues.h"
 
 enum {
-	FIRST_NUMBER = 0x100,
 	DC_FLAGS = MLX5_QP_FLAG_TYPE_DCI | MLX5_QP_FLAG_TYPE_DCT,
 	UAR_FLAGS = MLX5_QP_FLAG_UAR_PAGE_INDEX | MLX5_QP_FLAG_BFREG_INDEX,
 	SCATTER_FLAGS = MLX5_QP_FLAG_SCATTER_CQE | MLX5_QP_FLAG_ALLOW_SCATTER_CQE,
@@ -14,9 +13,20 @@ enum {
 
 #define CLIENT_CHOSE_REGISTER (UINT32_C(1) << 31)
 
+/* Each device has its own start, so that a mix-up of two ends' numbers shows. */
+static uint32_t first_number(const struct mlx5_device *device)
+{
+	return 0x100 + 0x1000 * device->base.index;
+}
+
+static uint32_t index_of(const struct mlx5_qp *qp)
+{
+	return qp->base.number - first_number(mlx5_device_of(qp));
+}
+
 struct mlx5_qp *mlx5_qp_find(const struct mlx5_device *device, uint32_t number)
 {
-	return sim_ids_find(&device->qps, number - FIRST_NUMBER);
+	return sim_ids_find(&device->qps, number - first_number(device));
 }
 
 struct mlx5_qp *mlx5_qp_working(struct mlx5_qp *qp)
@@ -31,7 +41,7 @@ int mlx5_qp_take_number(struct mlx5_qp *qp)
 
 	if (sim_ids_add(&device->qps, qp, device->max_qp, &index))
 		return ENOMEM;
-	qp->base.number = qp->rq.owner = FIRST_NUMBER + index;
+	qp->base.number = qp->rq.owner = first_number(device) + index;
 	sim_random_init(&qp->random, &device->base, qp->base.number);
 	return 0;
 }
@@ -228,7 +238,7 @@ static void leave_handles(struct mlx5_qp *qp)
 
 	if (mlx5_qp_working(qp) == qp) {
 		copy_state(heir, qp);
-		mlx5_device_of(qp)->qps.items[qp->base.number - FIRST_NUMBER] = heir;
+		mlx5_device_of(qp)->qps.items[index_of(qp)] = heir;
 	}
 	while (before->next_handle != qp)
 		before = before->next_handle;
@@ -243,7 +253,7 @@ void mlx5_destroy_qp(struct sim_qp *base)
 	if (qp->next_handle != qp)
 		leave_handles(qp);
 	else if (base->number)
-		sim_ids_remove(&mlx5_device_of(qp)->qps, base->number - FIRST_NUMBER);
+		sim_ids_remove(&mlx5_device_of(qp)->qps, index_of(qp));
 	if (qp->register_users)
 		--*qp->register_users;
 	mlx5_record_detach(&qp->record);
