@@ -1,0 +1,122 @@
+#!/usr/bin/env bash
+# Installs what is missing, builds into build/, and runs one step.
+set -euo pipefail
+cd "$(dirname "$0")"
+# shellcheck source=buildlib/prerequisites.sh
+. buildlib/prerequisites.sh
+
+usage="usage: ./build.sh STEP
+
+  demo      list a simulated device, move checked data, and measure each path
+  test      the test suites, on the distro's packages alone
+  interop   the tests against rdma-core 53 to 65, libfabric, UCX and Open MPI from conda-forge
+  soak      the stress, fuzz and scale tests at full size
+  sanitize  the test suites under ASan and UBSan, and the threaded ones under TSan
+  fuzz      each fuzz target, briefly
+  lint      clang-format, clang-tidy and shellcheck
+  packages  .deb and .rpm packages, into build/packages
+
+DVERBS_PEERS names a folder for the conda-forge peers instead of build/peers.
+DVERBS_WERROR=ON makes compiler warnings errors."
+
+peers=${DVERBS_PEERS:-$PWD/build/peers}
+jobs=$(nproc)
+
+# Takes a folder, then options for CMake.
+configure() {
+	cmake -S . -B "$1" -G Ninja -DDVERBS_WERROR="${DVERBS_WERROR:-OFF}" --log-level=WARNING \
+		"${@:2}" >/dev/null
+}
+
+# Takes a folder, then targets.
+build() {
+	echo "Building in $1"
+	ninja --quiet -C "$1" -j "$jobs" "${@:2}"
+}
+
+# Takes a folder, then options for CTest.
+run_tests() {
+	(cd "$1" && ctest -j "$jobs" --output-on-failure --no-tests=error "${@:2}")
+}
+
+heading() {
+	printf '\n==== %s\n\n' "$*"
+}
+
+demo() {
+	local dverbs=build/bin/dverbs
+
+	install_packages "${build_packages[@]}"
+	configure build
+	build build dverbs-command bench-worker efa mlx5
+	heading "The distro's ibv_devinfo, on simulated devices through our providers"
+	$dverbs run --sim efa,mlx5 -- ibv_devinfo -v
+	$dverbs run --sim efa,mlx5 -- $dverbs info
+	heading "Two processes exchange data through verbs and the direct API"
+	$dverbs run --sim efa,mlx5 -- $dverbs check
+	heading "CPU cost of each operation on this machine, beside the distro's provider"
+	$dverbs bench --rounds 30 post_send wr_write wr_write_x16 post_recv poll_send poll_empty
+}
+
+build_with_peers() {
+	install_packages "${build_packages[@]}" "${test_packages[@]}" "${interop_packages[@]}"
+	install_peers "$peers"
+	configure build -DDVERBS_PEERS="$peers"
+	build build
+}
+
+# Takes options for CTest.
+fuzz() {
+	install_packages "${build_packages[@]}" "${test_packages[@]}" "${fuzz_packages[@]}"
+	configure build/fuzz -DCMAKE_C_COMPILER=clang -DDVERBS_FUZZ=ON
+	build build/fuzz fuzzers
+	run_tests build/fuzz -R '^fuzz' "$@"
+}
+
+sanitize() {
+	install_packages "${build_packages[@]}" "${test_packages[@]}"
+	configure build/asan -DDVERBS_SANITIZE=address,undefined
+	build build/asan
+	run_tests build/asan -LE 'interop|soak'
+}
+
+lint() {
+	install_packages "${build_packages[@]}" "${test_packages[@]}" "${lint_packages[@]}"
+	configure build
+	buildlib/lint.sh build
+}
+
+(($# == 1)) || set -- ""
+case ${1,,} in
+demo | sanitize | lint)
+	"${1,,}"
+	;;
+test)
+	install_packages "${build_packages[@]}" "${test_packages[@]}"
+	configure build
+	build build
+	run_tests build -LE 'interop|soak'
+	;;
+interop)
+	build_with_peers
+	run_tests build -L interop
+	;;
+soak)
+	build_with_peers
+	run_tests build -L soak
+	fuzz -L soak
+	;;
+fuzz)
+	fuzz -LE soak
+	;;
+packages)
+	buildlib/packages.sh
+	;;
+-h | --help | help)
+	echo "$usage"
+	;;
+*)
+	echo "$usage" >&2
+	exit 2
+	;;
+esac

@@ -1,0 +1,68 @@
+# shellcheck shell=bash
+# What each step of build.sh needs, and how it gets it. Sourced.
+
+build_packages=(build-essential cmake ninja-build pkg-config libibverbs-dev libjansson-dev
+	ibverbs-providers ibverbs-utils valgrind)
+test_packages=(check perftest iproute2 jq)
+interop_packages=(libfabric-dev libfabric-bin python3-pyverbs ucx-utils)
+lint_packages=(clang-format clang-tidy shellcheck)
+fuzz_packages=(clang libclang-rt-dev)
+
+# Each peer is a conda-forge environment: its folder's name, then what it holds.
+peer_environments=(
+	"rdma-core-53 rdma-core=53"
+	"rdma-core-57 rdma-core=57"
+	"rdma-core-59 rdma-core=59"
+	"rdma-core-63 rdma-core=63"
+	"rdma-core-65 rdma-core=65"
+	"mpi rdma-core=65 libfabric=2.6 ucx=1.22 openmpi=5"
+)
+
+fail() {
+	echo "build.sh: $*" >&2
+	exit 1
+}
+
+as_root() {
+	if ((EUID == 0)); then
+		"$@"
+	else
+		command -v sudo >/dev/null || fail "sudo is missing; run as root: $*"
+		sudo "$@"
+	fi
+}
+
+install_packages() {
+	local missing=() package
+
+	if ! command -v dpkg-query >/dev/null; then
+		echo "This is no Debian or Ubuntu machine; it needs the equivalents of: $*"
+		return
+	fi
+	for package; do
+		[[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
+			missing+=("$package")
+	done
+	((${#missing[@]})) || return 0
+	echo "Installing with apt-get: ${missing[*]}"
+	as_root apt-get -qq update
+	as_root env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=600 \
+		install --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# Takes the folder that holds the peers.
+install_peers() {
+	local environment words
+
+	for environment in "${peer_environments[@]}"; do
+		read -ra words <<<"$environment"
+		[[ -e $1/${words[0]}/lib/libibverbs.so.1 ]] && continue
+		command -v micromamba >/dev/null ||
+			fail "the peers come from conda-forge through micromamba, which is not on the" \
+				"PATH. Get it as https://mamba.readthedocs.io describes under" \
+				"'Micromamba Installation', and run this again."
+		echo "Installing with micromamba into $1/${words[0]}: ${words[*]:1}"
+		micromamba create --quiet --yes --override-channels --channel conda-forge \
+			--prefix "$1/${words[0]}" "${words[@]:1}"
+	done
+}
