@@ -13,6 +13,7 @@ endif()
 include(GNUInstallDirs)
 include(buildlib/compiler.cmake)
 include(buildlib/targets.cmake)
+include(buildlib/peers.cmake)
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
