@@ -59,4 +59,6 @@ add_library(dverbs-shim MODULE
 target_include_directories(dverbs-shim PRIVATE .)
 target_compile_options(dverbs-shim PRIVATE -fvisibility=hidden -fno-sanitize=all)
 target_link_options(dverbs-shim PRIVATE -fno-sanitize=all LINKER:-Bsymbolic-functions LINKER:-z,now)
+target_link_options(dverbs-shim PRIVATE
+	LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/shim/versions.map)
 target_link_libraries(dverbs-shim PRIVATE Threads::Threads ${CMAKE_DL_LIBS})

@@ -170,8 +170,23 @@ static void *map_region(void *address, size_t length, int protection, int flags,
 	return address;
 }
 
-SHIM_EXPORT void *mmap(void *address, size_t length, int protection, int flags, int fd,
-		       off_t offset)
+/*
+ * UCX, Open MPI and libfabric watch memory by overwriting the mmap that dlsym() finds with one that
+ * makes the system call itself. So there are two: this one for dlsym(), and the next for callers
+ * that were linked against libc's version of the name.
+ */
+SHIM_EXPORT void *mmap_by_name(void *address, size_t length, int protection, int flags, int fd,
+			       off_t offset);
+SHIM_EXPORT void *mmap_by_link(void *address, size_t length, int protection, int flags, int fd,
+			       off_t offset);
+__asm__(".symver mmap_by_name, mmap@@DVERBS_SHIM");
+#ifdef __x86_64__
+__asm__(".symver mmap_by_link, mmap@GLIBC_2.2.5");
+#else
+__asm__(".symver mmap_by_link, mmap@GLIBC_2.17");
+#endif
+
+void *mmap_by_name(void *address, size_t length, int protection, int flags, int fd, off_t offset)
 {
 	static __thread bool inside __attribute__((tls_model("initial-exec")));
 	uint64_t context;
@@ -188,8 +203,18 @@ SHIM_EXPORT void *mmap(void *address, size_t length, int protection, int flags, 
 	return mapping;
 }
 
+void *mmap_by_link(void *address, size_t length, int protection, int flags, int fd, off_t offset)
+{
+	__typeof__(mmap) *volatile perhaps_overwritten = mmap_by_name;
+	uint64_t context;
+
+	if (fd >= 0 && !(flags & MAP_ANONYMOUS) && find_context(fd, &context))
+		return map_region(address, length, protection, flags, context, offset);
+	return perhaps_overwritten(address, length, protection, flags, fd, offset);
+}
+
 SHIM_EXPORT void *mmap64(void *address, size_t length, int protection, int flags, int fd,
-			 off64_t offset) __attribute__((alias("mmap")));
+			 off64_t offset) __attribute__((alias("mmap_by_link")));
 
 /* libibverbs reads sysfs only if RDMA netlink fails. */
 SHIM_EXPORT int socket(int domain, int type, int protocol)
