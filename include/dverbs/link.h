@@ -63,7 +63,7 @@ struct dvl_attr {
 	uint32_t cache_regions;	  /* registrations that the cache keeps; 256 */
 	uint32_t probe_ms;	  /* how often peers that we wait for are checked; 1,000 */
 	uint32_t linger_ms;	  /* how long closing waits for what was sent; 2,000 */
-	uint32_t reserved;
+	uint32_t timeout_ms;	  /* mlx5: at least how long a NIC tries a silent peer; 8,000 */
 };
 
 /* Flags of an operation. */

@@ -32,7 +32,7 @@ static int copy_attr(struct dvl_attr *to, const struct dvl_attr *from)
 
 	if (err)
 		return err;
-	for (size_t i = offsetof(struct dvl_attr, reserved); i < from->size; i++)
+	for (size_t i = sizeof(*to); i < from->size; i++)
 		if (((const uint8_t *)from)[i])
 			return refuse(E2BIG, "byte %zu of the dvl_attr needs a newer libdvlink", i);
 	*to = *from;
@@ -58,6 +58,7 @@ static int fill_defaults(struct dvl_attr *attr)
 		{ "cache_regions", &attr->cache_regions, 256, 1 << 16 },
 		{ "probe_ms", &attr->probe_ms, 1000, UINT32_MAX },
 		{ "linger_ms", &attr->linger_ms, 2000, UINT32_MAX },
+		{ "timeout_ms", &attr->timeout_ms, 8000, UINT32_MAX },
 	};
 
 	for (size_t i = 0; i < sizeof(fields) / sizeof(fields[0]); i++) {

@@ -20,6 +20,14 @@ static int refuse_rail(const struct rail *rail, int err)
 	return refuse(-err, "%s: %s", ibv_get_device_name(rail->context->device), dv_last_error());
 }
 
+/* The NIC makes 8 tries of 4,096 ns times a power of two. */
+static uint8_t ack_timeout_of(uint32_t timeout_ms)
+{
+	const uint64_t units = timeout_ms * UINT64_C(1000000) / 8 / 4096;
+
+	return least(64 - __builtin_clzll(units), 31);
+}
+
 /* Each queue is as deep as there are works, so none is ever full. */
 static struct dv_queues_attr initiator_attr(const struct dvl_endpoint *ep, const struct rail *rail)
 {
@@ -29,6 +37,7 @@ static struct dv_queues_attr initiator_attr(const struct dvl_endpoint *ep, const
 		.max_inline = rail->inline_limit,
 		.key = ep->address.id >> 33, /* a Q_Key with its top bit set is privileged */
 		.rnr_tries = ep->nic->is_mlx5 ? MLX5_RNR_TRIES : EFA_RNR_TRIES,
+		.ack_timeout = ack_timeout_of(ep->attr.timeout_ms),
 	};
 }
 

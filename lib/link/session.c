@@ -9,7 +9,8 @@
 #include "match.h"
 
 enum {
-	LINGER_NAP_NS = 20000
+	LINGER_NAP_NS = 20000,
+	GOODBYE_NS = 10000000,
 };
 
 static bool shares_nic(const struct dvl_endpoint *ep, const struct peer *peer)
@@ -276,5 +277,7 @@ void peers_part(struct dvl_endpoint *ep, struct peer *only)
 			channel_flush(ep, peer);
 		}
 	}
-	linger(ep, only, deadline);
+	/* Briefly: the peer may be closing too, and its probes will tell it what a goodbye would.
+	 */
+	linger(ep, only, now_ns() + GOODBYE_NS);
 }

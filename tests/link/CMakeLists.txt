@@ -1,0 +1,49 @@
+add_library(link-world OBJECT world.c)
+target_include_directories(link-world PUBLIC ${PROJECT_SOURCE_DIR}/lib)
+target_link_libraries(link-world PUBLIC test-support)
+
+set(monitor ${PROJECT_SOURCE_DIR}/lib/link/monitor.c)
+dverbs_test_program(link-suite LIBRARIES link-world dvlink-objects SOURCES ${monitor}
+	suite.c device_memory.c flow.c formats.c messages.c model.c peers.c transfers.c waiting.c)
+dverbs_test_program(link-rails SOURCES rails.c LIBRARIES link-world dvlink)
+dverbs_test_program(link-cache SOURCES cache.c LIBRARIES link-world dvlink)
+dverbs_test_program(link-cache-blind SOURCES cache.c blind_monitor.c
+	LIBRARIES link-world dvlink-objects)
+
+set(faults reorder=20%,delay=2%,rnr=5%)
+set(nic LINK_MODE=nic LINK_RAILS=1)
+set(two_rails LINK_MODE=nic LINK_RAILS=2)
+set(faulty LINK_FAULTS=1 CK_EXCLUDE_TAGS=crowds)
+
+dverbs_add_test(link-shm COMMAND link-suite ENV LINK_MODE=shm LINK_SEEDS=5)
+dverbs_add_test(link-efa COMMAND link-suite SIM efa SEED 1 ENV ${nic})
+dverbs_add_test(link-mlx5 COMMAND link-suite SIM mlx5 SEED 1 ENV ${nic})
+dverbs_add_test(link-efa-rails COMMAND link-suite SIM efa:max_rdma_size=20000,efa:max_sge_rd=4
+	SEED 2 FAULT ${faults} ENV ${two_rails} ${faulty})
+dverbs_add_test(link-mlx5-rails COMMAND link-suite SIM mlx5,mlx5 SEED 3 FAULT ${faults}
+	ENV ${two_rails} ${faulty} LINK_SHARED_INITIATORS=1)
+dverbs_add_test(link-linked COMMAND link-suite SIM efa SEED 4 FAULT ${faults}
+	ENV LINK_MODE=linked LINK_RAILS=1 ${faulty})
+dverbs_add_test(link-efa-without-rdma COMMAND link-suite SIM efa:read=0:write=0 SEED 5
+	ENV ${nic} LINK_NO_RDMA=1 CK_EXCLUDE_TAGS=crowds)
+
+foreach(device efa mlx5)
+	dverbs_add_test(link-${device}-strict COMMAND link-suite SIM ${device} STRICT
+		ENV ${nic} CK_RUN_CASE=transfers)
+	dverbs_add_test(link-${device}-stock COMMAND link-suite SIM ${device} PROVIDER stock
+		RDMA_CORE 65 ENV ${nic} CK_EXCLUDE_TAGS=crowds)
+	# Consecutive descriptors, so that the fault takes each rail and meets each kind of request.
+	foreach(fault port-down=40 port-down=41 port-down=47 port-down=48 fatal=40 fatal=41 fatal=47)
+		dverbs_add_test(link-${device}-${fault} COMMAND link-rails SIM ${device},${device}
+			FAULT ${fault} ENV ${two_rails})
+	endforeach()
+	dverbs_add_test(link-${device}-soak COMMAND link-suite SIM ${device},${device} SEED 6
+		FAULT ${faults} LABEL soak TIMEOUT 900
+		ENV LINK_MODE=linked LINK_RAILS=2 LINK_FAULTS=1 LINK_SEEDS=100)
+endforeach()
+
+dverbs_add_test(link-cache COMMAND link-cache SIM efa:max_mr=16 STRICT ENV ${nic})
+dverbs_add_test(link-cache-blind COMMAND link-cache-blind SIM efa STRICT
+	ENV ${nic} CK_RUN_CASE=pages)
+set_tests_properties(link-cache-blind PROPERTIES
+	PASS_REGULAR_EXPRESSION "a stale registration was used")

@@ -1,0 +1,226 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Peers that come late, leave, restart and die. */
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include <link/endpoint.h>
+
+#include "world.h"
+
+START_TEST(a_message_may_precede_its_senders_insertion)
+{
+	static const size_t lens[] = { 8, LARGE, 100 };
+	struct op sent[4] = { 0 }, received = { 0 };
+	struct dvl_completion found;
+	dvl_peer late;
+
+	world_open(1, (struct dvl_attr){ 0 });
+	EP(_i) = node_open(_i, (struct dvl_attr){ 0 });
+	introduce(EP(_i), EP(0));
+	for (int i = 0; i < 3; i++)
+		ok(dvl_send(EP(_i), 0, filled(lens[i], i), lens[i], 1, &sent[i], NULL));
+	ok(dvl_send(EP(_i), 0, NULL, 0, 2, &sent[3], NULL));
+	ok(dvl_recv(EP(0), DVL_ANY_PEER, NULL, 0, 2, &received, NULL));
+	ck_assert_uint_eq(await(&received).peer, DVL_UNKNOWN_PEER);
+	ck_assert_int_eq(dvl_probe(EP(0), 0, 1, &found, NULL, NULL), -ENOMSG);
+
+	late = introduce(EP(0), EP(_i));
+	ck_assert(late == 1 && introduce(EP(0), EP(_i)) == late);
+	for (int i = 0; i < 3; i++) {
+		uint8_t *landing = zeroed(LARGE);
+
+		received.done = false;
+		ok(dvl_recv(EP(0), late, landing, LARGE, 1, &received, NULL));
+		await_status(&received, 0);
+		expect(received.result.peer == late && received.result.len == lens[i]);
+		test_expect_filled(landing, lens[i], i);
+		await_status(&sent[i], 0);
+	}
+}
+END_TEST
+
+START_TEST(what_was_sent_before_closing_arrives)
+{
+	struct op eager = { 0 }, offered = { 0 }, hopeless = { 0 }, abandoned = { 0 };
+	uint8_t *landing = zeroed(LARGE);
+
+	world_open(3, (struct dvl_attr){ .linger_ms = NEVER_MS });
+	settle(_i, 0);
+	ok(dvl_recv(EP(0), _i, NULL, 0, 3, &hopeless, NULL));
+	ok(dvl_send(EP(_i), 0, zeroed(LARGE), LARGE, 2, &abandoned, NULL));
+	ok(dvl_send(EP(_i), 0, filled(100, 1), 100, 1, NULL,
+		    OPTIONS(.flags = DVL_INJECT | DVL_QUIET)));
+	node_close(_i);
+	await_status(&hopeless, -ECONNRESET);
+	ok(dvl_recv(EP(0), _i, landing, LARGE, 1, &eager, NULL));
+	await_status(&eager, 0);
+	test_expect_filled(landing, 100, 1);
+	ok(dvl_recv(EP(0), _i, landing, LARGE, 2, &offered, NULL));
+	await_status(&offered, -ECONNRESET);
+	refused(dvl_recv(EP(0), _i, NULL, 0, 1, NULL, NULL), ECONNRESET, "given up");
+	refused(dvl_send(EP(0), _i, NULL, 0, 1, NULL, NULL), ECONNRESET, "given up");
+	ck_assert_int_eq(info_of(0, _i).status, -ECONNRESET);
+}
+END_TEST
+
+START_TEST(a_removed_peer_can_start_afresh)
+{
+	struct op ours = { 0 }, theirs = { 0 }, dropped = { 0 }, sent = { 0 }, received = { 0 };
+	struct dvl_completion found;
+	dvl_peer again;
+
+	world_setup();
+	ok(dvl_send(EP(_i), 0, NULL, 0, 1, &dropped, NULL));
+	ok(dvl_recv(EP(0), _i, NULL, 0, 2, &ours, NULL));
+	ok(dvl_recv(EP(_i), 0, NULL, 0, 2, &theirs, NULL));
+	settle(_i, 0);
+	ok(dvl_remove(EP(0), _i));
+	await_status(&ours, -ECANCELED);
+	await_status(&theirs, -ECONNRESET);
+	refused(dvl_send(EP(0), _i, NULL, 0, 1, NULL, NULL), EINVAL, "removed");
+	ck_assert_int_eq(dvl_probe(EP(0), DVL_ANY_PEER, 1, &found, NULL, NULL), -ENOMSG);
+
+	again = introduce(EP(0), EP(_i));
+	ck_assert_uint_eq(again, 3);
+	ok(dvl_send(EP(0), again, NULL, 0, 5, &sent, OPTIONS(.flags = DVL_DELIVERED)));
+	ok(dvl_recv(EP(_i), DVL_ANY_PEER, NULL, 0, 5, &received, NULL));
+	await_status(&sent, 0);
+	ck_assert_uint_eq(await(&received).peer, 0);
+}
+END_TEST
+
+START_TEST(a_peer_that_forgot_us_unannounced_refuses)
+{
+	struct op waiting = { 0 };
+	struct peer *record;
+
+	world_setup();
+	settle(_i, 0);
+	record = EP(0)->numbered.items[_i];
+	record->status = -ECONNRESET; /* as when its packets to us time out */
+	ok(dvl_remove(EP(0), _i));
+	ok(dvl_recv(EP(_i), 0, NULL, 0, 2, &waiting, NULL));
+	await_status(&waiting, -ECONNRESET);
+}
+END_TEST
+
+/* The successor has the old one's queue or file number, and is given its key too. */
+START_TEST(a_restarted_peer_is_another_peer)
+{
+	struct op old_session = { 0 }, new_session = { 0 };
+	struct wire_address old;
+	struct dvl_address forged = { 0 };
+	struct dvl_completion found;
+	dvl_peer ghost;
+	int err;
+
+	world_setup();
+	settle(0, _i);
+	old = EP(_i)->address;
+	((struct peer *)EP(_i)->numbered.items[0])->status = -ECONNRESET; /* so no goodbye */
+	node_close(_i);
+	EP(_i) = node_open(_i, (struct dvl_attr){ 0 });
+	ok(dvl_send(EP(0), _i, NULL, 0, 1, &old_session, OPTIONS(.flags = DVL_DELIVERED)));
+	await_status(&old_session, -ECONNRESET);
+
+	old.id ^= 2;
+	old.first_rail = EP(_i)->address.first_rail;
+	memcpy(&forged, &old, sizeof(old));
+	err = dvl_insert(EP(0), &forged, &ghost);
+	if (mode_is("shm")) {
+		refused(err, EHOSTUNREACH, "out of reach");
+	} else {
+		ok(dvl_send(EP(0), ghost, NULL, 0, 1, &new_session, NULL));
+		await_status(&new_session, -ECONNRESET);
+	}
+	ck_assert_int_eq(dvl_probe(EP(_i), DVL_ANY_PEER, 1, &found, NULL, NULL), -ENOMSG);
+}
+END_TEST
+
+struct card {
+	struct dvl_address address;
+	struct dvl_key key;
+	uint64_t addr;
+};
+
+/* Offers node 0 a large message, and polls until it is killed. */
+static void be_victim(int index, int socket)
+{
+	struct dvl_endpoint *ep = node_open(index, (struct dvl_attr){ 0 });
+	uint8_t *bytes = zeroed(LARGE);
+	struct dvl_region *region;
+	struct card card;
+	dvl_peer parent;
+
+	prctl(PR_SET_PDEATHSIG, SIGKILL);
+	expect(read(socket, &card, sizeof(card)) == sizeof(card));
+	ok(dvl_insert(ep, &card.address, &parent));
+	ok(dvl_register(ep, bytes, LARGE, DVL_ALLOW_PUT, &region));
+	ok(dvl_send(ep, parent, bytes, LARGE, 1, NULL, NULL));
+	dvl_get_address(ep, &card.address);
+	dvl_get_key(region, &card.key);
+	card.addr = (uintptr_t)bytes;
+	expect(write(socket, &card, sizeof(card)) == sizeof(card));
+	for (;;)
+		dvl_wait(ep, -1);
+}
+
+START_TEST(a_killed_peer_fails_its_operations_and_no_others)
+{
+	struct op ops[6] = { 0 }, bystander = { 0 };
+	struct dvl_completion found;
+	struct card card = { 0 };
+	struct dvl_local local = { zeroed(LARGE), LARGE, NULL };
+	struct dvl_remote remote = { 0, LARGE, &card.key };
+	const struct dvl_transfer transfer = { &local, 1, &remote, 1 };
+	dvl_peer victim;
+	int sockets[2];
+	pid_t child;
+
+	ok(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, sockets));
+	child = fork();
+	if (!child)
+		be_victim(_i, sockets[1]);
+	world_open(3, (struct dvl_attr){ .max_initiators = 1 });
+	dvl_get_address(EP(0), &card.address);
+	expect(write(sockets[0], &card, sizeof(card)) == sizeof(card));
+	expect(read(sockets[0], &card, sizeof(card)) == sizeof(card));
+	remote.addr = card.addr;
+	ok(dvl_insert(EP(0), &card.address, &victim));
+	pump_until(!dvl_probe(EP(0), victim, 1, &found, NULL, NULL));
+	ok(dvl_recv(EP(0), 2, NULL, 0, 9, &bystander, NULL));
+	ok(dvl_recv(EP(0), victim, NULL, 0, 2, &ops[0], NULL));
+	ok(dvl_send(EP(0), victim, zeroed(LARGE), LARGE, 1, &ops[1], NULL));
+	ok(dvl_send(EP(0), victim, NULL, 0, 1, &ops[2], OPTIONS(.flags = DVL_DELIVERED)));
+	settle(2, 0);
+
+	ok(kill(child, SIGKILL));
+	expect(waitpid(child, NULL, 0) == child);
+	ok(dvl_put(EP(0), victim, &transfer, &ops[3],
+		   OPTIONS(.flags = DVL_SIGNAL | DVL_DELIVERED)));
+	ok(dvl_get(EP(0), victim, &transfer, &ops[4], NULL));
+	ok(dvl_recv(EP(0), victim, zeroed(LARGE), LARGE, 1, &ops[5], NULL));
+	exchange(0, 2, LARGE);
+	exchange(1, 0, LARGE);
+	for (size_t i = 0; i < TEST_COUNT(ops); i++)
+		expect(await(&ops[i]).status < 0);
+	ck_assert(ops[0].result.status == -ECONNRESET && ops[0].result.peer == victim);
+	exchange(0, 2, LARGE);
+	ck_assert(!bystander.done);
+}
+END_TEST
+
+void add_peer_tests(Suite *suite)
+{
+	TCase *tests = world_case(suite, "peers");
+	const int end = mode_is("linked") ? 3 : 2;
+
+	tcase_add_loop_test(tests, a_message_may_precede_its_senders_insertion, 1, end);
+	tcase_add_loop_test(tests, what_was_sent_before_closing_arrives, 1, end);
+	tcase_add_loop_test(tests, a_removed_peer_can_start_afresh, 1, end);
+	tcase_add_loop_test(tests, a_peer_that_forgot_us_unannounced_refuses, 1, end);
+	tcase_add_loop_test(tests, a_restarted_peer_is_another_peer, 1, end);
+	tcase_add_loop_test(tests, a_killed_peer_fails_its_operations_and_no_others, 1, end);
+}
