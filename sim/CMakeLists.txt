@@ -41,7 +41,7 @@ if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/mlx5/CMakeLists.txt)
 	target_compile_definitions(sim-device PRIVATE SIM_WITH_MLX5)
 endif()
 
-add_executable(dverbs-sim main.c core/process.c core/server.c core/sysfs.c)
+add_executable(dverbs-sim main.c fabric.c core/process.c core/server.c core/sysfs.c)
 target_link_libraries(dverbs-sim PRIVATE sim-device)
 set_target_properties(dverbs-sim PROPERTIES
 	RUNTIME_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})

@@ -1,26 +1,26 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The device process, which `dverbs run` starts. It prints the environment that clients need on
- * stdout, and serves them until stdin ends. Its status is 1 if a client broke a contract.
+ * The simulator, as `dverbs run` starts it. On the socket that is its stdin it sends the
+ * environment that clients need, and it stays a member of the fabric until that socket is closed.
  */
-#include <fcntl.h>
+#include <ctype.h>
 #include <getopt.h>
+#include <poll.h>
 #include <signal.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/random.h>
-#include <sys/resource.h>
-#include <sys/signalfd.h>
 #include <unistd.h>
 
-#include <core/loop.h>
 #include <core/model.h>
-#include <core/server.h>
-#include <core/sysfs.h>
 #include <core/text.h>
+#include <fabric.h>
 #include <protocol.h>
 
-static char *folder;
+enum {
+	MAX_NAME = 64,
+};
+
+static struct sim_fabric fabric;
 
 static void set_seed(char *text)
 {
@@ -38,6 +38,24 @@ static void pick_seed(void)
 		sim_die("cannot pick a seed: %m");
 	sim_seed = seed;
 	sim_seeded = true;
+	fabric.any_seed = true;
+}
+
+static void set_name(char *text)
+{
+	char *name = sim_text_next(&text, "");
+	size_t length = 0;
+
+	while (isalnum((unsigned char)name[length]) ||
+	       (name[length] && strchr("._-", name[length])))
+		length++;
+	if (!length || length > MAX_NAME || name[length])
+		sim_die("--fabric is '%s'; give up to %d letters, digits, dots, dashes or "
+			"underscores",
+			name, MAX_NAME);
+	for (char *letter = name; *letter; letter++)
+		*letter = tolower((unsigned char)*letter);
+	fabric.name = name;
 }
 
 static void parse_options(int argc, char **argv)
@@ -48,9 +66,9 @@ static void parse_options(int argc, char **argv)
 		{ "seed", required_argument, NULL, 's' },
 		{ "fault", required_argument, NULL, 'f' },
 		{ "trace", required_argument, NULL, 't' },
+		{ "fabric", required_argument, NULL, 'n' },
 		{ 0 },
 	};
-	const char *trace = NULL;
 	bool faults = false;
 	int option;
 
@@ -70,95 +88,57 @@ static void parse_options(int argc, char **argv)
 			faults = true;
 			break;
 		case 't':
-			trace = optarg;
+			fabric.trace = optarg;
+			break;
+		case 'n':
+			set_name(optarg);
 			break;
 		default:
-			exit(2);
+			exit(SIM_BROKEN);
 		}
 	}
-	if (!sim_device_at(0))
-		sim_die("this program is a part of `dverbs run --sim`");
 	if (faults && !sim_seeded)
 		pick_seed();
-	if (trace)
-		sim_trace_open(trace);
-}
-
-static void remove_folder(void)
-{
-	sim_remove_tree(folder);
-}
-
-static void enter_new_folder(void)
-{
-	const char *parent = getenv("TMPDIR");
-	char name[] = "dverbs-XXXXXX";
-
-	if (!parent || !*parent)
-		parent = P_tmpdir;
-	if (chdir(parent) || !mkdtemp(name) || chdir(name) || !(folder = get_current_dir_name()))
-		sim_die("cannot create a folder for the simulator in %s: %m", parent);
-	atexit(remove_folder);
-}
-
-static void allow_many_files(void)
-{
-	struct rlimit files;
-
-	getrlimit(RLIMIT_NOFILE, &files);
-	files.rlim_cur = files.rlim_max;
-	setrlimit(RLIMIT_NOFILE, &files);
-}
-
-static void quit(struct sim_watch *watch)
-{
-	sim_watch_stop(watch);
-	sim_loop_quit();
-}
-
-/* The terminal's signals are for the command; this process ends after it, and cleans up. */
-static void watch_for_the_end(void)
-{
-	static struct sim_watch lifeline;
-	static struct sim_watch termination;
-	sigset_t signals;
-
-	setsid();
-	signal(SIGPIPE, SIG_IGN);
-	sigemptyset(&signals);
-	sigaddset(&signals, SIGTERM);
-	sigaddset(&signals, SIGINT);
-	sigaddset(&signals, SIGHUP);
-	sigprocmask(SIG_SETMASK, &signals, NULL);
-	sim_watch_start(&termination, signalfd(-1, &signals, SFD_CLOEXEC), true, quit);
-	sim_watch_start(&lifeline, STDIN_FILENO, false, quit);
 }
 
 /* Each variable ends with a NUL, and an empty one ends the list. */
 static void announce(void)
 {
-	printf("%s=%s%c", SIM_DIR_VARIABLE, folder, 0);
-	printf("SYSFS_PATH=%s/sys%c", folder, 0);
-	printf("DVERBS_SIM_PID=%d%c", getpid(), 0);
-	if (sim_seeded)
-		printf("DVERBS_SIM_SEED=%ju%c", (uintmax_t)sim_seed, 0);
-	putchar(0);
-	fflush(stdout);
+	const json_t *seed = json_object_get(fabric.setup, "seed");
+
+	dprintf(STDIN_FILENO, "%s=%s%cSYSFS_PATH=%s/sys%cDVERBS_SIM_PID=%d%c", SIM_DIR_VARIABLE,
+		fabric.folder, 0, fabric.folder, 0, fabric.pid, 0);
+	if (json_is_integer(seed))
+		dprintf(STDIN_FILENO, "DVERBS_SIM_SEED=%jd%c", (intmax_t)json_integer_value(seed),
+			0);
+	dprintf(STDIN_FILENO, "%c", 0);
+}
+
+static void wait_for_either_end(void)
+{
+	struct pollfd ends[] = { { .fd = STDIN_FILENO, .events = POLLIN },
+				 { .fd = fabric.connection, .events = POLLIN } };
+
+	while (poll(ends, SIM_COUNT(ends), -1) < 0 && errno == EINTR)
+		continue;
 }
 
 int main(int argc, char **argv)
 {
 	parse_options(argc, argv);
-	allow_many_files();
-	watch_for_the_end();
-	enter_new_folder();
-	sim_sysfs_create();
-	sim_server_start();
+	if (sim_device_at(0))
+		fabric.setup = json_pack("{sb so? so so}", "strict", sim_strict, "seed",
+					 sim_seeded ? json_integer(sim_seed) : NULL, "faults",
+					 sim_faults_describe(), "devices", sim_devices_describe());
+	else if (!fabric.name)
+		sim_die("this program is a part of `dverbs run --sim`");
+
+	/* The terminal's signals are for the command; the simulator ends after it, and cleans up.
+	 */
+	setsid();
+	signal(SIGPIPE, SIG_IGN);
+	sim_fabric_join(&fabric);
 	announce();
-
-	sim_loop_run();
-
-	sim_server_stop();
-	sim_trace_flush();
-	return sim_violation_count() ? 1 : 0;
+	wait_for_either_end();
+	return sim_fabric_leave(&fabric);
 }

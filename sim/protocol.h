@@ -35,8 +35,8 @@ enum sim_operation {
 	SIM_MMAP,   /* address: the key; length; argument: the protection */
 	SIM_STORE,  /* address: the key; argument: the offset; length; bytes */
 	SIM_PINNED, /* argument: the fd of the ring, or -1 */
-	SIM_JOIN,   /* keeps a named fabric alive until the connection ends */
-	SIM_LEAVE,  /* the reply's value counts the violations since SIM_JOIN */
+	SIM_JOIN,   /* the fabric lives while it has a member; the reply: value: its pid */
+	SIM_LEAVE,  /* the reply: value: violations since SIM_JOIN; length: members that stay */
 };
 
 struct sim_request {

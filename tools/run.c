@@ -26,6 +26,7 @@ static const char usage[] =
 	"  --provider dverbs|stock     whose providers COMMAND gets; ours unless stated\n"
 	"  --sim PROFILE[,PROFILE...]  one simulated device for each, such as efa or mlx5;\n"
 	"                              PROFILE:name=value:name=value changes its settings\n"
+	"  --fabric NAME               share the devices with your other runs of this name\n"
 	"With --sim:\n"
 	"  --strict                    trap every doorbell, and fail on a broken device contract\n"
 	"  --seed N                    reorder what may be reordered, and repeat random choices\n"
@@ -36,7 +37,9 @@ static const char usage[] =
 
 struct plan {
 	bool our_providers;
-	bool simulated;
+	bool has_devices;
+	bool strict;
+	bool lists_faults;
 	const char *needs_sim; /* an option that was given, and makes no sense without --sim */
 	char **sim_arguments;
 	size_t sim_argument_count;
@@ -60,10 +63,11 @@ static void parse_options(int argc, char **argv, struct plan *plan)
 	static const struct option options[] = {
 		{ "provider", required_argument, NULL, 'p' },
 		{ "sim", required_argument, NULL, 'd' },
-		{ "strict", no_argument, NULL, 's' },
+		{ "strict", no_argument, NULL, 'x' },
 		{ "seed", required_argument, NULL, 's' },
-		{ "fault", required_argument, NULL, 's' },
+		{ "fault", required_argument, NULL, 'f' },
 		{ "trace", required_argument, NULL, 's' },
+		{ "fabric", required_argument, NULL, 'n' },
 		{ "help", no_argument, NULL, 'h' },
 		{ 0 },
 	};
@@ -79,9 +83,10 @@ static void parse_options(int argc, char **argv, struct plan *plan)
 			plan->our_providers = parse_provider(optarg);
 			continue;
 		}
-		if (option == 'd')
-			plan->simulated = true;
-		else
+		plan->strict |= option == 'x';
+		plan->lists_faults |= option == 'f' && !strcasecmp(optarg, "help");
+		plan->has_devices |= option == 'd';
+		if (option != 'd' && option != 'n')
 			plan->needs_sim = options[index].name;
 		/* The device process understands these, and reports what is wrong with them. */
 		while (first < optind)
@@ -116,18 +121,6 @@ static pid_t start_command(char **command, const sigset_t *mask)
 	return 0;
 }
 
-static void notice_dead_simulator(struct simulator *simulator)
-{
-	if (!simulator->pid || waitpid(simulator->pid, &simulator->status, WNOHANG) <= 0)
-		return;
-	simulator->pid = 0;
-	if (WIFSIGNALED(simulator->status))
-		warnx("the simulator died: %s", strsignal(WTERMSIG(simulator->status)));
-	else
-		warnx("the simulator ended before the command");
-	simulator->status = W_EXITCODE(EXIT_RUN_FAILED, 0);
-}
-
 /*
  * Passes signals on until the command ends. Without a simulator its calls fail, but a poll of a
  * ring cannot, so it is then given a moment to end by itself.
@@ -140,10 +133,9 @@ static int supervise(pid_t command, struct simulator *simulator, const sigset_t 
 	int status;
 
 	while (waitpid(command, &status, WNOHANG) != command) {
-		int number;
+		int number =
+			sigtimedwait(signals, &info, simulator_is_gone(simulator) ? &grace : NULL);
 
-		notice_dead_simulator(simulator);
-		number = sigtimedwait(signals, &info, simulator->pid ? NULL : &grace);
 		if (number < 0 && errno == EAGAIN) {
 			kill(command, next_resort);
 			next_resort = SIGKILL;
@@ -174,6 +166,9 @@ static int run_simulated(const struct plan *plan)
 	/* Only now, so that `dverbs run --sim help` lists the profiles. */
 	need_command(plan->command);
 	run_preload(plan->our_providers, true);
+	/* A trapped store is read out of the registers, which valgrind otherwise updates late. */
+	if (plan->strict)
+		run_put_first("VALGRIND_OPTS", "--px-default=allregs-at-mem-access", " ");
 	sigprocmask(SIG_BLOCK, &signals, &before);
 	status = supervise(start_command(plan->command, &before), &simulator, &signals);
 	verdict = simulator_stop(&simulator);
@@ -194,9 +189,9 @@ int run_command(int argc, char **argv)
 	if (!plan.sim_arguments)
 		err(EXIT_RUN_FAILED, "run");
 	parse_options(argc, argv, &plan);
-	if (plan.needs_sim && !plan.simulated)
+	if (plan.needs_sim && !plan.has_devices && !plan.lists_faults)
 		errx(EXIT_USAGE, "--%s needs --sim", plan.needs_sim);
-	if (!plan.simulated) {
+	if (!plan.sim_argument_count) {
 		need_command(plan.command);
 		/* Inside another run, its simulator stays. */
 		run_preload(plan.our_providers, getenv("DVERBS_SIM_DIR"));

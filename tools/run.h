@@ -19,6 +19,8 @@ enum {
 char *run_find_file(const char *name);
 /* Sets the environment up so that a command gets these. Exits if it cannot. */
 void run_preload(bool our_providers, bool shim);
+/* Adds to a tool's options. The user's own come last, and so prevail. */
+void run_put_first(const char *variable, const char *option, const char *separator);
 
 /* run_simulator.c */
 
@@ -30,6 +32,7 @@ struct simulator {
 
 /* Starts the device process with @arguments from [1] on, and takes over its environment. */
 void simulator_start(struct simulator *simulator, char **arguments);
+bool simulator_is_gone(struct simulator *simulator);
 /* Returns 0, 1 if a client broke a contract, or EXIT_RUN_FAILED. */
 int simulator_stop(struct simulator *simulator);
 

@@ -95,8 +95,7 @@ static char *users_preloads(void)
 	return kept;
 }
 
-/* The user's own options come last, and so prevail. */
-static void put_first(const char *variable, const char *option, const char *separator)
+void run_put_first(const char *variable, const char *option, const char *separator)
 {
 	const char *options = getenv(variable);
 	char *all = text_of("%s%s%s", option, options ? separator : "", options ? options : "");
@@ -127,7 +126,7 @@ void run_preload(bool our_providers, bool shim)
 	setenv("DVERBS_PROVIDER", our_providers ? "dverbs" : "stock", true);
 	list = append(list, theirs);
 	setenv("LD_PRELOAD", list, true);
-	put_first("ASAN_OPTIONS", "verify_asan_link_order=0", ":");
+	run_put_first("ASAN_OPTIONS", "verify_asan_link_order=0", ":");
 	free(theirs);
 	free(list);
 }

@@ -39,10 +39,10 @@ static const struct sim_setting *search_settings(const struct sim_setting *table
 	return NULL;
 }
 
-static void list_settings(struct sim_device *device, const struct sim_setting *setting)
+static void list_settings(FILE *list, struct sim_device *device, const struct sim_setting *setting)
 {
 	for (; setting->name; setting++)
-		fprintf(stderr, "  %-20s %-12ju %s%s\n", setting->name,
+		fprintf(list, "  %-20s %-12ju %s%s\n", setting->name,
 			(uintmax_t)*value_of(device, setting), setting->help,
 			setting->our_choice ? " (our choice)" : "");
 }
@@ -50,16 +50,16 @@ static void list_settings(struct sim_device *device, const struct sim_setting *s
 static const struct sim_setting *find_setting(struct sim_device *device, const char *name)
 {
 	const struct sim_setting *setting = search_settings(device->model->settings, name);
+	FILE *list;
 
 	if (!setting)
 		setting = search_settings(common_settings, name);
 	if (setting)
 		return setting;
-	fprintf(stderr, "dverbs: %s has no setting '%s'. Its settings and their values are:\n",
-		device->model->name, name);
-	list_settings(device, device->model->settings);
-	list_settings(device, common_settings);
-	exit(2);
+	list = sim_text_start_choices("setting", name);
+	list_settings(list, device, device->model->settings);
+	list_settings(list, device, common_settings);
+	sim_text_end_choices(list);
 }
 
 /* A name without a value switches a setting on. */
@@ -89,6 +89,7 @@ static void apply_settings(struct sim_device *device, const char *list)
 static const struct sim_profile *find_profile(const char *name, const struct sim_model **model)
 {
 	const struct sim_profile *profile;
+	FILE *list;
 
 	for (size_t i = 0; i < SIM_COUNT(models); i++) {
 		*model = models[i];
@@ -96,11 +97,11 @@ static const struct sim_profile *find_profile(const char *name, const struct sim
 			if (sim_text_is(name, profile->name))
 				return profile;
 	}
-	fprintf(stderr, "dverbs: there is no profile '%s'. The profiles are:\n", name);
+	list = sim_text_start_choices("profile", name);
 	for (size_t i = 0; i < SIM_COUNT(models); i++)
 		for (profile = models[i]->profiles; profile->name; profile++)
-			fprintf(stderr, "  %-16s %s\n", profile->name, profile->help);
-	exit(2);
+			fprintf(list, "  %-16s %s\n", profile->name, profile->help);
+	sim_text_end_choices(list);
 }
 
 static void set_initial_values(struct sim_device *device, const struct sim_setting *setting)
@@ -145,6 +146,27 @@ void sim_devices_create(const char *spec)
 	while ((item = sim_text_next(&rest, ",")))
 		create_device(item);
 	free(copy);
+}
+
+static void describe_settings(json_t *into, struct sim_device *device,
+			      const struct sim_setting *setting)
+{
+	for (; setting->name; setting++)
+		json_object_set_new(into, setting->name, json_integer(*value_of(device, setting)));
+}
+
+json_t *sim_devices_describe(void)
+{
+	json_t *all = json_object();
+
+	for (unsigned int i = 0; i < device_count; i++) {
+		json_t *settings = json_object();
+
+		describe_settings(settings, devices[i], devices[i]->model->settings);
+		describe_settings(settings, devices[i], common_settings);
+		json_object_set_new(all, devices[i]->name, settings);
+	}
+	return all;
 }
 
 struct sim_device *sim_device_at(unsigned int index)

@@ -133,15 +133,17 @@ bool sim_fault_fails_command(struct sim_device *device)
 
 static enum sim_fault find_kind(const char *name)
 {
+	FILE *list;
+
 	for (int fault = 0; fault < SIM_FAULT_COUNT; fault++)
 		if (sim_text_is(name, kinds[fault].name))
 			return fault;
-	fprintf(stderr, "dverbs: there is no fault '%s'. The faults are:\n", name);
+	list = sim_text_start_choices("fault", name);
 	for (int fault = 0; fault < SIM_FAULT_COUNT; fault++)
-		fprintf(stderr, "  %s%-*s %s\n", kinds[fault].name,
+		fprintf(list, "  %s%-*s %s\n", kinds[fault].name,
 			(int)(22 - strlen(kinds[fault].name)),
 			is_counted(fault) ? "=N" : "[=CHANCE]", kinds[fault].help);
-	exit(2);
+	sim_text_end_choices(list);
 }
 
 static uint64_t parse_chance(const char *name, const char *text)
@@ -178,4 +180,17 @@ void sim_faults_parse(const char *spec)
 			sim_die("%s needs a count from 1, as in %s=100", name, name);
 	}
 	free(copy);
+}
+
+json_t *sim_faults_describe(void)
+{
+	json_t *all = json_object();
+
+	for (int fault = 0; fault < SIM_FAULT_COUNT; fault++)
+		if (rates[fault])
+			json_object_set_new(all, kinds[fault].name,
+					    is_counted(fault)
+						    ? json_integer(rates[fault])
+						    : json_real((double)rates[fault] / CERTAIN));
+	return all;
 }

@@ -3,7 +3,7 @@
 #ifndef SIM_CORE_FAULT_H
 #define SIM_CORE_FAULT_H
 
-#include <core/util.h>
+#include <core/report.h>
 
 struct sim_device;
 
@@ -41,6 +41,7 @@ void sim_fault_count_descriptor(struct sim_device *device);
 
 /* For the core. */
 void sim_faults_parse(const char *spec);
+json_t *sim_faults_describe(void);
 bool sim_fault_fails_command(struct sim_device *device);
 
 #endif

@@ -57,12 +57,6 @@ static bool handle_one(int timeout_ms)
 	return true;
 }
 
-void sim_loop_drain(void)
-{
-	while (handle_one(0))
-		continue;
-}
-
 static bool wait_and_handle(uint64_t ns)
 {
 	struct timespec timeout = { ns / (1000 * SIM_MS), ns % (1000 * SIM_MS) };
@@ -94,9 +88,8 @@ void sim_loop_run(void)
 		uint64_t wait_ns = 0;
 
 		sim_tasks_run();
-		if (rung || handled) {
+		if (rung || handled)
 			active_ns = sim_now_ns();
-		}
 		if (!rung) {
 			uint64_t nap = nap_ns(sim_now_ns() - active_ns);
 

@@ -16,8 +16,6 @@ void sim_watch_start(struct sim_watch *watch, int fd, bool for_input,
 /* Closes the fd. */
 void sim_watch_stop(struct sim_watch *watch);
 
-/* Handles what the descriptors have to say now, without waiting. */
-void sim_loop_drain(void);
 void sim_loop_run(void);
 void sim_loop_quit(void);
 

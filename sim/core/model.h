@@ -129,6 +129,7 @@ bool sim_device_reaches(const struct sim_device *from, const struct sim_device *
 
 /* For the core: creates the devices that a --sim argument names. */
 void sim_devices_create(const char *spec);
+json_t *sim_devices_describe(void);
 
 extern const struct sim_model sim_efa_model;
 extern const struct sim_model sim_mlx5_model;

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include <core/model.h>
 
+#include <fcntl.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -30,20 +31,26 @@ static void write_line(json_t *line)
 	json_decref(line);
 }
 
-void sim_trace_open(const char *path)
+void sim_trace_open(int folder, const char *path, json_t *setup)
 {
-	trace = fopen(path, "we");
+	json_t *line = json_pack("{ss si}", "event", "start", "version", TRACE_VERSION);
+	int fd = openat(folder, path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+
+	trace = fd < 0 ? NULL : fdopen(fd, "w");
 	if (!trace)
 		sim_die("cannot write the trace to %s: %m", path);
 	sim_tracing = true;
-	write_line(json_pack("{ss si sb sI}", "event", "start", "version", TRACE_VERSION, "strict",
-			     sim_strict, "seed", (json_int_t)sim_seed));
+	json_object_update(line, setup);
+	write_line(line);
+	sim_trace_flush();
 }
 
 void sim_trace_flush(void)
 {
-	if (sim_tracing && (fflush(trace) || ferror(trace)))
-		sim_die("cannot write the trace: %m");
+	if (!sim_tracing || (!fflush(trace) && !ferror(trace)))
+		return;
+	sim_tracing = false;
+	sim_die("cannot write the trace: %m");
 }
 
 void sim_trace_write(const struct sim_device *device, const char *event, json_t *fields)

@@ -49,7 +49,8 @@ struct sim_work {
 extern const struct sim_work *sim_current_work;
 
 /* For the main loop. */
-void sim_trace_open(const char *path);
+/* As openat(). The first line gets the fields of @setup. */
+void sim_trace_open(int folder, const char *path, json_t *setup);
 void sim_trace_flush(void);
 uint64_t sim_violation_count(void);
 

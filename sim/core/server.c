@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include <core/server.h>
 
+#include <err.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 #include <core/loop.h>
@@ -17,6 +17,8 @@
 struct client {
 	struct sim_watch watch;
 	struct sim_process *process;
+	bool is_member;
+	uint64_t violations_before;
 	LIST_ENTRY(client) link;
 };
 
@@ -35,6 +37,7 @@ struct answer {
 
 static LIST_HEAD(, client) clients;
 static LIST_HEAD(, node) nodes;
+static unsigned int members;
 
 static void close_node(struct sim_watch *watch)
 {
@@ -181,11 +184,44 @@ static int serve_context(struct client *client, const struct sim_request *reques
 	}
 }
 
+static void join(struct client *client)
+{
+	members += !client->is_member;
+	client->is_member = true;
+	client->violations_before = sim_violation_count();
+}
+
+/* The last member's connection stays open, so that it can wait for this process to be gone. */
+static void leave(struct client *client)
+{
+	if (!client->is_member)
+		return;
+	client->is_member = false;
+	if (--members)
+		return;
+	if (fcntl(client->watch.fd, F_DUPFD_CLOEXEC, 0) < 0)
+		warn("the simulator is short of files");
+	for (struct node *node = LIST_FIRST(&nodes), *next; node; node = next) {
+		next = LIST_NEXT(node, link);
+		close_node(&node->watch);
+	}
+	sim_loop_quit();
+}
+
 static int serve(struct client *client, const struct sim_request *request, struct answer *answer)
 {
 	switch (request->operation) {
 	case SIM_OPEN:
 		return open_node(request->address, answer);
+	case SIM_JOIN:
+		join(client);
+		answer->reply.value = getpid();
+		return 0;
+	case SIM_LEAVE:
+		leave(client);
+		answer->reply.value = sim_violation_count() - client->violations_before;
+		answer->reply.length = members;
+		return 0;
 	case SIM_PINNED:
 		sim_pin_confirm(client->process, request->argument);
 		return 0;
@@ -215,6 +251,7 @@ static void send_answer(const struct client *client, struct answer *answer)
 
 static void drop_client(struct client *client)
 {
+	leave(client);
 	client->process->pid = 0;
 	sim_process_release(client->process);
 	sim_watch_stop(&client->watch);
@@ -239,49 +276,39 @@ static void client_spoke(struct sim_watch *watch)
 	send_answer(client, &answer);
 }
 
-static void accept_client(struct sim_watch *listener)
+static struct client *add_client(int fd)
 {
-	int fd = accept4(listener->fd, NULL, NULL, SOCK_CLOEXEC);
+	struct client *client = sim_alloc(sizeof(*client));
 	socklen_t size = sizeof(struct ucred);
-	struct client *client;
-	struct ucred peer;
+	struct ucred peer = { 0 };
 
-	if (fd < 0 && errno == EMFILE)
-		sim_die("the simulator has too many open files; raise ulimit -Hn");
-	if (fd < 0)
-		return;
-	if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size)) {
-		close(fd);
-		return;
-	}
-	client = sim_alloc(sizeof(*client));
+	getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size);
 	client->process = sim_process_create(peer.pid);
 	sim_watch_start(&client->watch, fd, true, client_spoke);
 	LIST_INSERT_HEAD(&clients, client, link);
+	return client;
 }
 
-void sim_server_start(void)
+static void accept_client(struct sim_watch *listener)
+{
+	int fd = accept4(listener->fd, NULL, NULL, SOCK_CLOEXEC);
+
+	if (fd >= 0)
+		add_client(fd);
+	else if (errno == EMFILE)
+		sim_die("the simulator has too many open files; raise ulimit -Hn");
+}
+
+void sim_serve(int listener_fd, int founder_fd)
 {
 	static struct sim_watch listener;
-	struct sockaddr_un address = { AF_UNIX, SIM_SOCKET_NAME };
-	int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 
-	if (bind(fd, (struct sockaddr *)&address, sizeof(address)) || listen(fd, SOMAXCONN))
-		sim_die("the simulator cannot listen on its socket: %m");
-	sim_watch_start(&listener, fd, true, accept_client);
-}
-
-void sim_server_stop(void)
-{
-	struct client *next_client;
-	struct node *next_node;
-
-	for (struct client *client = LIST_FIRST(&clients); client; client = next_client) {
-		next_client = LIST_NEXT(client, link);
+	sim_watch_start(&listener, listener_fd, true, accept_client);
+	join(add_client(founder_fd));
+	sim_loop_run();
+	for (struct client *client = LIST_FIRST(&clients), *next; client; client = next) {
+		next = LIST_NEXT(client, link);
 		drop_client(client);
 	}
-	for (struct node *node = LIST_FIRST(&nodes); node; node = next_node) {
-		next_node = LIST_NEXT(node, link);
-		close_node(&node->watch);
-	}
+	sim_trace_flush();
 }

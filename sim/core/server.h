@@ -3,9 +3,7 @@
 #ifndef SIM_CORE_SERVER_H
 #define SIM_CORE_SERVER_H
 
-/* Listens in the current directory. */
-void sim_server_start(void);
-/* Closes every context that is still open. */
-void sim_server_stop(void);
+/* Returns when the last member of the fabric has left. The first is connected already. */
+void sim_serve(int listener_fd, int founder_fd);
 
 #endif

@@ -58,3 +58,16 @@ bool sim_text_number(const char *text, uint64_t *number)
 	return unit && !end[1] &&
 	       !__builtin_mul_overflow(*number, UINT64_C(1024) << 10 * (unit - units), number);
 }
+
+FILE *sim_text_start_choices(const char *kind, const char *name)
+{
+	if (sim_text_is(name, "help"))
+		return stdout;
+	fprintf(stderr, "dverbs: there is no %s '%s'. The %ss are:\n", kind, name, kind);
+	return stderr;
+}
+
+void sim_text_end_choices(FILE *list)
+{
+	exit(list == stdout ? 0 : 2);
+}
