@@ -6,6 +6,7 @@ dverbs_provider(efa
 	domain.c
 	dv.c
 	ext.c
+	mapping.c
 	memory.c
 	poll.c
 	qp.c

@@ -82,7 +82,6 @@ void efa_cq_choose_paths(struct efa_cq *cq);
 
 /* wc.c */
 
-enum ibv_wc_status efa_wc_status(uint8_t device_status);
 void efa_cq_set_readers(struct efa_cq *cq, uint64_t wc_flags, uint64_t efa_wc_flags);
 
 /* Fields of an entry, for both ways to poll. */

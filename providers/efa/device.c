@@ -3,7 +3,6 @@
 #include "qp.h"
 
 #include <stdio.h>
-#include <sys/mman.h>
 
 /* A doorbell counts in 16 bits, which can tell a full ring from an empty one up to this size. */
 #define MAX_RING_ENTRIES 32768
@@ -18,20 +17,6 @@ const struct efa_limits efa_format_limits = {
 	.wide_send_depth = MAX_RING_ENTRIES,
 	.recv_descriptors = MAX_RING_ENTRIES,
 };
-
-void *efa_map(struct ibv_context *context, struct efa_mapping *mapping, uint64_t key, size_t offset,
-	      size_t size, int protection, const char *what)
-{
-	mapping->size = roundup(offset + size, page_size());
-	mapping->pages = uverbs_map(context, key, mapping->size, protection, what);
-	return mapping->pages ? (char *)mapping->pages + offset : NULL;
-}
-
-void efa_unmap(const struct efa_mapping *mapping)
-{
-	if (mapping->pages)
-		munmap(mapping->pages, mapping->size);
-}
 
 static bool answers_with_udata(const struct efa_context *context, uint32_t command)
 {

@@ -74,6 +74,9 @@ static inline uint32_t efa_ring_entries(uint32_t wanted)
 /* device.c */
 
 extern const struct efa_limits efa_format_limits;
+void efa_describe_device(const struct efa_context *context, struct efadv_device_attr *attr);
+
+/* mapping.c */
 
 /* The mapping of one register or ring. All zeros is none. */
 struct efa_mapping {
@@ -85,7 +88,6 @@ struct efa_mapping {
 void *efa_map(struct ibv_context *context, struct efa_mapping *mapping, uint64_t key, size_t offset,
 	      size_t size, int protection, const char *what);
 void efa_unmap(const struct efa_mapping *mapping);
-void efa_describe_device(const struct efa_context *context, struct efadv_device_attr *attr);
 
 /* domain.c */
 

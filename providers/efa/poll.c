@@ -5,6 +5,8 @@
  */
 #include "cq.h"
 
+#include <dverbs/wc_status.h>
+
 /* Rings */
 
 DV_ALWAYS_INLINE const struct dv_efa_cqe *entry_at(uintptr_t cursor)
@@ -148,7 +150,7 @@ static __attribute__((noinline)) int report_unusual(struct efa_cq *cq, const str
 	if (err)
 		return err;
 	wc->wr_id = outcome.wr_id;
-	wc->status = efa_wc_status(cqe->status);
+	wc->status = dv_efa_wc_status(cqe->status);
 	wc->vendor_err = cqe->status;
 	describe(wc, cqe, efa_cqe_is_receive(cqe));
 	if (outcome.queue)
@@ -214,7 +216,7 @@ static __attribute__((noinline)) int present_unusual(struct efa_cq *cq)
 	if (err)
 		return err;
 	cq->ex.wr_id = outcome.wr_id;
-	cq->ex.status = efa_wc_status(cq->current->status);
+	cq->ex.status = dv_efa_wc_status(cq->current->status);
 	return 0;
 }
 

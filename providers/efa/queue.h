@@ -47,21 +47,27 @@ DV_ALWAYS_INLINE uint32_t efa_queue_limit(const struct efa_queue *queue)
 	return __atomic_load_n(&queue->limit, __ATOMIC_ACQUIRE);
 }
 
-/* The tag for the request at a position below the limit. */
+/*
+ * The tag for the request at a position below the limit. What orders this before the tag's return
+ * is the device, which C knows nothing of; hence the atomic accesses.
+ */
 DV_ALWAYS_INLINE uint32_t efa_queue_take_tag(struct efa_queue *queue, uint32_t position,
 					     uint64_t wr_id)
 {
-	uint32_t tag = queue->free_tags[position & queue->mask];
+	uint32_t mask = queue->mask;
+	uint32_t tag = __atomic_load_n(&queue->free_tags[position & mask], __ATOMIC_RELAXED);
 
-	queue->wr_ids[tag & queue->mask] = wr_id;
+	__atomic_store_n(&queue->wr_ids[tag & mask], wr_id, __ATOMIC_RELAXED);
 	return tag;
 }
 
 /* Returns the wr_id. The poster gets the tag only after efa_queue_retire(). */
 DV_ALWAYS_INLINE uint64_t efa_queue_return_tag(struct efa_queue *queue, uint32_t tag)
 {
-	queue->free_tags[queue->limit & queue->mask] = tag;
-	return queue->wr_ids[tag & queue->mask];
+	uint32_t mask = queue->mask;
+
+	__atomic_store_n(&queue->free_tags[queue->limit & mask], tag, __ATOMIC_RELAXED);
+	return __atomic_load_n(&queue->wr_ids[tag & mask], __ATOMIC_RELAXED);
 }
 
 DV_ALWAYS_INLINE void efa_queue_retire(struct efa_queue *queue)

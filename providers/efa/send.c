@@ -165,11 +165,11 @@ DV_ALWAYS_INLINE int send_list(struct efa_qp *qp, struct ibv_send_wr *wr, struct
 			*bad = wr;
 			break;
 		}
-		if (position - sq->queue.posted == sq->max_batch) {
+		efa_sq_store(sq, position++, word, wr->wr_id, traits);
+		if (position - sq->queue.posted == sq->max_batch && wr->next) {
 			efa_sq_ring(sq, position);
 			dv_wc_fence();
 		}
-		efa_sq_store(sq, position++, word, wr->wr_id, traits);
 	}
 	if (position != sq->queue.posted)
 		efa_sq_ring(sq, position);

@@ -1,34 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Translates a completion's status, and serves the ibv_wc_read_* calls of an extended CQ. */
+/* Serves the ibv_wc_read_* calls of an extended CQ. */
 #include "cq.h"
-
-enum ibv_wc_status efa_wc_status(uint8_t device_status)
-{
-	static const uint8_t known[] = {
-		[DV_EFA_FLUSHED] = IBV_WC_WR_FLUSH_ERR,
-		[DV_EFA_INTERNAL_ERROR] = IBV_WC_LOC_QP_OP_ERR,
-		[DV_EFA_UNSUPPORTED_OP] = IBV_WC_LOC_QP_OP_ERR,
-		[DV_EFA_BAD_AH] = IBV_WC_LOC_QP_OP_ERR,
-		[DV_EFA_BAD_LKEY] = IBV_WC_LOC_PROT_ERR,
-		[DV_EFA_TOO_LONG] = IBV_WC_LOC_LEN_ERR,
-		[DV_EFA_BAD_RKEY] = IBV_WC_REM_ACCESS_ERR,
-		[DV_EFA_REMOTE_ABORT] = IBV_WC_REM_ABORT_ERR,
-		[DV_EFA_BAD_DEST_QP] = IBV_WC_REM_INV_RD_REQ_ERR,
-		[DV_EFA_RNR] = IBV_WC_RNR_RETRY_EXC_ERR,
-		[DV_EFA_RECV_TOO_SHORT] = IBV_WC_REM_INV_REQ_ERR,
-		[DV_EFA_BAD_RESPONSE] = IBV_WC_BAD_RESP_ERR,
-		[DV_EFA_PEER_WENT_SILENT] = IBV_WC_RESP_TIMEOUT_ERR,
-		[DV_EFA_UNKNOWN_TO_PEER] = IBV_WC_REM_OP_ERR,
-		[DV_EFA_PEER_UNREACHABLE] = IBV_WC_RESP_TIMEOUT_ERR,
-		[DV_EFA_FEATURE_MISMATCH] = IBV_WC_REM_INV_REQ_ERR,
-	};
-
-	if (device_status == DV_EFA_OK)
-		return IBV_WC_SUCCESS;
-	if (device_status < ARRAY_SIZE(known) && known[device_status])
-		return known[device_status];
-	return IBV_WC_GENERAL_ERR;
-}
 
 static const struct dv_efa_cqe *current(struct ibv_cq_ex *cq)
 {

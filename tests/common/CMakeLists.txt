@@ -1,0 +1,24 @@
+# What both providers must do alike.
+
+dverbs_test_program(test-exhaustion SOURCES exhaustion.c objects.c scarcity.c
+	LIBRARIES verbs-setup)
+dverbs_test_program(test-stress SOURCES stress.c LIBRARIES verbs-setup)
+
+function(exhaustion_test name profile groups)
+	dverbs_add_test(exhaustion.${name} SIM ${profile} ENV TEST_GROUPS=${groups} ${ARGN}
+		COMMAND test-exhaustion)
+endfunction()
+
+exhaustion_test(efa efa1:cq_doorbell basic,dmabuf,external)
+exhaustion_test(efa.old_kernel efa:ioctl=0:sub_cqs=2 basic)
+exhaustion_test(efa.libibverbs65 efa-newest basic,counter RDMA_CORE 65)
+
+function(stress_test name profile)
+	set(run SIM ${profile} SEED 1 FAULT reorder=0.01,delay=0.001,rnr=0.01 COMMAND test-stress)
+	dverbs_add_test(stress.${name} ${run} ENV STRESS_OPERATIONS=30000)
+	dverbs_add_test(stress.${name}.soak ${run} ENV STRESS_OPERATIONS=10000000
+		LABEL soak TIMEOUT 3600)
+endfunction()
+
+stress_test(efa efa)
+stress_test(efa.id64 efa-newest:sub_cqs=2)

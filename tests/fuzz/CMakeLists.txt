@@ -1,0 +1,31 @@
+# libFuzzer targets, built with clang and -DDVERBS_FUZZ=ON.
+
+option(DVERBS_FUZZ "Build the libFuzzer targets, which need clang" OFF)
+if(NOT DVERBS_FUZZ)
+	return()
+elseif(NOT CMAKE_C_COMPILER_ID STREQUAL "Clang")
+	message(FATAL_ERROR "DVERBS_FUZZ needs clang: configure with -DCMAKE_C_COMPILER=clang")
+endif()
+
+add_custom_target(fuzzers)
+
+# The sources include the code under test, which is then instrumented with the target.
+function(dverbs_fuzzer name)
+	cmake_parse_arguments(PARSE_ARGV 1 ARG "" "" "SOURCES;LIBRARIES")
+	set(sanitizers -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
+	add_executable(fuzz-${name} ${ARG_SOURCES})
+	target_compile_options(fuzz-${name} PRIVATE ${sanitizers})
+	target_link_options(fuzz-${name} PRIVATE ${sanitizers})
+	target_link_libraries(fuzz-${name} PRIVATE ${ARG_LIBRARIES})
+	set_target_properties(fuzz-${name} PROPERTIES
+		RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+	add_dependencies(fuzzers fuzz-${name})
+	add_test(NAME fuzz.${name} COMMAND fuzz-${name} -seed=1 -runs=50000)
+	add_test(NAME fuzz.${name}.soak COMMAND fuzz-${name} -max_total_time=120)
+	set_tests_properties(fuzz.${name} PROPERTIES TIMEOUT 300)
+	set_tests_properties(fuzz.${name}.soak PROPERTIES TIMEOUT 600 LABELS soak)
+endfunction()
+
+set(efa ${PROJECT_SOURCE_DIR}/providers/efa)
+dverbs_fuzzer(efa-poll LIBRARIES provider-common
+	SOURCES efa_poll.c ${efa}/mapping.c ${efa}/poll.c ${efa}/queue.c ${efa}/wc.c)
