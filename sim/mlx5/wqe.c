@@ -149,8 +149,6 @@ static bool decode_operands(struct mlx5_wqe *wqe, struct reader *reader)
 	wqe->rkey = dv_swap32(remote.rkey);
 	wqe->swap_add = dv_swap64(atomic.swap_add);
 	wqe->compare = dv_swap64(atomic.compare);
-	if (remote.reserved)
-		wqe->reserved = "the last word of the remote address segment";
 	return true;
 }
 
@@ -172,14 +170,13 @@ static void decode_control(struct mlx5_wqe *wqe, const uint8_t *bytes)
 	wqe->flags = ctrl.flags;
 	wqe->imm = ctrl.imm;
 	wqe->reserved = NULL;
+	/* UCX leaves the other reserved fields stale, so devices ignore those. */
 	if (wqe->modifier)
 		wqe->reserved = "the opcode modifier";
 	else if (qpn_units & UINT8_MAX & ~UNITS_MASK)
 		wqe->reserved = "the two bits above the size";
 	else if (ctrl.flags & ~KNOWN_FLAGS)
 		wqe->reserved = "the control flags";
-	else if (ctrl.stream[0] || ctrl.stream[1])
-		wqe->reserved = "the DCI stream";
 }
 
 unsigned int mlx5_wqe_blocks(const struct dv_mlx5_ctrl *ctrl)

@@ -83,7 +83,7 @@ START_TEST(stale_wqe)
 
 START_TEST(reserved_bit)
 {
-	wqe->remote.reserved = 1;
+	wqe->ctrl.flags |= 0x10;
 	ring_and_expect(0);
 }
 
