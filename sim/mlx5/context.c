@@ -92,6 +92,7 @@ void mlx5_close(struct sim_context *base)
 
 	mlx5_uars_close(context);
 	sim_task_cancel(&context->sweep);
+	sim_task_cancel(&context->busy_sweep);
 	sim_ids_free(&context->device_memories);
 	free(context);
 	base->state = NULL;

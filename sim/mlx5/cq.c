@@ -29,6 +29,7 @@ static void fire(struct mlx5_cq *cq)
 {
 	cq->arming = MLX5_DISARMED;
 	cq->fired_sequence = cq->armed_sequence;
+	mlx5_record_mark_busy(&cq->record);
 	sim_cq_notify(&cq->base);
 }
 

@@ -26,6 +26,8 @@ bool mlx5_record_read(const struct mlx5_record *record, unsigned int word, uint3
 bool mlx5_record_write(const struct mlx5_record *record, unsigned int word, uint32_t value);
 /* Sweeps no sooner than @delay_ns, and later if that keeps many idle queues from costing much. */
 void mlx5_sweep_soon(struct mlx5_context *context, uint64_t delay_ns);
+void mlx5_sweep_after_store(struct mlx5_context *context);
+void mlx5_record_mark_busy(const struct mlx5_record *record);
 
 enum {
 	MLX5_UAR_HALVES = 2 * DV_MLX5_UAR_USABLE_REGISTERS,

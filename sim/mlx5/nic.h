@@ -60,7 +60,9 @@ struct mlx5_context {
 
 	LIST_HEAD(, mlx5_record_page) record_pages;
 	uint32_t record_page_count;
+	uint32_t busy_page_count;
 	struct sim_task sweep;
+	struct sim_task busy_sweep;
 
 	struct sim_region *clock;
 	struct sim_region *clock_info;

@@ -11,10 +11,12 @@ enum {
 
 /* Reading a page takes a few microseconds, so sweeps take a few percent of the device's time. */
 #define REST_PER_PAGE_NS (100 * SIM_US)
+#define BUSY_FOR_NS (200 * SIM_MS)
 
 struct mlx5_record_page {
 	struct mlx5_context *context;
 	struct sim_memory memory;
+	uint64_t busy_until_ns;
 	LIST_HEAD(, mlx5_record) records;
 	LIST_ENTRY(mlx5_record_page) link;
 };
@@ -48,6 +50,37 @@ void mlx5_sweep_soon(struct mlx5_context *context, uint64_t delay_ns)
 	context->sweep.run = sweep;
 	sim_task_schedule(&context->sweep,
 			  MAX(delay_ns, context->record_page_count * REST_PER_PAGE_NS));
+}
+
+static void sweep_busy_pages(struct sim_task *task)
+{
+	struct mlx5_context *context = sim_container(task, struct mlx5_context, busy_sweep);
+	const struct mlx5_record_page *page;
+	uint64_t now = sim_now_ns();
+
+	context->busy_page_count = 0;
+	LIST_FOREACH(page, &context->record_pages, link) {
+		if (page->busy_until_ns > now) {
+			sweep_page(page);
+			context->busy_page_count++;
+		}
+	}
+}
+
+/* Queues that had work lately are not kept waiting for the sweep over all. */
+void mlx5_sweep_after_store(struct mlx5_context *context)
+{
+	uint32_t busy_pages = MAX(context->busy_page_count, 1);
+
+	mlx5_sweep_soon(context, 0);
+	context->busy_sweep.run = sweep_busy_pages;
+	if (context->record_page_count > 1)
+		sim_task_schedule(&context->busy_sweep, busy_pages * REST_PER_PAGE_NS);
+}
+
+void mlx5_record_mark_busy(const struct mlx5_record *record)
+{
+	record->page->busy_until_ns = sim_now_ns() + BUSY_FOR_NS;
 }
 
 static struct mlx5_record_page *find_page(struct sim_call *call, uint64_t address)

@@ -55,6 +55,7 @@ static void read_record(struct mlx5_qp *qp)
 	    sq->posted == (uint16_t)posted)
 		return;
 	sq->posted = posted;
+	mlx5_record_mark_busy(&qp->record);
 	if ((uint16_t)(sq->posted - sq->reported) > sq->blocks)
 		mlx5_sq_violation(qp, NULL, "ring-overrun",
 				  "%u blocks are posted that no completion has freed, but the ring "

@@ -29,7 +29,7 @@ static void send_rung(struct sim_doorbell *doorbell, uint64_t value)
 
 	if (qp && mlx5_context_of(qp) == context)
 		sim_task_schedule(&qp->task, 0);
-	mlx5_sweep_soon(context, 0);
+	mlx5_sweep_after_store(context);
 }
 
 static void arm_rung(struct sim_doorbell *doorbell, uint64_t value)
@@ -41,7 +41,7 @@ static void arm_rung(struct sim_doorbell *doorbell, uint64_t value)
 	/* The store may be older than what a sweep has seen, but the record never is. */
 	if (cq && mlx5_record_read(&cq->record, DV_MLX5_RECORD_ARM, &word))
 		mlx5_cq_arm(cq, word);
-	mlx5_sweep_soon(context, 0);
+	mlx5_sweep_after_store(context);
 }
 
 static struct mlx5_uar *create_uar(struct sim_context *base, uint64_t key, uint32_t number)

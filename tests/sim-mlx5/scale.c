@@ -9,8 +9,8 @@
 #include "ends.h"
 
 enum {
-	TIMED_WRITES = 200,
-	TIMED_ROUNDS = 10,
+	BUSY_QPS = 48, /* enough to overwrite each other's doorbells */
+	TIMED_ROUNDS = 21,
 };
 
 struct crowd {
@@ -40,8 +40,8 @@ static void gather(struct crowd *crowd, struct end *end, uint32_t count)
 		start_qp(end, crowd->qps[i], end, crowd->qps[i ^ 1]->qp_num);
 }
 
-/* Every QP adds one to a counter, and then they all go. */
-static void count_and_disperse(struct crowd *crowd)
+/* Every QP adds one to a counter. */
+static void count_off(struct crowd *crowd)
 {
 	struct ibv_sge sge = bytes_at(&crowd->end, 8, 8);
 	uint64_t *counter = (uint64_t *)crowd->end.buffer;
@@ -59,49 +59,54 @@ static void count_and_disperse(struct crowd *crowd)
 	for (uint32_t i = 0; i < crowd->count; i++)
 		expect(crowd->end.cq, IBV_WC_SUCCESS);
 	ck_assert_uint_eq(*counter, crowd->count);
+}
+
+static void disperse(struct crowd *crowd)
+{
 	for (uint32_t i = 0; i < crowd->count; i++)
 		ck_assert_int_eq(ibv_destroy_qp(crowd->qps[i]), 0);
 	ck_assert_int_eq(ibv_destroy_cq(crowd->end.cq), 0);
 	free(crowd->qps);
 }
 
-/* For the reader of the output: no test passes or fails by it. */
-static double microseconds_per_write(void)
+static int by_value(const void *a, const void *b)
 {
-	struct ibv_sge sge = bytes_at(&near, 0, 8);
-	double best = 1e9;
-
-	for (int round = 0; round < TIMED_ROUNDS; round++) {
-		struct timespec start, end;
-		double taken;
-
-		clock_gettime(CLOCK_MONOTONIC, &start);
-		for (int i = 0; i < TIMED_WRITES; i++)
-			perform(request(IBV_WR_RDMA_WRITE, &sge), IBV_WC_SUCCESS);
-		clock_gettime(CLOCK_MONOTONIC, &end);
-		taken = (end.tv_sec - start.tv_sec) * 1e6 + (end.tv_nsec - start.tv_nsec) / 1e3;
-		best = taken < best ? taken : best;
-	}
-	return best / TIMED_WRITES;
+	return (*(const double *)a > *(const double *)b) -
+	       (*(const double *)a < *(const double *)b);
 }
 
-static void report(const char *company, double alone)
+/* For the reader of the output: no test passes or fails by it. */
+static void time_busy_qps(const char *company)
 {
-	printf("a write takes %.0f us alone, and %.0f us beside idle QPs in %s\n", alone,
-	       microseconds_per_write(), company);
+	double rounds[TIMED_ROUNDS];
+	struct crowd busy;
+
+	gather(&busy, &near, BUSY_QPS);
+	for (int i = 0; i < TIMED_ROUNDS; i++) {
+		struct timespec start, end;
+
+		clock_gettime(CLOCK_MONOTONIC, &start);
+		count_off(&busy);
+		clock_gettime(CLOCK_MONOTONIC, &end);
+		rounds[i] = (end.tv_sec - start.tv_sec) * 1e6 + (end.tv_nsec - start.tv_nsec) / 1e3;
+	}
+	disperse(&busy);
+	qsort(rounds, TIMED_ROUNDS, sizeof(*rounds), by_value);
+	printf("%d busy QPs, %s: the median round takes %.0f us\n", BUSY_QPS, company,
+	       rounds[TIMED_ROUNDS / 2]);
 	fflush(stdout);
 }
 
 START_TEST(one_process)
 {
 	struct crowd crowd;
-	double alone;
 
-	open_rc();
-	alone = microseconds_per_write();
+	open_device(&near, 0, (struct shape){ 0 });
+	time_busy_qps("alone");
 	gather(&crowd, &near, setting("SCALE_QPS"));
-	report("its own context", alone);
-	count_and_disperse(&crowd);
+	time_busy_qps("beside idle ones in their context");
+	count_off(&crowd);
+	disperse(&crowd);
 }
 
 static void be_one_of_many(uint32_t rank, uint32_t qps, int ready, int go)
@@ -113,7 +118,8 @@ static void be_one_of_many(uint32_t rank, uint32_t qps, int ready, int go)
 	open_device(&end, rank % 2, (struct shape){ 0 });
 	gather(&crowd, &end, qps);
 	ck_assert(!close(ready) && !read(go, &byte, 1));
-	count_and_disperse(&crowd);
+	count_off(&crowd);
+	disperse(&crowd);
 	close_end(&end);
 	_exit(0);
 }
@@ -122,11 +128,9 @@ START_TEST(many_processes)
 {
 	uint32_t processes = setting("SCALE_PROCESSES");
 	int ready[2], go[2], status;
-	double alone;
 	char byte;
 
-	open_rc();
-	alone = microseconds_per_write();
+	open_device(&near, 0, (struct shape){ 0 });
 	ck_assert(processes && !pipe(ready) && !pipe(go));
 	for (uint32_t rank = 0; rank < processes; rank++) {
 		if (!fork()) {
@@ -135,7 +139,7 @@ START_TEST(many_processes)
 		}
 	}
 	ck_assert(!close(ready[1]) && !read(ready[0], &byte, 1));
-	report("other processes", alone);
+	time_busy_qps("beside idle ones in other processes");
 	close(go[1]);
 	for (uint32_t rank = 0; rank < processes; rank++)
 		ck_assert(wait(&status) > 0 && status == 0);
