@@ -83,7 +83,7 @@ void sim_loop_run(void)
 	bool handled = false;
 
 	prctl(PR_SET_TIMERSLACK, 1);
-	while (!quitting) {
+	for (quitting = false; !quitting;) {
 		bool rung = sim_doorbells_sample();
 		uint64_t wait_ns = 0;
 

@@ -177,7 +177,8 @@ static bool has_unrung_descriptor(const struct efa_qp *qp)
 {
 	const struct efa_queue *sq = &qp->sq;
 
-	return qp->fetched && sq->ring && sq->consumed == sq->produced &&
+	return qp->fetched && sq->ring && qp->base.state != IBV_QPS_ERR &&
+	       sq->consumed == sq->produced &&
 	       memcmp(last_fetched(qp, sq->produced), efa_queue_slot(sq, sq->produced),
 		      sq->entry_size) != 0;
 }

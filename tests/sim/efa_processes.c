@@ -1,0 +1,161 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Clients that die, fork, crowd the device or scribble on their rings. */
+#include "pair.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum {
+	MAX_QP = 256,
+};
+
+/* Forks; the child runs @part and ends, without the test's teardown. */
+static pid_t start_child(void (*part)(void))
+{
+	pid_t child = fork();
+
+	ck_assert_int_ge(child, 0);
+	if (!child) {
+		part();
+		_exit(0);
+	}
+	return child;
+}
+
+static int end_of(pid_t child, int options)
+{
+	int status;
+
+	ck_assert_int_eq(waitpid(child, &status, options), child);
+	return status;
+}
+
+static void hoard_queues_and_stop(void)
+{
+	struct endpoint end;
+
+	endpoint_open(&end, (struct endpoint_options){ .device = "efa_1" });
+	while (endpoint_create_qp(&end, (struct endpoint_options){ 0 }))
+		continue;
+	raise(SIGSTOP);
+}
+
+START_TEST(a_killed_process_leaves_nothing)
+{
+	struct ibv_qp *qps[MAX_QP - 1];
+	pid_t child = start_child(hoard_queues_and_stop);
+
+	ck_assert(WIFSTOPPED(end_of(child, WUNTRACED)));
+	ck_assert_ptr_null(endpoint_create_qp(&bob, (struct endpoint_options){ 0 }));
+	ck_assert_int_eq(errno, ENOMEM);
+	/* Its first QP has the next number, and no receive. */
+	alice.peer_qpn++;
+	endpoint_send(&alice, 1, endpoint_sge(&alice, 0, 8));
+	kill(child, SIGKILL);
+	end_of(child, 0);
+	endpoint_expect(&alice, DV_EFA_BAD_DEST_QP);
+
+	for (size_t i = 0; i < TEST_COUNT(qps); i++)
+		qps[i] = endpoint_create_qp(&bob, (struct endpoint_options){ 0 });
+	for (size_t i = 0; i < TEST_COUNT(qps); i++)
+		ck_assert(qps[i] && !ibv_destroy_qp(qps[i]));
+}
+END_TEST
+
+static void use_inherited_context(void)
+{
+	alice.mr = test_register(alice.pd, BUFFER_SIZE, 0);
+	alice.bytes = alice.mr->addr;
+	test_fill(alice.bytes, 8, 5);
+	alice.qp = endpoint_create_qp(&alice, (struct endpoint_options){ 0 });
+	endpoint_bring_up(alice.qp, (struct endpoint_options){ 0 });
+	endpoint_send(&alice, 1, endpoint_sge(&alice, 0, 8));
+	endpoint_expect(&alice, DV_EFA_OK);
+	ibv_destroy_qp(alice.qp);
+	test_deregister(alice.mr);
+}
+
+START_TEST(a_child_registers_its_own_memory_and_the_parent_keeps_its)
+{
+	endpoint_receive(&bob, 1, endpoint_sge(&bob, 0, 8));
+	ck_assert_int_eq(end_of(start_child(use_inherited_context), 0), 0);
+	endpoint_expect(&bob, DV_EFA_OK);
+	test_expect_filled(bob.bytes, 8, 5);
+}
+END_TEST
+
+static void talk_to_self(void)
+{
+	struct endpoint a, b;
+
+	endpoint_open_pair(&a, &b, (struct endpoint_options){ 0 });
+	raise(SIGSTOP);
+	for (int i = 0; i < 3; i++)
+		endpoint_exchange(&a, &b, 1000);
+}
+
+START_TEST(sixty_four_processes_work_at_once)
+{
+	pid_t children[64];
+
+	for (size_t i = 0; i < TEST_COUNT(children); i++)
+		children[i] = start_child(talk_to_self);
+	for (size_t i = 0; i < TEST_COUNT(children); i++)
+		ck_assert(WIFSTOPPED(end_of(children[i], WUNTRACED)));
+	for (size_t i = 0; i < TEST_COUNT(children); i++)
+		kill(children[i], SIGCONT);
+	for (size_t i = 0; i < TEST_COUNT(children); i++)
+		ck_assert_int_eq(end_of(children[i], 0), 0);
+}
+END_TEST
+
+/* Sound descriptors with a few bytes spoilt get further than noise would. */
+static void scribble(struct raw_qp *qp)
+{
+	struct dv_efa_wqe wqe = raw_wqe(qp, random() % 3);
+
+	for (int i = 0; i < 3; i++)
+		((uint8_t *)&wqe)[random() % DV_EFA_WQE_SIZE] = random();
+	raw_stage(qp, wqe);
+	raw_stage_receive(qp, random() % 2 ? DV_EFA_RECV_LAST : (uint32_t)random());
+	*qp->sq_doorbell = random() % 64 ? qp->sent : (uint32_t)random();
+	*qp->rq_doorbell = random() % 64 ? qp->receives : (uint32_t)random();
+	((uint8_t *)qp->cq)[random() % 4096] = random();
+}
+
+START_TEST(garbage_in_one_clients_rings_harms_no_other)
+{
+	struct endpoint vandal;
+	struct raw_qp qp;
+
+	srandom(1);
+	endpoint_open(&vandal, (struct endpoint_options){ 0 });
+	for (int round = 0; round < 20; round++) {
+		raw_open(&qp, &vandal, DV_EFA_WQE_SIZE, 0);
+		endpoint_aim(&vandal, endpoint_gid(&vandal), qp.number);
+		for (int i = 1; i <= 100; i++) {
+			scribble(&qp);
+			if (i % 10 == 0)
+				endpoint_exchange(&alice, &bob, 100);
+		}
+		raw_close(&qp);
+	}
+	endpoint_close(&vandal);
+}
+END_TEST
+
+void add_process_tests(Suite *suite)
+{
+	TCase *tests = pair_case(suite, "processes");
+
+	tcase_add_test(tests, a_killed_process_leaves_nothing);
+	tcase_add_test(tests, a_child_registers_its_own_memory_and_the_parent_keeps_its);
+
+	tests = pair_case(suite, "crowds");
+	tcase_set_tags(tests, "sampled");
+	tcase_add_test(tests, sixty_four_processes_work_at_once);
+	tcase_add_test(tests, garbage_in_one_clients_rings_harms_no_other);
+}
