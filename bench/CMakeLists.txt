@@ -1,1 +1,2 @@
 add_subdirectory(datapath)
+add_subdirectory(link)

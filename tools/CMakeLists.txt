@@ -14,12 +14,15 @@ add_executable(dverbs-command
 	explain.c
 	info.c
 	main.c
+	perf.c
+	perf_rank.c
+	perf_socket.c
 	run.c
 	run_preload.c
 	run_simulator.c
 	subprocess.c
 )
-target_link_libraries(dverbs-command PRIVATE verbs-setup dverbs PkgConfig::JANSSON m)
+target_link_libraries(dverbs-command PRIVATE verbs-setup dverbs dvlink PkgConfig::JANSSON m)
 set_target_properties(dverbs-command PROPERTIES OUTPUT_NAME dverbs)
 add_dependencies(dverbs-command dverbs-sim dverbs-shim check-worker)
 

@@ -11,6 +11,7 @@ int bench_command(int argc, char **argv);
 int check_command(int argc, char **argv);
 int explain_command(int argc, char **argv);
 int info_command(int argc, char **argv);
+int perf_command(int argc, char **argv);
 int run_command(int argc, char **argv);
 
 /* For getopt's @option: 'h' is a request, and anything else a mistake. */

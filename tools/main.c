@@ -16,6 +16,7 @@ static const struct command {
 	{ "check", check_command, "move checked data through each device, and print a report" },
 	{ "explain", explain_command, "give the cause and remedy of a failed completion" },
 	{ "bench", bench_command, "measure the CPU cost of each operation on each path" },
+	{ "perf", perf_command, "measure the latency, message rate and bandwidth of dvlink" },
 	{ 0 },
 };
 

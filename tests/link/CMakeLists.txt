@@ -47,3 +47,20 @@ dverbs_add_test(link-cache-blind COMMAND link-cache-blind SIM efa STRICT
 	ENV ${nic} CK_RUN_CASE=pages)
 set_tests_properties(link-cache-blind PROPERTIES
 	PASS_REGULAR_EXPRESSION "a stale registration was used")
+
+dverbs_add_test(link-idle-peers COMMAND link-idle-peers SIM efa)
+set(perf dverbs-command perf --verify --time 0)
+foreach(device efa mlx5)
+	dverbs_add_test(link-${device}-example COMMAND example-kv-cache SIM ${device},${device}
+		SEED 7 FAULT ${faults})
+	dverbs_add_test(link-${device}-16-ranks COMMAND ${perf} --ranks 16 --max-size 9000
+		SIM ${device} SEED 8)
+	dverbs_add_test(link-${device}-16-ranks-soak
+		COMMAND dverbs-command perf --verify --ranks 16 SIM ${device},${device}
+		SEED 9 FAULT ${faults} LABEL soak TIMEOUT 900)
+endforeach()
+dverbs_add_test(link-shm-16-ranks COMMAND ${perf} --shm --ranks 16 --max-size 9000)
+dverbs_add_test(link-two-hosts COMMAND ${DVERBS_ISOLATED} ${CMAKE_CURRENT_SOURCE_DIR}/two_hosts.sh
+	SIM efa)
+dverbs_add_test(link-perf-refuses COMMAND ${perf} --ranks 1)
+set_tests_properties(link-perf-refuses PROPERTIES PASS_REGULAR_EXPRESSION "from 2 to 256")

@@ -1,0 +1,58 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#include <err.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <dverbs/link.h>
+
+#include "side.h"
+
+struct side {
+	struct dvl_endpoint *ep;
+	dvl_peer peer;
+	unsigned int pending;
+};
+
+static void check(int status)
+{
+	if (status)
+		errx(1, "%s: %s", strerror(-status), dvl_last_error());
+}
+
+struct side *side_open(const char *transport, struct side_address *own)
+{
+	const uint32_t without = strcmp(transport, "shm") ? DVL_NO_SHM : DVL_NO_NIC;
+	const struct dvl_attr attr = { .size = sizeof(attr), .flags = DVL_NO_WAIT | without };
+	struct side *side = calloc(1, sizeof(*side));
+
+	check(dvl_open(&side->ep, &attr));
+	dvl_get_address(side->ep, (struct dvl_address *)own);
+	return side;
+}
+
+void side_connect(struct side *side, const struct side_address *other)
+{
+	check(dvl_insert(side->ep, (const struct dvl_address *)other, &side->peer));
+}
+
+void side_send(struct side *side, const void *buf, size_t len, uint64_t tag)
+{
+	side->pending++;
+	check(dvl_send(side->ep, side->peer, buf, len, tag, side, NULL));
+}
+
+void side_recv(struct side *side, void *buf, size_t len, uint64_t tag)
+{
+	side->pending++;
+	check(dvl_recv(side->ep, side->peer, buf, len, tag, side, NULL));
+}
+
+unsigned int side_poll(struct side *side)
+{
+	struct dvl_completion done[16];
+	const int count = dvl_poll(side->ep, done, 16);
+
+	for (int i = 0; i < count; i++)
+		check(done[i].status);
+	return side->pending -= count;
+}
