@@ -4,6 +4,9 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 
+# A provider also goes by the name that libibverbs looks for under each of its private ABIs.
+set(DVERBS_PRIVATE_ABIS 34 57 59 64 65)
+
 # A shared library that exports what buildlib/lib<name>.map lists, and nothing else.
 function(dverbs_shared_library name)
 	set(map ${PROJECT_SOURCE_DIR}/buildlib/lib${name}.map)
@@ -16,14 +19,14 @@ function(dverbs_shared_library name)
 endfunction()
 
 # A libibverbs plugin. It can never be unloaded, as libibverbs has no call to unregister it.
-# The links are the names that RDMAV_DRIVERS looks for under each private ABI.
 function(dverbs_provider name)
 	dverbs_shared_library(${name} ${ARGN})
 	# It finds libibverbs' functions by name, but needs the library loaded before it starts.
 	target_link_options(${name} PRIVATE LINKER:-z,nodelete LINKER:--no-as-needed)
 	target_link_libraries(${name} PRIVATE provider-common)
+	set_property(GLOBAL APPEND PROPERTY DVERBS_PROVIDERS ${name})
 	file(MAKE_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
-	foreach(abi 34 57 59 64 65)
+	foreach(abi ${DVERBS_PRIVATE_ABIS})
 		file(CREATE_LINK lib${name}.so.1
 			${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/lib${name}-rdmav${abi}.so SYMBOLIC)
 	endforeach()
@@ -34,4 +37,5 @@ function(dverbs_helper_program name)
 	add_executable(${name} ${ARGN})
 	set_target_properties(${name} PROPERTIES
 		RUNTIME_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
+	set_property(GLOBAL APPEND PROPERTY DVERBS_HELPERS ${name})
 endfunction()

@@ -24,7 +24,7 @@ static void print_usage(FILE *to)
 {
 	fputs("usage: dverbs COMMAND [ARGUMENT...]\n\n", to);
 	for (const struct command *command = commands; command->name; command++)
-		fprintf(to, "  %-8s %s\n", command->name, command->summary);
+		fprintf(to, "  %-8s  %s\n", command->name, command->summary);
 	fputs("\n`dverbs COMMAND --help` describes one; `dverbs --version` prints the version.\n",
 	      to);
 }

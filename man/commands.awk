@@ -1,0 +1,38 @@
+# Turns a --help text into a page: its usage lines, then prose and two-column tables.
+
+NR == 1 {
+	begin_page(name, 1, summary)
+	put(".SH SYNOPSIS")
+}
+
+!described && NF {
+	sub(/^(usage:)? +/, "")
+	put(emphasise(escape($0), "dverbs( [a-z]+)?", "B", 0, 0) "\n.br")
+	next
+}
+
+!described {
+	described = 1
+	put(".SH DESCRIPTION")
+	next
+}
+
+/^  [^ ]/ && match(substr($0, 3), /  +/) {
+	tagged(substr($0, 3, RSTART - 1), substr($0, RSTART + 2))
+	in_table = 1
+	next
+}
+
+in_table && !/^ / {
+	in_table = 0
+	if (NF)
+		put(".PP")
+}
+
+{
+	prose($0)
+}
+
+END {
+	see_also(related)
+}
