@@ -264,7 +264,7 @@ static int take_atomic(const struct responder *to, struct mlx5_message *message)
 {
 	const struct mlx5_wqe *wqe = message->wqe;
 	bool adds = wqe->opcode == DV_MLX5_OP_FETCH_ADD;
-	struct mlx5_spans remote, response;
+	struct mlx5_spans remote = { 0 }, response;
 	struct sim_memory memory;
 	uint64_t before, after;
 	int result = open_remote(to, message, IBV_ACCESS_REMOTE_ATOMIC, &remote);

@@ -29,3 +29,7 @@ endfunction()
 set(efa ${PROJECT_SOURCE_DIR}/providers/efa)
 dverbs_fuzzer(efa-poll LIBRARIES provider-common
 	SOURCES efa_poll.c ${efa}/mapping.c ${efa}/poll.c ${efa}/queue.c ${efa}/wc.c)
+
+dverbs_fuzzer(sim-mlx5-wqe LIBRARIES dverbs-headers
+	SOURCES sim_mlx5_wqe.c ${PROJECT_SOURCE_DIR}/sim/mlx5/wqe.c)
+target_include_directories(fuzz-sim-mlx5-wqe PRIVATE ${PROJECT_SOURCE_DIR}/sim)
