@@ -373,11 +373,20 @@ static const struct device_match *list_matches(const struct provider *provider)
 	return matches;
 }
 
+/* On a host that loads us into every program, this is how one job opts out. */
+static bool stock_is_asked_for(void)
+{
+	return !strcmp(secure_getenv("DVERBS_PROVIDER") ?: "", "stock");
+}
+
 void provider_register(const struct provider *provider)
 {
 	int saved_errno = errno;
-	const char *doubt = doubt_about_library();
+	const char *doubt;
 
+	if (stock_is_asked_for())
+		return;
+	doubt = doubt_about_library();
 	if (doubt) {
 		fprintf(stderr,
 			"dverbs: leaving %s devices to the stock provider on this libibverbs: %s\n",
