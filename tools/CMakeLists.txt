@@ -11,7 +11,10 @@ add_executable(dverbs-command
 	bench_table.c
 	check.c
 	devices.c
+	enable.c
 	explain.c
+	host.c
+	host_files.c
 	info.c
 	main.c
 	perf.c
@@ -21,6 +24,7 @@ add_executable(dverbs-command
 	run_preload.c
 	run_simulator.c
 	subprocess.c
+	text.c
 )
 target_link_libraries(dverbs-command PRIVATE verbs-setup dverbs dvlink PkgConfig::JANSSON m)
 set_target_properties(dverbs-command PROPERTIES OUTPUT_NAME dverbs)

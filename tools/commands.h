@@ -9,6 +9,8 @@ enum {
 
 int bench_command(int argc, char **argv);
 int check_command(int argc, char **argv);
+int disable_command(int argc, char **argv);
+int enable_command(int argc, char **argv);
 int explain_command(int argc, char **argv);
 int info_command(int argc, char **argv);
 int perf_command(int argc, char **argv);

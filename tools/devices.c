@@ -2,11 +2,16 @@
 #include "devices.h"
 
 #include <ctype.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include <verbs_setup.h>
 
 #include <dverbs/direct.h>
+
+#include "host.h"
+
+static const struct host this_host = { .root = "" };
 
 enum {
 	MOST_LIMITS = 32
@@ -52,6 +57,47 @@ static json_t *describe_operations(const struct dv_limits *limits)
 	return operations;
 }
 
+static bool variable_holds(const char *variable, const char *text)
+{
+	return strstr(getenv(variable) ?: "", text);
+}
+
+static const char *why_ours(const char *nic)
+{
+	if (variable_holds("DVERBS_PRELOADED", nic))
+		return "dverbs run chose it for this job";
+	if (variable_holds("LD_PRELOAD", nic))
+		return "LD_PRELOAD names it";
+	if (variable_holds("RDMAV_DRIVERS", nic))
+		return "RDMAV_DRIVERS names it";
+	if (host_state(&this_host, nic) != HOST_DISABLED)
+		return "dverbs enable switched this host";
+	return "libibverbs found it before the stock one";
+}
+
+static const char *why_stock(const char *nic)
+{
+	const enum host_state state = host_state(&this_host, nic);
+
+	if (variable_holds("DVERBS_PROVIDER", "stock"))
+		return "dverbs run --provider stock, or DVERBS_PROVIDER=stock, chose it for this "
+		       "job";
+	if (variable_holds("DVERBS_PRELOADED", nic))
+		return "ours declined this libibverbs, for the reason that it gave on stderr";
+	if (state == HOST_ENABLED)
+		return "this libibverbs does not read /etc/libibverbs.d, or ours declined it";
+	if (state == HOST_PARTLY_ENABLED)
+		return "a part of what dverbs enable added is gone; run it again";
+	return "neither dverbs run nor dverbs enable has asked for ours";
+}
+
+static const char *why_this_provider(const char *nic, bool ours)
+{
+	if (!nic)
+		return "dverbs has no provider for this NIC";
+	return ours ? why_ours(nic) : why_stock(nic);
+}
+
 static json_t *describe_open_device(struct ibv_context *context)
 {
 	static const char *const links[] = { "unspecified", "InfiniBand", "Ethernet" };
@@ -59,20 +105,21 @@ static json_t *describe_open_device(struct ibv_context *context)
 	struct ibv_port_attr port;
 	struct dv_limits limits;
 	int err = ibv_query_device(context, &device) ?: ibv_query_port(context, 1, &port);
-	bool supported;
+	const bool ours = provider_extension(context);
+	const char *nic = NULL;
 
 	if (err)
 		return json_pack("{ss}", "error", strerror(err));
-	supported = !dv_query_device(context, &limits);
+	if (!dv_query_device(context, &limits))
+		nic = limits.nic == DV_NIC_EFA ? "efa" : "mlx5";
 	device.fw_ver[sizeof(device.fw_ver) - 1] = '\0';
-	return json_pack("{ss? si so ss ss so sb so* so}", "nic",
-			 supported ? (limits.nic == DV_NIC_EFA ? "efa" : "mlx5") : NULL, "part_id",
-			 device.vendor_part_id, "firmware", printable(device.fw_ver), "link_layer",
-			 links[port.link_layer < 3 ? port.link_layer : 0], "port_state",
-			 ibv_port_state_str(port.state), "provider",
-			 printable(provider_file(context)), "dverbs", !!provider_extension(context),
-			 "operations", supported ? describe_operations(&limits) : NULL, "limits",
-			 describe_limits(context));
+	return json_pack(
+		"{ss? si so ss ss so sb ss so* so}", "nic", nic, "part_id", device.vendor_part_id,
+		"firmware", printable(device.fw_ver), "link_layer",
+		links[port.link_layer < 3 ? port.link_layer : 0], "port_state",
+		ibv_port_state_str(port.state), "provider", printable(provider_file(context)),
+		"dverbs", ours, "why", why_this_provider(nic, ours), "operations",
+		nic ? describe_operations(&limits) : NULL, "limits", describe_limits(context));
 }
 
 json_t *describe_devices(void)
@@ -94,6 +141,18 @@ json_t *describe_devices(void)
 	if (list)
 		ibv_free_device_list(list);
 	return devices;
+}
+
+json_t *describe_host(void)
+{
+	static const char *const states[] = { [HOST_DISABLED] = "disabled",
+					      [HOST_PARTLY_ENABLED] = "partly enabled",
+					      [HOST_ENABLED] = "enabled" };
+	json_t *host = json_object();
+
+	for (const char *const *nic = host_nics; *nic; nic++)
+		json_object_set_new(host, *nic, json_string(states[host_state(&this_host, *nic)]));
+	return host;
 }
 
 void suggest_simulator(const char *command)

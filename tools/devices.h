@@ -7,6 +7,8 @@
 
 /* An object for each device, as `dverbs info --json` prints them. */
 json_t *describe_devices(void);
+/* For each NIC, whether `dverbs enable` is in force. */
+json_t *describe_host(void);
 /* Says on stderr that there are none, and how to try @command on the simulator. */
 void suggest_simulator(const char *command);
 

@@ -9,8 +9,10 @@
 static const char usage[] =
 	"usage: dverbs info [--json]\n"
 	"\n"
-	"Shows each RDMA device, the provider file that serves it, and its limits: as the device\n"
-	"reports them, as the descriptor format holds them, and in effect.\n";
+	"Shows each RDMA device, the provider that serves it and why, and its limits: as the\n"
+	"device reports them, as the descriptor format holds them, and in effect.\n"
+	"\n"
+	"  --json  print one JSON object instead\n";
 
 static const char *text(const json_t *object, const char *key)
 {
@@ -53,6 +55,7 @@ static void print_device(const json_t *device)
 	       json_integer_value(json_object_get(device, "part_id")), text(device, "firmware"),
 	       text(device, "port_state"));
 	printf("  provider    %s (%s)\n", text(device, "provider"), ours ? "dverbs" : "stock");
+	printf("  because     %s\n", text(device, "why"));
 	if (!text(device, "nic"))
 		return;
 	printf("  operations ");
@@ -71,7 +74,7 @@ int info_command(int argc, char **argv)
 	static const struct option known[] = { { "json", no_argument, NULL, 'j' },
 					       { "help", no_argument, NULL, 'h' },
 					       { 0 } };
-	json_t *devices, *device;
+	json_t *devices, *device, *host;
 	bool json = false;
 	int option;
 	size_t i;
@@ -81,10 +84,12 @@ int info_command(int argc, char **argv)
 	if (option != -1 || optind != argc)
 		exit_with_usage(usage, option);
 	devices = describe_devices();
+	host = describe_host();
 	if (!json_array_size(devices))
 		suggest_simulator("info");
 	if (json) {
-		json_t *all = json_pack("{si sO}", "version", 1, "devices", devices);
+		json_t *all =
+			json_pack("{si sO sO}", "version", 1, "host", host, "devices", devices);
 
 		json_dumpf(all, stdout, JSON_INDENT(2));
 		putchar('\n');
@@ -93,7 +98,10 @@ int info_command(int argc, char **argv)
 		json_array_foreach(devices, i, device) {
 			print_device(device);
 		}
+		printf("For all programs on this host, dverbs is %s on efa and %s on mlx5.\n",
+		       text(host, "efa"), text(host, "mlx5"));
 	}
+	json_decref(host);
 	json_decref(devices);
 	return 0;
 }

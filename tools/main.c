@@ -17,6 +17,8 @@ static const struct command {
 	{ "explain", explain_command, "give the cause and remedy of a failed completion" },
 	{ "bench", bench_command, "measure the CPU cost of each operation on each path" },
 	{ "perf", perf_command, "measure the latency, message rate and bandwidth of dvlink" },
+	{ "enable", enable_command, "switch every program on this host to our providers" },
+	{ "disable", disable_command, "switch this host back to the stock providers" },
 	{ 0 },
 };
 

@@ -4,26 +4,15 @@
 
 #include <err.h>
 #include <libgen.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "text.h"
+
 /* What an outer run put into LD_PRELOAD, for an inner one to take out. */
 #define ADDED_VARIABLE "DVERBS_PRELOADED"
-
-__attribute__((format(printf, 1, 2), returns_nonnull)) static char *text_of(const char *format, ...)
-{
-	va_list arguments;
-	char *text;
-
-	va_start(arguments, format);
-	if (vasprintf(&text, format, arguments) < 0)
-		err(EXIT_RUN_FAILED, "run");
-	va_end(arguments);
-	return text;
-}
 
 char *run_find_file(const char *name)
 {

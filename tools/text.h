@@ -1,0 +1,8 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+#ifndef TOOLS_TEXT_H
+#define TOOLS_TEXT_H
+
+/* Formatted text, to be freed. Exits if memory has run out. */
+__attribute__((format(printf, 1, 2), returns_nonnull)) char *text_of(const char *format, ...);
+
+#endif
