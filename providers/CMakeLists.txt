@@ -1,2 +1,3 @@
 add_subdirectory(common)
 add_subdirectory(efa)
+add_subdirectory(mlx5)

@@ -2,8 +2,11 @@ add_library(provider-common STATIC
 	cmd_counter.c
 	cmd_cq.c
 	cmd_device.c
+	cmd_keys.c
 	cmd_memory.c
+	cmd_modify.c
 	cmd_qp.c
+	cmd_srq.c
 	libibverbs.c
 	refusal.c
 	uverbs.c

@@ -1,0 +1,62 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Kernel commands that are the same for every driver, but that EFA has no use for. As in cmd.h,
+ * each fills in the public struct and returns 0, or an errno with a text.
+ */
+#ifndef PROVIDERS_CMD_EXTRA_H
+#define PROVIDERS_CMD_EXTRA_H
+
+#include <common/cmd.h>
+
+/* cmd_srq.c */
+
+struct provider_xrcd {
+	struct ibv_xrcd ibv;
+	uint32_t handle;
+};
+
+static inline uint32_t handle_of_xrcd(const struct ibv_xrcd *xrcd)
+{
+	return ((const struct provider_xrcd *)xrcd)->handle;
+}
+
+/* With an xrcd and its cq, the SRQ is an XRC one. sizes receives the kernel's reply. */
+int cmd_create_srq(struct ibv_pd *pd, struct ibv_srq *srq, struct ibv_srq_attr *sizes,
+		   struct ibv_xrcd *xrcd, struct ibv_cq *cq, const struct udata *udata);
+int cmd_modify_srq(struct ibv_srq *srq, struct ibv_srq_attr *attr, int mask);
+int cmd_query_srq(struct ibv_srq *srq, struct ibv_srq_attr *attr);
+/* Blocks until the SRQ's events have been acknowledged. */
+int cmd_destroy_srq(struct ibv_srq *srq);
+int cmd_open_xrcd(struct ibv_context *context, struct provider_xrcd *xrcd,
+		  const struct ibv_xrcd_init_attr *attr);
+int cmd_close_xrcd(struct ibv_xrcd *xrcd);
+
+/* cmd_modify.c */
+
+int cmd_resize_cq(struct ibv_cq *cq, uint32_t entries, const struct udata *udata);
+int cmd_modify_cq(struct ibv_cq *cq, struct ibv_modify_cq_attr *attr);
+int cmd_modify_qp_extended(struct ibv_qp *qp, const struct ibv_qp_attr *attr, int mask,
+			   const struct udata *udata);
+int cmd_open_qp(struct ibv_context *context, struct ibv_qp *qp,
+		const struct ibv_qp_open_attr *attr);
+int cmd_attach_mcast(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid);
+int cmd_detach_mcast(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid);
+/* What cmd_get_context() does, for a file that another process opened. */
+int cmd_query_context(struct ibv_context *context, const struct udata *udata);
+
+/* cmd_keys.c */
+
+int cmd_rereg_mr(struct ibv_mr *mr, int flags, struct ibv_pd *pd, void *addr, size_t length,
+		 int access);
+int cmd_advise_mr(struct ibv_pd *pd, enum ibv_advise_mr_advice advice, uint32_t flags,
+		  struct ibv_sge *ranges, uint32_t count);
+int cmd_import_mr(struct ibv_pd *pd, struct provider_mr *mr, uint32_t handle);
+int cmd_alloc_mw(struct ibv_pd *pd, struct ibv_mw *mw, enum ibv_mw_type type);
+int cmd_dealloc_mw(struct ibv_mw *mw);
+int cmd_alloc_dm(struct ibv_context *context, struct ibv_dm *dm,
+		 const struct ibv_alloc_dm_attr *attr, const struct udata *udata);
+int cmd_free_dm(struct ibv_dm *dm);
+int cmd_reg_dm_mr(struct ibv_pd *pd, struct provider_mr *mr, struct ibv_dm *dm, uint64_t offset,
+		  size_t length, unsigned int access);
+
+#endif

@@ -1,0 +1,31 @@
+dverbs_provider(mlx5
+	ah.c
+	buffer.c
+	claim.c
+	context.c
+	cq.c
+	cqe.c
+	device.c
+	dm.c
+	domain.c
+	dv.c
+	forward.c
+	mr.c
+	owners.c
+	poll.c
+	poll_ex.c
+	post_send.c
+	qp.c
+	qp_attr.c
+	qp_modify.c
+	qp_size.c
+	recv.c
+	send.c
+	settings.c
+	srq.c
+	srq_list.c
+	stall.c
+	uar.c
+	unsupported.c
+	wr.c
+)

@@ -1,0 +1,180 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Memory for rings and doorbell records, from the program's allocator if it has given one. */
+#include "context.h"
+
+/* libibverbs exports these at a public version, but declares them in its private header. */
+int ibv_dontfork_range(void *base, size_t size);
+int ibv_dofork_range(void *base, size_t size);
+
+enum {
+	RECORD_SIZE = 2 * sizeof(dv_be32),
+};
+
+/* Records take a cache line each, so that queues of different threads share none. */
+struct record_page {
+	LIST_ENTRY(record_page) link;
+	struct buffer buffer;
+	uint32_t capacity, used;
+	bool taken[];
+};
+
+void *allocate(size_t size, const char *what)
+{
+	void *memory = calloc(1, size);
+
+	return memory ? memory
+		      : refuse_null(ENOMEM, "out of memory for %s of %zu bytes", what, size);
+}
+
+static void *ask_parent(struct mlx5_pd *parent, size_t size, size_t alignment, uint64_t resource)
+{
+	if (!parent || !parent->alloc || !parent->free)
+		return IBV_ALLOCATOR_USE_DEFAULT;
+	return parent->alloc(&parent->ibv, parent->cookie, size, alignment, resource);
+}
+
+static void return_pages(struct mlx5_context *context, const struct buffer *buffer)
+{
+	if (buffer->source == BUFFER_HEAP)
+		free(buffer->start);
+	else
+		context->allocator.free(buffer->start, context->allocator.data);
+}
+
+static int take_pages(struct mlx5_context *context, struct buffer *buffer, size_t size)
+{
+	const struct mlx5dv_ctx_allocators *allocator = &context->allocator;
+	struct buffer pages = { .size = roundup(size, page_size()), .source = BUFFER_HEAP };
+
+	if (allocator->alloc && allocator->free) {
+		pages.source = BUFFER_CONTEXT_ALLOCATOR;
+		pages.start = allocator->alloc(pages.size, allocator->data);
+	} else if (posix_memalign(&pages.start, page_size(), pages.size)) {
+		pages.start = NULL;
+	}
+	if (!pages.start && size)
+		return refuse(ENOMEM, "%s has no %zu bytes for a queue",
+			      pages.source == BUFFER_HEAP ? "the heap" : "the context's allocator",
+			      pages.size);
+	if (ibv_dontfork_range(pages.start, pages.size)) {
+		return_pages(context, &pages);
+		return refuse(ENOMEM, "cannot keep a queue of %zu bytes from child processes",
+			      size);
+	}
+	if (size)
+		memset(pages.start, 0, size);
+	*buffer = pages;
+	return 0;
+}
+
+int buffer_alloc(struct mlx5_context *context, struct mlx5_pd *parent, struct buffer *buffer,
+		 size_t size, size_t alignment, uint64_t resource)
+{
+	void *start = ask_parent(parent,
+				 resource == MLX5DV_RES_TYPE_SRQ ? size : roundup(size, alignment),
+				 alignment, resource);
+
+	if (start == IBV_ALLOCATOR_USE_DEFAULT)
+		return take_pages(context, buffer, size);
+	if (!start && size)
+		return refuse(ENOMEM, "the parent domain's allocator has no %zu bytes for a queue",
+			      size);
+	*buffer = (struct buffer){ start, size, BUFFER_PARENT_DOMAIN, (uint8_t)resource };
+	return 0;
+}
+
+void buffer_free(struct mlx5_context *context, struct mlx5_pd *parent, struct buffer *buffer)
+{
+	int saved_errno = errno;
+
+	if (parent && buffer->source == BUFFER_PARENT_DOMAIN) {
+		parent->free(&parent->ibv, parent->cookie, buffer->start,
+			     (uint64_t)RDMA_DRIVER_MLX5 << 32 | buffer->resource);
+	} else if (buffer->source != BUFFER_NONE) {
+		ibv_dofork_range(buffer->start, buffer->size);
+		return_pages(context, buffer);
+	}
+	errno = saved_errno;
+}
+
+static struct record_page *page_with_room(struct mlx5_context *context)
+{
+	uint32_t capacity = page_size() / context->grant.cache_line_size;
+	struct record_page *page = LIST_FIRST(&context->pages_with_room);
+
+	if (page)
+		return page;
+	page = allocate(sizeof(*page) + capacity * sizeof(page->taken[0]), "doorbell records");
+	if (!page || take_pages(context, &page->buffer, page_size())) {
+		free(page);
+		return NULL;
+	}
+	page->capacity = capacity;
+	LIST_INSERT_HEAD(&context->pages_with_room, page, link);
+	return page;
+}
+
+static int take_record(struct mlx5_context *context, struct record *record)
+{
+	struct record_page *page = page_with_room(context);
+	size_t line = 0;
+
+	if (!page)
+		return ENOMEM;
+	while (page->taken[line])
+		line++;
+	page->taken[line] = true;
+	if (++page->used == page->capacity)
+		LIST_REMOVE(page, link);
+	record->page = page;
+	record->words =
+		(dv_be32 *)((char *)page->buffer.start + line * context->grant.cache_line_size);
+	memset(record->words, 0, RECORD_SIZE);
+	return 0;
+}
+
+int record_alloc(struct mlx5_context *context, struct mlx5_pd *parent, struct record *record)
+{
+	void *words = ask_parent(parent, RECORD_SIZE, RECORD_SIZE, MLX5DV_RES_TYPE_DBR);
+	int err;
+
+	if (!words)
+		return refuse(ENOMEM, "the parent domain's allocator has no doorbell record");
+	if (words != IBV_ALLOCATOR_USE_DEFAULT) {
+		*record = (struct record){ .words = words };
+		return 0;
+	}
+	pthread_mutex_lock(&context->mutex);
+	err = take_record(context, record);
+	pthread_mutex_unlock(&context->mutex);
+	return err;
+}
+
+static void return_record(struct mlx5_context *context, const struct record *record)
+{
+	struct record_page *page = record->page;
+	size_t offset = (char *)record->words - (char *)page->buffer.start;
+
+	page->taken[offset / context->grant.cache_line_size] = false;
+	if (page->used-- == page->capacity)
+		LIST_INSERT_HEAD(&context->pages_with_room, page, link);
+	if (!page->used) {
+		LIST_REMOVE(page, link);
+		buffer_free(context, NULL, &page->buffer);
+		free(page);
+	}
+}
+
+void record_free(struct mlx5_context *context, struct mlx5_pd *parent, struct record *record)
+{
+	int saved_errno = errno;
+
+	if (record->page) {
+		pthread_mutex_lock(&context->mutex);
+		return_record(context, record);
+		pthread_mutex_unlock(&context->mutex);
+	} else if (record->words) {
+		parent->free(&parent->ibv, parent->cookie, record->words, MLX5DV_RES_TYPE_DBR);
+	}
+	errno = saved_errno;
+}

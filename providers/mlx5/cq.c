@@ -1,0 +1,405 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Creates, arms, cleans, resizes and destroys completion queues. */
+#include "qp.h"
+#include "verbs.h"
+
+#include <inttypes.h>
+
+enum {
+	MAX_SLOTS = 1 << 24,
+	TIMESTAMP_FIELDS =
+		IBV_WC_EX_WITH_COMPLETION_TIMESTAMP | IBV_WC_EX_WITH_COMPLETION_TIMESTAMP_WALLCLOCK,
+	SUPPORTED_WC_FIELDS = IBV_WC_STANDARD_FLAGS | TIMESTAMP_FIELDS | IBV_WC_EX_WITH_CVLAN |
+			      IBV_WC_EX_WITH_FLOW_TAG,
+	KNOWN_FIELDS = IBV_CQ_INIT_ATTR_MASK_FLAGS | IBV_CQ_INIT_ATTR_MASK_PD,
+	KNOWN_FLAGS = IBV_CREATE_CQ_ATTR_SINGLE_THREADED | IBV_CREATE_CQ_ATTR_IGNORE_OVERRUN,
+	KNOWN_DV_FIELDS = MLX5DV_CQ_INIT_ATTR_MASK_COMPRESSED_CQE | MLX5DV_CQ_INIT_ATTR_MASK_FLAGS |
+			  MLX5DV_CQ_INIT_ATTR_MASK_CQE_SIZE,
+};
+
+static uint32_t flags_of(const struct ibv_cq_init_attr_ex *attr)
+{
+	return attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_FLAGS ? attr->flags : 0;
+}
+
+static int check_attr(const struct ibv_cq_init_attr_ex *attr)
+{
+	if (attr->cqe - 1 >= MAX_SLOTS - 1)
+		return refuse(EINVAL, "cqe %d: a CQ holds from 1 entry to the device's max_cqe",
+			      (int)attr->cqe);
+	if (attr->comp_mask & ~KNOWN_FIELDS || flags_of(attr) & ~KNOWN_FLAGS)
+		return refuse(EINVAL,
+			      "CQ comp_mask %#x and flags %#x: the known bits are %#x and %#x",
+			      attr->comp_mask, flags_of(attr), KNOWN_FIELDS, KNOWN_FLAGS);
+	if (attr->wc_flags & ~SUPPORTED_WC_FIELDS)
+		return refuse(EOPNOTSUPP, "CQ wc_flags %#" PRIx64 ": only bits %#x are supported",
+			      attr->wc_flags, SUPPORTED_WC_FIELDS);
+	if (attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_PD &&
+	    !(attr->parent_domain && to_pd(attr->parent_domain)->wrapped))
+		return refuse(EINVAL, "the CQ's parent_domain is not from ibv_alloc_parent_domain");
+	return 0;
+}
+
+static int choose_format(const struct mlx5_context *context, const struct mlx5dv_cq_init_attr *dv,
+			 struct mlx5_ib_create_cq *request)
+{
+	const struct mlx5_ib_cqe_comp_caps *compression = &context->device.cqe_compression;
+	bool can_pad = context->device.flags & MLX5_IB_QUERY_DEV_RESP_FLAGS_CQE_128B_PAD;
+	uint32_t flags = dv->comp_mask & MLX5DV_CQ_INIT_ATTR_MASK_FLAGS ? dv->flags : 0;
+	int size = DV_MLX5_CQE_SIZE;
+
+	if (dv->comp_mask & ~KNOWN_DV_FIELDS || flags & ~MLX5DV_CQ_INIT_ATTR_FLAGS_CQE_PAD)
+		return refuse(EINVAL,
+			      "mlx5dv CQ comp_mask %#" PRIx64
+			      " and flags %#x: the known bits are %#x and %#x",
+			      dv->comp_mask, flags, KNOWN_DV_FIELDS,
+			      MLX5DV_CQ_INIT_ATTR_FLAGS_CQE_PAD);
+	if (dv->comp_mask & MLX5DV_CQ_INIT_ATTR_MASK_CQE_SIZE)
+		size = dv->cqe_size;
+	else if (read_number_setting("MLX5_CQE_SIZE", &size))
+		return EINVAL;
+	if (size != DV_MLX5_CQE_SIZE && size != DV_MLX5_WIDE_CQE_SIZE)
+		return refuse(EINVAL, "cqe_size or MLX5_CQE_SIZE is %d: it must be 64 or 128",
+			      size);
+	if (flags && (!can_pad || size != DV_MLX5_WIDE_CQE_SIZE))
+		return refuse(EINVAL, "entries of %d bytes cannot be padded: %s", size,
+			      can_pad ? "that needs a cqe_size of 128" : "the device lacks it");
+	request->cqe_size = size;
+	request->flags = flags ? MLX5_IB_CREATE_CQ_FLAGS_CQE_128B_PAD : 0;
+	if (!(dv->comp_mask & MLX5DV_CQ_INIT_ATTR_MASK_COMPRESSED_CQE))
+		return 0;
+	if (!compression->max_num || !(dv->cqe_comp_res_format & compression->supported_format))
+		return refuse(EINVAL, "cqe_comp_res_format %#x: the device supports %#x",
+			      dv->cqe_comp_res_format,
+			      compression->max_num ? compression->supported_format : 0);
+	request->cqe_comp_en = 1;
+	request->cqe_comp_res_format = dv->cqe_comp_res_format;
+	return 0;
+}
+
+/* The device stamps entries with the time of day if it can, and if cycles are not also wanted. */
+static int choose_clock(struct mlx5_cq *cq, uint64_t wc_flags, struct mlx5_ib_create_cq *request)
+{
+	if (!(wc_flags & IBV_WC_EX_WITH_COMPLETION_TIMESTAMP_WALLCLOCK))
+		return 0;
+	if (cq->context->grant.comp_mask & UAPI_MLX5_CONTEXT_REAL_TIME_TS &&
+	    !(wc_flags & IBV_WC_EX_WITH_COMPLETION_TIMESTAMP)) {
+		request->flags |= UAPI_MLX5_CQ_REAL_TIME_TS;
+		return 0;
+	}
+	if (!cq->context->clock_page)
+		return refuse(EOPNOTSUPP,
+			      "CQ wc_flags %#" PRIx64
+			      ": the kernel did not map the clock that wall-clock timestamps need",
+			      wc_flags);
+	cq->reads_clock = true;
+	return 0;
+}
+
+/* The entry is the last 64 bytes of its slot. */
+static struct dv_mlx5_cqe *entry_in(const struct mlx5_cq *cq, const struct cq_ring *ring,
+				    uint32_t index)
+{
+	return (struct dv_mlx5_cqe *)((char *)ring->buffer.start +
+				      (index % ring->slots + 1) * cq->stride) -
+	       1;
+}
+
+/* An empty ring of that size, which may be one that the CQ has had before. It joins the list. */
+static struct cq_ring *prepare_ring(struct mlx5_cq *cq, uint32_t slots)
+{
+	struct cq_ring **link = &cq->rings;
+
+	while (*link && (*link)->slots != slots)
+		link = &(*link)->next;
+	if (!*link) {
+		struct cq_ring *ring = allocate(sizeof(*ring), "a CQ's ring");
+
+		if (!ring || buffer_alloc(cq->context, cq->parent, &ring->buffer,
+					  slots * cq->stride, page_size(), MLX5DV_RES_TYPE_CQ)) {
+			free(ring);
+			return NULL;
+		}
+		ring->slots = slots;
+		*link = ring;
+	}
+	for (uint32_t i = 0; i < slots; i++)
+		entry_in(cq, *link, i)->op_own = DV_MLX5_CQE_UNUSED << DV_MLX5_CQE_KIND_SHIFT;
+	return *link;
+}
+
+static void unlink_ring(struct mlx5_cq *cq, const struct cq_ring *ring)
+{
+	struct cq_ring **link = &cq->rings;
+
+	while (*link != ring)
+		link = &(*link)->next;
+	*link = ring->next;
+}
+
+static void use_ring(struct mlx5_cq *cq, struct cq_ring *ring)
+{
+	unlink_ring(cq, ring);
+	ring->next = cq->rings;
+	cq->rings = ring;
+	ring->was_used = true;
+	cq->mask = ring->slots - 1;
+	cq->entries = (char *)entry_in(cq, ring, 0);
+	cq->run_last = cq->current;
+	cq->ibv.cqe = cq->mask;
+	move_cursor(cq);
+}
+
+static void free_ring(struct mlx5_cq *cq, struct cq_ring *ring)
+{
+	unlink_ring(cq, ring);
+	buffer_free(cq->context, cq->parent, &ring->buffer);
+	free(ring);
+}
+
+static void free_cq(struct mlx5_cq *cq)
+{
+	record_free(cq->context, cq->parent, &cq->record);
+	while (cq->rings)
+		free_ring(cq, cq->rings);
+	parent_release(cq->parent);
+	free(cq);
+}
+
+static int allocate_ring(struct mlx5_cq *cq, uint32_t entries, struct mlx5_ib_create_cq *request)
+{
+	struct cq_ring *ring;
+
+	cq->stride = request->cqe_size;
+	ring = prepare_ring(cq, round_up_pow2(entries + 1));
+	if (!ring || record_alloc(cq->context, cq->parent, &cq->record))
+		return ENOMEM;
+	use_ring(cq, ring);
+	cq->consumed_record = &cq->record.words[DV_MLX5_RECORD_CONSUMED];
+	*cq->consumed_record = cq->record.words[DV_MLX5_RECORD_ARM] = 0;
+	request->buf_addr = (uintptr_t)ring->buffer.start;
+	request->db_addr = (uintptr_t)cq->record.words;
+	return 0;
+}
+
+static int create_in_kernel(struct mlx5_cq *cq, const struct ibv_cq_init_attr_ex *attr,
+			    struct mlx5_ib_create_cq *request)
+{
+	const struct doorbell *uar = cq->context->uars.uncached;
+	bool ignores_overrun = flags_of(attr) & IBV_CREATE_CQ_ATTR_IGNORE_OVERRUN;
+	struct cq_request core = {
+		.entries = cq->mask,
+		.channel = attr->channel,
+		.vector = attr->comp_vector,
+		.flags =
+			(attr->wc_flags & TIMESTAMP_FIELDS ? IB_UVERBS_CQ_FLAGS_TIMESTAMP_COMPLETION
+							   : 0) |
+			(ignores_overrun ? IB_UVERBS_CQ_FLAGS_IGNORE_OVERRUN : 0),
+		.flags_dispensable = !ignores_overrun,
+	};
+	struct mlx5_ib_create_cq_resp reply = { 0 };
+	union uverbs_call attrs;
+	int err;
+
+	uverbs_begin(&attrs, 0, 0);
+	if (uar && uar->kernel_index > UINT16_MAX) {
+		uverbs_in32(&attrs, UAPI_MLX5_ATTR_CREATE_CQ_UAR_INDEX, uar->kernel_index);
+	} else if (uar) {
+		request->flags |= MLX5_IB_CREATE_CQ_FLAGS_UAR_PAGE_INDEX;
+		request->uar_page_index = uar->kernel_index;
+	}
+	err = cmd_create_cq(
+		&cq->context->base.ibv, &cq->ibv, &core,
+		&(struct udata){ UDATA_IN(request), UDATA_OUT(&reply), .attrs = &attrs });
+	cq->number = reply.cqn;
+	return err;
+}
+
+struct ibv_cq_ex *cq_create(struct ibv_context *ibv, const struct ibv_cq_init_attr_ex *attr,
+			    const struct mlx5dv_cq_init_attr *dv)
+{
+	static const struct mlx5dv_cq_init_attr no_dv;
+	struct mlx5_context *context = to_context(ibv);
+	struct mlx5_ib_create_cq request = { 0 };
+	struct mlx5_cq *cq;
+
+	if (check_attr(attr) || choose_format(context, dv ? dv : &no_dv, &request))
+		return NULL;
+	cq = allocate(sizeof(*cq), "a CQ");
+	if (!cq)
+		return NULL;
+	cq->context = context;
+	cq->parent = parent_hold(attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_PD ? attr->parent_domain
+									    : NULL);
+	if (choose_clock(cq, attr->wc_flags, &request) || allocate_ring(cq, attr->cqe, &request) ||
+	    create_in_kernel(cq, attr, &request)) {
+		free_cq(cq);
+		return NULL;
+	}
+	cq->locked = !context->settings.single_threaded &&
+		     !(flags_of(attr) & IBV_CREATE_CQ_ATTR_SINGLE_THREADED);
+	cq->compressed = request.cqe_comp_en;
+	cq->stall.cycles = context->settings.stall.min;
+	choose_poll(cq);
+	choose_extended_poll(cq);
+	set_field_readers(cq);
+	return &cq->ex;
+}
+
+struct ibv_cq_ex *mlx5_create_cq_ex(struct ibv_context *context, struct ibv_cq_init_attr_ex *attr)
+{
+	return cq_create(context, attr, NULL);
+}
+
+struct ibv_cq *mlx5_create_cq(struct ibv_context *context, int entries,
+			      struct ibv_comp_channel *channel, int vector)
+{
+	struct ibv_cq_init_attr_ex attr = { .cqe = entries,
+					    .channel = channel,
+					    .comp_vector = vector };
+
+	return ibv_cq_ex_to_cq(cq_create(context, &attr, NULL));
+}
+
+int mlx5_destroy_cq(struct ibv_cq *cq)
+{
+	int err = cmd_destroy_cq(cq);
+
+	if (!err)
+		free_cq(to_cq(cq));
+	return err;
+}
+
+/* The device raises one event for each value of the sequence, which moves on with each event. */
+int mlx5_req_notify_cq(struct ibv_cq *ibv, int solicited_only)
+{
+	struct mlx5_cq *cq = to_cq(ibv);
+	char *reg = (char *)cq->context->uars.cq_page + DV_MLX5_UAR_CQ_REGISTER;
+	uint32_t sequence =
+		__atomic_load_n(&cq->events, __ATOMIC_RELAXED) & DV_MLX5_ARM_SEQUENCE_MASK;
+	uint32_t consumed = __atomic_load_n(&cq->consumed, __ATOMIC_RELAXED) & DV_MLX5_NUMBER_MASK;
+	uint32_t arm = sequence << DV_MLX5_ARM_SEQUENCE_SHIFT |
+		       (solicited_only ? DV_MLX5_ARM_SOLICITED : 0) | consumed;
+
+	if (cq->claimed)
+		return refuse_claimed_cq(cq);
+	cq->record.words[DV_MLX5_RECORD_ARM] = dv_swap32(arm);
+	dv_wc_fence();
+	dv_mmio_store64((dv_mmio64 *)reg, dv_swap64((uint64_t)arm << 32 | cq->number));
+	dv_wc_fence();
+	return 0;
+}
+
+void mlx5_cq_event(struct ibv_cq *cq)
+{
+	__atomic_fetch_add(&to_cq(cq)->events, 1, __ATOMIC_RELAXED);
+}
+
+/* The entries from consumed on that the device has written, which may then be read. */
+static uint32_t count_written(const struct mlx5_cq *cq)
+{
+	uint32_t count = 0;
+
+	while (count <= cq->mask && is_written(load_op_own(cq_entry(cq, cq->consumed + count)),
+					       cq_lap(cq, cq->consumed + count)))
+		count++;
+	dv_dma_acquire();
+	return count;
+}
+
+/* An unlocked look may be reading op_own, which so changes once, and last. */
+static void move_entry(const struct mlx5_cq *cq, struct dv_mlx5_cqe *to,
+		       const struct dv_mlx5_cqe *from, uint32_t lap)
+{
+	size_t before = cq->stride - sizeof(*to);
+
+	memcpy((char *)to - before, (const char *)from - before, cq->stride - sizeof(to->op_own));
+	__atomic_store_n(&to->op_own, (from->op_own & ~DV_MLX5_CQE_OWNER) | lap, __ATOMIC_RELEASE);
+}
+
+/* The device may be appending, so the entries that stay close ranks towards the newest. */
+void cq_purge(struct mlx5_cq *cq, uint32_t owner_index, struct mlx5_srq *srq)
+{
+	const struct owner_table *owners;
+	uint32_t dropped = 0;
+
+	if (!cq || cq->exposed)
+		return;
+	owners = current_owners(cq->context);
+	lock_if(cq->locked, &cq->lock);
+	for (uint32_t left = count_written(cq); left; left--) {
+		uint32_t index = cq->consumed + left - 1;
+		const struct dv_mlx5_cqe *cqe = cq_entry(cq, index);
+
+		if (owner_matches(owners, owner_index, cqe)) {
+			dropped++;
+			if (srq && cqe_is_receive(cqe) && dv_swap16(cqe->counter) < srq->slots)
+				srq_return_slot(srq, dv_swap16(cqe->counter));
+		} else if (dropped) {
+			move_entry(cq, cq_entry(cq, index + dropped), cqe,
+				   cq_lap(cq, index + dropped));
+		}
+	}
+	if (dropped) {
+		cq->consumed += dropped;
+		cq->run_last = cq->current;
+		dv_dma_release();
+		cq_publish(cq);
+	}
+	unlock_if(cq->locked, &cq->lock);
+}
+
+/* The device ends the old ring with a marker, which takes an index. So what waits moves up by one.
+ */
+static void carry_over(struct mlx5_cq *cq, const struct cq_ring *ring)
+{
+	uint32_t written = count_written(cq);
+
+	for (uint32_t index = cq->consumed; index != cq->consumed + written; index++) {
+		const struct dv_mlx5_cqe *cqe = cq_entry(cq, index);
+
+		if (cqe_kind(cqe) == DV_MLX5_CQE_RESIZED) {
+			cq->consumed++;
+			return;
+		}
+		move_entry(cq, entry_in(cq, ring, index + 1), cqe,
+			   ((index + 1) & ring->slots) != 0);
+	}
+}
+
+static int replace_ring(struct mlx5_cq *cq, uint32_t slots)
+{
+	struct cq_ring *ring = prepare_ring(cq, slots);
+	struct mlx5_ib_resize_cq request = { .cqe_size = cq->stride };
+	int err;
+
+	if (!ring)
+		return ENOMEM;
+	request.buf_addr = (uintptr_t)ring->buffer.start;
+	err = cmd_resize_cq(&cq->ibv, slots - 1, &(struct udata){ UDATA_IN(&request) });
+	if (!err) {
+		carry_over(cq, ring);
+		use_ring(cq, ring);
+	} else if (!ring->was_used) {
+		free_ring(cq, ring);
+	}
+	return err;
+}
+
+int mlx5_resize_cq(struct ibv_cq *ibv, int entries)
+{
+	struct mlx5_cq *cq = to_cq(ibv);
+	uint32_t slots = round_up_pow2((uint32_t)entries + 1);
+	int err = 0;
+
+	if (entries < 0 || entries >= MAX_SLOTS)
+		return refuse(EINVAL, "cqe %d: a CQ holds from 1 entry to the device's max_cqe",
+			      entries);
+	if (cq->claimed)
+		return refuse_claimed_cq(cq);
+	lock_if(cq->locked, &cq->lock);
+	if (slots != cq->mask + 1)
+		err = replace_ring(cq, slots);
+	unlock_if(cq->locked, &cq->lock);
+	return err;
+}

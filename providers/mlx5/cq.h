@@ -1,0 +1,157 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Completion queues: creation in cq.c, polling in poll.c and poll_ex.c, rare entries in cqe.c. */
+#ifndef MLX5_CQ_H
+#define MLX5_CQ_H
+
+#include "context.h"
+
+struct cq_ring {
+	struct cq_ring *next;
+	struct buffer buffer;
+	uint32_t slots;
+	bool was_used;
+};
+
+/* The pause before a poll that MLX5_STALL_CQ_POLL asks for. */
+struct stall {
+	int cycles;
+	uint64_t since; /* when the last poll ran dry; 0 if it did not */
+};
+
+struct mlx5_cq {
+	union {
+		struct ibv_cq ibv;
+		struct ibv_cq_ex ex;
+	};
+	int (*poll)(struct mlx5_cq *cq, int count, struct ibv_wc *wc);
+	/* The next entry's address, plus the owner bit that it will have. Read without the lock. */
+	uintptr_t cursor;
+	struct spinlock lock;
+	uint32_t consumed;
+	uint32_t mask;
+	size_t stride;
+	char *entries; /* the entry in slot 0 */
+	dv_be32 *consumed_record;
+	struct mlx5_context *context;
+
+	/* The open batch of an extended CQ. The entries up to run_last have been checked. */
+	const struct dv_mlx5_cqe *current, *run_last;
+	const struct owner_table *owners;
+	enum ibv_wc_opcode opcode;
+
+	bool locked;
+	bool exposed; /* the program reads the ring itself, so we never clean it */
+	bool claimed;
+	bool compressed;
+	bool reads_clock;
+	uint32_t number;
+	uint32_t events;
+	/*
+	 * The ring in use, then those that a resize replaced. An unlocked look may still be reading
+	 * one of them, so they are kept, and used again if their size returns.
+	 */
+	struct cq_ring *rings;
+	struct record record;
+	struct mlx5_pd *parent;
+	struct stall stall;
+	struct mlx5dv_clock_info clock;
+};
+
+static inline struct mlx5_cq *to_cq(void *cq)
+{
+	return cq;
+}
+
+DV_ALWAYS_INLINE uint8_t cqe_kind(const struct dv_mlx5_cqe *cqe)
+{
+	return cqe->op_own >> DV_MLX5_CQE_KIND_SHIFT;
+}
+
+DV_ALWAYS_INLINE uint32_t cqe_qpn(const struct dv_mlx5_cqe *cqe)
+{
+	return dv_swap32(cqe->op_qpn) & DV_MLX5_NUMBER_MASK;
+}
+
+DV_ALWAYS_INLINE bool cqe_is_receive(const struct dv_mlx5_cqe *cqe)
+{
+	uint8_t kind = cqe_kind(cqe);
+
+	return (kind >= DV_MLX5_CQE_RECV_WRITE_IMM && kind <= DV_MLX5_CQE_RECV_INV) ||
+	       kind == DV_MLX5_CQE_RECV_ERROR;
+}
+
+DV_ALWAYS_INLINE struct dv_mlx5_cqe *cq_entry(const struct mlx5_cq *cq, uint32_t index)
+{
+	return (struct dv_mlx5_cqe *)(cq->entries + (index & cq->mask) * cq->stride);
+}
+
+/* The owner bit that the device gives the entry with this index. */
+DV_ALWAYS_INLINE uint32_t cq_lap(const struct mlx5_cq *cq, uint32_t index)
+{
+	return (index & (cq->mask + 1)) != 0;
+}
+
+DV_ALWAYS_INLINE uint8_t load_op_own(const struct dv_mlx5_cqe *cqe)
+{
+	return *(const volatile uint8_t *)&cqe->op_own;
+}
+
+/* Only the low bit of lap counts. */
+DV_ALWAYS_INLINE bool is_written(uint8_t op_own, uintptr_t lap)
+{
+	return !((op_own ^ lap) & DV_MLX5_CQE_OWNER) && op_own < DV_MLX5_CQE_UNUSED
+									 << DV_MLX5_CQE_KIND_SHIFT;
+}
+
+DV_ALWAYS_INLINE void move_cursor(struct mlx5_cq *cq)
+{
+	__atomic_store_n(&cq->cursor,
+			 (uintptr_t)cq_entry(cq, cq->consumed) + cq_lap(cq, cq->consumed),
+			 __ATOMIC_RELEASE);
+}
+
+/* Give the slots of all that was consumed back to the device. */
+DV_ALWAYS_INLINE void cq_publish(struct mlx5_cq *cq)
+{
+	dv_be32 record = dv_swap32(cq->consumed & DV_MLX5_NUMBER_MASK);
+
+	move_cursor(cq);
+	__atomic_store_n(cq->consumed_record, record, __ATOMIC_RELEASE);
+}
+
+/* cq.c */
+
+/* As for mlx5dv_create_cq(), but libibverbs' own fields are left to the caller. */
+struct ibv_cq_ex *cq_create(struct ibv_context *context, const struct ibv_cq_init_attr_ex *attr,
+			    const struct mlx5dv_cq_init_attr *dv);
+/*
+ * Drop the entries of the owner with this index, which the device no longer writes. Their receives
+ * return to srq, if that is not NULL. cq may be NULL.
+ */
+void cq_purge(struct mlx5_cq *cq, uint32_t owner_index, struct mlx5_srq *srq);
+
+/* cqe.c */
+
+enum cqe_outcome {
+	CQE_REPORTED,
+	CQE_ABSORBED, /* of no concern to the program */
+	CQE_BAD,      /* with a text; it has changed nothing */
+};
+
+/* Any completion: retires its request and fills in all of wc. */
+enum cqe_outcome complete_any(const struct mlx5_cq *cq, const struct owner_table *owners,
+			      const struct dv_mlx5_cqe *cqe, struct ibv_wc *wc);
+
+/* poll.c and poll_ex.c. Choose again when the CQ has been claimed. */
+
+void choose_poll(struct mlx5_cq *cq);
+void choose_extended_poll(struct mlx5_cq *cq);
+void set_field_readers(struct mlx5_cq *cq);
+int refuse_claimed_cq(const struct mlx5_cq *cq);
+
+/* stall.c */
+
+void stall_before_poll(struct mlx5_cq *cq);
+void stall_after_poll(struct mlx5_cq *cq, bool found_any, bool drained);
+
+#endif

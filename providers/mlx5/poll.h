@@ -1,0 +1,134 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * What both pollers are made of. They work in runs: neighbouring entries whose last byte is the
+ * same, and with it their owner bit, kind and format. A run needs one fence and one dispatch.
+ */
+#ifndef MLX5_POLL_H
+#define MLX5_POLL_H
+
+#include "qp.h"
+
+enum {
+	POLL_FAILED = -2, /* the stock provider's value */
+	PATH_BITS = 0x7f,
+};
+
+/* Without the lock. A cursor that moved meanwhile may have shown a slot that was used again. */
+DV_ALWAYS_INLINE bool looks_empty(const struct mlx5_cq *cq)
+{
+	uintptr_t cursor = __atomic_load_n(&cq->cursor, __ATOMIC_ACQUIRE);
+	uint8_t op_own = __atomic_load_n((const uint8_t *)(cursor | (DV_MLX5_CQE_SIZE - 1)),
+					 __ATOMIC_ACQUIRE);
+
+	return !is_written(op_own, cursor) &&
+	       cursor == __atomic_load_n(&cq->cursor, __ATOMIC_RELAXED);
+}
+
+DV_ALWAYS_INLINE const struct dv_mlx5_cqe *entry_after(const struct dv_mlx5_cqe *cqe, size_t bytes)
+{
+	return (const struct dv_mlx5_cqe *)((const char *)cqe + bytes);
+}
+
+/*
+ * The run that starts at the next entry, up to the ring's end and of at most so many entries.
+ * Returns its end, which is first if there is none.
+ */
+DV_ALWAYS_INLINE const struct dv_mlx5_cqe *find_run(const struct mlx5_cq *cq,
+						    const struct dv_mlx5_cqe *first, uint32_t most)
+{
+	uint32_t to_ring_end = (~cq->consumed & cq->mask) + 1;
+	const size_t stride = cq->stride;
+	const struct dv_mlx5_cqe *end = first,
+				 *limit = entry_after(first, MIN(most, to_ring_end) * stride);
+	uint8_t op_own = load_op_own(first);
+
+	if (!is_written(op_own, cq_lap(cq, cq->consumed)))
+		return first;
+	do
+		end = entry_after(end, stride);
+	while (end != limit && end->op_own == op_own);
+	dv_dma_acquire();
+	return end;
+}
+
+/* NULL also for an index with other bits beside it, which complete_any() then masks. */
+DV_ALWAYS_INLINE const struct owner *indexed_owner(const struct owner_table *owners,
+						   const struct dv_mlx5_cqe *cqe)
+{
+	uint32_t index = dv_swap32(cqe->user_index);
+
+	return dv_likely(index < owners->indexed) ? &owners->entries[index] : NULL;
+}
+
+DV_ALWAYS_INLINE const struct send_slot *slot_of(const struct send_queue *sq,
+						 const struct dv_mlx5_cqe *cqe)
+{
+	return &sq->slots[dv_swap16(cqe->counter) & sq->mask];
+}
+
+/* A successful send with nothing scattered. */
+DV_ALWAYS_INLINE bool is_plain_send(uint8_t op_own)
+{
+	return op_own <= (DV_MLX5_CQE_OWNER | DV_MLX5_CQE_SOLICITED);
+}
+
+/* A successful receive without an invalidation, whose payload is in place or in the entry. */
+DV_ALWAYS_INLINE bool is_plain_receive(uint8_t op_own)
+{
+	uint8_t kind = op_own >> DV_MLX5_CQE_KIND_SHIFT;
+
+	return kind >= DV_MLX5_CQE_RECV_WRITE_IMM && kind <= DV_MLX5_CQE_RECV_IMM &&
+	       !(op_own & DV_MLX5_CQE_SCATTER_64);
+}
+
+DV_ALWAYS_INLINE enum ibv_wc_opcode receive_opcode(uint8_t kind)
+{
+	return kind == DV_MLX5_CQE_RECV_WRITE_IMM ? IBV_WC_RECV_RDMA_WITH_IMM : IBV_WC_RECV;
+}
+
+DV_ALWAYS_INLINE unsigned int receive_flags(uint8_t kind)
+{
+	if (kind == DV_MLX5_CQE_RECV_WRITE_IMM || kind == DV_MLX5_CQE_RECV_IMM)
+		return IBV_WC_WITH_IMM;
+	return kind == DV_MLX5_CQE_RECV_INV ? IBV_WC_WITH_INV : 0;
+}
+
+/* Verbs gives immediate data in network order, but an invalidated key in the host's. */
+DV_ALWAYS_INLINE uint32_t imm_of(const struct dv_mlx5_cqe *cqe)
+{
+	return cqe_kind(cqe) == DV_MLX5_CQE_RECV_INV ? dv_swap32(cqe->imm) : cqe->imm;
+}
+
+/* Adds to wc_flags. A payload in the entry has taken the place of most of these fields. */
+DV_ALWAYS_INLINE void read_source(const struct dv_mlx5_cqe *cqe, bool holds_payload,
+				  struct ibv_wc *wc)
+{
+	uint32_t source = holds_payload ? 0 : dv_swap32(cqe->flags_src_qp);
+
+	wc->src_qp = source & DV_MLX5_NUMBER_MASK;
+	wc->wc_flags |= source & DV_MLX5_CQE_GRH_MASK ? IBV_WC_GRH : 0;
+	wc->pkey_index = dv_swap32(cqe->imm);
+	wc->slid = holds_payload ? 0 : dv_swap16(cqe->slid);
+	wc->sl = source >> DV_MLX5_CQE_SL_SHIFT & 0xf;
+	wc->dlid_path_bits = holds_payload ? 0 : cqe->path_bits & PATH_BITS;
+}
+
+/* Copy a payload in the entry to the receive's first buffer. False if that is not enough. */
+DV_ALWAYS_INLINE bool scatter_quickly(const struct recv_queue *rq, uint32_t index,
+				      const struct dv_mlx5_cqe *cqe, uint32_t len)
+{
+	const char *buffer = (const char *)(rq->ring + index * rq->slot_units);
+	dv_be32 room, lkey;
+	dv_be64 addr;
+
+	memcpy(&room, buffer + offsetof(struct dv_mlx5_data, len), sizeof(room));
+	memcpy(&lkey, buffer + offsetof(struct dv_mlx5_data, lkey), sizeof(lkey));
+	memcpy(&addr, buffer + offsetof(struct dv_mlx5_data, addr), sizeof(addr));
+	/* A signature in the buffer's place reads as no room. */
+	if (dv_unlikely(len > sizeof(cqe->payload) || len > dv_swap32(room) || lkey == rq->null_key))
+		return false;
+	dv_mlx5_copy((uint8_t *)dv_swap64(addr), cqe->payload, len);
+	return true;
+}
+
+#endif

@@ -1,0 +1,271 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * ibv_post_send(). A write, send or read with one SGE takes a quick path that is compiled for its
+ * opcode, transport and locking; anything else goes through send.c.
+ */
+#include "send.h"
+#include "verbs.h"
+
+static const char *const transport_names[] = { "RC", "UC", "UD", "XRC", "DC" };
+
+static bool is_atomic(enum ibv_wr_opcode opcode)
+{
+	return opcode == IBV_WR_ATOMIC_CMP_AND_SWP || opcode == IBV_WR_ATOMIC_FETCH_AND_ADD;
+}
+
+static int check_request(const struct mlx5_qp *qp, const struct ibv_send_wr *wr)
+{
+	const struct send_queue *sq = &qp->sq;
+	int err;
+
+	if ((size_t)wr->opcode >= ARRAY_SIZE(operations) ||
+	    !(operations[wr->opcode].transports & 1 << sq->transport))
+		return refuse(EINVAL, "opcode %d is not an operation of %s QPs", wr->opcode,
+			      transport_names[sq->transport]);
+	err = has_quick_room(sq) ? 0 : check_room(sq);
+	if (err)
+		return err;
+	if (!sq->ready)
+		return refuse_unready(qp, ENOMEM);
+	if ((unsigned int)wr->num_sge > sq->max_sge)
+		return refuse_sge_count(sq, wr->num_sge);
+	if (sq->transport == TRANSPORT_DC)
+		return refuse(EINVAL, "ibv_post_send cannot name a DC target; use the ibv_wr_* "
+				      "calls and mlx5dv_wr_set_dc_addr");
+	if (is_atomic(wr->opcode) && !sq->has_atomics)
+		return refuse(EOPNOTSUPP, "opcode %d: the device has no atomics", wr->opcode);
+	if (sq->transport == TRANSPORT_UD && !wr->wr.ud.ah)
+		return refuse(EINVAL, "wr.ud.ah is NULL on UD QP %u", sq->qpn);
+	return 0;
+}
+
+static struct request describe(const struct ibv_send_wr *wr)
+{
+	struct request request = { .opcode = wr->opcode,
+				   .flags = wr->send_flags,
+				   .wr_id = wr->wr_id };
+
+	if (operations[wr->opcode].wc_kind & WITH_IMM)
+		request.imm = wr->imm_data;
+	else if (wr->opcode == IBV_WR_SEND_WITH_INV || wr->opcode == IBV_WR_LOCAL_INV)
+		request.imm = dv_swap32(wr->invalidate_rkey);
+	else if (wr->opcode == IBV_WR_BIND_MW)
+		request.imm = dv_swap32(wr->bind_mw.mw->rkey);
+
+	if (is_atomic(wr->opcode)) {
+		bool swaps = wr->opcode == IBV_WR_ATOMIC_CMP_AND_SWP;
+
+		request.remote_addr = wr->wr.atomic.remote_addr;
+		request.rkey = wr->wr.atomic.rkey;
+		request.swap_add = swaps ? wr->wr.atomic.swap : wr->wr.atomic.compare_add;
+		request.compare = swaps ? wr->wr.atomic.compare_add : 0;
+	} else {
+		request.remote_addr = wr->wr.rdma.remote_addr;
+		request.rkey = wr->wr.rdma.rkey;
+	}
+	return request;
+}
+
+DV_ALWAYS_INLINE void put_datagram(struct dv_mlx5_unit *unit, const struct ibv_send_wr *wr)
+{
+	put_address_vector(unit, wr->wr.ud.ah, dv_swap32(wr->wr.ud.remote_qkey),
+			   wr->wr.ud.remote_qpn);
+}
+
+static int stage_checked(struct send_queue *sq, const struct ibv_send_wr *wr)
+{
+	static const struct ibv_mw_bind_info no_range;
+	struct request request = describe(wr);
+	int err;
+
+	if (wr->opcode == IBV_WR_BIND_MW)
+		return stage_bind(sq, &request, wr->bind_mw.mw->type, wr->bind_mw.rkey,
+				  &wr->bind_mw.bind_info);
+	if (wr->opcode == IBV_WR_LOCAL_INV)
+		return stage_bind(sq, &request, IBV_MW_TYPE_2, 0, &no_range);
+	err = stage_request(sq, &request);
+	if (err)
+		return err;
+	if (sq->transport == TRANSPORT_UD)
+		put_datagram(sq->address, wr);
+	else if (sq->transport == TRANSPORT_XRC)
+		dv_mlx5_put_xrc(sq->address, wr->qp_type.xrc.remote_srqn);
+	sq->address = NULL;
+	if (wr->send_flags & IBV_SEND_INLINE && wr->num_sge)
+		return set_inline_sges(sq, wr->sg_list, wr->num_sge);
+	return set_sges(sq, wr->sg_list, wr->num_sge,
+			is_atomic(wr->opcode) ? DV_MLX5_ATOMIC_SIZE : 0);
+}
+
+/* A request that is refused leaves the queue as it was. */
+static OUT_OF_LINE int stage_any(struct mlx5_qp *qp, const struct ibv_send_wr *wr)
+{
+	struct send_queue *sq = &qp->sq;
+	struct send_state before = sq->state;
+	struct dv_mlx5_unit *last = sq->last;
+	int err = check_request(qp, wr);
+
+	if (!err)
+		err = stage_checked(sq, wr);
+	if (err) {
+		sq->state = before;
+		sq->last = last;
+		sq->payload = &sq->scratch;
+	}
+	return err;
+}
+
+/* One SGE, of which inline data must end in the block where it starts. NULL if it does not fit. */
+DV_ALWAYS_INLINE struct dv_mlx5_unit *stage_simple(struct send_queue *sq,
+						   const struct ibv_send_wr *wr,
+						   enum ibv_wr_opcode opcode, bool datagram,
+						   bool inlined)
+{
+	const struct operation *operation = &operations[opcode];
+	const uint32_t header = datagram ? DV_MLX5_BLOCK_UNITS : 1 + operation->operand_units;
+	const uint32_t inline_room = DV_MLX5_BLOCK_SIZE - DV_MLX5_INLINE_HEADER -
+				     header % DV_MLX5_BLOCK_UNITS * DV_MLX5_UNIT_SIZE;
+	const struct ibv_sge *sge = wr->sg_list;
+	uint32_t len = sge->length;
+	uint64_t head = sq->heads[opcode];
+	struct dv_mlx5_unit *wqe, *payload;
+
+	if (dv_unlikely(inlined ? len - 1 >= inline_room || len > sq->max_inline
+				: !is_plain_length(len)))
+		return NULL;
+	if (inlined)
+		head += dv_mlx5_ctrl_shape(0, dv_mlx5_inline_units(len) - 1);
+	wqe = open_wqe(
+		sq, head,
+		flag_word(sq, wr->send_flags, operation->wc_kind & WITH_IMM ? wr->imm_data : 0),
+		1 + datagram, wr->wr_id, operation->wc_kind);
+	payload = datagram ? send_unit(sq, sq->state.blocks - 1, 0) : wqe + header;
+	if (datagram)
+		put_datagram(wqe + 1, wr);
+	if (operation->operand_units)
+		dv_mlx5_put_remote(wqe + 1, wr->wr.rdma.remote_addr, wr->wr.rdma.rkey);
+	if (inlined)
+		dv_mlx5_put_inline(payload, (const void *)sge->addr, len);
+	else
+		put_sge(payload, sge);
+	if (!wqe)
+		__builtin_unreachable();
+	return wqe;
+}
+
+/* Stages the request and returns its WQE, or returns NULL and leaves it to stage_any(). */
+DV_ALWAYS_INLINE struct dv_mlx5_unit *
+stage_quickly(struct send_queue *sq, const struct ibv_send_wr *wr, bool datagram, bool inlined)
+{
+	if (dv_unlikely(wr->num_sge != 1 || !has_quick_room(sq) || (datagram && !wr->wr.ud.ah)))
+		return NULL;
+	if (!datagram && dv_likely(wr->opcode == IBV_WR_RDMA_WRITE))
+		return stage_simple(sq, wr, IBV_WR_RDMA_WRITE, datagram, inlined);
+	if (dv_likely(wr->opcode == IBV_WR_SEND))
+		return stage_simple(sq, wr, IBV_WR_SEND, datagram, inlined);
+	if (wr->opcode == IBV_WR_SEND_WITH_IMM)
+		return stage_simple(sq, wr, IBV_WR_SEND_WITH_IMM, datagram, inlined);
+	if (!datagram && wr->opcode == IBV_WR_RDMA_WRITE_WITH_IMM)
+		return stage_simple(sq, wr, IBV_WR_RDMA_WRITE_WITH_IMM, datagram, inlined);
+	if (!datagram && !inlined && wr->opcode == IBV_WR_RDMA_READ &&
+	    sq->transport == TRANSPORT_RC)
+		return stage_simple(sq, wr, IBV_WR_RDMA_READ, datagram, inlined);
+	return NULL;
+}
+
+static bool has_quick_path(const struct send_queue *sq)
+{
+	return sq->max_sge && sq->transport <= TRANSPORT_UD;
+}
+
+/* Any list of requests. Called with the lock, which it releases. */
+static OUT_OF_LINE int post_list(struct mlx5_qp *qp, struct ibv_send_wr *wr,
+				 struct ibv_send_wr **bad)
+{
+	struct send_queue *sq = &qp->sq;
+	const uint32_t first_block = sq->state.blocks;
+	const bool quick = has_quick_path(sq);
+	int err = 0;
+
+	for (; wr; wr = wr->next) {
+		struct dv_mlx5_unit *wqe = NULL;
+
+		if (quick && !(wr->send_flags & IBV_SEND_INLINE))
+			wqe = sq->transport == TRANSPORT_UD ? stage_quickly(sq, wr, true, false)
+							    : stage_quickly(sq, wr, false, false);
+		if (wqe) {
+			sq->last = wqe;
+			continue;
+		}
+		err = stage_any(qp, wr);
+		if (err) {
+			*bad = wr;
+			break;
+		}
+	}
+	ring_since(sq, first_block);
+	unlock_if(sq->locked, &sq->lock);
+	return err;
+}
+
+DV_ALWAYS_INLINE int post_single(struct mlx5_qp *qp, struct ibv_send_wr *wr,
+				 struct ibv_send_wr **bad, bool datagram, bool locked, bool inlined)
+{
+	struct send_queue *sq = &qp->sq;
+	struct dv_mlx5_unit *wqe = stage_quickly(sq, wr, datagram, inlined);
+	const uint32_t blocks = 1 + datagram;
+
+	if (dv_unlikely(!wqe))
+		return post_list(qp, wr, bad);
+	if (dv_likely(sq->blueflame_units[inlined] >= blocks * DV_MLX5_BLOCK_UNITS))
+		ring_blueflame(sq, wqe, blocks);
+	else
+		ring_doorbell(sq, wqe);
+	unlock_if(locked, &sq->lock);
+	return 0;
+}
+
+/* Inline data has a function of its own, so that the other one needs fewer registers. */
+#define DEFINE_POST(name, datagram, locked)                                                   \
+	static OUT_OF_LINE int name##_inline(struct mlx5_qp * qp, struct ibv_send_wr * wr,    \
+					     struct ibv_send_wr * *bad)                       \
+	{                                                                                     \
+		return post_single(qp, wr, bad, datagram, locked, true);                      \
+	}                                                                                     \
+	static int name(struct mlx5_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad) \
+	{                                                                                     \
+		lock_if(locked, &qp->sq.lock);                                                \
+		if (dv_unlikely(!wr || wr->next))                                             \
+			return post_list(qp, wr, bad);                                        \
+		if (wr->send_flags & IBV_SEND_INLINE)                                         \
+			return name##_inline(qp, wr, bad);                                    \
+		return post_single(qp, wr, bad, datagram, locked, false);                     \
+	}
+
+DEFINE_POST(post_connected, false, false)
+DEFINE_POST(post_connected_locked, false, true)
+DEFINE_POST(post_datagram, true, false)
+DEFINE_POST(post_datagram_locked, true, true)
+
+static int post_generally(struct mlx5_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad)
+{
+	lock_if(qp->sq.locked, &qp->sq.lock);
+	return post_list(qp, wr, bad);
+}
+
+void choose_post_send(struct mlx5_qp *qp)
+{
+	const struct send_queue *sq = &qp->sq;
+
+	if (!has_quick_path(sq))
+		qp->post_send = post_generally;
+	else if (sq->transport == TRANSPORT_UD)
+		qp->post_send = sq->locked ? post_datagram_locked : post_datagram;
+	else
+		qp->post_send = sq->locked ? post_connected_locked : post_connected;
+}
+
+int mlx5_post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad)
+{
+	return to_qp(qp)->post_send(to_qp(qp), wr, bad);
+}

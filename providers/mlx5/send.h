@@ -1,0 +1,175 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Staging requests and ringing for them, for ibv_post_send() and the ibv_wr_* calls alike. The
+ * inline functions here are the quick paths; send.c handles every other request. All expect the
+ * queue's lock to be held.
+ */
+#ifndef MLX5_SEND_H
+#define MLX5_SEND_H
+
+#include "qp.h"
+
+enum {
+	RELIABLE = 1 << TRANSPORT_RC | 1 << TRANSPORT_XRC | 1 << TRANSPORT_DC,
+	NOT_UD = RELIABLE | 1 << TRANSPORT_UC,
+	ANY_TRANSPORT = NOT_UD | 1 << TRANSPORT_UD,
+	WITH_IMM = IBV_WC_WITH_IMM << WC_FLAGS_SHIFT,
+};
+
+struct operation {
+	uint8_t op;
+	uint8_t operand_units; /* the remote address, then an atomic's values */
+	uint8_t transports;
+	uint32_t wc_kind;
+};
+
+static const struct operation operations[] = {
+	[IBV_WR_RDMA_WRITE] = { DV_MLX5_OP_WRITE, 1, NOT_UD, IBV_WC_RDMA_WRITE },
+	[IBV_WR_RDMA_WRITE_WITH_IMM] = { DV_MLX5_OP_WRITE_IMM, 1, NOT_UD,
+					 IBV_WC_RDMA_WRITE | WITH_IMM },
+	[IBV_WR_SEND] = { DV_MLX5_OP_SEND, 0, ANY_TRANSPORT, IBV_WC_SEND },
+	[IBV_WR_SEND_WITH_IMM] = { DV_MLX5_OP_SEND_IMM, 0, ANY_TRANSPORT, IBV_WC_SEND | WITH_IMM },
+	[IBV_WR_RDMA_READ] = { DV_MLX5_OP_READ, 1, RELIABLE, IBV_WC_RDMA_READ },
+	[IBV_WR_ATOMIC_CMP_AND_SWP] = { DV_MLX5_OP_CMP_SWAP, 2, RELIABLE, IBV_WC_COMP_SWAP },
+	[IBV_WR_ATOMIC_FETCH_AND_ADD] = { DV_MLX5_OP_FETCH_ADD, 2, RELIABLE, IBV_WC_FETCH_ADD },
+	[IBV_WR_LOCAL_INV] = { DV_MLX5_OP_UMR, 0, NOT_UD, IBV_WC_LOCAL_INV },
+	[IBV_WR_BIND_MW] = { DV_MLX5_OP_UMR, 0, NOT_UD, IBV_WC_BIND_MW },
+	[IBV_WR_SEND_WITH_INV] = { DV_MLX5_OP_SEND_INV, 0, NOT_UD, IBV_WC_SEND },
+};
+
+/* What a request has before its payload and destination. */
+struct request {
+	enum ibv_wr_opcode opcode;
+	unsigned int flags;
+	uint64_t wr_id;
+	dv_be32 imm;
+	uint32_t rkey;
+	uint64_t remote_addr;
+	uint64_t swap_add, compare;
+};
+
+/* send.c. Those that return an errno leave a text, and the caller restores the state. */
+
+/* 0 if the queue takes one more request. */
+int check_room(const struct send_queue *sq);
+int refuse_unready(const struct mlx5_qp *qp, int err);
+int refuse_sge_count(const struct send_queue *sq, long count);
+/*
+ * Stage a request that is complete but for sq->address, and has an empty payload. One of the
+ * set_*() calls may then replace that.
+ */
+int stage_request(struct send_queue *sq, const struct request *request);
+/* fixed_len, if not 0, stands for the length of each SGE that has one. */
+int set_sges(struct send_queue *sq, const struct ibv_sge *sges, size_t count, uint32_t fixed_len);
+int set_inline_sges(struct send_queue *sq, const struct ibv_sge *sges, size_t count);
+int set_inline_bufs(struct send_queue *sq, const struct ibv_data_buf *bufs, size_t count);
+/* Stage a bind of the window whose key is in request->imm. With no length, it invalidates. */
+int stage_bind(struct send_queue *sq, const struct request *request, enum ibv_mw_type type,
+	       uint32_t new_key, const struct ibv_mw_bind_info *range);
+int stage_raw(struct send_queue *sq, uint64_t wr_id, const void *wqe);
+/* Ring for whatever was staged from this block on. */
+void ring_since(struct send_queue *sq, uint32_t block);
+
+DV_ALWAYS_INLINE bool has_quick_room(const struct send_queue *sq)
+{
+	return outstanding(sq->state.posted, &sq->retired) < sq->state.quick_depth;
+}
+
+/* The device reads a length of 0 as 2 GiB, and bit 31 as a flag. */
+DV_ALWAYS_INLINE bool is_plain_length(uint32_t len)
+{
+	return (int32_t)len > 0;
+}
+
+/* Take the next slot for a WQE of so many blocks, and write its control segment. */
+DV_ALWAYS_INLINE struct dv_mlx5_unit *open_wqe(struct send_queue *sq, uint64_t head,
+					       uint64_t flag_word, uint32_t blocks, uint64_t wr_id,
+					       uint32_t wc_kind)
+{
+	uint32_t block = sq->state.blocks, posted = sq->state.posted + 1;
+	size_t index = block & sq->mask;
+	struct dv_mlx5_unit *wqe = sq->ring + index * DV_MLX5_BLOCK_UNITS;
+
+	sq->state.posted = posted;
+	sq->state.blocks = block + blocks;
+	sq->slots[index] = (struct send_slot){ wr_id, posted, { wc_kind } };
+	dv_mlx5_put(wqe, head | dv_mlx5_ctrl_index(block), flag_word);
+	return wqe;
+}
+
+DV_ALWAYS_INLINE uint64_t flag_word(const struct send_queue *sq, unsigned int flags, dv_be32 imm)
+{
+	return sq->flag_words[flags & CONTROL_FLAGS] | dv_mlx5_ctrl_flags(0, imm);
+}
+
+/* key is the vector's first word: a Q_Key or a DC key, already in the device's byte order. */
+DV_ALWAYS_INLINE void put_address_vector(struct dv_mlx5_unit *unit, const struct ibv_ah *ah,
+					 uint64_t key, uint32_t destination)
+{
+	const char *av = (const char *)&((const struct mlx5_ah *)ah)->av;
+	uint32_t path;
+
+	memcpy(&path, av + offsetof(struct dv_mlx5_av, rate_sl), sizeof(path));
+	dv_mlx5_put(unit, key, (uint64_t)path << 32 | dv_swap32(destination | DV_MLX5_AV_FULL));
+	memcpy(unit + 1, av + DV_MLX5_AV_SHORT_SIZE,
+	       sizeof(struct dv_mlx5_av) - DV_MLX5_AV_SHORT_SIZE);
+}
+
+/* Publish the record, and return the half of the register to write. */
+DV_ALWAYS_INLINE dv_mmio64 *begin_doorbell(struct send_queue *sq, struct doorbell *doorbell)
+{
+	dv_be32 record = dv_mlx5_record(sq->state.blocks);
+
+	HANDED_TO_DEVICE(sq);
+	dv_dma_release();
+	*sq->record = record;
+	if (doorbell->needs_lock)
+		spin_lock_wc(&doorbell->lock);
+	else
+		dv_wc_fence();
+	return (dv_mmio64 *)(doorbell->base + doorbell->offset);
+}
+
+/* The fence comes before the unlock, or the next holder's doorbell could overtake this one. */
+DV_ALWAYS_INLINE void end_doorbell(struct doorbell *doorbell)
+{
+	dv_wc_fence();
+	doorbell->offset ^= doorbell->half_size;
+	/* Harmless where the register needs no lock, and cheaper than asking again. */
+	spin_unlock(&doorbell->lock);
+}
+
+DV_ALWAYS_INLINE void copy_block(dv_mmio64 *to, const struct dv_mlx5_unit *block)
+{
+	dv_mmio_store_block(to, (const uint64_t *)block);
+}
+
+/* Ring with the first word of the last WQE. */
+DV_ALWAYS_INLINE void ring_doorbell(struct send_queue *sq, const struct dv_mlx5_unit *last)
+{
+	struct doorbell *doorbell = sq->doorbell;
+	dv_mmio64 *half = begin_doorbell(sq, doorbell);
+
+	dv_mmio_store64(half, last->word[0]);
+	/* Any number of threads may ring a register without halves, so it has no state to write. */
+	if (doorbell->half_size)
+		end_doorbell(doorbell);
+	else
+		dv_wc_fence();
+}
+
+/* Ring with the whole of the only WQE that was staged. */
+DV_ALWAYS_INLINE void ring_blueflame(struct send_queue *sq, const struct dv_mlx5_unit *wqe,
+				     uint32_t blocks)
+{
+	struct doorbell *doorbell = sq->doorbell;
+	dv_mmio64 *half = begin_doorbell(sq, doorbell);
+
+	copy_block(half, wqe);
+	for (uint32_t i = 1; i < blocks; i++)
+		copy_block(half + i * (DV_MLX5_BLOCK_SIZE / sizeof(*half)),
+			   send_unit(sq, sq->state.blocks - blocks + i, 0));
+	end_doorbell(doorbell);
+}
+
+#endif

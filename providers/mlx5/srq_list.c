@@ -1,0 +1,173 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * The list of an SRQ's free slots, and posting to it. The device is much faster on neighbouring
+ * slots, so completed ones are only marked, and linked in later as runs.
+ */
+#include "qp.h"
+#include "verbs.h"
+
+enum {
+	WORD_BITS = 64,
+};
+
+static struct dv_mlx5_srq_link *link_of(const struct mlx5_srq *srq, uint32_t slot)
+{
+	return (struct dv_mlx5_srq_link *)srq_slot(srq, slot);
+}
+
+static void set_next(const struct mlx5_srq *srq, uint32_t slot, uint32_t next)
+{
+	link_of(srq, slot)->next = dv_swap16(next);
+}
+
+static uint32_t next_of(const struct mlx5_srq *srq, uint32_t slot)
+{
+	return dv_swap16(link_of(srq, slot)->next) & (srq->slots - 1);
+}
+
+void srq_link_slots(struct mlx5_srq *srq)
+{
+	srq->tail = srq->depth;
+	srq->circulating = srq->depth + 1;
+	srq->reserve_head = srq->depth + 1;
+	srq->reserve_tail = srq->slots - 1;
+	for (uint32_t slot = 0; slot < srq->slots - 1; slot++)
+		if (slot != srq->tail)
+			set_next(srq, slot, slot + 1);
+}
+
+static bool is_returned(const struct mlx5_srq *srq, uint32_t slot)
+{
+	return srq->returned[slot / WORD_BITS] >> slot % WORD_BITS & 1;
+}
+
+/* The first returned slot from start on, or one that is not below end. */
+static uint32_t find_returned(const struct mlx5_srq *srq, uint32_t start, uint32_t end)
+{
+	while (start < end) {
+		uint64_t rest = srq->returned[start / WORD_BITS] >> start % WORD_BITS;
+
+		if (rest)
+			return start + __builtin_ctzll(rest);
+		start = roundup(start + 1, WORD_BITS);
+	}
+	return end;
+}
+
+DV_ALWAYS_INLINE void append(struct mlx5_srq *srq, uint32_t slot)
+{
+	set_next(srq, srq->tail, slot);
+	srq->tail = slot;
+	srq->returned[slot / WORD_BITS] &= ~(UINT64_C(1) << slot % WORD_BITS);
+}
+
+/* Link in the first run of returned slots in the range. False if it has none. */
+static OUT_OF_LINE bool append_run(struct mlx5_srq *srq, uint32_t start, uint32_t end)
+{
+	uint32_t first = find_returned(srq, start, end);
+
+	for (uint32_t slot = first; slot < end && is_returned(srq, slot); slot++)
+		append(srq, slot);
+	return first < end;
+}
+
+/* The list is down to its spare. Prefer the slot after that, then the nearest run. */
+DV_ALWAYS_INLINE bool extend_list(struct mlx5_srq *srq)
+{
+	uint32_t spare = srq->tail, neighbour = (spare + 1) & (srq->circulating - 1);
+
+	if (dv_likely(is_returned(srq, neighbour))) {
+		append(srq, neighbour);
+		return true;
+	}
+	return append_run(srq, spare + 1, srq->circulating) || append_run(srq, 0, spare);
+}
+
+/* Returns the list of the slot that it takes. */
+DV_ALWAYS_INLINE struct dv_mlx5_unit *take_head(struct mlx5_srq *srq, uint64_t wr_id)
+{
+	uint32_t slot = srq->head;
+
+	srq->head = next_of(srq, slot);
+	srq->wr_ids[slot] = wr_id;
+	srq->posted++;
+	return srq_slot(srq, slot) + 1;
+}
+
+DV_ALWAYS_INLINE void publish(struct mlx5_srq *srq)
+{
+	srq->used = true;
+	HANDED_TO_DEVICE(srq);
+	dv_dma_release();
+	srq->record.words[DV_MLX5_RECORD_RECV] = dv_mlx5_record(srq->posted);
+}
+
+DV_ALWAYS_INLINE int stage(struct mlx5_srq *srq, const struct ibv_recv_wr *wr)
+{
+	uint32_t max_sge = srq->slot_units - 1;
+
+	if (dv_unlikely(srq->claimed))
+		return refuse(EBUSY, "SRQ %u belongs to the direct API", srq->number);
+	if (dv_unlikely((unsigned int)wr->num_sge > max_sge))
+		return refuse(EINVAL, "num_sge %d on SRQ %u: its max_sge is %u", wr->num_sge,
+			      srq->number, max_sge);
+	if (srq->head == srq->tail && dv_unlikely(!extend_list(srq)))
+		return refuse_full("SRQ", srq->number, srq->depth);
+	put_receive(take_head(srq, wr->wr_id), max_sge, wr);
+	return 0;
+}
+
+int mlx5_post_srq_recv(struct ibv_srq *ibv, struct ibv_recv_wr *first, struct ibv_recv_wr **bad)
+{
+	struct mlx5_srq *srq = to_srq(ibv);
+	struct ibv_recv_wr *wr = first;
+	int err = 0;
+
+	lock_if(srq->locked, &srq->lock);
+	for (; wr; wr = wr->next) {
+		err = stage(srq, wr);
+		if (dv_unlikely(err)) {
+			*bad = wr;
+			break;
+		}
+	}
+	if (wr != first)
+		publish(srq);
+	unlock_if(srq->locked, &srq->lock);
+	return err;
+}
+
+void srq_return_slot(struct mlx5_srq *srq, uint32_t slot)
+{
+	lock_if(srq->locked, &srq->lock);
+	srq->returned[slot / WORD_BITS] |= UINT64_C(1) << slot % WORD_BITS;
+	unlock_if(srq->locked, &srq->lock);
+}
+
+/* Put the slot at the end of the reserve, and return the one that has rested longest. */
+static uint32_t exchange_with_reserve(struct mlx5_srq *srq, uint32_t slot)
+{
+	uint32_t rested = srq->reserve_head;
+
+	set_next(srq, srq->reserve_tail, slot);
+	srq->reserve_tail = slot;
+	srq->reserve_head = next_of(srq, rested);
+	return rested;
+}
+
+/* The kernel reads the faulted slot to find the pages, so it is the last to be written again. */
+void srq_repost(struct mlx5_srq *srq, uint32_t slot)
+{
+	const struct dv_mlx5_unit *old_list = srq_slot(srq, slot) + 1;
+	struct dv_mlx5_unit *list;
+
+	lock_if(srq->locked, &srq->lock);
+	while (append_run(srq, 0, srq->circulating))
+		;
+	srq->circulating = srq->slots;
+	append(srq, srq->has_reserve ? exchange_with_reserve(srq, slot) : slot);
+	list = take_head(srq, srq->wr_ids[slot]);
+	memmove(list, old_list, (srq->slot_units - 1) * sizeof(*list));
+	publish(srq);
+	unlock_if(srq->locked, &srq->lock);
+}
