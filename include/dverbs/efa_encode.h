@@ -86,15 +86,18 @@ DV_ALWAYS_INLINE uint64_t dv_efa_part_word(const uint8_t *bytes, size_t len)
 DV_ALWAYS_INLINE void dv_efa_put_inline(uint64_t *word, size_t words, const void *data, size_t len)
 {
 	const uint8_t *bytes = (const uint8_t *)data;
+	uint64_t rest = len % 8 ? dv_efa_part_word(bytes + len / 8 * 8, len % 8) : 0;
 
+	/* Storing before the test keeps each index a constant, and so the words in registers. */
 #pragma GCC unroll 10
 	for (size_t i = 0; i < words; i++) {
-		if (len < i * 8 + 8) {
-			if (len != i * 8)
-				word[i] = dv_efa_part_word(bytes + i * 8, len - i * 8);
+		uint64_t whole;
+
+		word[i] = rest;
+		if (len < i * 8 + 8)
 			return;
-		}
-		__builtin_memcpy(&word[i], bytes + i * 8, 8);
+		__builtin_memcpy(&whole, bytes + i * 8, 8);
+		word[i] = whole;
 	}
 }
 

@@ -46,7 +46,7 @@ static int check_cq_attr(const struct efa_context *context, const struct ibv_cq_
 	return 0;
 }
 
-static void free_cq(struct efa_cq *cq)
+void efa_free_cq(struct efa_cq *cq)
 {
 	efa_unmap(&cq->ring_mapping);
 	efa_unmap(&cq->doorbell_mapping);
@@ -54,18 +54,21 @@ static void free_cq(struct efa_cq *cq)
 	free(cq);
 }
 
-static struct efa_cq *alloc_cq(const struct efa_context *context)
+struct efa_cq *efa_alloc_cq(uint32_t qpn_mask, uint32_t ring_count)
 {
-	struct efa_cq *cq =
-		calloc(1, sizeof(*cq) + (context->qpn_mask + 1) * sizeof(cq->queues[0]));
+	size_t qps = (size_t)qpn_mask + 1;
+	struct efa_cq *cq = calloc(1, sizeof(*cq) + 2 * qps * sizeof(struct efa_queue *));
 
 	if (!cq)
 		return NULL;
-	cq->qpn_mask = context->qpn_mask;
-	cq->ring_count = context->setup.sub_cqs_per_cq;
-	if (cq->ring_count == 1)
+	cq->qpn_mask = qpn_mask;
+	cq->recv_queues = cq->queues + qps;
+	for (size_t i = 0; i < 2 * qps; i++)
+		cq->queues[i] = &efa_no_queue;
+	cq->ring_count = ring_count;
+	if (ring_count == 1)
 		return cq;
-	cq->sub_rings = calloc(cq->ring_count, sizeof(*cq->sub_rings));
+	cq->sub_rings = calloc(ring_count, sizeof(*cq->sub_rings));
 	if (cq->sub_rings)
 		return cq;
 	free(cq);
@@ -90,7 +93,7 @@ static int ask_kernel(struct efa_context *context, struct efa_cq *cq,
 		.num_sub_cqs = cq->ring_count,
 		.flags = (attr->channel ? UAPI_EFA_CQ_CHANNEL : 0) |
 			 (efa_attr->wc_flags & EFADV_WC_EX_WITH_SGID ? UAPI_EFA_CQ_SGID : 0) |
-			 (efa_has(context, UAPI_EFA_CAP_REQ_ID_64) ? UAPI_EFA_CQ_REQ_ID_64 : 0),
+			 (cq->tagged_sends ? 0 : UAPI_EFA_CQ_REQ_ID_64),
 	};
 
 	return cmd_create_cq(&context->base.ibv, &cq->ibv, &request,
@@ -115,7 +118,7 @@ static int map_cq(struct efa_cq *cq, const struct uapi_efa_cq_resp *reply)
 	return 0;
 }
 
-static void lay_out_rings(struct efa_cq *cq)
+void efa_cq_lay_out_rings(struct efa_cq *cq)
 {
 	struct efa_cq_ring *rings = cq->sub_rings ?: &cq->ring;
 	const struct dv_efa_cqe *first = (const struct dv_efa_cqe *)cq->buffer;
@@ -134,9 +137,10 @@ struct ibv_cq_ex *efa_new_cq(struct ibv_context *ibv, struct ibv_cq_init_attr_ex
 
 	if (check_cq_attr(context, attr, efa_attr))
 		return NULL;
-	cq = alloc_cq(context);
+	cq = efa_alloc_cq(context->qpn_mask, context->setup.sub_cqs_per_cq);
 	if (!cq)
 		return refuse_null(ENOMEM, "out of memory for a CQ");
+	cq->tagged_sends = !efa_has(context, UAPI_EFA_CAP_REQ_ID_64);
 	cq->external = efa_attr->flags & EFADV_CQ_INIT_FLAGS_EXT_MEM_DMABUF;
 	cq->buffer = cq->external ? efa_attr->ext_mem_dmabuf.buffer : NULL;
 
@@ -153,7 +157,7 @@ struct ibv_cq_ex *efa_new_cq(struct ibv_context *ibv, struct ibv_cq_init_attr_ex
 	cq->single_threaded = creation_flags(attr) & IBV_CREATE_CQ_ATTR_SINGLE_THREADED ||
 			      (cq->domain && cq->domain->td);
 	efa_domain_hold(cq->domain);
-	lay_out_rings(cq);
+	efa_cq_lay_out_rings(cq);
 	efa_cq_set_readers(cq, attr->wc_flags, efa_attr->wc_flags);
 	efa_cq_choose_paths(cq);
 	return &cq->ex;
@@ -161,7 +165,7 @@ struct ibv_cq_ex *efa_new_cq(struct ibv_context *ibv, struct ibv_cq_init_attr_ex
 destroy:
 	cmd_destroy_cq(&cq->ibv);
 free:
-	free_cq(cq);
+	efa_free_cq(cq);
 	errno = err;
 	return NULL;
 }
@@ -189,7 +193,7 @@ int efa_destroy_cq(struct ibv_cq *ibv)
 	if (err)
 		return err;
 	efa_domain_release(cq->domain);
-	free_cq(cq);
+	efa_free_cq(cq);
 	return 0;
 }
 

@@ -29,7 +29,8 @@ struct efa_cq {
 	struct spinlock lock;
 	uint32_t consumed, events;
 	uint32_t qpn_mask;
-	volatile uint32_t *doorbell; /* may be NULL */
+	struct efa_queue **recv_queues; /* the second half of queues */
+	volatile uint32_t *doorbell;	/* may be NULL */
 
 	/* Between ibv_start_poll() and ibv_end_poll(). */
 	const struct dv_efa_cqe *current;
@@ -39,19 +40,25 @@ struct efa_cq {
 	uint32_t ring_count, next_ring;
 
 	uint8_t *buffer; /* NULL if the CPU cannot see the rings */
-	bool single_threaded, external, claimed;
+	bool single_threaded, tagged_sends, external, claimed;
 	struct efa_pd *domain;
 	struct efa_mapping ring_mapping, doorbell_mapping;
 
-	/* The queues that complete here, by QP number & qpn_mask. Changed under the lock. */
-	struct efa_cq_queues {
-		struct efa_queue *send, *recv;
-	} queues[];
+	/*
+	 * The queues that complete here by QP number & qpn_mask, or efa_no_queue: first all send
+	 * queues, then all receive queues. Changed under the lock.
+	 */
+	struct efa_queue *queues[];
 };
 
 static inline struct efa_cq *efa_cq_of(struct ibv_cq *cq)
 {
 	return (struct efa_cq *)cq;
+}
+
+DV_ALWAYS_INLINE struct efa_queue **efa_cq_listing(struct efa_cq *cq, uint32_t qpn, bool receive)
+{
+	return &(receive ? cq->recv_queues : cq->queues)[qpn & cq->qpn_mask];
 }
 
 /* arm is DV_EFA_CQ_DB_ARM or 0. */
@@ -65,6 +72,11 @@ DV_ALWAYS_INLINE void efa_cq_ring(struct efa_cq *cq, uint32_t arm)
 
 /* cq.c */
 
+/* A zeroed CQ that lists no queue. */
+struct efa_cq *efa_alloc_cq(uint32_t qpn_mask, uint32_t ring_count);
+/* Points the rings at the start of buffer, with ibv.cqe entries each. */
+void efa_cq_lay_out_rings(struct efa_cq *cq);
+void efa_free_cq(struct efa_cq *cq);
 struct ibv_cq_ex *efa_new_cq(struct ibv_context *context, struct ibv_cq_init_attr_ex *attr,
 			     const struct efadv_cq_init_attr *efa_attr);
 struct ibv_cq *efa_create_cq(struct ibv_context *context, int entries,
@@ -91,9 +103,12 @@ DV_ALWAYS_INLINE bool efa_cqe_is_receive(const struct dv_efa_cqe *cqe)
 	return cqe->flags & DV_EFA_CQE_RECV_QUEUE;
 }
 
+/* No other operation has this bit. */
+#define EFA_CQE_WRITE (DV_EFA_OP_WRITE << DV_EFA_CQE_OP_SHIFT)
+
 DV_ALWAYS_INLINE bool efa_cqe_is_write(const struct dv_efa_cqe *cqe)
 {
-	return (cqe->flags & DV_EFA_CQE_OP_MASK) == DV_EFA_OP_WRITE << DV_EFA_CQE_OP_SHIFT;
+	return cqe->flags & EFA_CQE_WRITE;
 }
 
 /* A read completes as IBV_WC_SEND, which is what programs have always seen on EFA. */

@@ -71,6 +71,9 @@ static inline uint32_t efa_ring_entries(uint32_t wanted)
 	return round_up_pow2(MAX(wanted, 1));
 }
 
+/* A fast path is compiled once for each combination of three trait bits, which indexes a table. */
+#define EFA_FOR_THREE_TRAITS(X) X(0) X(1) X(2) X(3) X(4) X(5) X(6) X(7)
+
 /* device.c */
 
 extern const struct efa_limits efa_format_limits;

@@ -31,7 +31,7 @@ static int list_limits(struct ibv_context *ibv, struct dv_limit *rows, int max)
 
 static int check_unused(const struct efa_queue *queue, const char *kind)
 {
-	if (!queue || !(queue->claimed || queue->posted))
+	if (!queue->claimed && !queue->posted)
 		return 0;
 	return refuse(EBUSY, "the %s queue of QP %u has been %s before", kind,
 		      queue->qp->base.ibv.qp_num, queue->claimed ? "attached" : "posted to");
@@ -45,8 +45,8 @@ static int check_cq_claim(const struct efa_cq *cq)
 		return refuse(EBUSY, "the CQ has been %s before",
 			      cq->claimed ? "attached" : "polled");
 	for (uint32_t i = 0; i <= cq->qpn_mask; i++)
-		if (check_unused(cq->queues[i].send, "send") ||
-		    check_unused(cq->queues[i].recv, "receive"))
+		if (check_unused(cq->queues[i], "send") ||
+		    check_unused(cq->recv_queues[i], "receive"))
 			return EBUSY;
 	return 0;
 }
@@ -56,10 +56,10 @@ static void close_to_verbs(struct efa_cq *cq)
 	cq->claimed = true;
 	efa_cq_choose_paths(cq);
 	for (uint32_t i = 0; i <= cq->qpn_mask; i++) {
-		if (cq->queues[i].send)
-			efa_sq_choose_path(cq->queues[i].send->qp);
-		if (cq->queues[i].recv)
-			efa_rq_choose_path(cq->queues[i].recv->qp);
+		if (cq->queues[i]->qp)
+			efa_sq_choose_path(cq->queues[i]->qp);
+		if (cq->recv_queues[i]->qp)
+			efa_rq_choose_path(cq->recv_queues[i]->qp);
 	}
 }
 

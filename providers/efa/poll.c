@@ -1,53 +1,77 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/*
- * ibv_poll_cq() and the extended poll calls. Each is one inline body, compiled with and without
- * the lock and for one or several sub-CQs.
+/* ibv_poll_cq() and the extended poll calls. Each is one inline body, compiled for a CQ's traits.
  */
 #include "cq.h"
 
 #include <dverbs/wc_status.h>
 
+enum cq_traits {
+	LOCKED = 1 << 0,
+	TAGGED_SENDS = 1 << 1,
+	SUB_RINGS = 1 << 2,
+};
+
 /* Rings */
 
-DV_ALWAYS_INLINE const struct dv_efa_cqe *entry_at(uintptr_t cursor)
+/* A cursor, taken apart. */
+struct place {
+	const struct dv_efa_cqe *cqe;
+	uintptr_t odd_lap;
+};
+
+DV_ALWAYS_INLINE struct place place_of(uintptr_t cursor)
 {
-	return (const struct dv_efa_cqe *)(cursor & ~(uintptr_t)DV_EFA_CQE_PHASE);
+	return (struct place){ (const struct dv_efa_cqe *)(cursor & ~(uintptr_t)1), cursor & 1 };
 }
 
-DV_ALWAYS_INLINE bool has_arrived(uintptr_t cursor)
+DV_ALWAYS_INLINE bool has_arrived(const struct dv_efa_cqe *cqe, uintptr_t lap)
 {
-	return (*(const volatile uint8_t *)&entry_at(cursor)->flags ^ cursor) & DV_EFA_CQE_PHASE;
+	return (*(const volatile uint8_t *)&cqe->flags ^ lap) & DV_EFA_CQE_PHASE;
 }
 
 /*
  * Needs no lock. While another thread polls, it can be wrong only about a ring that got an entry
- * during the call, so a program that armed the CQ first still gets its event.
+ * during the call, so a program that armed the CQ first still gets its event. For that, a poller
+ * moves the cursor before it frees a slot.
  */
 DV_ALWAYS_INLINE bool looks_empty(const struct efa_cq *cq)
 {
-	return !has_arrived(__atomic_load_n(&cq->ring.cursor, __ATOMIC_RELAXED));
+	uintptr_t cursor = __atomic_load_n(&cq->ring.cursor, __ATOMIC_RELAXED);
+
+	return !has_arrived(place_of(cursor).cqe, cursor);
+}
+
+DV_ALWAYS_INLINE struct place place_after(const struct efa_cq_ring *ring, struct place place)
+{
+	if (dv_likely(place.cqe != ring->last))
+		return (struct place){ place.cqe + 1, place.odd_lap };
+	return (struct place){ ring->first, place.odd_lap ^ 1 };
+}
+
+DV_ALWAYS_INLINE void move_cursor(struct efa_cq_ring *ring, struct place place)
+{
+	__atomic_store_n(&ring->cursor, (uintptr_t)place.cqe + place.odd_lap, __ATOMIC_RELAXED);
 }
 
 DV_ALWAYS_INLINE bool take_from(struct efa_cq_ring *ring, const struct dv_efa_cqe **cqe)
 {
 	uintptr_t cursor = ring->cursor;
 
-	if (!has_arrived(cursor))
+	*cqe = place_of(cursor).cqe;
+	if (dv_unlikely(!has_arrived(*cqe, cursor)))
 		return false;
 	dv_dma_acquire();
-	*cqe = entry_at(cursor);
 	if (dv_likely(*cqe != ring->last))
-		cursor += sizeof(**cqe);
+		__atomic_store_n(&ring->cursor, cursor + sizeof(**cqe), __ATOMIC_RELAXED);
 	else
-		cursor = (uintptr_t)ring->first | (~cursor & DV_EFA_CQE_PHASE);
-	__atomic_store_n(&ring->cursor, cursor, __ATOMIC_RELAXED);
+		move_cursor(ring, place_after(ring, place_of(cursor)));
 	return true;
 }
 
 /* Sub-CQs take turns, so that a busy one starves no other. */
-DV_ALWAYS_INLINE bool take(struct efa_cq *cq, bool several, const struct dv_efa_cqe **cqe)
+DV_ALWAYS_INLINE bool take(struct efa_cq *cq, unsigned int traits, const struct dv_efa_cqe **cqe)
 {
-	if (!several)
+	if (!(traits & SUB_RINGS))
 		return take_from(&cq->ring, cqe);
 	for (uint32_t tried = 0; tried < cq->ring_count; tried++) {
 		struct efa_cq_ring *ring = &cq->sub_rings[cq->next_ring];
@@ -70,30 +94,34 @@ DV_ALWAYS_INLINE void count_consumed(struct efa_cq *cq, uint32_t entries)
 DV_ALWAYS_INLINE struct efa_queue *queue_of(struct efa_cq *cq, const struct dv_efa_cqe *cqe,
 					    bool receive)
 {
-	struct efa_cq_queues *queues = &cq->queues[cqe->qpn & cq->qpn_mask];
-
-	return __atomic_load_n(receive ? &queues->recv : &queues->send, __ATOMIC_ACQUIRE);
+	return __atomic_load_n(efa_cq_listing(cq, cqe->qpn, receive), __ATOMIC_ACQUIRE);
 }
 
-/* The bits in which an entry differs from a success of that queue in its present life. */
-DV_ALWAYS_INLINE uint64_t oddities(const struct efa_queue *queue, const struct dv_efa_cqe *cqe)
+DV_ALWAYS_INLINE uint64_t word_at(const struct dv_efa_cqe *cqe, size_t offset)
 {
-	uint64_t head;
+	uint64_t word;
 
-	memcpy(&head, cqe, sizeof(head));
-	return (head ^ queue->signature) & queue->signature_mask;
+	memcpy(&word, (const char *)cqe + offset, sizeof(word));
+	return word;
+}
+
+/*
+ * The bits in which an entry's first word differs from a success of that queue in its present life.
+ * The tag that is then used must come from the same load, or a device could change it in between.
+ */
+DV_ALWAYS_INLINE uint64_t oddities(const struct efa_queue *queue, uint64_t head)
+{
+	return (head & queue->signature_mask) ^ queue->signature;
 }
 
 DV_ALWAYS_INLINE uint64_t redeem(struct efa_queue *queue, const struct dv_efa_cqe *cqe,
-				 bool receive)
+				 uint64_t head, bool tagged)
 {
-	uint64_t from_qpn;
-
-	if (receive || queue->free_tags)
-		return efa_queue_return_tag(queue, cqe->req_id);
-	/* The high bits of the id follow the QP number, so this word has them in place. */
-	memcpy(&from_qpn, (const char *)cqe + offsetof(struct dv_efa_cqe, qpn), sizeof(from_qpn));
-	return dv_efa_id_high(from_qpn) | cqe->req_id;
+	if (tagged)
+		return efa_queue_return_tag(queue, head & EFA_HEAD_TAG);
+	/* The high bits of the id follow the QP number, so that word has them in place. */
+	return dv_efa_id_high(word_at(cqe, offsetof(struct dv_efa_cqe, qpn))) |
+	       (head & EFA_HEAD_TAG);
 }
 
 /* What an entry that is no plain success stands for. */
@@ -108,33 +136,48 @@ static int examine(struct efa_cq *cq, const struct dv_efa_cqe *cqe, struct outco
 	bool unsolicited = receive && cqe->flags & DV_EFA_CQE_UNSOLICITED;
 	struct efa_queue *queue = queue_of(cq, cqe, receive);
 	uint64_t identity = EFA_HEAD_QPN(UINT16_MAX) | (unsolicited ? 0 : EFA_HEAD_TAG);
+	uint64_t head = word_at(cqe, 0);
 
 	*outcome = (struct outcome){ 0 };
-	if (!queue || oddities(queue, cqe) & identity)
+	if (oddities(queue, head) & identity)
 		return refuse(EINVAL,
 			      "dropped a completion for QP %u, which has been destroyed or reset "
 			      "since; poll a QP's completions before either",
 			      cqe->qpn);
 	if (!unsolicited)
-		*outcome = (struct outcome){ redeem(queue, cqe, receive), queue };
+		*outcome = (struct outcome){ redeem(queue, cqe, head, queue->free_tags), queue };
 	return 0;
 }
 
 /* ibv_poll_cq() */
 
-/* All but the id and the status. Fields that mean nothing for the entry are left alone. */
+/* As a success, and without the id. Fields that mean nothing for the entry are left alone. */
 DV_ALWAYS_INLINE void describe(struct ibv_wc *restrict wc, const struct dv_efa_cqe *restrict cqe,
-			       bool receive)
+			       uint64_t head, bool receive)
 {
-	wc->opcode = efa_cqe_opcode(cqe, receive);
+	/* The status and the opcode are one word, in which a write sets one bit. */
+	uint64_t status_and_opcode = (head & EFA_HEAD_FLAGS(EFA_CQE_WRITE)) *
+				     ((UINT64_C(1) << 32) / EFA_HEAD_FLAGS(EFA_CQE_WRITE));
+
+	static_assert(IBV_WC_SUCCESS == 0 && IBV_WC_SEND == 0 && IBV_WC_RDMA_WRITE == 1 &&
+			      offsetof(struct ibv_wc, opcode) ==
+				      offsetof(struct ibv_wc, status) + 4,
+		      "the verbs ABI");
 	wc->qp_num = cqe->qpn;
+	wc->vendor_err = 0;
 	wc->wc_flags = 0;
-	if (!receive)
+	if (receive) {
+		wc->byte_len = cqe->recv.len;
+		wc->src_qp = cqe->recv.src_qpn;
+		wc->slid = cqe->recv.src_ah;
+		wc->sl = 0;
+		status_and_opcode = (uint64_t)IBV_WC_RECV << 32;
+	}
+	memcpy((char *)wc + offsetof(struct ibv_wc, status), &status_and_opcode, sizeof(uint64_t));
+	if (!receive || !(head & EFA_HEAD_FLAGS(DV_EFA_CQE_IMM | EFA_CQE_WRITE)))
 		return;
+	wc->opcode = efa_cqe_opcode(cqe, true);
 	wc->byte_len = efa_cqe_received_bytes(cqe);
-	wc->src_qp = cqe->recv.src_qpn;
-	wc->slid = cqe->recv.src_ah;
-	wc->sl = 0;
 	if (cqe->flags & DV_EFA_CQE_IMM) {
 		wc->wc_flags = IBV_WC_WITH_IMM;
 		wc->imm_data = dv_swap32(cqe->imm);
@@ -149,51 +192,89 @@ static __attribute__((noinline)) int report_unusual(struct efa_cq *cq, const str
 
 	if (err)
 		return err;
+	describe(wc, cqe, word_at(cqe, 0), efa_cqe_is_receive(cqe));
 	wc->wr_id = outcome.wr_id;
 	wc->status = dv_efa_wc_status(cqe->status);
 	wc->vendor_err = cqe->status;
-	describe(wc, cqe, efa_cqe_is_receive(cqe));
 	if (outcome.queue)
 		efa_queue_retire(outcome.queue);
 	return 0;
 }
 
-DV_ALWAYS_INLINE int report(struct efa_cq *cq, const struct dv_efa_cqe *cqe, struct ibv_wc *wc,
-			    bool receive)
+DV_ALWAYS_INLINE int report_as(struct efa_cq *cq, const struct dv_efa_cqe *cqe, struct ibv_wc *wc,
+			       bool receive, bool tagged)
 {
 	struct efa_queue *queue = queue_of(cq, cqe, receive);
+	uint64_t head = word_at(cqe, 0);
 
-	if (dv_unlikely(!queue || oddities(queue, cqe)))
+	if (dv_unlikely(oddities(queue, head)))
 		return report_unusual(cq, cqe, wc);
-	describe(wc, cqe, receive);
-	wc->status = IBV_WC_SUCCESS;
-	wc->vendor_err = 0;
-	wc->wr_id = redeem(queue, cqe, receive);
+	describe(wc, cqe, head, receive);
+	wc->wr_id = redeem(queue, cqe, head, tagged);
 	/* Last, because a free slot lets the device overwrite the entry. */
 	efa_queue_retire(queue);
 	return 0;
 }
 
-DV_ALWAYS_INLINE int poll_entries(struct efa_cq *cq, int count, struct ibv_wc *wc, bool locked,
-				  bool several)
+DV_ALWAYS_INLINE int report(struct efa_cq *cq, const struct dv_efa_cqe *cqe, struct ibv_wc *wc,
+			    unsigned int traits)
+{
+	return efa_cqe_is_receive(cqe) ? report_as(cq, cqe, wc, true, true)
+				       : report_as(cq, cqe, wc, false, traits & TAGGED_SENDS);
+}
+
+/* These two fill from *wc up to end, and stop after an entry that they refuse. */
+
+DV_ALWAYS_INLINE int drain_ring(struct efa_cq *cq, struct ibv_wc **wc, const struct ibv_wc *end,
+				unsigned int traits)
+{
+	struct place place = place_of(cq->ring.cursor);
+	int err = 0;
+
+	for (; *wc < end && dv_likely(has_arrived(place.cqe, place.odd_lap)); ++*wc) {
+		const struct dv_efa_cqe *cqe = place.cqe;
+
+		dv_dma_acquire();
+		place = place_after(&cq->ring, place);
+		if (traits & LOCKED)
+			move_cursor(&cq->ring, place);
+		err = report(cq, cqe, *wc, traits);
+		if (dv_unlikely(err))
+			break;
+	}
+	if (!(traits & LOCKED))
+		move_cursor(&cq->ring, place);
+	return err;
+}
+
+DV_ALWAYS_INLINE int drain_sub_rings(struct efa_cq *cq, struct ibv_wc **wc,
+				     const struct ibv_wc *end, unsigned int traits)
 {
 	const struct dv_efa_cqe *cqe;
-	int found, err = 0;
 
-	if (locked)
+	for (; *wc < end && take(cq, traits, &cqe); ++*wc)
+		if (dv_unlikely(report(cq, cqe, *wc, traits)))
+			return EINVAL;
+	return 0;
+}
+
+DV_ALWAYS_INLINE int poll_entries(struct efa_cq *cq, int count, struct ibv_wc *first,
+				  unsigned int traits)
+{
+	struct ibv_wc *wc = first;
+	int found, err;
+
+	if (dv_unlikely(count <= 0))
+		return 0;
+	if (traits & LOCKED)
 		spin_lock(&cq->lock);
-	for (found = 0; found < count && take(cq, several, &cqe); found++, wc++) {
-		err = efa_cqe_is_receive(cqe) ? report(cq, cqe, wc, true)
-					      : report(cq, cqe, wc, false);
-		if (dv_unlikely(err)) {
-			count_consumed(cq, 1);
-			break;
-		}
-	}
-	count_consumed(cq, found);
+	err = traits & SUB_RINGS ? drain_sub_rings(cq, &wc, first + count, traits)
+				 : drain_ring(cq, &wc, first + count, traits);
+	found = wc - first;
+	count_consumed(cq, found + !!err);
 	if (cq->doorbell && found)
 		efa_cq_ring(cq, 0);
-	if (locked)
+	if (traits & LOCKED)
 		spin_unlock(&cq->lock);
 	return found ?: -err;
 }
@@ -220,30 +301,33 @@ static __attribute__((noinline)) int present_unusual(struct efa_cq *cq)
 	return 0;
 }
 
-DV_ALWAYS_INLINE int present(struct efa_cq *cq, const struct dv_efa_cqe *cqe, bool receive)
+DV_ALWAYS_INLINE int present(struct efa_cq *cq, const struct dv_efa_cqe *cqe, bool receive,
+			     bool tagged)
 {
 	struct efa_queue *queue = queue_of(cq, cqe, receive);
+	uint64_t head = word_at(cqe, 0);
 
-	if (dv_unlikely(!queue || oddities(queue, cqe)))
+	if (dv_unlikely(oddities(queue, head)))
 		return present_unusual(cq);
 	cq->unretired = queue;
-	cq->ex.wr_id = redeem(queue, cqe, receive);
+	cq->ex.wr_id = redeem(queue, cqe, head, tagged);
 	cq->ex.status = IBV_WC_SUCCESS;
 	return 0;
 }
 
-DV_ALWAYS_INLINE int advance(struct efa_cq *cq, bool several)
+DV_ALWAYS_INLINE int advance(struct efa_cq *cq, unsigned int traits)
 {
 	const struct dv_efa_cqe *cqe;
 
-	if (!take(cq, several, &cqe)) {
+	if (!take(cq, traits, &cqe)) {
 		cq->current = NULL;
 		cq->unretired = NULL;
 		return ENOENT;
 	}
 	cq->current = cqe;
 	count_consumed(cq, 1);
-	return efa_cqe_is_receive(cqe) ? present(cq, cqe, true) : present(cq, cqe, false);
+	return efa_cqe_is_receive(cqe) ? present(cq, cqe, true, true)
+				       : present(cq, cqe, false, traits & TAGGED_SENDS);
 }
 
 /* The program reads the entry in place, so its slot stays taken until the program moves on. */
@@ -258,30 +342,32 @@ static __attribute__((cold, noinline)) int refuse_poll_attr(const struct ibv_pol
 	return refuse(EINVAL, "poll comp_mask %#x: no bit is defined", attr->comp_mask);
 }
 
-DV_ALWAYS_INLINE int start_poll(struct efa_cq *cq, struct ibv_poll_cq_attr *attr, bool locked,
-				bool several)
+DV_ALWAYS_INLINE int start_poll(struct efa_cq *cq, struct ibv_poll_cq_attr *attr,
+				unsigned int traits)
 {
 	int err;
 
 	if (dv_unlikely(attr->comp_mask))
 		return refuse_poll_attr(attr);
-	if (!locked)
-		return advance(cq, several);
-	if (!several && looks_empty(cq))
+	if (!(traits & LOCKED))
+		return advance(cq, traits);
+	if (!(traits & SUB_RINGS) && looks_empty(cq))
 		return ENOENT;
 	spin_lock(&cq->lock);
-	err = advance(cq, several);
+	err = advance(cq, traits);
 	if (err)
 		spin_unlock(&cq->lock);
 	return err;
 }
 
-DV_ALWAYS_INLINE void end_poll(struct efa_cq *cq, bool locked)
+static void end_poll(struct ibv_cq_ex *ex)
 {
+	struct efa_cq *cq = (struct efa_cq *)ex;
+
 	leave_current(cq);
 	if (cq->doorbell && cq->current)
 		efa_cq_ring(cq, 0);
-	if (locked)
+	if (!cq->single_threaded)
 		spin_unlock(&cq->lock);
 }
 
@@ -291,33 +377,24 @@ struct poll_paths {
 	int (*poll)(struct efa_cq *cq, int count, struct ibv_wc *wc);
 	int (*start)(struct ibv_cq_ex *cq, struct ibv_poll_cq_attr *attr);
 	int (*next)(struct ibv_cq_ex *cq);
-	void (*end)(struct ibv_cq_ex *cq);
 };
 
-#define POLL_PATHS(name, locked, several)                                            \
-	static int poll_##name(struct efa_cq *cq, int count, struct ibv_wc *wc)      \
-	{                                                                            \
-		return poll_entries(cq, count, wc, locked, several);                 \
-	}                                                                            \
-	static int start_##name(struct ibv_cq_ex *cq, struct ibv_poll_cq_attr *attr) \
-	{                                                                            \
-		return start_poll((struct efa_cq *)cq, attr, locked, several);       \
-	}                                                                            \
-	static int next_##name(struct ibv_cq_ex *cq)                                 \
-	{                                                                            \
-		leave_current((struct efa_cq *)cq);                                  \
-		return advance((struct efa_cq *)cq, several);                        \
-	}                                                                            \
-	static void end_##name(struct ibv_cq_ex *cq)                                 \
-	{                                                                            \
-		end_poll((struct efa_cq *)cq, locked);                               \
-	}                                                                            \
-	static const struct poll_paths name = { poll_##name, start_##name, next_##name, end_##name }
+#define POLL_PATHS(traits)                                                             \
+	static int poll_##traits(struct efa_cq *cq, int count, struct ibv_wc *wc)      \
+	{                                                                              \
+		return poll_entries(cq, count, wc, traits);                            \
+	}                                                                              \
+	static int start_##traits(struct ibv_cq_ex *cq, struct ibv_poll_cq_attr *attr) \
+	{                                                                              \
+		return start_poll((struct efa_cq *)cq, attr, traits);                  \
+	}                                                                              \
+	static int next_##traits(struct ibv_cq_ex *cq)                                 \
+	{                                                                              \
+		leave_current((struct efa_cq *)cq);                                    \
+		return advance((struct efa_cq *)cq, traits);                           \
+	}
 
-POLL_PATHS(one_ring, false, false);
-POLL_PATHS(one_ring_locked, true, false);
-POLL_PATHS(sub_rings, false, true);
-POLL_PATHS(sub_rings_locked, true, true);
+EFA_FOR_THREE_TRAITS(POLL_PATHS)
 
 static int start_refused(struct ibv_cq_ex *cq, struct ibv_poll_cq_attr *attr)
 {
@@ -336,23 +413,23 @@ static int poll_refused(struct efa_cq *cq, int count, struct ibv_wc *wc)
 	return -start_refused(&cq->ex, NULL);
 }
 
-static const struct poll_paths refused = { poll_refused, start_refused, next_refused,
-					   end_one_ring };
+#define POLL_PATH_ROW(traits) { poll_##traits, start_##traits, next_##traits },
 
 void efa_cq_choose_paths(struct efa_cq *cq)
 {
+	static const struct poll_paths variants[] = { EFA_FOR_THREE_TRAITS(POLL_PATH_ROW) };
+	static const struct poll_paths refused = { poll_refused, start_refused, next_refused };
 	static const struct dv_efa_cqe never_empty = { .flags = DV_EFA_CQE_PHASE };
-	const struct poll_paths *paths = cq->single_threaded ? &one_ring : &one_ring_locked;
+	unsigned int traits = (cq->single_threaded ? 0 : LOCKED) |
+			      (cq->tagged_sends ? TAGGED_SENDS : 0) |
+			      (cq->sub_rings ? SUB_RINGS : 0);
 	bool unreadable = cq->claimed || !cq->buffer;
+	const struct poll_paths *paths = unreadable ? &refused : &variants[traits];
 
-	if (cq->sub_rings)
-		paths = cq->single_threaded ? &sub_rings : &sub_rings_locked;
-	if (unreadable)
-		paths = &refused;
 	if (unreadable || cq->sub_rings)
 		cq->ring.cursor = (uintptr_t)&never_empty;
 	cq->poll = paths->poll;
 	cq->ex.start_poll = paths->start;
 	cq->ex.next_poll = paths->next;
-	cq->ex.end_poll = paths->end;
+	cq->ex.end_poll = end_poll;
 }

@@ -107,17 +107,15 @@ static void free_qp(struct efa_qp *qp)
 }
 
 /* Starts a queue afresh, under a generation that sets it apart from completions left in the CQ. */
-static void restart_queue(struct efa_queue *queue, struct ibv_cq *ibv_cq, uint8_t kind,
+static void restart_queue(struct efa_queue *queue, struct ibv_cq *ibv_cq, bool receive,
 			  uint16_t generation)
 {
 	struct efa_cq *cq = efa_cq_of(ibv_cq);
 	uint32_t qpn = queue->qp->base.ibv.qp_num;
-	struct efa_cq_queues *listed = &cq->queues[qpn & cq->qpn_mask];
 
 	spin_lock(&cq->lock);
-	efa_queue_restart(queue, kind, qpn, generation);
-	__atomic_store_n(kind == DV_EFA_CQE_SEND_QUEUE ? &listed->send : &listed->recv, queue,
-			 __ATOMIC_RELEASE);
+	efa_queue_restart(queue, receive, qpn, generation);
+	__atomic_store_n(efa_cq_listing(cq, qpn, receive), queue, __ATOMIC_RELEASE);
 	spin_unlock(&cq->lock);
 }
 
@@ -129,21 +127,19 @@ static void restart_qp(struct efa_qp *qp)
 		&context->generations[ibv->qp_num & context->qpn_mask], 1, __ATOMIC_RELAXED);
 
 	qp->rq.written = 0;
-	restart_queue(&qp->sq.queue, ibv->send_cq, DV_EFA_CQE_SEND_QUEUE, generation);
-	restart_queue(&qp->rq.queue, ibv->recv_cq, DV_EFA_CQE_RECV_QUEUE, generation);
+	restart_queue(&qp->sq.queue, ibv->send_cq, false, generation);
+	restart_queue(&qp->rq.queue, ibv->recv_cq, true, generation);
 }
 
 /* The kernel has freed the QP number, so another thread's new QP may hold the place already. */
-static void unlist_queue(struct efa_queue *queue, struct ibv_cq *ibv_cq)
+static void unlist_queue(struct efa_queue *queue, struct ibv_cq *ibv_cq, bool receive)
 {
 	struct efa_cq *cq = efa_cq_of(ibv_cq);
-	struct efa_cq_queues *listed = &cq->queues[queue->qp->base.ibv.qp_num & cq->qpn_mask];
+	struct efa_queue **listing = efa_cq_listing(cq, queue->qp->base.ibv.qp_num, receive);
 
 	spin_lock(&cq->lock);
-	if (listed->send == queue)
-		__atomic_store_n(&listed->send, NULL, __ATOMIC_RELAXED);
-	if (listed->recv == queue)
-		__atomic_store_n(&listed->recv, NULL, __ATOMIC_RELAXED);
+	if (*listing == queue)
+		__atomic_store_n(listing, &efa_no_queue, __ATOMIC_RELAXED);
 	spin_unlock(&cq->lock);
 }
 
@@ -270,8 +266,8 @@ int efa_destroy_qp(struct ibv_qp *ibv)
 
 	if (err)
 		return err;
-	unlist_queue(&qp->sq.queue, ibv->send_cq);
-	unlist_queue(&qp->rq.queue, ibv->recv_cq);
+	unlist_queue(&qp->sq.queue, ibv->send_cq, false);
+	unlist_queue(&qp->rq.queue, ibv->recv_cq, true);
 	efa_domain_release(efa_pd_of(ibv->pd));
 	free_qp(qp);
 	return 0;

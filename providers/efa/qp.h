@@ -30,7 +30,8 @@ struct efa_sq {
 	 */
 	union efa_draft *drafts, *draft, *last_draft;
 	size_t wqe_size;
-	uint32_t open_mask; /* all ones if the queue takes requests, else 0 */
+	uint32_t open_depth;	/* the depth while the queue takes requests, else 0 */
+	uint32_t session_flags; /* implied_flags, and IBV_SEND_INLINE, which means nothing here */
 	int session_error;
 	uint32_t max_rdma_sge;
 	bool inline_write;

@@ -2,6 +2,8 @@
 /* Sets up a queue's tags; see queue.h. */
 #include "queue.h"
 
+struct efa_queue efa_no_queue = { .signature = EFA_HEAD_QPN(1) };
+
 int efa_queue_init(struct efa_queue *queue, struct efa_qp *qp, uint32_t depth, uint32_t max_sge,
 		   bool tagged)
 {
@@ -20,8 +22,9 @@ int efa_queue_init(struct efa_queue *queue, struct efa_qp *qp, uint32_t depth, u
 	return 0;
 }
 
-void efa_queue_restart(struct efa_queue *queue, uint8_t kind, uint16_t qpn, uint16_t generation)
+void efa_queue_restart(struct efa_queue *queue, bool receive, uint16_t qpn, uint16_t generation)
 {
+	uint8_t kind = receive ? DV_EFA_CQE_RECV_QUEUE : DV_EFA_CQE_SEND_QUEUE;
 	uint16_t first_tag = generation * (queue->mask + 1);
 
 	queue->posted = 0;
@@ -31,6 +34,7 @@ void efa_queue_restart(struct efa_queue *queue, uint8_t kind, uint16_t qpn, uint
 				EFA_HEAD_FLAGS(DV_EFA_CQE_QUEUE_MASK | DV_EFA_CQE_UNSOLICITED);
 	if (!queue->free_tags)
 		return;
+	queue->wr_id_base = (uintptr_t)queue->wr_ids - first_tag * sizeof(*queue->wr_ids);
 	queue->signature |= first_tag;
 	queue->signature_mask |= EFA_HEAD_TAG & ~queue->mask;
 	for (uint32_t i = 0; i < queue->depth; i++)

@@ -17,12 +17,13 @@ struct efa_queue {
 	uint32_t limit; /* completions + depth; the queue is full when posted gets here */
 	uint32_t mask;
 	struct spinlock lock; /* among posters */
-	uint64_t *wr_ids;
-	uint16_t *free_tags; /* NULL with 64-bit request ids */
+	uintptr_t wr_id_base; /* where wr_ids would start if whole tags were its indices */
+	uint16_t *free_tags;  /* NULL with 64-bit request ids */
 	volatile uint32_t *doorbell;
 	/* The first word of a successful completion of this queue, and its bits that never vary. */
 	uint64_t signature, signature_mask;
 
+	uint64_t *wr_ids;
 	uint32_t depth;
 	uint32_t max_sge;
 	bool claimed;
@@ -36,10 +37,13 @@ struct efa_queue {
 #define EFA_HEAD_FLAGS(bits) ((uint64_t)(bits) << 8 * offsetof(struct dv_efa_cqe, flags))
 #define EFA_HEAD_QPN(number) ((uint64_t)(uint16_t)(number) << 8 * offsetof(struct dv_efa_cqe, qpn))
 
+/* Stands in for a missing queue. No completion matches its signature. */
+extern struct efa_queue efa_no_queue;
+
 int efa_queue_init(struct efa_queue *queue, struct efa_qp *qp, uint32_t depth, uint32_t max_sge,
 		   bool tagged);
-/* Empties the queue. kind is DV_EFA_CQE_SEND_QUEUE or _RECV_QUEUE. */
-void efa_queue_restart(struct efa_queue *queue, uint8_t kind, uint16_t qpn, uint16_t generation);
+/* Empties the queue. */
+void efa_queue_restart(struct efa_queue *queue, bool receive, uint16_t qpn, uint16_t generation);
 void efa_queue_free(struct efa_queue *queue);
 
 DV_ALWAYS_INLINE uint32_t efa_queue_limit(const struct efa_queue *queue)
@@ -48,26 +52,33 @@ DV_ALWAYS_INLINE uint32_t efa_queue_limit(const struct efa_queue *queue)
 }
 
 /*
- * The tag for the request at a position below the limit. What orders this before the tag's return
- * is the device, which C knows nothing of; hence the atomic accesses.
+ * What orders a poster's access to an id or a tag before the poller's is the device, which C knows
+ * nothing of; hence the atomic accesses.
  */
-DV_ALWAYS_INLINE uint32_t efa_queue_take_tag(struct efa_queue *queue, uint32_t position,
-					     uint64_t wr_id)
-{
-	uint32_t mask = queue->mask;
-	uint32_t tag = __atomic_load_n(&queue->free_tags[position & mask], __ATOMIC_RELAXED);
 
-	__atomic_store_n(&queue->wr_ids[tag & mask], wr_id, __ATOMIC_RELAXED);
+DV_ALWAYS_INLINE uint64_t *efa_queue_wr_id(const struct efa_queue *queue, size_t tag)
+{
+	return (uint64_t *)(queue->wr_id_base + tag * sizeof(uint64_t));
+}
+
+/* The tag for the request at index, which is a position below the limit, masked. */
+DV_ALWAYS_INLINE size_t efa_queue_take_tag(const struct efa_queue *queue, size_t index,
+					   uint64_t wr_id)
+{
+	size_t tag = __atomic_load_n(&queue->free_tags[index], __ATOMIC_RELAXED);
+
+	__atomic_store_n(efa_queue_wr_id(queue, tag), wr_id, __ATOMIC_RELAXED);
 	return tag;
 }
 
-/* Returns the wr_id. The poster gets the tag only after efa_queue_retire(). */
-DV_ALWAYS_INLINE uint64_t efa_queue_return_tag(struct efa_queue *queue, uint32_t tag)
+/*
+ * Returns the wr_id of a tag that has the queue's generation. The poster gets the tag back only
+ * after efa_queue_retire().
+ */
+DV_ALWAYS_INLINE uint64_t efa_queue_return_tag(struct efa_queue *queue, size_t tag)
 {
-	uint32_t mask = queue->mask;
-
-	__atomic_store_n(&queue->free_tags[queue->limit & mask], tag, __ATOMIC_RELAXED);
-	return __atomic_load_n(&queue->wr_ids[tag & mask], __ATOMIC_RELAXED);
+	__atomic_store_n(&queue->free_tags[queue->limit & queue->mask], tag, __ATOMIC_RELAXED);
+	return __atomic_load_n(efa_queue_wr_id(queue, tag), __ATOMIC_RELAXED);
 }
 
 DV_ALWAYS_INLINE void efa_queue_retire(struct efa_queue *queue)

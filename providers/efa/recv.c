@@ -9,7 +9,9 @@ static bool is_ready(const struct efa_qp *qp)
 
 DV_ALWAYS_INLINE bool is_full(const struct efa_rq *rq)
 {
-	return rq->queue.posted == efa_queue_limit(&rq->queue);
+	uint32_t limit = efa_queue_limit(&rq->queue);
+
+	return rq->queue.posted == limit;
 }
 
 DV_ALWAYS_INLINE int admit(const struct efa_qp *qp, const struct ibv_recv_wr *wr)
@@ -30,10 +32,11 @@ DV_ALWAYS_INLINE int admit(const struct efa_qp *qp, const struct ibv_recv_wr *wr
 
 DV_ALWAYS_INLINE void store_request(struct efa_rq *rq, const struct ibv_recv_wr *wr, int sges)
 {
-	uint32_t tag = efa_queue_take_tag(&rq->queue, rq->queue.posted++, wr->wr_id);
+	uint64_t tag =
+		efa_queue_take_tag(&rq->queue, rq->queue.posted++ & rq->queue.mask, wr->wr_id);
 	uint32_t first = DV_EFA_RECV_FIRST;
 
-	for (const struct ibv_sge *sge = wr->sg_list; sges--; sge++, tag = first = 0)
+	for (const struct ibv_sge *sge = wr->sg_list; sges--; sge++, tag = 0, first = 0)
 		dv_efa_put_recv(&rq->ring[rq->written++ & rq->ring_mask], sge->addr, sge->length,
 				sge->lkey, first | (sges ? 0 : DV_EFA_RECV_LAST), tag);
 }

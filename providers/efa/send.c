@@ -36,7 +36,7 @@ DV_ALWAYS_INLINE int admit(const struct efa_qp *qp, unsigned int send_flags, uin
 {
 	unsigned int flags = send_flags | qp->sq.implied_flags;
 
-	if (dv_likely(efa_sq_open_mask(&qp->sq) &&
+	if (dv_likely(efa_sq_open_depth(&qp->sq) &&
 		      (flags & ~IBV_SEND_INLINE) == IBV_SEND_SIGNALED &&
 		      position != efa_queue_limit(&qp->sq.queue)))
 		return 0;
@@ -78,16 +78,32 @@ DV_ALWAYS_INLINE bool is_send(const struct ibv_send_wr *wr)
 	return wr->opcode == IBV_WR_SEND || wr->opcode == IBV_WR_SEND_WITH_IMM;
 }
 
-/* The words before the data. shape says what the data is. */
-DV_ALWAYS_INLINE void put_header(uint64_t *word, const struct ibv_send_wr *wr, uint64_t shape)
+/* The words before the data, for a request that has been admitted. shape says what the data is. */
+DV_ALWAYS_INLINE void put_header(struct efa_sq *sq, uint32_t position, uint64_t *word,
+				 const struct ibv_send_wr *wr, uint64_t shape, unsigned int traits)
 {
-	word[0] = shape | dv_efa_dest(wr->wr.ud.remote_qpn);
+	word[0] = efa_sq_id(sq, position & sq->queue.mask, wr->wr_id, traits);
+	word[0] |= efa_sq_phase(sq, position) | shape | dv_efa_dest(wr->wr.ud.remote_qpn);
 	word[1] = dv_efa_ah(efa_ah_number(wr->wr.ud.ah));
 	word[2] = wr->wr.ud.remote_qkey;
+	word[3] = efa_sq_id_high(wr->wr_id, traits);
 	if (wr->opcode == IBV_WR_SEND_WITH_IMM) {
 		word[0] |= dv_efa_shape(DV_EFA_CTRL1_IMM, 0);
 		word[1] |= dv_swap32(wr->imm_data);
 	}
+}
+
+DV_ALWAYS_INLINE dv_mmio64 *slot_at(const struct efa_sq *sq, uint32_t position, unsigned int traits)
+{
+	return sq->ring + (position & sq->queue.mask) * efa_sq_words(traits);
+}
+
+/* Word by word, since the compiler keeps an array that memset() has touched in memory. */
+DV_ALWAYS_INLINE void clear_data(uint64_t *word, unsigned int traits)
+{
+#pragma GCC unroll 12
+	for (size_t i = DV_EFA_DATA_WORD; i < efa_sq_words(traits); i++)
+		word[i] = 0;
 }
 
 DV_ALWAYS_INLINE void put_sge(uint64_t *word, const struct ibv_sge *sge)
@@ -118,8 +134,9 @@ static __attribute__((noinline)) int gather_inline(const struct efa_qp *qp,
 	return 0;
 }
 
-/* Checks a request, and encodes it into zeroed words. */
-DV_ALWAYS_INLINE int encode(const struct efa_qp *qp, const struct ibv_send_wr *wr, uint64_t *word)
+/* Checks a request, puts its data into zeroed words, and gives its shape. */
+DV_ALWAYS_INLINE int put_data(const struct efa_qp *qp, const struct ibv_send_wr *wr, uint64_t *word,
+			      uint64_t *shape)
 {
 	uint64_t *data = word + DV_EFA_DATA_WORD;
 	uint32_t op = DV_EFA_OP_SEND, count = wr->num_sge;
@@ -142,7 +159,7 @@ DV_ALWAYS_INLINE int encode(const struct efa_qp *qp, const struct ibv_send_wr *w
 	}
 	if (dv_unlikely(!wr->wr.ud.ah))
 		return efa_sq_refuse_null_ah(qp);
-	put_header(word, wr, dv_efa_shape(op, count));
+	*shape = dv_efa_shape(op, count);
 	return 0;
 }
 
@@ -155,17 +172,16 @@ DV_ALWAYS_INLINE int send_list(struct efa_qp *qp, struct ibv_send_wr *wr, struct
 
 	efa_sq_enter(sq, traits);
 	for (position = sq->queue.posted; wr; wr = wr->next) {
-		uint64_t word[DV_EFA_WIDE_WQE_WORDS];
+		uint64_t word[DV_EFA_WIDE_WQE_WORDS], shape = 0;
 
-		memset(word + DV_EFA_DATA_WORD, 0,
-		       traits & EFA_SQ_WIDE ? DV_EFA_WIDE_WQE_SIZE - 8 * DV_EFA_DATA_WORD
-					    : DV_EFA_MAX_INLINE);
-		err = admit(qp, wr->send_flags, position) ?: encode(qp, wr, word);
+		clear_data(word, traits);
+		err = admit(qp, wr->send_flags, position) ?: put_data(qp, wr, word, &shape);
 		if (dv_unlikely(err)) {
 			*bad = wr;
 			break;
 		}
-		efa_sq_store(sq, position++, word, wr->wr_id, traits);
+		put_header(sq, position, word, wr, shape, traits);
+		efa_sq_store(slot_at(sq, position++, traits), word, traits);
 		if (position - sq->queue.posted == sq->max_batch && wr->next) {
 			efa_sq_ring(sq, position);
 			dv_wc_fence();
@@ -185,7 +201,7 @@ DV_ALWAYS_INLINE bool send_one(struct efa_sq *sq, const struct ibv_send_wr *wr, 
 {
 	const size_t inline_words =
 		(traits & EFA_SQ_WIDE ? DV_EFA_WIDE_MAX_INLINE : DV_EFA_MAX_INLINE) / 8;
-	uint64_t word[DV_EFA_WIDE_WQE_WORDS] = { 0 };
+	uint64_t word[DV_EFA_WIDE_WQE_WORDS];
 	const struct ibv_sge *sge;
 	uint32_t position;
 
@@ -195,17 +211,18 @@ DV_ALWAYS_INLINE bool send_one(struct efa_sq *sq, const struct ibv_send_wr *wr, 
 		efa_sq_leave(sq, traits);
 		return false;
 	}
+	put_header(sq, position, word, wr,
+		   inlined ? dv_efa_shape(DV_EFA_OP_SEND | DV_EFA_CTRL1_INLINE, wr->sg_list->length)
+			   : dv_efa_shape(DV_EFA_OP_SEND, 1),
+		   traits);
 	sge = wr->sg_list;
-	if (inlined) {
+	clear_data(word, traits);
+	if (inlined)
 		dv_efa_put_inline(word + DV_EFA_DATA_WORD, inline_words, (const void *)sge->addr,
 				  sge->length);
-		put_header(word, wr,
-			   dv_efa_shape(DV_EFA_OP_SEND | DV_EFA_CTRL1_INLINE, sge->length));
-	} else {
+	else
 		put_sge(word + DV_EFA_DATA_WORD, sge);
-		put_header(word, wr, dv_efa_shape(DV_EFA_OP_SEND, 1));
-	}
-	efa_sq_store(sq, position, word, wr->wr_id, traits);
+	efa_sq_store(slot_at(sq, position, traits), word, traits);
 	efa_sq_ring(sq, position + 1);
 	efa_sq_leave(sq, traits);
 	return true;
@@ -243,7 +260,7 @@ DV_ALWAYS_INLINE bool is_single(const struct ibv_send_wr *wr)
 		return send_list_##traits(qp, wr, bad);                                            \
 	}
 
-EFA_FOR_ALL_SQ_TRAITS(SEND_PATHS)
+EFA_FOR_THREE_TRAITS(SEND_PATHS)
 
 #define SEND_PATH_ROW(traits) { send_single_##traits, send_list_##traits },
 
@@ -251,11 +268,11 @@ void efa_sq_choose_path(struct efa_qp *qp)
 {
 	static const struct {
 		efa_send_path *single, *list;
-	} paths[] = { EFA_FOR_ALL_SQ_TRAITS(SEND_PATH_ROW) };
+	} paths[] = { EFA_FOR_THREE_TRAITS(SEND_PATH_ROW) };
 	bool open = is_ready(qp) && !efa_sq_is_taken(qp);
 	unsigned int traits = efa_sq_traits(qp);
 
-	__atomic_store_n(&qp->sq.open_mask, open ? UINT32_MAX : 0, __ATOMIC_RELAXED);
+	__atomic_store_n(&qp->sq.open_depth, open ? qp->sq.queue.depth : 0, __ATOMIC_RELAXED);
 	__atomic_store_n(&qp->sq.post,
 			 open && qp->sq.queue.max_sge ? paths[traits].single : paths[traits].list,
 			 __ATOMIC_RELAXED);

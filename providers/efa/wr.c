@@ -2,7 +2,7 @@
 /*
  * The ibv_wr_* calls. They build drafts in host memory; ibv_wr_complete() gives each its id and
  * phase and stores it to the device. Until then the queue is unchanged, so nothing needs rolling
- * back. A draft keeps its wr_id in word 3, and its second 64 bytes count only if it is inline.
+ * back. A draft keeps its wr_id in word 3, and its second 64 bytes are unset unless it is inline.
  */
 #include "send.h"
 
@@ -20,15 +20,21 @@ DV_ALWAYS_INLINE union efa_draft *draft_after(union efa_draft *draft, size_t byt
 	return (union efa_draft *)((char *)draft + bytes);
 }
 
+DV_ALWAYS_INLINE void clear_second_half(union efa_draft *draft)
+{
+	memset(draft->word + DV_EFA_WQE_WORDS, 0, DV_EFA_WQE_SIZE);
+}
+
 /* Sessions */
 
 /* Sets how far drafts may go. It is the one comparison that stands for state, room and failure. */
 DV_ALWAYS_INLINE void measure_room(struct efa_sq *sq, size_t wqe_size)
 {
-	uint32_t room = (efa_queue_limit(&sq->queue) - sq->queue.posted) & efa_sq_open_mask(sq);
+	uint32_t room = efa_queue_limit(&sq->queue) - sq->queue.posted;
+	uint32_t depth = efa_sq_open_depth(sq);
 
 	/* With 64-bit ids, a stale completion can credit the queue with more than it holds. */
-	sq->last_draft = draft_after(sq->drafts, MIN(room, sq->queue.depth) * wqe_size);
+	sq->last_draft = draft_after(sq->drafts, MIN(room, depth) * wqe_size);
 }
 
 /* Drops the drafts, and turns the rest of the session's calls into no-ops. */
@@ -43,50 +49,67 @@ static void fail_session(struct efa_sq *sq, int err)
 
 DV_ALWAYS_INLINE size_t wqe_size_with(unsigned int traits)
 {
-	return traits & EFA_SQ_WIDE ? DV_EFA_WIDE_WQE_SIZE : DV_EFA_WQE_SIZE;
+	return efa_sq_words(traits) * sizeof(uint64_t);
 }
 
 DV_ALWAYS_INLINE void start(struct efa_sq *sq, unsigned int traits)
 {
 	efa_sq_enter(sq, traits);
 	sq->session_error = 0;
-	sq->draft = sq->drafts;
 	measure_room(sq, wqe_size_with(traits));
+	sq->draft = sq->drafts;
 }
 
-DV_ALWAYS_INLINE void store_draft(struct efa_sq *sq, uint32_t position,
-				  const union efa_draft *draft, unsigned int traits)
+/* The draft is finished in place, so that its words go to the device one register at a time. */
+DV_ALWAYS_INLINE void store_draft(struct efa_sq *sq, union efa_draft *draft, size_t index,
+				  dv_mmio64 *slot, uint32_t phase, unsigned int traits)
 {
-	uint64_t word[DV_EFA_WIDE_WQE_WORDS] = { 0 };
+	uint64_t wr_id = draft->word[WR_ID_WORD];
 
-#pragma GCC unroll 8
-	for (size_t i = 0; i < DV_EFA_WQE_WORDS; i++)
-		word[i] = draft->word[i];
-	if (traits & EFA_SQ_WIDE && draft->wqe.ctrl1 & DV_EFA_CTRL1_INLINE)
-		memcpy(word + DV_EFA_WQE_WORDS, draft->word + DV_EFA_WQE_WORDS, DV_EFA_WQE_SIZE);
-	efa_sq_store(sq, position, word, word[WR_ID_WORD], traits);
+	if (traits & EFA_SQ_WIDE && !(draft->wqe.ctrl1 & DV_EFA_CTRL1_INLINE))
+		clear_second_half(draft);
+	draft->word[0] |= efa_sq_id(sq, index, wr_id, traits) | phase;
+	draft->word[WR_ID_WORD] = efa_sq_id_high(wr_id, traits);
+	efa_sq_store(slot, draft->word, traits);
+}
+
+/* Stores the drafts after *draft at positions up to end, or to the end of the ring's lap. */
+DV_ALWAYS_INLINE uint32_t store_run(struct efa_sq *sq, union efa_draft **draft, uint32_t position,
+				    uint32_t end, unsigned int traits)
+{
+	size_t index = position & sq->queue.mask;
+	uint32_t count = MIN(end - position, sq->queue.depth - index);
+	uint32_t phase = efa_sq_phase(sq, position);
+	dv_mmio64 *slot = sq->ring + index * efa_sq_words(traits);
+	const size_t stop = index + count;
+
+	do {
+		*draft = draft_after(*draft, wqe_size_with(traits));
+		store_draft(sq, *draft, index, slot, phase, traits);
+		slot += efa_sq_words(traits);
+	} while (++index != stop);
+	return position + count;
 }
 
 DV_ALWAYS_INLINE int complete_many(struct efa_sq *sq, unsigned int traits)
 {
-	const size_t wqe_size = wqe_size_with(traits);
-	uint32_t left = (size_t)((char *)sq->draft - (char *)sq->drafts) / wqe_size;
+	uint32_t left = (size_t)((char *)sq->draft - (char *)sq->drafts) / wqe_size_with(traits);
 	uint32_t position = sq->queue.posted;
 	union efa_draft *draft = sq->drafts;
-	int err = sq->session_error;
+	int err;
 
 	while (left) {
 		uint32_t batch = MIN(left, sq->max_batch), end = position + batch;
 
-		do {
-			draft = draft_after(draft, wqe_size);
-			store_draft(sq, position, draft, traits);
-		} while (++position != end);
+		do
+			position = store_run(sq, &draft, position, end, traits);
+		while (position != end);
 		efa_sq_ring(sq, position);
 		left -= batch;
 		if (left)
 			dv_wc_fence();
 	}
+	err = sq->session_error;
 	efa_sq_leave(sq, traits);
 	return err;
 }
@@ -95,10 +118,12 @@ DV_ALWAYS_INLINE int complete_many(struct efa_sq *sq, unsigned int traits)
 DV_ALWAYS_INLINE bool complete_one(struct efa_sq *sq, unsigned int traits)
 {
 	uint32_t position = sq->queue.posted;
+	size_t index = position & sq->queue.mask;
 
 	if (sq->draft != draft_after(sq->drafts, wqe_size_with(traits)))
 		return false;
-	store_draft(sq, position, sq->draft, traits);
+	store_draft(sq, sq->draft, index, sq->ring + index * efa_sq_words(traits),
+		    efa_sq_phase(sq, position), traits);
 	efa_sq_ring(sq, position + 1);
 	efa_sq_leave(sq, traits);
 	return true;
@@ -118,7 +143,7 @@ DV_ALWAYS_INLINE bool complete_one(struct efa_sq *sq, unsigned int traits)
 		return complete_one(&qp_of(ex)->sq, traits) ? 0 : complete_many_##traits(ex); \
 	}
 
-EFA_FOR_ALL_SQ_TRAITS(SESSION_PATHS)
+EFA_FOR_THREE_TRAITS(SESSION_PATHS)
 
 static void abort_session(struct ibv_qp_ex *ex)
 {
@@ -165,9 +190,10 @@ DV_ALWAYS_INLINE void build(struct ibv_qp_ex *ex, uint32_t rkey, uint64_t remote
 			    uint32_t op)
 {
 	struct efa_qp *qp = qp_of(ex);
-	unsigned int flags = (ex->wr_flags | qp->sq.implied_flags) & ~IBV_SEND_INLINE;
+	unsigned int flags = ex->wr_flags | qp->sq.session_flags;
 
-	if (dv_likely(flags == IBV_SEND_SIGNALED && qp->sq.draft != qp->sq.last_draft))
+	if (dv_likely(flags == (IBV_SEND_SIGNALED | IBV_SEND_INLINE) &&
+		      qp->sq.draft != qp->sq.last_draft))
 		add_draft(qp, rkey, remote_addr, imm, op);
 	else
 		build_carefully(qp, rkey, remote_addr, imm, op);
@@ -278,7 +304,7 @@ DV_ALWAYS_INLINE uint64_t *make_inline(struct efa_sq *sq, size_t bytes)
 	union efa_draft *draft = sq->draft;
 
 	if (sq->wqe_size == DV_EFA_WIDE_WQE_SIZE)
-		memset(draft->word + DV_EFA_WQE_WORDS, 0, DV_EFA_WQE_SIZE);
+		clear_second_half(draft);
 	draft->wqe.ctrl1 |= DV_EFA_CTRL1_INLINE;
 	draft->wqe.count = bytes;
 	if (op_of(draft) == DV_EFA_OP_SEND)
@@ -348,7 +374,7 @@ int efa_wr_init(struct efa_qp *qp, uint64_t send_ops, uint64_t efa_wr_flags)
 	static const struct {
 		void (*start)(struct ibv_qp_ex *ex);
 		int (*complete)(struct ibv_qp_ex *ex);
-	} paths[] = { EFA_FOR_ALL_SQ_TRAITS(SESSION_PATH_ROW) };
+	} paths[] = { EFA_FOR_THREE_TRAITS(SESSION_PATH_ROW) };
 	struct ibv_qp_ex *ex = &qp->base.ex;
 	struct efa_sq *sq = &qp->sq;
 
@@ -358,6 +384,7 @@ int efa_wr_init(struct efa_qp *qp, uint64_t send_ops, uint64_t efa_wr_flags)
 		return refuse(ENOMEM, "out of memory for the drafts of %u sends", sq->queue.depth);
 	memset(sq->drafts, 0, sq->wqe_size);
 	sq->draft = sq->last_draft = sq->drafts;
+	sq->session_flags = sq->implied_flags | IBV_SEND_INLINE;
 
 	ex->wr_start = paths[efa_sq_traits(qp)].start;
 	ex->wr_complete = paths[efa_sq_traits(qp)].complete;

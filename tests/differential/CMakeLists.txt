@@ -1,7 +1,6 @@
 # The same seeded calls on the stock provider and on ours; see driver.h and compare.sh.
 
 add_executable(differential-comparer comparer.c)
-target_link_libraries(differential-comparer PRIVATE PkgConfig::JANSSON)
 set_target_properties(differential-comparer PROPERTIES
 	RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 

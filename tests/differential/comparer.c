@@ -4,10 +4,10 @@
  *
  * Compares two files line by line, and shows the first difference. Lines that are JSON objects may
  * differ where an exemption, [KEY=VALUE,...:]FIELD[@FIRST-LAST], says so: in the objects that have
- * those string values, it lets FIELD differ, or just those bytes of it if it is hexadecimal.
+ * those string values, it lets the string or number FIELD differ, or just those bytes of it if it
+ * is hexadecimal.
  */
 #include <errno.h>
-#include <jansson.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -58,65 +58,65 @@ static bool parse_exemption(struct exemption *exemption, char *text)
 	return !conditions && (!text || !*text);
 }
 
-static bool applies(const struct exemption *exemption, const json_t *object)
+/* The value of a key in a line of compact JSON, or NULL. Parsing would take longer than the runs.
+ */
+static char *find_value(char *line, const char *key)
+{
+	size_t length = strlen(key);
+
+	for (char *at = line; (at = strstr(at, key)); at++)
+		if (at > line && at[-1] == '"' && !strncmp(at + length, "\":", 2))
+			return at + length + 2;
+	return NULL;
+}
+
+/* Of a string or a number, with any quotes. */
+static size_t value_length(const char *value)
+{
+	return strcspn(value, ",}");
+}
+
+static bool applies(const struct exemption *exemption, char *line)
 {
 	for (size_t i = 0; i < exemption->condition_count; i++) {
-		const char *value =
-			json_string_value(json_object_get(object, exemption->conditions[i].key));
+		const char *value = find_value(line, exemption->conditions[i].key);
+		const char *wanted = exemption->conditions[i].value;
 
-		if (!value || strcmp(value, exemption->conditions[i].value) != 0)
+		if (!value || value_length(value) != strlen(wanted) + 2 ||
+		    strncmp(value + 1, wanted, strlen(wanted)) != 0)
 			return false;
 	}
 	return true;
 }
 
-static void blank_bytes(json_t *field, size_t first, size_t last)
+static void remove_exempted(char *line)
 {
-	char *digits = json_is_string(field) ? strdup(json_string_value(field)) : NULL;
-
-	for (size_t i = 2 * first; digits && i < 2 * last + 2 && i < json_string_length(field); i++)
-		digits[i] = '.';
-	if (digits)
-		json_string_set_nocheck(field, digits);
-	free(digits);
-}
-
-static json_t *without_exempted(const char *line)
-{
-	json_t *object = json_loads(line, 0, NULL);
-
-	for (int i = 0; object && i < exemption_count; i++) {
+	for (int i = 0; i < exemption_count; i++) {
 		const struct exemption *exemption = &exemptions[i];
+		char *value = applies(exemption, line) ? find_value(line, exemption->field) : NULL;
+		size_t length = value ? value_length(value) : 0;
 
-		if (!applies(exemption, object))
-			continue;
-		if (exemption->some_bytes)
-			blank_bytes(json_object_get(object, exemption->field), exemption->first,
-				    exemption->last);
+		if (value && !exemption->some_bytes)
+			memmove(value, value + length, strlen(value + length) + 1);
 		else
-			json_object_del(object, exemption->field);
+			for (size_t digit = 2 * exemption->first;
+			     digit < 2 * exemption->last + 2 && digit + 2 < length; digit++)
+				value[1 + digit] = '.';
 	}
-	return object;
 }
 
-static bool agree(const char *stock_line, const char *our_line)
+static bool agree(char *stock_line, char *our_line)
 {
-	json_t *stock, *ours;
-	bool equal;
-
 	if (!strcmp(stock_line, our_line))
 		return true;
-	stock = without_exempted(stock_line);
-	ours = without_exempted(our_line);
-	equal = json_equal(stock, ours);
-	json_decref(stock);
-	json_decref(ours);
-	return equal;
+	remove_exempted(stock_line);
+	remove_exempted(our_line);
+	return !strcmp(stock_line, our_line);
 }
 
-static const char end_of_file[] = "(end of file)\n";
+static char end_of_file[] = "(end of file)\n";
 
-static const char *read_line(struct line *line, FILE *file)
+static char *read_line(struct line *line, FILE *file)
 {
 	return getline(&line->text, &line->room, file) < 0 ? end_of_file : line->text;
 }
@@ -127,8 +127,8 @@ static bool compare(FILE *stock, FILE *ours, const char *name)
 	const size_t kept = CONTEXT_LINES + 1;
 
 	for (size_t number = 0;; number++) {
-		const char *expected = read_line(&recent[number % kept], stock);
-		const char *found = read_line(&our_line, ours);
+		char *expected = read_line(&recent[number % kept], stock);
+		char *found = read_line(&our_line, ours);
 
 		if (expected == end_of_file && found == end_of_file) {
 			printf("%s: %zu lines agree\n", name, number);

@@ -28,7 +28,8 @@ endfunction()
 
 set(efa ${PROJECT_SOURCE_DIR}/providers/efa)
 dverbs_fuzzer(efa-poll LIBRARIES provider-common
-	SOURCES efa_poll.c ${efa}/mapping.c ${efa}/poll.c ${efa}/queue.c ${efa}/wc.c)
+	SOURCES efa_poll.c ${efa}/cq.c ${efa}/domain.c ${efa}/mapping.c ${efa}/poll.c
+	${efa}/queue.c ${efa}/wc.c)
 
 dverbs_fuzzer(sim-mlx5-wqe LIBRARIES dverbs-headers
 	SOURCES sim_mlx5_wqe.c ${PROJECT_SOURCE_DIR}/sim/mlx5/wqe.c)

@@ -17,7 +17,6 @@ enum {
 struct rig {
 	struct efa_cq *cq;
 	struct dv_efa_cqe entries[MAX_RINGS][RING_ENTRIES];
-	struct efa_cq_ring rings[MAX_RINGS];
 	uint32_t written[MAX_RINGS], doorbell;
 	struct efa_queue queues[QP_COUNT][2];
 };
@@ -32,31 +31,26 @@ static void add_queue(struct rig *rig, uint32_t qp, bool receive, bool tagged)
 	struct efa_queue *queue = &rig->queues[qp][receive];
 
 	REQUIRE(!efa_queue_init(queue, NULL, depths[qp], 1, tagged));
-	efa_queue_restart(queue, receive ? DV_EFA_CQE_RECV_QUEUE : DV_EFA_CQE_SEND_QUEUE,
-			  FIRST_QPN + qp, 1);
+	efa_queue_restart(queue, receive, FIRST_QPN + qp, 1);
 	for (uint32_t i = 0; tagged && i <= queue->mask; i++)
 		queue->wr_ids[i] = WR_ID;
-	*(receive ? &rig->cq->queues[qp].recv : &rig->cq->queues[qp].send) = queue;
+	*efa_cq_listing(rig->cq, FIRST_QPN + qp, receive) = queue;
 }
 
 static void set_up(struct rig *rig, uint8_t traits)
 {
-	struct efa_cq *cq = calloc(1, sizeof(*cq) + (QPN_MASK + 1) * sizeof(cq->queues[0]));
+	struct efa_cq *cq = efa_alloc_cq(QPN_MASK, traits & 1 ? MAX_RINGS : 1);
 
 	REQUIRE(cq);
 	*rig = (struct rig){ .cq = cq };
-	for (size_t i = 0; i < MAX_RINGS; i++)
-		rig->rings[i] = (struct efa_cq_ring){ (uintptr_t)rig->entries[i], rig->entries[i],
-						      &rig->entries[i][RING_ENTRIES - 1] };
-	cq->ring = rig->rings[0];
-	cq->sub_rings = traits & 1 ? rig->rings : NULL;
-	cq->ring_count = traits & 1 ? MAX_RINGS : 1;
 	cq->single_threaded = traits & 2;
 	cq->buffer = (uint8_t *)rig->entries;
+	cq->ibv.cqe = RING_ENTRIES;
+	efa_cq_lay_out_rings(cq);
 	cq->doorbell = &rig->doorbell;
-	cq->qpn_mask = QPN_MASK;
+	cq->tagged_sends = traits & 4;
 	for (uint32_t qp = 0; qp < QP_COUNT; qp++) {
-		add_queue(rig, qp, false, traits & 4);
+		add_queue(rig, qp, false, cq->tagged_sends);
 		add_queue(rig, qp, true, true);
 	}
 	efa_cq_set_readers(cq, IBV_WC_STANDARD_FLAGS, EFADV_WC_EX_WITH_SGID);
@@ -131,6 +125,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		efa_queue_free(&rig.queues[qp][0]);
 		efa_queue_free(&rig.queues[qp][1]);
 	}
-	free(rig.cq);
+	efa_free_cq(rig.cq);
 	return 0;
 }
