@@ -1,4 +1,4 @@
-# Everything of the device process but its main(), so that fuzzers can link it too.
+# The device process apart from its contact with other processes, so that fuzzers can use it too.
 add_library(sim-device OBJECT
 	core/call.c
 	core/device.c
@@ -11,6 +11,7 @@ add_library(sim-device OBJECT
 	core/memory.c
 	core/object.c
 	core/pin.c
+	core/process.c
 	core/region.c
 	core/report.c
 	core/task.c
@@ -36,12 +37,9 @@ add_library(sim-device OBJECT
 target_include_directories(sim-device PUBLIC .)
 target_compile_options(sim-device PUBLIC -fno-strict-aliasing) # it reads structs out of bytes
 target_link_libraries(sim-device PUBLIC dverbs-headers dverbs-uapi PkgConfig::JANSSON)
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/mlx5/CMakeLists.txt)
-	add_subdirectory(mlx5)
-	target_compile_definitions(sim-device PRIVATE SIM_WITH_MLX5)
-endif()
+add_subdirectory(mlx5)
 
-add_executable(dverbs-sim main.c fabric.c core/process.c core/server.c core/sysfs.c)
+add_executable(dverbs-sim main.c fabric.c core/process_access.c core/server.c core/sysfs.c)
 target_link_libraries(dverbs-sim PRIVATE sim-device)
 set_target_properties(dverbs-sim PROPERTIES
 	RUNTIME_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})

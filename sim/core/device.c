@@ -10,9 +10,7 @@
 
 static const struct sim_model *const models[] = {
 	&sim_efa_model,
-#ifdef SIM_WITH_MLX5
 	&sim_mlx5_model,
-#endif
 };
 
 static const struct sim_setting common_settings[] = {

@@ -8,7 +8,7 @@
 #include <core/process.h>
 #include <uverbs/commands.h>
 
-static const struct sim_command *const core_tables[] = {
+const struct sim_command *const sim_core_commands[] = {
 	sim_device_commands, sim_memory_commands, sim_cq_commands, sim_qp_commands, NULL,
 };
 
@@ -27,7 +27,7 @@ static const struct sim_command *find_command(const struct sim_call *call, bool 
 {
 	const struct sim_command *own = search(call->device->model->commands, is_method, number);
 
-	return own ? own : search(core_tables, is_method, number);
+	return own ? own : search(sim_core_commands, is_method, number);
 }
 
 static bool frees_something(const struct sim_command *command)

@@ -9,6 +9,8 @@ extern const struct sim_command sim_device_commands[];
 extern const struct sim_command sim_memory_commands[];
 extern const struct sim_command sim_cq_commands[];
 extern const struct sim_command sim_qp_commands[];
+/* All of the above, then NULL. */
+extern const struct sim_command *const sim_core_commands[];
 
 /* A plain write command whose structs are named after it. */
 #define SIM_PLAIN(verb, command)                                         \

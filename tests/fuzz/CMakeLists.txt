@@ -34,3 +34,12 @@ dverbs_fuzzer(efa-poll LIBRARIES provider-common
 dverbs_fuzzer(sim-mlx5-wqe LIBRARIES dverbs-headers
 	SOURCES sim_mlx5_wqe.c ${PROJECT_SOURCE_DIR}/sim/mlx5/wqe.c)
 target_include_directories(fuzz-sim-mlx5-wqe PRIVATE ${PROJECT_SOURCE_DIR}/sim)
+get_target_property(device_sources sim-device SOURCES)
+list(TRANSFORM device_sources PREPEND ${PROJECT_SOURCE_DIR}/sim/ REGEX "^[^/]")
+add_library(fuzzed-sim OBJECT ${device_sources} sim_client.c sim_memory.c)
+target_include_directories(fuzzed-sim PUBLIC ${PROJECT_SOURCE_DIR}/sim)
+target_compile_options(fuzzed-sim PRIVATE -fno-strict-aliasing
+	-fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all)
+target_link_libraries(fuzzed-sim PUBLIC dverbs-headers dverbs-uapi PkgConfig::JANSSON)
+dverbs_fuzzer(sim-commands SOURCES sim_commands.c LIBRARIES fuzzed-sim)
+dverbs_fuzzer(sim-descriptors SOURCES sim_descriptors.c LIBRARIES fuzzed-sim)

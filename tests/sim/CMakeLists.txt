@@ -42,7 +42,3 @@ foreach(part command strict faults)
 		ENV CK_RUN_CASE=${part} ISOLATED=${DVERBS_ISOLATED}
 			PLAY=${CMAKE_CURRENT_SOURCE_DIR}/play.sh SCENARIOS=$<TARGET_FILE:sim-scenarios>)
 endforeach()
-
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/mlx5/CMakeLists.txt)
-	add_subdirectory(mlx5)
-endif()
