@@ -9,6 +9,7 @@ add_compile_definitions(_GNU_SOURCE DVERBS_VERSION="${PROJECT_VERSION}")
 add_compile_options(
 	-Wall -Wextra -Wshadow -Wundef -Wvla -Wformat=2 -Wwrite-strings -Wpointer-arith
 	-Wstrict-prototypes -Wmissing-prototypes -Wold-style-definition
+	-Wno-gnu-variable-sized-type-not-at-end # the kernel's structs end in driver_data[]
 	-Wno-unused-parameter) # callbacks take what their ABI dictates
 
 if(DVERBS_WERROR)

@@ -70,6 +70,13 @@ static bool wait_and_handle(uint64_t ns)
 	return ppoll(&any, 1, &timeout, NULL) > 0 && handle_one(0);
 }
 
+void sim_loop_pass(void)
+{
+	sim_doorbells_sample();
+	sim_tasks_run();
+	handle_one(0);
+}
+
 static uint64_t nap_ns(uint64_t idle_ns)
 {
 	if (!sim_doorbells_need_sampling())
@@ -83,7 +90,7 @@ void sim_loop_run(void)
 	bool handled = false;
 
 	prctl(PR_SET_TIMERSLACK, 1);
-	for (quitting = false; !quitting;) {
+	while (!quitting) {
 		bool rung = sim_doorbells_sample();
 		uint64_t wait_ns = 0;
 

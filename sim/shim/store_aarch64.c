@@ -5,6 +5,8 @@
 
 #ifdef __aarch64__
 
+#include <signal.h>
+
 enum {
 	ZERO_OR_STACK = 31,
 };

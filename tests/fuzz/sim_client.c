@@ -46,17 +46,9 @@ void input_bytes(void *to, size_t length)
 		((uint8_t *)to)[i] = input_byte();
 }
 
-static void quit(struct sim_task *task)
-{
-	sim_loop_quit();
-}
-
 static void run_one_pass(void)
 {
-	static struct sim_task last = { .run = quit };
-
-	sim_task_schedule(&last, 0);
-	sim_loop_run();
+	sim_loop_pass();
 	if (sim_strict)
 		sim_tasks_settle();
 }
