@@ -27,6 +27,7 @@ static const struct sim_setting settings[] = {
 	SETTING(atomics, 1, 0, 1, false, "0: no atomic operations"),
 	SETTING(ece, 1, 0, 1, true, "0: no enhanced connection establishment"),
 	SETTING(odp, 1, 0, 1, true, "0: no on-demand paging"),
+	SETTING(data_direct, 0, 0, 1, false, "1: a second PCI function for GPU memory"),
 	SETTING(clock_khz, 156250, 10000, 1000000, false, "the frequency of the core clock"),
 	SETTING(device_memory, 128 << 10, 0, 16 << 20, false, "bytes of memory on the device"),
 	SETTING(max_qp, 1 << 17, 1, 1 << 18, false, "QPs on the device"),

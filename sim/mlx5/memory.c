@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Registrations beyond the plain kind, and memory on the device. */
+#include <stdio.h>
+
 #include <core/process.h>
 
 #include "nic.h"
@@ -25,12 +27,28 @@ struct device_memory {
 
 int mlx5_create_mr(struct sim_call *call, struct sim_mr *mr)
 {
-	if (mr->key.access & IBV_ACCESS_ON_DEMAND && !mlx5_device(call->device)->odp)
+	const struct mlx5_device *device = mlx5_device(call->device);
+	uint64_t routes = device->data_direct ? UAPI_MLX5_DMABUF_DATA_DIRECT : 0;
+
+	if (mr->key.access & IBV_ACCESS_ON_DEMAND && !device->odp)
 		return EOPNOTSUPP;
-	/* Memory that a GPU reaches by a path of its own needs a kind of card that this is not. */
-	if (sim_attr_number_or(call, UAPI_MLX5_ATTR_DMABUF_MR_ACCESS, 0))
+	return sim_attr_number_or(call, UAPI_MLX5_ATTR_DMABUF_MR_ACCESS, 0) & ~routes ? EINVAL : 0;
+}
+
+static int tell_data_direct_path(struct sim_call *call)
+{
+	const struct ib_uverbs_attr *room = sim_attr(call, UAPI_MLX5_ATTR_DATA_DIRECT_PATH);
+	char path[64];
+	int length = snprintf(path, sizeof(path), "/devices/pci0001:00/0001:%02x:00.0",
+			      call->device->index + 1);
+
+	if (!room)
 		return EINVAL;
-	return 0;
+	if (!mlx5_device(call->device)->data_direct)
+		return ENODEV;
+	if (length >= room->len)
+		return ENOSPC;
+	return sim_attr_out(call, UAPI_MLX5_ATTR_DATA_DIRECT_PATH, path, length + 1);
 }
 
 /* Leaves @mr as it was if the memory cannot be had on the new terms. */
@@ -237,6 +255,8 @@ const struct sim_command mlx5_memory_commands[] = {
 		  sizeof(struct ib_uverbs_rereg_mr_resp)),
 	SIM_METHOD("advise_mr", advise_mr, UVERBS_OBJECT_MR, UVERBS_METHOD_ADVISE_MR,
 		   UVERBS_ATTR_ADVISE_MR_SGE_LIST),
+	SIM_METHOD("data_direct_path", tell_data_direct_path, UVERBS_OBJECT_DEVICE,
+		   UAPI_MLX5_METHOD_DATA_DIRECT_PATH, 0),
 	SIM_METHOD("alloc_dm", alloc_device_memory, UVERBS_OBJECT_DM, UVERBS_METHOD_DM_ALLOC,
 		   UVERBS_ATTR_ALLOC_DM_ALIGNMENT),
 	SIM_METHOD("query_dm", query_device_memory, UVERBS_OBJECT_DM, UAPI_MLX5_METHOD_DM_QUERY, 0),

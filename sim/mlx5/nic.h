@@ -34,6 +34,7 @@ struct mlx5_device {
 	uint64_t atomics;
 	uint64_t ece;
 	uint64_t odp;
+	uint64_t data_direct;
 	uint64_t clock_khz;
 	uint64_t device_memory;
 	uint64_t max_qp;

@@ -38,6 +38,17 @@ START_TEST(each_arming_gives_one_event)
 	}
 }
 
+START_TEST(arming_again_before_taking_the_event_adds_none)
+{
+	open_rc();
+	for (int round = 0; round < 3; round++) {
+		ck_assert_int_eq(ibv_req_notify_cq(far.cq, 0), 0);
+		deliver(0, 0);
+	}
+	await_event(far.channel);
+	ck_assert(!is_readable(far.channel->fd));
+}
+
 START_TEST(an_unpolled_completion_fires_at_once)
 {
 	open_rc();
@@ -140,6 +151,7 @@ void add_cq_tests(Suite *suite)
 	TCase *tests = add_case(suite, "cq");
 
 	tcase_add_test(tests, each_arming_gives_one_event);
+	tcase_add_test(tests, arming_again_before_taking_the_event_adds_none);
 	tcase_add_loop_test(tests, an_unpolled_completion_fires_at_once, 0, 2);
 	tcase_add_loop_test(tests, solicited_arming_waits_for_the_flag_or_an_error, 0, 2);
 	tcase_add_test(tests, no_arming_is_lost);

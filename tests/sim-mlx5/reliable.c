@@ -1,6 +1,12 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* RC requests that succeed. */
+#include <pthread.h>
+
 #include "ends.h"
+
+enum {
+	ADDS_PER_THREAD = 50,
+};
 
 /* Around the sizes at which a payload goes in the completion, and a WQE takes another block. */
 static const uint32_t sizes[] = { 0, 1, 12, 13, 32, 33, 44, 45, 64, 65, 200, 1025, 30000 };
@@ -209,6 +215,42 @@ START_TEST(qps_that_share_a_register_all_run)
 		ck_assert_int_eq(ibv_destroy_qp(qps[i]), 0);
 }
 
+static void *count_up(void *argument)
+{
+	const struct end *own = argument;
+	struct ibv_sge sge = bytes_at(own, 8, 8);
+	struct ibv_send_wr wr = request(IBV_WR_ATOMIC_FETCH_AND_ADD, &sge);
+
+	wr.wr.atomic.compare_add = 1;
+	for (int i = 0; i < ADDS_PER_THREAD; i++) {
+		post(own->qp, wr);
+		expect(own->cq, IBV_WC_SUCCESS);
+	}
+	return NULL;
+}
+
+/* Their BlueFlame copies interleave, also on one UAR. */
+START_TEST(threads_post_side_by_side)
+{
+	pthread_t threads[6];
+	struct end ends[6];
+
+	open_device(&far, 1, (struct shape){ 0 });
+	for (int i = 0; i < COUNT(ends); i++) {
+		ends[i] = far;
+		ck_assert((ends[i].cq = ibv_create_cq(far.context, 4, NULL, NULL, 0)));
+		ends[i].qp = create_qp(&ends[i]);
+		start_qp(&far, ends[i].qp, &far, ends[i].qp->qp_num);
+	}
+	for (int i = 0; i < COUNT(ends); i++)
+		ck_assert_int_eq(pthread_create(&threads[i], NULL, count_up, &ends[i]), 0);
+	for (int i = 0; i < COUNT(ends); i++) {
+		ck_assert_int_eq(pthread_join(threads[i], NULL), 0);
+		ck_assert(!ibv_destroy_qp(ends[i].qp) && !ibv_destroy_cq(ends[i].cq));
+	}
+	ck_assert_uint_eq(*(uint64_t *)far.buffer, COUNT(ends) * ADDS_PER_THREAD);
+}
+
 void add_reliable_tests(Suite *suite)
 {
 	TCase *tests = add_case(suite, "reliable");
@@ -223,4 +265,5 @@ void add_reliable_tests(Suite *suite)
 	tcase_add_test(tests, later_requests_wait_behind_one_that_finds_no_receive);
 	tcase_add_test(tests, counters_wrap);
 	tcase_add_test(tests, qps_that_share_a_register_all_run);
+	tcase_add_test(tests, threads_post_side_by_side);
 }
