@@ -131,6 +131,9 @@ struct ibv_qp *mlx5dv_create_qp(struct ibv_context *context, struct ibv_qp_init_
 
 struct mlx5dv_qp_ex *mlx5dv_qp_ex_from_ibv_qp_ex(struct ibv_qp_ex *qp)
 {
+	/* perftest asks this of its DCTs, which have no ibv_qp_ex. */
+	if (!qp)
+		return NULL;
 	if (!is_ours(qp->qp_base.context))
 		return FORWARD(qp->qp_base.context->device, NULL, mlx5dv_qp_ex_from_ibv_qp_ex,
 			       "1.10", qp);
