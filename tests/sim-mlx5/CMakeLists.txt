@@ -19,6 +19,7 @@ model_test(old_kernel mlx5:ioctl=0:cqe_version=0 STRICT ${model} ENV CK_EXCLUDE_
 model_test(no_blueflame mlx5:blueflame=0 ${model} ENV CK_RUN_CASE=reliable MLX5_QP_SIGNATURE=1)
 model_test(65.infiniband mlx5:first_uar=70000 RDMA_CORE 65 STRICT ${model})
 model_test(65.legacy_uars mlx5-roce:dynamic_uar=0 RDMA_CORE 65 ${model})
+dverbs_add_test(sim-mlx5.our_provider SIM mlx5,mlx5 STRICT ${model})
 model_test(settings mlx5:atomics=0:scatter_to_cqe=0:ece=0:odp=0:device_memory=0:max_qp=2
 	COMMAND sim-mlx5-settings)
 model_test(misuse mlx5 COMMAND sim-mlx5-misuse)
