@@ -5,6 +5,10 @@
 function(mlx5_client name profile)
 	foreach(provider stock dverbs)
 		set(on SIM ${profile} PROVIDER ${provider} ${ARGN})
+		# These spend their time calibrating a clock, and prove nothing new about the model.
+		if(provider STREQUAL "stock" AND name MATCHES "_lat_")
+			list(APPEND on LABEL soak)
+		endif()
 		dverbs_add_test(clients.mlx5.${provider}.${name} ${on})
 		dverbs_add_test(clients.mlx5.${provider}.65.${name} ${on} RDMA_CORE 65)
 	endforeach()
