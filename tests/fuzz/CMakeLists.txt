@@ -10,8 +10,9 @@ endif()
 add_custom_target(fuzzers)
 
 # The sources include the code under test, which is then instrumented with the target.
+# BRIEFLY takes options for the short run.
 function(dverbs_fuzzer name)
-	cmake_parse_arguments(PARSE_ARGV 1 ARG "" "" "SOURCES;LIBRARIES")
+	cmake_parse_arguments(PARSE_ARGV 1 ARG "" "" "SOURCES;LIBRARIES;BRIEFLY")
 	set(sanitizers -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
 	add_executable(fuzz-${name} ${ARG_SOURCES})
 	target_compile_options(fuzz-${name} PRIVATE ${sanitizers})
@@ -20,7 +21,7 @@ function(dverbs_fuzzer name)
 	set_target_properties(fuzz-${name} PROPERTIES
 		RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 	add_dependencies(fuzzers fuzz-${name})
-	add_test(NAME fuzz.${name} COMMAND fuzz-${name} -seed=1 -runs=50000)
+	add_test(NAME fuzz.${name} COMMAND fuzz-${name} -seed=1 -runs=50000 ${ARG_BRIEFLY})
 	add_test(NAME fuzz.${name}.soak COMMAND fuzz-${name} -max_total_time=120)
 	set_tests_properties(fuzz.${name} PROPERTIES TIMEOUT 300)
 	set_tests_properties(fuzz.${name}.soak PROPERTIES TIMEOUT 600 LABELS soak)
@@ -34,6 +35,7 @@ dverbs_fuzzer(efa-poll LIBRARIES provider-common
 dverbs_fuzzer(sim-mlx5-wqe LIBRARIES dverbs-headers
 	SOURCES sim_mlx5_wqe.c ${PROJECT_SOURCE_DIR}/sim/mlx5/wqe.c)
 target_include_directories(fuzz-sim-mlx5-wqe PRIVATE ${PROJECT_SOURCE_DIR}/sim)
+
 get_target_property(device_sources sim-device SOURCES)
 list(TRANSFORM device_sources PREPEND ${PROJECT_SOURCE_DIR}/sim/ REGEX "^[^/]")
 add_library(fuzzed-sim OBJECT ${device_sources} sim_client.c sim_memory.c)
@@ -41,5 +43,6 @@ target_include_directories(fuzzed-sim PUBLIC ${PROJECT_SOURCE_DIR}/sim)
 target_compile_options(fuzzed-sim PRIVATE -fno-strict-aliasing
 	-fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all)
 target_link_libraries(fuzzed-sim PUBLIC dverbs-headers dverbs-uapi PkgConfig::JANSSON)
-dverbs_fuzzer(sim-commands SOURCES sim_commands.c LIBRARIES fuzzed-sim)
-dverbs_fuzzer(sim-descriptors SOURCES sim_descriptors.c LIBRARIES fuzzed-sim)
+set(briefly BRIEFLY -runs=5000 -len_control=0 -max_len=400)
+dverbs_fuzzer(sim-commands SOURCES sim_commands.c LIBRARIES fuzzed-sim ${briefly})
+dverbs_fuzzer(sim-descriptors SOURCES sim_descriptors.c LIBRARIES fuzzed-sim ${briefly})

@@ -7,12 +7,15 @@ target_link_libraries(sim-test-support PUBLIC test-support dverbs-uapi PkgConfig
 dverbs_test_program(sim-efa LIBRARIES sim-test-support
 	SOURCES efa_commands.c efa_main.c efa_processes.c efa_raw.c efa_statuses.c efa_traffic.c)
 set(efa COMMAND sim-efa PROVIDER stock)
-dverbs_add_test(sim.efa ${efa} SIM efa,efa-newest ENV CK_EXCLUDE_TAGS=strict)
-dverbs_add_test(sim.efa.strict ${efa} SIM efa,efa-newest STRICT ENV CK_EXCLUDE_TAGS=sampled)
+dverbs_add_test(sim.efa ${efa} SIM efa,efa-newest
+	ENV "CK_EXCLUDE_TAGS=scale strict")
+dverbs_add_test(sim.efa.strict ${efa} SIM efa,efa-newest STRICT
+	ENV "CK_EXCLUDE_TAGS=scale sampled")
 dverbs_add_test(sim.efa.old_kernel ${efa} SIM efa:ioctl=0,efa-newest:ioctl=0
-	ENV "CK_EXCLUDE_TAGS=strict sampled ioctl")
+	ENV "CK_EXCLUDE_TAGS=scale strict sampled ioctl")
 dverbs_add_test(sim.efa.65 ${efa} SIM efa,efa-newest STRICT RDMA_CORE 65
-	ENV CK_EXCLUDE_TAGS=sampled)
+	ENV "CK_EXCLUDE_TAGS=scale sampled")
+dverbs_add_test(sim.efa.scale ${efa} SIM efa:max_qp=16k LABEL soak ENV CK_RUN_CASE=scale)
 
 # Values that no source gives.
 foreach(profile
@@ -36,7 +39,7 @@ dverbs_test_program(sim-scenarios SOURCES scenarios.c LIBRARIES sim-test-support
 target_include_directories(sim-scenarios PRIVATE ${sim})
 dverbs_test_program(sim-run LIBRARIES PkgConfig::JANSSON
 	SOURCES run_command.c run_faults.c run_strict.c shell.c)
-add_dependencies(sim-run sim-scenarios efa)
+add_dependencies(sim-run sim-scenarios efa mlx5)
 foreach(part command strict faults)
 	dverbs_add_test(sim.run.${part} COMMAND sim-run PROVIDER stock
 		ENV CK_RUN_CASE=${part} ISOLATED=${DVERBS_ISOLATED}

@@ -147,6 +147,25 @@ START_TEST(garbage_in_one_clients_rings_harms_no_other)
 }
 END_TEST
 
+START_TEST(any_of_ten_thousand_idle_qps_can_wake)
+{
+	static struct ibv_qp *qps[10000];
+	struct ibv_qp *own = alice.qp;
+
+	for (size_t i = 0; i < TEST_COUNT(qps); i++) {
+		qps[i] = endpoint_create_qp(&alice, (struct endpoint_options){ 0 });
+		endpoint_bring_up(qps[i], (struct endpoint_options){ 0 });
+	}
+	for (size_t i = 0; i < TEST_COUNT(qps); i += 37) {
+		alice.qp = qps[i];
+		endpoint_exchange(&alice, &bob, 64);
+	}
+	alice.qp = own;
+	for (size_t i = 0; i < TEST_COUNT(qps); i++)
+		ck_assert_int_eq(ibv_destroy_qp(qps[i]), 0);
+}
+END_TEST
+
 void add_process_tests(Suite *suite)
 {
 	TCase *tests = pair_case(suite, "processes");
@@ -158,4 +177,8 @@ void add_process_tests(Suite *suite)
 	tcase_set_tags(tests, "sampled");
 	tcase_add_test(tests, sixty_four_processes_work_at_once);
 	tcase_add_test(tests, garbage_in_one_clients_rings_harms_no_other);
+
+	tests = pair_case(suite, "scale");
+	tcase_set_tags(tests, "scale");
+	tcase_add_test(tests, any_of_ten_thousand_idle_qps_can_wake);
 }
