@@ -17,6 +17,8 @@
  *   poll          ownership bit, host_acquire, rest of the entry     Linux's efa and mlx5e drivers
  *   shared UAR    mlx5 send, 8 bytes to one half and with no lock    DPDK
  *   BlueFlame     mlx5 send, copied by 16-byte stores on x86-64      UCX, less the last fence
+ *
+ * The EFA provider polls that way too, unless the CQ has sub-CQs or lies in external memory.
  */
 #ifndef DVERBS_BARRIER_H
 #define DVERBS_BARRIER_H

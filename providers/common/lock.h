@@ -42,4 +42,15 @@ DV_ALWAYS_INLINE void spin_lock_wc(struct spinlock *lock)
 #endif
 }
 
+/* Adds 1, as a release, to a counter that has one writer at a time and readers without a lock. */
+DV_ALWAYS_INLINE void publish_increment(uint32_t *counter)
+{
+#if defined(__x86_64__) && !defined(__clang__) && !defined(__SANITIZE_THREAD__)
+	/* gcc makes three instructions of the portable form. */
+	__asm__ volatile("addl $1, %0" : "+m"(*counter)::"memory", "cc");
+#else
+	__atomic_store_n(counter, *counter + 1, __ATOMIC_RELEASE);
+#endif
+}
+
 #endif

@@ -17,3 +17,5 @@ dverbs_provider(efa
 	wc.c
 	wr.c
 )
+# Packing two words into a vector to store them costs more instructions than it saves here.
+target_compile_options(efa PRIVATE -fno-tree-slp-vectorize)

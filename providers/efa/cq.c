@@ -54,7 +54,7 @@ void efa_free_cq(struct efa_cq *cq)
 	free(cq);
 }
 
-struct efa_cq *efa_alloc_cq(uint32_t qpn_mask, uint32_t ring_count)
+struct efa_cq *efa_alloc_cq(uint32_t qpn_mask, uint32_t ring_count, bool external)
 {
 	size_t qps = (size_t)qpn_mask + 1;
 	struct efa_cq *cq = calloc(1, sizeof(*cq) + 2 * qps * sizeof(struct efa_queue *));
@@ -66,7 +66,8 @@ struct efa_cq *efa_alloc_cq(uint32_t qpn_mask, uint32_t ring_count)
 	for (size_t i = 0; i < 2 * qps; i++)
 		cq->queues[i] = &efa_no_queue;
 	cq->ring_count = ring_count;
-	if (ring_count == 1)
+	cq->external = external;
+	if (ring_count == 1 && !external)
 		return cq;
 	cq->sub_rings = calloc(ring_count, sizeof(*cq->sub_rings));
 	if (cq->sub_rings)
@@ -137,11 +138,11 @@ struct ibv_cq_ex *efa_new_cq(struct ibv_context *ibv, struct ibv_cq_init_attr_ex
 
 	if (check_cq_attr(context, attr, efa_attr))
 		return NULL;
-	cq = efa_alloc_cq(context->qpn_mask, context->setup.sub_cqs_per_cq);
+	cq = efa_alloc_cq(context->qpn_mask, context->setup.sub_cqs_per_cq,
+			  efa_attr->flags & EFADV_CQ_INIT_FLAGS_EXT_MEM_DMABUF);
 	if (!cq)
 		return refuse_null(ENOMEM, "out of memory for a CQ");
 	cq->tagged_sends = !efa_has(context, UAPI_EFA_CAP_REQ_ID_64);
-	cq->external = efa_attr->flags & EFADV_CQ_INIT_FLAGS_EXT_MEM_DMABUF;
 	cq->buffer = cq->external ? efa_attr->ext_mem_dmabuf.buffer : NULL;
 
 	attr->cqe = efa_ring_entries(attr->cqe);

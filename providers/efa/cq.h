@@ -22,8 +22,7 @@ struct efa_cq {
 	};
 	struct efadv_cq dv;
 
-	/* The only ring. Where a look at one ring settles nothing, a stand-in that is never empty.
-	 */
+	/* The only ring, in host memory; for any other CQ, a stand-in that is never empty. */
 	struct efa_cq_ring ring;
 	int (*poll)(struct efa_cq *cq, int count, struct ibv_wc *wc);
 	struct spinlock lock;
@@ -36,7 +35,7 @@ struct efa_cq {
 	const struct dv_efa_cqe *current;
 	struct efa_queue *unretired; /* the queue that gets a slot back when we move on, if any */
 
-	struct efa_cq_ring *sub_rings; /* if there are several */
+	struct efa_cq_ring *sub_rings; /* instead of ring, if several or external */
 	uint32_t ring_count, next_ring;
 
 	uint8_t *buffer; /* NULL if the CPU cannot see the rings */
@@ -73,7 +72,7 @@ DV_ALWAYS_INLINE void efa_cq_ring(struct efa_cq *cq, uint32_t arm)
 /* cq.c */
 
 /* A zeroed CQ that lists no queue. */
-struct efa_cq *efa_alloc_cq(uint32_t qpn_mask, uint32_t ring_count);
+struct efa_cq *efa_alloc_cq(uint32_t qpn_mask, uint32_t ring_count, bool external);
 /* Points the rings at the start of buffer, with ibv.cqe entries each. */
 void efa_cq_lay_out_rings(struct efa_cq *cq);
 void efa_free_cq(struct efa_cq *cq);

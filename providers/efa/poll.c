@@ -8,7 +8,7 @@
 enum cq_traits {
 	LOCKED = 1 << 0,
 	TAGGED_SENDS = 1 << 1,
-	SUB_RINGS = 1 << 2,
+	ANY_RINGS = 1 << 2, /* several, or in memory of unknown kind */
 };
 
 /* Rings */
@@ -53,14 +53,18 @@ DV_ALWAYS_INLINE void move_cursor(struct efa_cq_ring *ring, struct place place)
 	__atomic_store_n(&ring->cursor, (uintptr_t)place.cqe + place.odd_lap, __ATOMIC_RELAXED);
 }
 
-DV_ALWAYS_INLINE bool take_from(struct efa_cq_ring *ring, const struct dv_efa_cqe **cqe)
+DV_ALWAYS_INLINE bool take_from(struct efa_cq_ring *ring, unsigned int traits,
+				const struct dv_efa_cqe **cqe)
 {
 	uintptr_t cursor = ring->cursor;
 
 	*cqe = place_of(cursor).cqe;
 	if (dv_unlikely(!has_arrived(*cqe, cursor)))
 		return false;
-	dv_dma_acquire();
+	if (traits & ANY_RINGS)
+		dv_dma_acquire();
+	else
+		dv_host_acquire();
 	if (dv_likely(*cqe != ring->last))
 		__atomic_store_n(&ring->cursor, cursor + sizeof(**cqe), __ATOMIC_RELAXED);
 	else
@@ -71,22 +75,17 @@ DV_ALWAYS_INLINE bool take_from(struct efa_cq_ring *ring, const struct dv_efa_cq
 /* Sub-CQs take turns, so that a busy one starves no other. */
 DV_ALWAYS_INLINE bool take(struct efa_cq *cq, unsigned int traits, const struct dv_efa_cqe **cqe)
 {
-	if (!(traits & SUB_RINGS))
-		return take_from(&cq->ring, cqe);
+	if (!(traits & ANY_RINGS))
+		return take_from(&cq->ring, traits, cqe);
 	for (uint32_t tried = 0; tried < cq->ring_count; tried++) {
 		struct efa_cq_ring *ring = &cq->sub_rings[cq->next_ring];
 
 		if (++cq->next_ring == cq->ring_count)
 			cq->next_ring = 0;
-		if (take_from(ring, cqe))
+		if (take_from(ring, traits, cqe))
 			return true;
 	}
 	return false;
-}
-
-DV_ALWAYS_INLINE void count_consumed(struct efa_cq *cq, uint32_t entries)
-{
-	__atomic_store_n(&cq->consumed, cq->consumed + entries, __ATOMIC_RELAXED);
 }
 
 /* From an entry to its request */
@@ -231,15 +230,13 @@ DV_ALWAYS_INLINE int drain_ring(struct efa_cq *cq, struct ibv_wc **wc, const str
 	struct place place = place_of(cq->ring.cursor);
 	int err = 0;
 
-	for (; *wc < end && dv_likely(has_arrived(place.cqe, place.odd_lap)); ++*wc) {
-		const struct dv_efa_cqe *cqe = place.cqe;
-
-		dv_dma_acquire();
-		place = place_after(&cq->ring, place);
+	while (dv_likely(has_arrived(place.cqe, place.odd_lap))) {
+		dv_host_acquire();
 		if (traits & LOCKED)
-			move_cursor(&cq->ring, place);
-		err = report(cq, cqe, *wc, traits);
-		if (dv_unlikely(err))
+			move_cursor(&cq->ring, place_after(&cq->ring, place));
+		err = report(cq, place.cqe, *wc, traits);
+		place = place_after(&cq->ring, place);
+		if (dv_unlikely(err) || ++*wc == end)
 			break;
 	}
 	if (!(traits & LOCKED))
@@ -247,7 +244,7 @@ DV_ALWAYS_INLINE int drain_ring(struct efa_cq *cq, struct ibv_wc **wc, const str
 	return err;
 }
 
-DV_ALWAYS_INLINE int drain_sub_rings(struct efa_cq *cq, struct ibv_wc **wc,
+DV_ALWAYS_INLINE int drain_any_rings(struct efa_cq *cq, struct ibv_wc **wc,
 				     const struct ibv_wc *end, unsigned int traits)
 {
 	const struct dv_efa_cqe *cqe;
@@ -268,10 +265,10 @@ DV_ALWAYS_INLINE int poll_entries(struct efa_cq *cq, int count, struct ibv_wc *f
 		return 0;
 	if (traits & LOCKED)
 		spin_lock(&cq->lock);
-	err = traits & SUB_RINGS ? drain_sub_rings(cq, &wc, first + count, traits)
+	err = traits & ANY_RINGS ? drain_any_rings(cq, &wc, first + count, traits)
 				 : drain_ring(cq, &wc, first + count, traits);
 	found = wc - first;
-	count_consumed(cq, found + !!err);
+	__atomic_store_n(&cq->consumed, cq->consumed + found + !!err, __ATOMIC_RELAXED);
 	if (cq->doorbell && found)
 		efa_cq_ring(cq, 0);
 	if (traits & LOCKED)
@@ -325,7 +322,7 @@ DV_ALWAYS_INLINE int advance(struct efa_cq *cq, unsigned int traits)
 		return ENOENT;
 	}
 	cq->current = cqe;
-	count_consumed(cq, 1);
+	publish_increment(&cq->consumed);
 	return efa_cqe_is_receive(cqe) ? present(cq, cqe, true, true)
 				       : present(cq, cqe, false, traits & TAGGED_SENDS);
 }
@@ -351,7 +348,7 @@ DV_ALWAYS_INLINE int start_poll(struct efa_cq *cq, struct ibv_poll_cq_attr *attr
 		return refuse_poll_attr(attr);
 	if (!(traits & LOCKED))
 		return advance(cq, traits);
-	if (!(traits & SUB_RINGS) && looks_empty(cq))
+	if (!(traits & ANY_RINGS) && looks_empty(cq))
 		return ENOENT;
 	spin_lock(&cq->lock);
 	err = advance(cq, traits);
@@ -422,7 +419,7 @@ void efa_cq_choose_paths(struct efa_cq *cq)
 	static const struct dv_efa_cqe never_empty = { .flags = DV_EFA_CQE_PHASE };
 	unsigned int traits = (cq->single_threaded ? 0 : LOCKED) |
 			      (cq->tagged_sends ? TAGGED_SENDS : 0) |
-			      (cq->sub_rings ? SUB_RINGS : 0);
+			      (cq->sub_rings ? ANY_RINGS : 0);
 	bool unreadable = cq->claimed || !cq->buffer;
 	const struct poll_paths *paths = unreadable ? &refused : &variants[traits];
 

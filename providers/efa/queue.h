@@ -83,7 +83,7 @@ DV_ALWAYS_INLINE uint64_t efa_queue_return_tag(struct efa_queue *queue, size_t t
 
 DV_ALWAYS_INLINE void efa_queue_retire(struct efa_queue *queue)
 {
-	__atomic_store_n(&queue->limit, queue->limit + 1, __ATOMIC_RELEASE);
+	publish_increment(&queue->limit);
 }
 
 #endif

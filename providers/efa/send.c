@@ -78,11 +78,14 @@ DV_ALWAYS_INLINE bool is_send(const struct ibv_send_wr *wr)
 	return wr->opcode == IBV_WR_SEND || wr->opcode == IBV_WR_SEND_WITH_IMM;
 }
 
-/* The words before the data, for a request that has been admitted. shape says what the data is. */
-DV_ALWAYS_INLINE void put_header(struct efa_sq *sq, uint32_t position, uint64_t *word,
-				 const struct ibv_send_wr *wr, uint64_t shape, unsigned int traits)
+/* The words before the data of an admitted request, whose shape is given. Returns its slot. */
+DV_ALWAYS_INLINE dv_mmio64 *put_header(struct efa_sq *sq, uint32_t position, uint64_t *word,
+				       const struct ibv_send_wr *wr, uint64_t shape,
+				       unsigned int traits)
 {
-	word[0] = efa_sq_id(sq, position & sq->queue.mask, wr->wr_id, traits);
+	size_t index = position & sq->queue.mask;
+
+	word[0] = efa_sq_id(sq, index, wr->wr_id, traits);
 	word[0] |= efa_sq_phase(sq, position) | shape | dv_efa_dest(wr->wr.ud.remote_qpn);
 	word[1] = dv_efa_ah(efa_ah_number(wr->wr.ud.ah));
 	word[2] = wr->wr.ud.remote_qkey;
@@ -91,11 +94,7 @@ DV_ALWAYS_INLINE void put_header(struct efa_sq *sq, uint32_t position, uint64_t 
 		word[0] |= dv_efa_shape(DV_EFA_CTRL1_IMM, 0);
 		word[1] |= dv_swap32(wr->imm_data);
 	}
-}
-
-DV_ALWAYS_INLINE dv_mmio64 *slot_at(const struct efa_sq *sq, uint32_t position, unsigned int traits)
-{
-	return sq->ring + (position & sq->queue.mask) * efa_sq_words(traits);
+	return sq->ring + index * efa_sq_words(traits);
 }
 
 /* Word by word, since the compiler keeps an array that memset() has touched in memory. */
@@ -180,8 +179,7 @@ DV_ALWAYS_INLINE int send_list(struct efa_qp *qp, struct ibv_send_wr *wr, struct
 			*bad = wr;
 			break;
 		}
-		put_header(sq, position, word, wr, shape, traits);
-		efa_sq_store(slot_at(sq, position++, traits), word, traits);
+		efa_sq_store(put_header(sq, position++, word, wr, shape, traits), word, traits);
 		if (position - sq->queue.posted == sq->max_batch && wr->next) {
 			efa_sq_ring(sq, position);
 			dv_wc_fence();
@@ -201,8 +199,8 @@ DV_ALWAYS_INLINE bool send_one(struct efa_sq *sq, const struct ibv_send_wr *wr, 
 {
 	const size_t inline_words =
 		(traits & EFA_SQ_WIDE ? DV_EFA_WIDE_MAX_INLINE : DV_EFA_MAX_INLINE) / 8;
-	uint64_t word[DV_EFA_WIDE_WQE_WORDS];
-	const struct ibv_sge *sge;
+	uint64_t word[DV_EFA_WIDE_WQE_WORDS], shape = dv_efa_shape(DV_EFA_OP_SEND, 1);
+	const struct ibv_sge *sge = wr->sg_list;
 	uint32_t position;
 
 	efa_sq_enter(sq, traits);
@@ -211,18 +209,15 @@ DV_ALWAYS_INLINE bool send_one(struct efa_sq *sq, const struct ibv_send_wr *wr, 
 		efa_sq_leave(sq, traits);
 		return false;
 	}
-	put_header(sq, position, word, wr,
-		   inlined ? dv_efa_shape(DV_EFA_OP_SEND | DV_EFA_CTRL1_INLINE, wr->sg_list->length)
-			   : dv_efa_shape(DV_EFA_OP_SEND, 1),
-		   traits);
-	sge = wr->sg_list;
 	clear_data(word, traits);
-	if (inlined)
+	if (inlined) {
+		shape = dv_efa_shape(DV_EFA_OP_SEND | DV_EFA_CTRL1_INLINE, sge->length);
 		dv_efa_put_inline(word + DV_EFA_DATA_WORD, inline_words, (const void *)sge->addr,
 				  sge->length);
-	else
+	} else {
 		put_sge(word + DV_EFA_DATA_WORD, sge);
-	efa_sq_store(slot_at(sq, position, traits), word, traits);
+	}
+	efa_sq_store(put_header(sq, position, word, wr, shape, traits), word, traits);
 	efa_sq_ring(sq, position + 1);
 	efa_sq_leave(sq, traits);
 	return true;

@@ -39,7 +39,7 @@ static void add_queue(struct rig *rig, uint32_t qp, bool receive, bool tagged)
 
 static void set_up(struct rig *rig, uint8_t traits)
 {
-	struct efa_cq *cq = efa_alloc_cq(QPN_MASK, traits & 1 ? MAX_RINGS : 1);
+	struct efa_cq *cq = efa_alloc_cq(QPN_MASK, traits & 1 ? MAX_RINGS : 1, traits & 8);
 
 	REQUIRE(cq);
 	*rig = (struct rig){ .cq = cq };
