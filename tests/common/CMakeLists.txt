@@ -12,6 +12,8 @@ endfunction()
 exhaustion_test(efa efa1:cq_doorbell basic,dmabuf,external)
 exhaustion_test(efa.old_kernel efa:ioctl=0:sub_cqs=2 basic)
 exhaustion_test(efa.libibverbs65 efa-newest basic,counter RDMA_CORE 65)
+exhaustion_test(mlx5 mlx5 basic,dmabuf,mlx5,memic)
+exhaustion_test(mlx5.old_kernel mlx5:ioctl=0 basic,mlx5)
 
 function(stress_test name profile)
 	set(run SIM ${profile} SEED 1 FAULT reorder=0.01,delay=0.001,rnr=0.01 COMMAND test-stress)
@@ -22,3 +24,10 @@ endfunction()
 
 stress_test(efa efa)
 stress_test(efa.id64 efa-newest:sub_cqs=2)
+stress_test(mlx5 mlx5)
+
+# The isolating script is told to expect the stock provider; the tool itself is left to try ours.
+dverbs_add_test(step_aside.read_bw SIM efa
+	COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/step_aside.sh ${IBVERBS_LIBDIR}
+	env DVERBS_PROVIDER=stock ${DVERBS_PAIR}
+	env DVERBS_PROVIDER=dverbs ib_read_bw -c SRD -x 0 -n 200 -s 4096 -F)

@@ -21,6 +21,9 @@ foreach(device p5 newest odd silence)
 endforeach()
 efa_test(excess PROVIDER dverbs ${excess} CK_RUN_CASE=differences)
 efa_test(p5.stock PROVIDER stock ${p5})
+# Our library takes the efadv calls while the stock provider has the device, and passes each on.
+efa_test(newest.forwarded PROVIDER stock RDMA_CORE 65 ${newest} EFA_TEST_FORWARDS=1
+	LD_LIBRARY_PATH=$<TARGET_FILE_DIR:efa>:${DVERBS_PEERS}/rdma-core-65/lib)
 foreach(release 53 57 59 63 65)
 	efa_test(newest.libibverbs${release} PROVIDER dverbs RDMA_CORE ${release} ${newest})
 endforeach()

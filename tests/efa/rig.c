@@ -292,6 +292,7 @@ void await_start(struct ibv_cq_ex *cq)
 static void set_up(void)
 {
 	rig = (struct rig){ .context = test_open_device(NULL) };
+	ck_assert(!getenv("EFA_TEST_FORWARDS") || LATE(dverbs_provider_ext));
 	ck_assert_int_eq(efadv_query_device(rig.context, &rig.device, sizeof(rig.device)), 0);
 	ck_assert_int_eq(ibv_query_gid(rig.context, 1, 0, &rig.gid), 0);
 	rig.source = aligned_alloc(AREA_SIZE, 2 * AREA_SIZE);
@@ -332,7 +333,7 @@ Suite *test_suite(void)
 	add_transfer_tests(suite);
 	add_completion_tests(suite);
 	add_report_tests(suite);
-	if (LATE(dverbs_provider_ext)) {
+	if (strcmp(getenv("DVERBS_PROVIDER") ?: "", "stock") != 0) {
 		add_difference_tests(suite);
 		add_claim_tests(suite);
 	}
