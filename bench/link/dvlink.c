@@ -22,7 +22,10 @@ static void check(int status)
 struct side *side_open(const char *transport, struct side_address *own)
 {
 	const uint32_t without = strcmp(transport, "shm") ? DVL_NO_SHM : DVL_NO_NIC;
-	const struct dvl_attr attr = { .size = sizeof(attr), .flags = DVL_NO_WAIT | without };
+	/* A probe costs by the second, and counting stretches each message to milliseconds. */
+	const struct dvl_attr attr = { .size = sizeof(attr),
+				       .flags = DVL_NO_WAIT | without,
+				       .probe_ms = UINT32_MAX };
 	struct side *side = calloc(1, sizeof(*side));
 
 	check(dvl_open(&side->ep, &attr));

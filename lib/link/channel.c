@@ -168,6 +168,8 @@ bool channels_serve(struct dvl_endpoint *ep)
 		list_remove(at);
 		list_append(&ep->attention, at);
 	}
+	if (!list_empty(&ep->attention))
+		nic_break_silence(ep);
 	return worked;
 }
 

@@ -125,6 +125,7 @@ int dvl_open(struct dvl_endpoint **endpoint, const struct dvl_attr *attr)
 	if (!ep)
 		return refuse_memory();
 	ep->epoll_fd = ep->timer_fd = -1;
+	ep->polls_to_clock = 1;
 	list_init(&ep->done);
 	list_init(&ep->attention);
 	list_init(&ep->claimed);

@@ -103,7 +103,8 @@ struct dvl_endpoint {
 	struct nic *nic;
 	struct list attention; /* peers, in the order in which they are served */
 	uint32_t slow_down;    /* HEADER_SLOW_DOWN or 0 */
-	uint32_t polls;
+	uint32_t polls_to_clock;
+	bool behind;		    /* the last poll had no room for all completions */
 	struct matcher matchers[2]; /* by DVL_UNTAGGED */
 
 	struct table request_blocks;

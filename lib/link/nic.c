@@ -3,7 +3,9 @@
 #include "channel.h"
 
 enum {
-	POLL_BATCH = 32
+
+	STREAK = 16,	       /* requests after which an owner is taken to stay */
+	NO_PACKET = INT32_MAX, /* as the length of a work */
 };
 
 static void disown(struct initiator *initiator)
@@ -50,6 +52,7 @@ struct initiator *initiator_find(struct dvl_endpoint *ep, struct peer *peer, uin
 	if (route->initiator) {
 		disown(route->initiator);
 		route->initiator->owner = route;
+		route->initiator->silent_from = route->initiator->posted + STREAK;
 	}
 	return route->initiator;
 }
@@ -74,6 +77,43 @@ uint32_t nic_next_rail(struct peer *peer)
 	if (peer->rails)
 		peer->last_rail = __builtin_ctz(later ? later : peer->rails);
 	return peer->last_rail;
+}
+
+int nic_stage_packet(const struct nic *nic, struct work *work)
+{
+	const struct rail *rail = work->initiator->rail;
+	const struct dv_peer *to = &work->peer->routes[rail->index].to;
+	const struct dv_buf buf = { (uintptr_t)work->buffer, sizeof(struct wire_header) + work->len,
+				    rail->lkey };
+	struct dv_sq *sq = &work->initiator->queues.sq;
+
+	if (buf.len > rail->inline_limit)
+		return dv_sq_send(sq, to, buf, (uintptr_t)work, 0);
+	return dv_sq_send(sq, to, buf, (uintptr_t)work,
+			  DV_INLINE | (keep_silent(nic, work) ? DV_UNSIGNALED : 0));
+}
+
+/* An empty write to ourselves, which completes whatever has become of the peer. */
+static void break_silence(struct dvl_endpoint *ep, struct initiator *initiator)
+{
+	struct work *work;
+
+	if (!initiator->first_silent || initiator->last_silent->order + 1 != initiator->posted ||
+	    initiator->failed || !ep->nic->spare)
+		return;
+	work = work_take(ep->nic, initiator->last_silent->peer, initiator);
+	work->len = NO_PACKET;
+	if (dv_sq_write(&initiator->queues.sq, &initiator->rail->self, (struct dv_buf){ 0 },
+			(struct dv_remote){ 0 }, (uintptr_t)work, 0))
+		rail_doom(ep, initiator->rail, dv_last_error());
+	dv_sq_ring(&initiator->queues.sq);
+}
+
+void nic_break_silence(struct dvl_endpoint *ep)
+{
+	for (uint32_t i = 0; ep->nic && ep->nic->is_mlx5 && i < ep->nic->rail_count; i++)
+		for (uint32_t j = 0; j < ep->nic->rails[i].pool_size; j++)
+			break_silence(ep, ep->nic->rails[i].pool[j]);
 }
 
 bool nic_stage_rdma(struct dvl_endpoint *ep, struct request *request, uint32_t len, bool write)
@@ -169,6 +209,19 @@ DV_ALWAYS_INLINE void retire(struct dvl_endpoint *ep, struct work *work)
 		reopen(ep, initiator);
 }
 
+/* Whatever became of @reported, the silent packets before it have arrived. */
+static void retire_silent(struct dvl_endpoint *ep, const struct work *reported)
+{
+	struct initiator *initiator = reported->initiator;
+
+	for (struct work *work;
+	     (work = initiator->first_silent) && work->order <= reported->order;) {
+		initiator->first_silent = work->next;
+		if (work != reported)
+			retire(ep, work);
+	}
+}
+
 enum fate {
 	FATE_DONE,
 	FATE_NO_BUFFER, /* the peer lives, and had no receive */
@@ -252,7 +305,7 @@ static __attribute__((noinline)) void work_ended(struct dvl_endpoint *ep, struct
 			  dv_explain(mlx5 ? DV_NIC_MLX5 : DV_NIC_EFA, status, vendor));
 	if (work->request) {
 		chunk_ended(ep, work, fate);
-	} else {
+	} else if (work->len != NO_PACKET) {
 		const struct packet packet = { *(struct wire_header *)work->buffer,
 					       work->buffer + sizeof(packet.header), work->len };
 
@@ -275,45 +328,44 @@ DV_ALWAYS_INLINE void packet_arrived(struct dvl_endpoint *ep, struct rail *rail,
 		rail_doom(ep, rail, "its receive queue has failed");
 	else
 		ep->counters.rejected_packets++;
-	dv_rq_recv(&rail->first.queues.rq, (struct dv_buf){ done->id, BUFFER_SIZE, rail->lkey },
-		   done->id);
+	rail->used[rail->used_count++] = done->id;
+	if (rail->used_count == rail->repost_batch)
+		rail_repost(rail);
 }
 
-DV_ALWAYS_INLINE int poll_rail(struct dvl_endpoint *ep, struct rail *rail)
+void rail_take(struct dvl_endpoint *ep, struct rail *rail, const struct dv_completion *done,
+	       int count)
 {
-	struct dv_completion done[POLL_BATCH];
-	const int count = dv_cq_poll(&rail->first.queues.cq, done, POLL_BATCH);
-	bool received = false;
-
 	if (dv_unlikely(count < 0))
 		rail_doom(ep, rail, dv_last_error());
-	for (const struct dv_completion *at = done; at < done + count; at++) {
+	for (const struct dv_completion *at = done; count-- > 0; at++) {
 		struct work *work = (struct work *)(uintptr_t)at->id;
 
 		if (at->kind != DV_SENT) {
 			packet_arrived(ep, rail, at);
-			received = true;
-		} else if (dv_likely(!at->status && !work->request)) {
-			retire(ep, work);
-		} else {
-			work_ended(ep, work, at->status, at->vendor);
+			continue;
 		}
+		if (work->initiator->first_silent)
+			retire_silent(ep, work);
+		if (dv_likely(!at->status && !work->request))
+			retire(ep, work);
+		else
+			work_ended(ep, work, at->status, at->vendor);
 	}
-	if (received)
-		dv_rq_ring(&rail->first.queues.rq);
-	return count;
 }
 
 static void drain_rail(struct dvl_endpoint *ep, struct rail *rail)
 {
-	uint32_t turns = (ep->attr.recv_depth + ep->attr.send_depth) / POLL_BATCH + 1;
+	uint32_t turns = (ep->attr.recv_depth + ep->attr.send_depth) / CQ_BATCH + 1;
 
-	while (turns-- && poll_rail(ep, rail) > 0)
+	while (turns-- && rail_poll(ep, rail))
 		continue;
 }
 
-static __attribute__((cold)) void bury(struct dvl_endpoint *ep, struct rail *rail)
+bool rail_bury(struct dvl_endpoint *ep, struct rail *rail)
 {
+	if (!rail_has_queues(rail))
+		return false;
 	drain_rail(ep, rail);
 	rail_stop(rail);
 	for (uint32_t i = 0; i < ep->attr.send_depth; i++) {
@@ -322,22 +374,7 @@ static __attribute__((cold)) void bury(struct dvl_endpoint *ep, struct rail *rai
 		if (work->initiator && work->initiator->rail == rail)
 			work_ended(ep, work, IBV_WC_FATAL_ERR, 0);
 	}
-}
-
-bool nic_poll(struct dvl_endpoint *ep)
-{
-	struct rail *rail = ep->nic->rails, *end = rail + ep->nic->rail_count;
-	bool worked = false;
-
-	do {
-		if (dv_likely(!rail->doomed)) {
-			worked |= poll_rail(ep, rail) != 0;
-		} else if (rail_has_queues(rail)) {
-			bury(ep, rail);
-			worked = true;
-		}
-	} while (++rail != end);
-	return worked;
+	return true;
 }
 
 void nic_drain(struct dvl_endpoint *ep)
@@ -349,6 +386,7 @@ void nic_drain(struct dvl_endpoint *ep)
 
 void nic_check(struct dvl_endpoint *ep)
 {
+	nic_break_silence(ep);
 	for (uint32_t i = 0; i < ep->nic->rail_count; i++) {
 		struct rail *rail = &ep->nic->rails[i];
 		struct ibv_async_event event;

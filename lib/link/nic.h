@@ -9,6 +9,9 @@
 
 enum {
 	MAX_INITIATORS = 64,
+	MAX_REPOST_BATCH = 16,
+	CQ_BATCH = 32,
+	SIGNAL_PERIOD = 8,
 	BUFFER_SIZE = 8256,    /* a packet, in whole cache lines */
 	STRIPED_PACKET = 2048, /* from this length packets take turns on the rails */
 };
@@ -20,6 +23,9 @@ struct initiator {
 	struct rail *rail;
 	struct route *owner; /* if dedicated. It keeps an idle one until another peer needs it */
 	uint32_t in_flight;
+	/* On mlx5 a completion speaks for all before it, so a stream asks for only a few. */
+	uint64_t posted, silent_from;
+	struct work *first_silent, *last_silent;
 	bool closed; /* it takes nothing until it has drained */
 	bool failed; /* and must then be reset */
 	/* Whose writes may have left before the failure, though they are reported as flushed. */
@@ -40,12 +46,16 @@ struct rail {
 	uint32_t pool_size, pool_limit;
 	uint32_t lkey;
 	uint32_t inline_limit;
+	uint32_t used_count, repost_batch; /* receive buffers go back together */
+	uint64_t used[MAX_REPOST_BATCH];
 	uint8_t index;
+	bool last;
 	bool down;   /* new peers avoid it */
 	bool doomed; /* its queues are beyond use, and will be destroyed */
 	struct ibv_context *context;
 	struct ibv_pd *pd;
 	struct ibv_mr *mr;
+	struct dv_peer self; /* mlx5 */
 };
 
 /* One request on a NIC, with a buffer of its own. */
@@ -56,6 +66,7 @@ struct work {
 	struct request *request;     /* NULL for a packet */
 	uint8_t *buffer;
 	uint32_t len;
+	uint64_t order; /* on its initiator */
 	struct cursor start;
 };
 
@@ -89,6 +100,8 @@ void nic_describe(const struct nic *nic, struct wire_hello *hello);
 void nic_connect(struct dvl_endpoint *ep, struct peer *peer, const struct dv_address *addresses,
 		 uint32_t count);
 void nic_disconnect(struct dvl_endpoint *ep, struct peer *peer);
+/* Gives the used receive buffers back to the NIC. */
+void rail_repost(struct rail *rail);
 void nic_arm(struct dvl_endpoint *ep);
 
 /* devices.c: opens the NICs that @names lists, or the nearest. Returns how many, or an errno. */
@@ -101,37 +114,92 @@ uint32_t nic_next_rail(struct peer *peer);
 /* Stages @len bytes at the request's cursor. Returns false if there is no room. */
 bool nic_stage_rdma(struct dvl_endpoint *ep, struct request *request, uint32_t len, bool write);
 void nic_ring(struct dvl_endpoint *ep, struct peer *peer);
-bool nic_poll(struct dvl_endpoint *ep);
+/* Brings about a completion for each silent packet. Whoever waits for one must call it. */
+void nic_break_silence(struct dvl_endpoint *ep);
+/* Handles what dv_cq_poll() returned. */
+void rail_take(struct dvl_endpoint *ep, struct rail *rail, const struct dv_completion *done,
+	       int count);
+/* Ends the requests of a doomed rail. Returns false if that was done before. */
+__attribute__((cold)) bool rail_bury(struct dvl_endpoint *ep, struct rail *rail);
 void nic_drain(struct dvl_endpoint *ep);
 /* Acts on what the devices report of themselves. */
 void nic_check(struct dvl_endpoint *ep);
 __attribute__((cold)) void rail_doom(struct dvl_endpoint *ep, struct rail *rail, const char *why);
+
+DV_ALWAYS_INLINE bool rail_poll(struct dvl_endpoint *ep, struct rail *rail)
+{
+	struct dv_completion done[CQ_BATCH];
+	const int count = dv_cq_poll(&rail->first.queues.cq, done, CQ_BATCH);
+
+	if (count)
+		rail_take(ep, rail, done, count);
+	return count;
+}
+
+DV_ALWAYS_INLINE bool nic_poll(struct dvl_endpoint *ep)
+{
+	struct rail *rail = ep->nic->rails;
+	bool worked = false;
+
+	do
+		worked |= dv_likely(!rail->doomed) ? rail_poll(ep, rail) : rail_bury(ep, rail);
+	while (!rail++->last);
+	return worked;
+}
 
 DV_ALWAYS_INLINE uint32_t nic_rail_for(struct peer *peer, size_t len)
 {
 	return dv_likely(len < STRIPED_PACKET) ? peer->home_rail : nic_next_rail(peer);
 }
 
+/* There must be a spare work. */
+DV_ALWAYS_INLINE struct work *work_take(struct nic *nic, struct peer *peer,
+					struct initiator *initiator)
+{
+	struct work *work = nic->spare;
+
+	nic->spare = work->next;
+	work->peer = peer;
+	work->initiator = initiator;
+	work->order = initiator->posted++;
+	initiator->in_flight++;
+	peer->in_flight++;
+	return work;
+}
+
 /* Returns a work that is bound for the peer and must now be staged, or NULL. */
 DV_ALWAYS_INLINE struct work *nic_reserve(struct dvl_endpoint *ep, struct peer *peer, uint32_t rail)
 {
 	struct initiator *initiator = peer->routes[rail].initiator;
-	struct work *work = ep->nic->spare;
 
-	if (dv_unlikely(!work))
+	if (dv_unlikely(!ep->nic->spare))
 		return NULL;
 	if (dv_unlikely(!initiator || initiator->closed)) {
 		initiator = initiator_find(ep, peer, rail);
 		if (!initiator)
 			return NULL;
 	}
-	ep->nic->spare = work->next;
-	work->peer = peer;
-	work->initiator = initiator;
-	initiator->in_flight++;
-	peer->in_flight++;
-	return work;
+	return work_take(ep->nic, peer, initiator);
 }
+
+/* The last spare work is never silent, so that there will be one to break the silence with. */
+DV_ALWAYS_INLINE bool keep_silent(const struct nic *nic, struct work *work)
+{
+	struct initiator *initiator = work->initiator;
+
+	if (work->order < initiator->silent_from || !(work->order % SIGNAL_PERIOD) || !nic->spare)
+		return false;
+	work->next = NULL;
+	if (initiator->first_silent)
+		initiator->last_silent->next = work;
+	else
+		initiator->first_silent = work;
+	initiator->last_silent = work;
+	return true;
+}
+
+/* Returns as dv_sq_send(). */
+int nic_stage_packet(const struct nic *nic, struct work *work);
 
 /* The packet stays in its buffer, also when sent inline, until we know that it arrived. */
 DV_ALWAYS_INLINE void nic_send(struct dvl_endpoint *ep, struct work *work,
@@ -140,16 +208,18 @@ DV_ALWAYS_INLINE void nic_send(struct dvl_endpoint *ep, struct work *work,
 	struct dv_sq *sq = &work->initiator->queues.sq;
 	struct rail *rail = work->initiator->rail;
 	const struct dv_peer *to = &work->peer->routes[rail->index].to;
-	const struct dv_buf buf = { (uintptr_t)work->buffer, sizeof(header) + body_len,
-				    rail->lkey };
+	const struct dv_buf one_word = { (uintptr_t)work->buffer, sizeof(header) + 8, 0 };
 	int err;
 
 	*(struct wire_header *)work->buffer = header;
 	work->len = body_len;
-	if (buf.len <= rail->inline_limit)
-		err = dv_sq_send(sq, to, buf, (uintptr_t)work, DV_INLINE);
+	if (!__builtin_constant_p(body_len) || body_len != 8 ||
+	    dv_unlikely(one_word.len > rail->inline_limit))
+		err = nic_stage_packet(ep->nic, work);
+	else if (keep_silent(ep->nic, work))
+		err = dv_sq_send(sq, to, one_word, (uintptr_t)work, DV_INLINE | DV_UNSIGNALED);
 	else
-		err = dv_sq_send(sq, to, buf, (uintptr_t)work, 0);
+		err = dv_sq_send(sq, to, one_word, (uintptr_t)work, DV_INLINE);
 	if (dv_unlikely(err))
 		rail_doom(ep, rail, dv_last_error());
 	dv_sq_ring(sq);

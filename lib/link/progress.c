@@ -30,6 +30,7 @@ static void check_if_due(struct dvl_endpoint *ep)
 {
 	const uint64_t now = now_ns();
 
+	ep->polls_to_clock = POLLS_PER_CLOCK;
 	if (now < ep->next_probe_ns)
 		return;
 	ep->next_probe_ns = now + (uint64_t)ep->attr.probe_ms * NS_PER_MS;
@@ -44,7 +45,7 @@ DV_ALWAYS_INLINE bool progress_inline(struct dvl_endpoint *ep)
 {
 	bool worked = false;
 
-	if (dv_unlikely(++ep->polls % POLLS_PER_CLOCK == 0))
+	if (dv_unlikely(!--ep->polls_to_clock))
 		check_if_due(ep);
 	if (ep->shm)
 		worked |= shm_poll(ep);
@@ -60,31 +61,32 @@ bool progress(struct dvl_endpoint *ep)
 	return progress_inline(ep);
 }
 
-DV_ALWAYS_INLINE int report(struct dvl_endpoint *ep, struct dvl_completion *done, int count,
-			    int max)
+/* A caller who left completions behind lets no more in, so signals cannot pile up. */
+int dvl_poll(struct dvl_endpoint *ep, struct dvl_completion *done, int max)
 {
-	struct list *at = ep->done.next;
+	struct request *spare;
+	struct list *at;
+	int count = 0;
 
-	while (count < max && at != &ep->done) {
+	if (dv_likely(!ep->behind || max <= 0))
+		progress_inline(ep);
+	at = ep->done.next;
+	if (at == &ep->done || max <= 0)
+		return 0;
+	spare = ep->spare;
+	do {
 		struct request *request = request_of(at);
 
 		at = at->next;
 		done[count++] = request->result;
-		request_return(ep, request);
-	}
+		request->entry.link.next = (struct list *)spare;
+		spare = request;
+	} while (at != &ep->done && count < max);
+	ep->spare = spare;
 	ep->done.next = at;
 	at->prev = &ep->done;
+	ep->behind = at != &ep->done;
 	return count;
-}
-
-/* A caller with completions left to take lets no more in, so signals cannot pile up. */
-int dvl_poll(struct dvl_endpoint *ep, struct dvl_completion *done, int max)
-{
-	const int count = report(ep, done, 0, max);
-
-	if (dv_likely(max <= 0 || list_empty(&ep->done)))
-		progress_inline(ep);
-	return report(ep, done, count, max);
 }
 
 int waiting_add(struct dvl_endpoint *ep, int fd)

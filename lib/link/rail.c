@@ -41,6 +41,13 @@ static struct dv_queues_attr initiator_attr(const struct dvl_endpoint *ep, const
 	};
 }
 
+static void add_initiator(const struct nic *nic, struct rail *rail, struct initiator *initiator)
+{
+	initiator->rail = rail;
+	initiator->silent_from = nic->is_mlx5 ? 0 : UINT64_MAX;
+	rail->pool[rail->pool_size++] = initiator;
+}
+
 struct initiator *rail_grow(struct dvl_endpoint *ep, struct rail *rail)
 {
 	struct dv_queues_attr attr = initiator_attr(ep, rail);
@@ -53,9 +60,23 @@ struct initiator *rail_grow(struct dvl_endpoint *ep, struct rail *rail)
 		rail->pool_limit = rail->pool_size;
 		return NULL;
 	}
-	initiator->rail = rail;
-	rail->pool[rail->pool_size++] = initiator;
+	add_initiator(ep->nic, rail, initiator);
 	return initiator;
+}
+
+/* The queue has a place for every buffer, so this cannot fail. */
+DV_ALWAYS_INLINE void stage_receive(struct rail *rail, uint64_t buffer)
+{
+	dv_rq_recv(&rail->first.queues.rq, (struct dv_buf){ buffer, BUFFER_SIZE, rail->lkey },
+		   buffer);
+}
+
+void rail_repost(struct rail *rail)
+{
+	for (uint32_t i = 0; i < rail->used_count; i++)
+		stage_receive(rail, rail->used[i]);
+	rail->used_count = 0;
+	dv_rq_ring(&rail->first.queues.rq);
 }
 
 static int start_queues(struct dvl_endpoint *ep, struct rail *rail)
@@ -78,12 +99,13 @@ static int start_queues(struct dvl_endpoint *ep, struct rail *rail)
 	}
 	if (err)
 		return refuse_rail(rail, err);
-	rail->first.rail = rail;
-	rail->pool[rail->pool_size++] = &rail->first;
+	rail->repost_batch = least(1 + ep->attr.recv_depth / 16, MAX_REPOST_BATCH);
+	add_initiator(ep->nic, rail, &rail->first);
+	err = ep->nic->is_mlx5 ? dv_peer_open(&rail->self, queues, &queues->address) : 0;
+	if (err)
+		return refuse_rail(rail, err);
 	for (uint32_t i = 0; i < ep->attr.recv_depth; i++, buffer += BUFFER_SIZE)
-		dv_rq_recv(&queues->rq,
-			   (struct dv_buf){ (uintptr_t)buffer, BUFFER_SIZE, rail->lkey },
-			   (uintptr_t)buffer);
+		stage_receive(rail, (uintptr_t)buffer);
 	dv_rq_ring(&queues->rq);
 	if (ep->epoll_fd >= 0 && waiting_add(ep, dv_cq_arm(&queues->cq)))
 		return refuse_errno("watch a completion channel");
@@ -182,6 +204,7 @@ int nic_open(struct dvl_endpoint *ep)
 	for (int i = 0; i < count; i++) {
 		nic->rails[i].context = contexts[i];
 		nic->rails[i].index = i;
+		nic->rails[i].last = i == count - 1;
 	}
 	err = make_buffers(ep);
 	for (int i = 0; !err && i < count; i++)
@@ -206,6 +229,7 @@ void nic_close(struct dvl_endpoint *ep)
 	for (struct rail *rail = nic->rails; rail < nic->rails + nic->rail_count; rail++) {
 		for (int i = 1; i < MAX_INITIATORS; i++)
 			free(rail->pool[i]);
+		dv_peer_close(&rail->self);
 		if (rail->mr)
 			ibv_dereg_mr(rail->mr);
 		if (rail->pd)

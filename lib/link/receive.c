@@ -251,8 +251,12 @@ int on_eager(struct dvl_endpoint *ep, struct peer *peer, struct packet *packet)
 	struct request *receive = match_receive(matcher, peer, header->tag);
 
 	if (dv_unlikely(!receive || header->word & DVL_DELIVERED || packet->len > receive->len ||
-			receive->more.region))
+			region_is_device(receive->more.region)))
 		return arrive(ep, peer, packet, receive);
+	if (receive->more.region) {
+		receive->more.region->users--; /* the caller's, so it stays */
+		receive->more.region = NULL;
+	}
 	match_unpost(matcher, receive);
 	receive->result.tag = header->tag;
 	receive->result.len = receive->result.sent_len = packet->len;

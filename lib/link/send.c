@@ -201,26 +201,27 @@ DV_ALWAYS_INLINE bool send_at_once(struct dvl_endpoint *ep, dvl_peer number, con
 	return true;
 }
 
-static __attribute__((noinline)) int send_with_options(struct dvl_endpoint *ep, dvl_peer number,
-						       const void *buf, size_t len, uint64_t tag,
-						       void *context,
-						       const struct dvl_options *options)
+static __attribute__((noinline)) int send_any(struct dvl_endpoint *ep, dvl_peer number,
+					      const void *buf, size_t len, uint64_t tag,
+					      void *context, const struct dvl_options *options)
 {
-	const struct dvl_region *region = options->region;
+	const struct dvl_region *region = options ? options->region : NULL;
+	const uint32_t flags = options ? options->flags : 0;
 
-	if (!(options->flags & ~(SEND_FLAGS & ~DVL_DELIVERED)) &&
+	if (!(flags & ~(SEND_FLAGS & ~DVL_DELIVERED)) &&
 	    (!region || (!region_is_device(region) && region_holds(region, buf, len))) &&
-	    send_at_once(ep, number, buf, len, tag, context, options->flags, options->data))
+	    send_at_once(ep, number, buf, len, tag, context, flags, options ? options->data : 0))
 		return 0;
 	return send_slowly(ep, number, buf, len, tag, context, options);
 }
 
+/* One word is the commonest payload, and a constant length halves the cost of encoding it. */
 int dvl_send(struct dvl_endpoint *ep, dvl_peer number, const void *buf, size_t len, uint64_t tag,
 	     void *context, const struct dvl_options *options)
 {
-	if (options)
-		return send_with_options(ep, number, buf, len, tag, context, options);
-	if (dv_likely(send_at_once(ep, number, buf, len, tag, context, 0, 0)))
+	if (options || len != sizeof(uint64_t))
+		return send_any(ep, number, buf, len, tag, context, options);
+	if (dv_likely(send_at_once(ep, number, buf, sizeof(uint64_t), tag, context, 0, 0)))
 		return 0;
-	return send_slowly(ep, number, buf, len, tag, context, NULL);
+	return send_slowly(ep, number, buf, sizeof(uint64_t), tag, context, NULL);
 }

@@ -259,9 +259,11 @@ static void linger(struct dvl_endpoint *ep, const struct peer *only, uint64_t de
 {
 	const struct timespec nap = { .tv_nsec = LINGER_NAP_NS };
 
-	while (must_linger(ep, only) && now_ns() < deadline)
+	while (must_linger(ep, only) && now_ns() < deadline) {
+		nic_break_silence(ep);
 		if (!progress(ep))
 			nanosleep(&nap, NULL);
+	}
 }
 
 void peers_part(struct dvl_endpoint *ep, struct peer *only)
