@@ -1,7 +1,8 @@
 # As objects too, so that tests can reach inside. The monitor stands apart: one test leaves it out.
 add_library(dvlink-objects OBJECT
 	cache.c channel.c containers.c devices.c endpoint.c error.c match.c nic.c peer.c progress.c
-	rail.c receive.c region.c request.c send.c session.c shm_in.c shm_out.c target.c transfer.c)
+	rail.c receive.c region.c request.c send.c session.c shm_copy.c shm_in.c shm_out.c target.c
+	transfer.c)
 target_compile_options(dvlink-objects PRIVATE -fno-semantic-interposition)
 target_link_libraries(dvlink-objects PUBLIC dverbs)
 

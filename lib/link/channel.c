@@ -173,24 +173,10 @@ bool channels_serve(struct dvl_endpoint *ep)
 	return worked;
 }
 
-/* Packets overtake one another, so only news counts. */
-DV_ALWAYS_INLINE void take_credit(struct peer *peer, const struct wire_header *header)
-{
-	if (header->ack - peer->acked - 1 >= peer->sent - peer->acked)
-		return;
-	peer->acked = header->ack;
-	peer->eager_bound = header->word & HEADER_SLOW_DOWN ? 0 : peer->max_eager + 1;
-}
-
 static int on_bye(struct dvl_endpoint *ep, struct peer *peer, struct packet *packet)
 {
 	peer_give_up(ep, peer, -ECONNRESET, "it has closed, or removed us");
 	return 0;
-}
-
-static int on_nonsense(struct dvl_endpoint *ep, struct peer *peer, struct packet *packet)
-{
-	return -EPROTO;
 }
 
 static __attribute__((cold)) void reject(struct dvl_endpoint *ep, struct peer *peer, int status)
@@ -202,20 +188,20 @@ static __attribute__((cold)) void reject(struct dvl_endpoint *ep, struct peer *p
 	peer->state = PEER_REFUSING;
 }
 
-DV_ALWAYS_INLINE void handle(struct dvl_endpoint *ep, struct peer *peer, struct packet *packet)
+static void handle(struct dvl_endpoint *ep, struct peer *peer, struct packet *packet)
 {
-	static packet_handler *const handlers[16] = {
-		on_nonsense, on_nonsense, on_eager,    on_offer,    on_pull, on_data,
-		on_done,     on_put,	  on_seal,     on_get,	    on_bye,  on_nonsense,
-		on_nonsense, on_nonsense, on_nonsense, on_nonsense,
+	static packet_handler *const handlers[PACKET_TYPES] = {
+		[PACKET_EAGER] = on_message, [PACKET_OFFER] = on_message, [PACKET_PULL] = on_pull,
+		[PACKET_DATA] = on_data,     [PACKET_DONE] = on_done,	  [PACKET_PUT] = on_put,
+		[PACKET_SEAL] = on_seal,     [PACKET_GET] = on_get,	  [PACKET_HELP] = on_help,
+		[PACKET_BYE] = on_bye,
 	};
+	const enum packet_type type = type_of(&packet->header);
 	int err;
 
-	take_credit(peer, &packet->header);
-	if (dv_unlikely(++peer->expected - peer->told >= WINDOW / 2))
-		peer_owe(ep, peer, OWES_CREDIT);
-	err = handlers[type_of(&packet->header)](ep, peer, packet);
-	if (dv_unlikely(err))
+	channel_count(ep, peer, &packet->header);
+	err = type < PACKET_TYPES ? handlers[type](ep, peer, packet) : -EPROTO;
+	if (err)
 		reject(ep, peer, err);
 }
 
@@ -232,9 +218,9 @@ void channel_take_early(struct dvl_endpoint *ep, struct peer *peer)
 	}
 }
 
-static __attribute__((noinline)) void receive_unusual(struct dvl_endpoint *ep, struct peer *peer,
-						      struct packet *packet)
+void channel_receive(struct dvl_endpoint *ep, struct packet *packet)
 {
+	struct peer *peer = table_get(&ep->indexed, packet->header.word >> HEADER_PEER_SHIFT);
 	const enum packet_type type = type_of(&packet->header);
 
 	if (type == PACKET_HELLO) {
@@ -243,7 +229,10 @@ static __attribute__((noinline)) void receive_unusual(struct dvl_endpoint *ep, s
 		ep->counters.rejected_packets++;
 	} else if (type == PACKET_CREDIT) {
 		if (peer->state == PEER_READY)
-			take_credit(peer, &packet->header);
+			channel_take_credit(peer, &packet->header);
+	} else if (peer->state == PEER_READY && packet->header.seq == peer->expected) {
+		handle(ep, peer, packet);
+		channel_take_early(ep, peer);
 	} else if (packet->header.seq - peer->expected <= WINDOW) {
 		if (!hold(&peer->early, packet))
 			reject(ep, peer, -ENOMEM);
@@ -251,19 +240,4 @@ static __attribute__((noinline)) void receive_unusual(struct dvl_endpoint *ep, s
 		/* One that was resent though it had arrived is no fault. */
 		ep->counters.rejected_packets += peer->expected - packet->header.seq > 2 * WINDOW;
 	}
-}
-
-void channel_receive(struct dvl_endpoint *ep, struct packet *packet)
-{
-	struct peer *peer = table_get(&ep->indexed, packet->header.word >> HEADER_PEER_SHIFT);
-
-	if (dv_unlikely(!peer || peer->state != PEER_READY ||
-			packet->header.seq != peer->expected ||
-			type_of(&packet->header) <= PACKET_CREDIT)) {
-		receive_unusual(ep, peer, packet);
-		return;
-	}
-	handle(ep, peer, packet);
-	if (dv_unlikely(peer->early))
-		channel_take_early(ep, peer);
 }

@@ -6,6 +6,8 @@
 #ifndef LINK_CHANNEL_H
 #define LINK_CHANNEL_H
 
+#include "match.h"
+#include "memory.h"
 #include "nic.h"
 #include "peer.h"
 #include "shm.h"
@@ -88,12 +90,67 @@ void channel_flush(struct dvl_endpoint *ep, struct peer *peer);
 /* Flushes or fails each peer that needs it. Returns whether it did anything. */
 bool channels_serve(struct dvl_endpoint *ep);
 
-/* The entry for every packet. It checks all of it. */
+/* Takes any packet, and checks all of it. */
 void channel_receive(struct dvl_endpoint *ep, struct packet *packet);
 void channel_take_early(struct dvl_endpoint *ep, struct peer *peer);
 /* A NIC could not deliver @packet. With @pause, the peer had no buffer for it. */
 void channel_bounced(struct dvl_endpoint *ep, struct peer *peer, const struct packet *packet,
 		     bool pause);
 void held_free(struct held_packet **list);
+
+/* Packets overtake one another, so only news counts. */
+DV_ALWAYS_INLINE void channel_take_credit(struct peer *peer, const struct wire_header *header)
+{
+	if (header->ack - peer->acked - 1 >= peer->sent - peer->acked)
+		return;
+	peer->acked = header->ack;
+	peer->eager_bound = header->word & HEADER_SLOW_DOWN ? 0 : peer->max_eager + 1;
+}
+
+DV_ALWAYS_INLINE void channel_count(struct dvl_endpoint *ep, struct peer *peer,
+				    const struct wire_header *header)
+{
+	channel_take_credit(peer, header);
+	if (dv_unlikely(++peer->expected - peer->told >= WINDOW / 2))
+		peer_owe(ep, peer, OWES_CREDIT);
+}
+
+/* The receive for a packet that is next in line, a whole message, and wants no answer; or NULL. */
+DV_ALWAYS_INLINE struct request *awaiting_receive(struct dvl_endpoint *ep, const struct peer *peer,
+						  const struct wire_header *header)
+{
+	const uint8_t kind = header->word & ~(DVL_UNTAGGED | DVL_DATA | HEADER_SLOW_DOWN);
+
+	if (dv_unlikely(kind != PACKET_EAGER << HEADER_TYPE_SHIFT || !peer ||
+			peer->state != PEER_READY || header->seq != peer->expected || peer->early))
+		return NULL;
+	return match_receive(&ep->matchers[header->word & DVL_UNTAGGED], peer, header->tag);
+}
+
+/* The entry for every packet: channel_receive(), with the commonest case spelt out. */
+DV_ALWAYS_INLINE void channel_arrived(struct dvl_endpoint *ep, struct wire_header header,
+				      const uint8_t *body, size_t len)
+{
+	struct peer *peer = table_get(&ep->indexed, header.word >> HEADER_PEER_SHIFT);
+	struct request *receive = awaiting_receive(ep, peer, &header);
+
+	if (dv_unlikely(!receive || len > receive->len || region_is_device(receive->more.region))) {
+		channel_receive(ep, &(struct packet){ header, body, len });
+		return;
+	}
+	if (receive->more.region) {
+		receive->more.region->users--; /* the caller's, so it stays */
+		receive->more.region = NULL;
+	}
+	match_unpost(&ep->matchers[header.word & DVL_UNTAGGED], receive);
+	receive->result.tag = header.tag;
+	receive->result.len = receive->result.sent_len = len;
+	receive->result.peer = peer->number;
+	receive->result.data = header.data;
+	receive->result.flags = header.word & (DVL_UNTAGGED | DVL_DATA);
+	list_append(&ep->done, &receive->entry.link);
+	channel_count(ep, peer, &header);
+	copy_bytes(receive->buffer, body, len);
+}
 
 #endif

@@ -318,12 +318,11 @@ DV_ALWAYS_INLINE void packet_arrived(struct dvl_endpoint *ep, struct rail *rail,
 				     const struct dv_completion *done)
 {
 	const uint8_t *buffer = (const uint8_t *)(uintptr_t)done->id;
-	struct packet packet = { *(const struct wire_header *)buffer,
-				 buffer + sizeof(packet.header),
-				 done->len - sizeof(packet.header) };
+	const struct wire_header *header = (const void *)buffer;
+	const size_t len = done->len - sizeof(*header);
 
-	if (dv_likely(!done->status && done->kind == DV_RECEIVED && packet.len <= MAX_BODY))
-		channel_receive(ep, &packet);
+	if (dv_likely(!done->status && done->kind == DV_RECEIVED && len <= MAX_BODY))
+		channel_arrived(ep, *header, buffer + sizeof(*header), len);
 	else if (done->status == IBV_WC_WR_FLUSH_ERR)
 		rail_doom(ep, rail, "its receive queue has failed");
 	else

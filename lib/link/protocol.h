@@ -30,13 +30,13 @@ typedef bool step_function(struct dvl_endpoint *ep, struct request *request);
 
 /* send.c */
 step_function step_eager, step_offer, step_push;
-packet_handler on_pull, on_done;
+packet_handler on_pull, on_help, on_done;
 /* Sends @from, past request->more.out.offset, to the peer's request. */
 bool push_bytes(struct dvl_endpoint *ep, struct request *request, const uint8_t *from);
 
 /* receive.c */
 step_function step_pull, step_answer;
-packet_handler on_eager, on_offer, on_data;
+packet_handler on_message, on_data;
 void receive_landed(struct dvl_endpoint *ep, struct request *receive, int error);
 void upload_ended(struct dvl_endpoint *ep, struct request *receive, int error);
 

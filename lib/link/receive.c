@@ -129,7 +129,7 @@ static int fetch(struct dvl_endpoint *ep, struct request *receive, const struct 
 	piece.local = landing_of(receive);
 	if (!piece.local)
 		return -ENOMEM;
-	err = shm_fetch(receive->peer, piece.local, piece.len, offer);
+	err = shm_fetch(ep, receive->peer, piece.local, piece.len, offer);
 	if (!err)
 		ep->counters.direct_bytes += piece.len;
 	if (err != -EOPNOTSUPP)
@@ -207,14 +207,15 @@ int on_data(struct dvl_endpoint *ep, struct peer *peer, struct packet *packet)
 	return 0;
 }
 
-static __attribute__((noinline)) int arrive(struct dvl_endpoint *ep, struct peer *peer,
-					    struct packet *packet, struct request *receive)
+int on_message(struct dvl_endpoint *ep, struct peer *peer, struct packet *packet)
 {
 	struct envelope envelope = { .peer = peer,
 				     .tag = packet->header.tag,
 				     .data = packet->header.data,
 				     .flags = packet->header.word & HEADER_FLAGS,
 				     .offered = type_of(&packet->header) == PACKET_OFFER };
+	struct matcher *matcher = &ep->matchers[envelope.flags & DVL_UNTAGGED];
+	struct request *receive = match_receive(matcher, peer, envelope.tag);
 	struct wire_offer offer;
 
 	if (envelope.offered) {
@@ -232,39 +233,8 @@ static __attribute__((noinline)) int arrive(struct dvl_endpoint *ep, struct peer
 	}
 	if (!receive)
 		return match_keep(ep, &envelope) ? 0 : -ENOMEM;
-	match_unpost(&ep->matchers[envelope.flags & DVL_UNTAGGED], receive);
-	deliver(ep, receive, &envelope);
-	return 0;
-}
-
-int on_offer(struct dvl_endpoint *ep, struct peer *peer, struct packet *packet)
-{
-	struct matcher *matcher = &ep->matchers[packet->header.word & DVL_UNTAGGED];
-
-	return arrive(ep, peer, packet, match_receive(matcher, peer, packet->header.tag));
-}
-
-int on_eager(struct dvl_endpoint *ep, struct peer *peer, struct packet *packet)
-{
-	const struct wire_header *header = &packet->header;
-	struct matcher *matcher = &ep->matchers[header->word & DVL_UNTAGGED];
-	struct request *receive = match_receive(matcher, peer, header->tag);
-
-	if (dv_unlikely(!receive || header->word & DVL_DELIVERED || packet->len > receive->len ||
-			region_is_device(receive->more.region)))
-		return arrive(ep, peer, packet, receive);
-	if (receive->more.region) {
-		receive->more.region->users--; /* the caller's, so it stays */
-		receive->more.region = NULL;
-	}
 	match_unpost(matcher, receive);
-	receive->result.tag = header->tag;
-	receive->result.len = receive->result.sent_len = packet->len;
-	receive->result.peer = peer->number;
-	receive->result.data = header->data;
-	receive->result.flags = header->word & (DVL_UNTAGGED | DVL_DATA);
-	list_append(&ep->done, &receive->entry.link);
-	copy_bytes(receive->buffer, packet->body, packet->len);
+	deliver(ep, receive, &envelope);
 	return 0;
 }
 

@@ -84,6 +84,20 @@ int on_pull(struct dvl_endpoint *ep, struct peer *peer, struct packet *packet)
 	return 0;
 }
 
+int on_help(struct dvl_endpoint *ep, struct peer *peer, struct packet *packet)
+{
+	const struct request *send = request_find(ep, peer, packet->header.tag);
+	struct wire_help help;
+
+	if (!packet_take(packet, &help, sizeof(help)) || !send || send->step != STEP_OFFERED ||
+	    !within(help.offset, help.len, 0, send->len) || help.lane >= SEGMENT_LANES ||
+	    region_is_device(send->more.region))
+		return -EPROTO;
+	if (peer->shm)
+		shm_help(ep, peer, &help, source_of(send));
+	return 0;
+}
+
 bool push_bytes(struct dvl_endpoint *ep, struct request *request, const uint8_t *from)
 {
 	uint64_t *offset = &request->more.out.offset;

@@ -62,8 +62,6 @@ bool shm_lives(const struct peer *peer);
 bool shm_keeps_up(const struct shm_link *link);
 uint8_t *shm_reserve_slowly(struct shm_link *link, size_t len);
 void shm_wake(struct shm_link *link);
-/* Copies an offered message in one step. Returns -EOPNOTSUPP if the system does not allow it. */
-int shm_fetch(struct peer *peer, void *to, size_t len, const struct wire_offer *offer);
 
 /* Returns where to put a body for shm_send(), or NULL if the lane is full. */
 DV_ALWAYS_INLINE uint8_t *shm_reserve(struct shm_link *link, size_t len)
@@ -88,6 +86,13 @@ DV_ALWAYS_INLINE void shm_send(struct shm_link *link, struct wire_header header,
 	if (dv_unlikely(atomic_load(&link->segment->sleeping)))
 		shm_wake(link);
 }
+
+/* shm_copy.c */
+/* Returns -EOPNOTSUPP if the system does not let us read the peer's memory. */
+int shm_fetch(struct dvl_endpoint *ep, struct peer *peer, uint8_t *to, size_t len,
+	      const struct wire_offer *offer);
+void shm_help(struct dvl_endpoint *ep, const struct peer *peer, const struct wire_help *help,
+	      const uint8_t *message);
 
 /* shm_in.c */
 int shm_open_segment(struct dvl_endpoint *ep);

@@ -100,15 +100,18 @@ static void take_packets(struct dvl_endpoint *ep, struct inbox *inbox, int most)
 	for (const struct lane_slot *slot; most-- && (slot = next_slot(inbox));) {
 		/* Each is read once, as the sender could change it after our check. */
 		const uint32_t len = *(const volatile uint32_t *)&slot->len;
-		struct packet packet = { slot->header, slot->body, len };
+		const struct wire_header header = slot->header;
+		const uint8_t *body = slot->body;
+
+		atomic_signal_fence(memory_order_seq_cst);
 
 		if (dv_unlikely(len > MAX_BODY)) {
 			break_off(ep, inbox);
 			return;
 		}
 		if (len > SLOT_BODY)
-			packet.body = lane_body(inbox->lane, &inbox->taken, len);
-		channel_receive(ep, &packet);
+			body = lane_body(inbox->lane, &inbox->taken, len);
+		channel_arrived(ep, header, body, len);
 		inbox->taken.slots++;
 		if (inbox->taken.slots - inbox->told.slots >= TELL_SLOTS ||
 		    inbox->taken.bytes - inbox->told.bytes >= TELL_BYTES)

@@ -7,14 +7,12 @@
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
 #include "shm.h"
 
 enum {
 	PATH_SIZE = 64,
-	FETCH_STEP = 1 << 30, /* a system call moves less than 2 GiB */
 };
 
 /* Looks before opening, since on another host the same numbers may name a device. */
@@ -210,33 +208,4 @@ void shm_wake(struct shm_link *link)
 {
 	if (link->wake_fd >= 0 && atomic_exchange(&link->segment->sleeping, 0))
 		(void)!write(link->wake_fd, "", 1);
-}
-
-/*
- * The offer's id is read after the bytes, in the same call. If it is still there, they came from
- * the right process, and while the send was pending.
- */
-int shm_fetch(struct peer *peer, void *to, size_t len, const struct wire_offer *offer)
-{
-	if (!peer->shm || !peer->shm->can_fetch)
-		return -EOPNOTSUPP;
-	for (size_t at = 0; at < len; at += FETCH_STEP) {
-		const size_t step = least(len - at, FETCH_STEP);
-		uint64_t id = 0;
-		const struct iovec local[] = { { (char *)to + at, step }, { &id, sizeof(id) } };
-		const struct iovec remote[] = { { (void *)(offer->addr + at), step },
-						{ (void *)offer->id_addr, sizeof(id) } };
-		const ssize_t moved = process_vm_readv(peer->address.pid, local, 2, remote, 2, 0);
-		const int err = moved < 0 ? errno : 0;
-
-		if (id == offer->id && (size_t)moved == step + sizeof(id))
-			continue;
-		if (err == ESRCH || (size_t)moved == step + sizeof(id) || !shm_lives(peer))
-			return -ECONNRESET;
-		if (!err || err == EFAULT)
-			return -EFAULT;
-		peer->shm->can_fetch = false;
-		return -EOPNOTSUPP;
-	}
-	return 0;
 }

@@ -64,6 +64,7 @@ enum packet_type {
 	PACKET_PUT,    /* wire_place; payload */
 	PACKET_SEAL,   /* ends a put. tag, data: its signal; wire_seal */
 	PACKET_GET,    /* tag: the get's id; wire_get */
+	PACKET_HELP,   /* tag: the send's id; wire_help */
 	PACKET_BYE,    /* may be sent without a credit */
 	PACKET_TYPES,
 };
@@ -125,6 +126,21 @@ struct wire_pull {
 	dv_le64 len;
 };
 
+/* Asks a local sender to write a part of its message itself. */
+struct wire_help {
+	dv_le64 offset, len;
+	dv_le64 addr;
+	dv_le64 ticket; /* a multiple of HELP_STATES */
+	dv_le64 lane;	/* of the sender's segment: its help word holds the ticket and a state */
+};
+
+enum {
+	HELP_WANTED = 1,
+	HELP_STARTED,
+	HELP_DONE,
+	HELP_STATES,
+};
+
 struct wire_place {
 	dv_le32 index;
 	dv_le32 serial;
@@ -170,6 +186,7 @@ struct lane {
 	_Atomic uint32_t stalled; /* the sender wants waking when there is room */
 	_Atomic uint32_t left;
 	_Atomic uint32_t refused; /* the receiver has no way to answer */
+	_Atomic uint64_t help;
 	alignas(SEGMENT_ALIGN) struct lane_slot slots[LANE_SLOTS];
 	uint8_t bytes[LANE_BYTES];
 };

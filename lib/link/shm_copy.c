@@ -1,0 +1,111 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/*
+ * Copies an offered message between two processes in one step. The receiver asks the sender to
+ * write the second half of a long one meanwhile, and reads that too if the sender has not started.
+ */
+#include <sched.h>
+#include <sys/uio.h>
+
+#include "channel.h"
+
+enum {
+	COPY_STEP = 1 << 30, /* a system call moves less than 2 GiB */
+	SHARED_FROM = 128 * 1024,
+	SPINS_PER_YIELD = 1024,
+	SPINS_PER_CHECK = 64 * SPINS_PER_YIELD,
+};
+
+/*
+ * The offer's id is read after the bytes, in the same call. If it is still there, they came from
+ * the right process, and while the send was pending.
+ */
+static int read_part(struct peer *peer, uint8_t *to, const struct wire_offer *offer, size_t start,
+		     size_t end)
+{
+	for (size_t at = start; at < end; at += COPY_STEP) {
+		const size_t step = least(end - at, COPY_STEP);
+		uint64_t id = 0;
+		const struct iovec local[] = { { to + at, step }, { &id, sizeof(id) } };
+		const struct iovec remote[] = { { (void *)(offer->addr + at), step },
+						{ (void *)offer->id_addr, sizeof(id) } };
+		const ssize_t moved = process_vm_readv(peer->address.pid, local, 2, remote, 2, 0);
+		const int err = moved < 0 ? errno : 0;
+		const bool whole = (size_t)moved == step + sizeof(id);
+
+		if (whole && id == offer->id)
+			continue;
+		if (whole || !shm_lives(peer))
+			return -ECONNRESET;
+		if (!err || err == EFAULT)
+			return -EFAULT;
+		peer->shm->can_fetch = false;
+		return -EOPNOTSUPP;
+	}
+	return 0;
+}
+
+/* Returns false if there is no room to ask. */
+static bool ask_for_help(struct dvl_endpoint *ep, struct peer *peer, const struct wire_help *help,
+			 uint64_t id)
+{
+	const struct outgoing out = {
+		.type = PACKET_HELP, .tag = id, .payload = help, .len = sizeof(*help)
+	};
+
+	atomic_store(&peer->shm->lane->help, help->ticket | HELP_WANTED);
+	return channel_send(ep, peer, &out);
+}
+
+/* After this the sender writes no more. Returns whether it has done its part. */
+static bool end_help(const struct peer *peer, uint64_t ticket)
+{
+	_Atomic uint64_t *word = &peer->shm->lane->help;
+	uint64_t state = ticket | HELP_WANTED;
+
+	if (atomic_compare_exchange_strong(word, &state, 0))
+		return false;
+	for (uint32_t spins = 1; state == (ticket | HELP_STARTED); spins++) {
+		if (!(spins % SPINS_PER_YIELD))
+			sched_yield();
+		if (!(spins % SPINS_PER_CHECK) && !shm_lives(peer))
+			break;
+		state = atomic_load(word);
+	}
+	return state == (ticket | HELP_DONE);
+}
+
+int shm_fetch(struct dvl_endpoint *ep, struct peer *peer, uint8_t *to, size_t len,
+	      const struct wire_offer *offer)
+{
+	struct wire_help help = { .offset = len / 2, .len = len - len / 2 };
+	bool helped;
+	int err;
+
+	if (!peer->shm || !peer->shm->can_fetch)
+		return -EOPNOTSUPP;
+	help.addr = (uintptr_t)to + help.offset;
+	help.ticket = ++ep->serial * HELP_STATES;
+	help.lane = peer->shm->lane - peer->shm->segment->lanes;
+	if (len < SHARED_FROM || !ask_for_help(ep, peer, &help, offer->id))
+		return read_part(peer, to, offer, 0, len);
+	err = read_part(peer, to, offer, 0, help.offset);
+	helped = end_help(peer, help.ticket);
+	return err || helped ? err : read_part(peer, to, offer, help.offset, len);
+}
+
+void shm_help(struct dvl_endpoint *ep, const struct peer *peer, const struct wire_help *help,
+	      const uint8_t *message)
+{
+	const struct iovec local = { (void *)(message + help->offset), help->len };
+	const struct iovec remote = { (void *)help->addr, help->len };
+	_Atomic uint64_t *word = &ep->shm->segment->lanes[help->lane].help;
+	uint64_t wanted = help->ticket | HELP_WANTED;
+	bool done;
+
+	/* If the receiver has died since it asked, its process number may be another's. */
+	if (atomic_load(word) != wanted || help->len > COPY_STEP || !shm_lives(peer) ||
+	    !atomic_compare_exchange_strong(word, &wanted, help->ticket | HELP_STARTED))
+		return;
+	done = process_vm_writev(peer->address.pid, &local, 1, &remote, 1, 0) == (ssize_t)help->len;
+	atomic_store(word, done ? help->ticket | HELP_DONE : 0);
+}
