@@ -36,12 +36,28 @@ count() {
 	done
 }
 
+# usage: spread PAIR COLUMN SORT-OPTION
+spread() {
+	grep "^$1 " "$profile" | cut -d' ' -f"$2" | sort -n"$3" |
+		awk '{ run[NR] = $1 } END { printf "%s / %s", run[1], run[int((NR + 1) / 2)] }'
+}
+
+# The libraries take turns, since a host changes its pace from one second to the next.
 timing() {
-	printf '\nShared memory\n%-18s %12s %12s\n' '' '8 B, ns' '1 MiB, GB/s'
+	pairs=
 	for pair in dvlink:shm ucx:shm libfabric:shm libfabric:lnx; do
-		[ -x "$programs/link-bench-${pair%:*}" ] || continue
-		figures=$("$programs/link-bench-${pair%:*}" time "${pair#*:}")
-		printf '%-18s %12s %12s\n' "$pair" "${figures% *}" "${figures#* }"
+		[ ! -x "$programs/link-bench-${pair%:*}" ] || pairs="$pairs $pair"
+	done
+	for _ in $(seq 21); do
+		for pair in $pairs; do
+			figures=$("$programs/link-bench-${pair%:*}" time "${pair#*:}")
+			echo "$pair $figures"
+		done
+	done >"$profile"
+	printf '\nShared memory, best / median of 21 runs\n'
+	printf '%-18s %14s %14s\n' '' '8 B, ns' '1 MiB, GB/s'
+	for pair in $pairs; do
+		printf '%-18s %14s %14s\n' "$pair" "$(spread "$pair" 2 '')" "$(spread "$pair" 3 r)"
 	done
 }
 

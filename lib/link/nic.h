@@ -11,7 +11,7 @@ enum {
 	MAX_INITIATORS = 64,
 	MAX_REPOST_BATCH = 16,
 	CQ_BATCH = 32,
-	SIGNAL_PERIOD = 8,
+	SIGNAL_PERIOD = 32,
 	BUFFER_SIZE = 8256,    /* a packet, in whole cache lines */
 	STRIPED_PACKET = 2048, /* from this length packets take turns on the rails */
 };
@@ -126,14 +126,23 @@ void nic_drain(struct dvl_endpoint *ep);
 void nic_check(struct dvl_endpoint *ep);
 __attribute__((cold)) void rail_doom(struct dvl_endpoint *ep, struct rail *rail, const char *why);
 
-DV_ALWAYS_INLINE bool rail_poll(struct dvl_endpoint *ep, struct rail *rail)
+DV_ALWAYS_INLINE bool rail_poll_up_to(struct dvl_endpoint *ep, struct rail *rail, int most)
 {
 	struct dv_completion done[CQ_BATCH];
-	const int count = dv_cq_poll(&rail->first.queues.cq, done, CQ_BATCH);
+	const int count = dv_cq_poll(&rail->first.queues.cq, done, most);
 
 	if (count)
 		rail_take(ep, rail, done, count);
 	return count;
+}
+
+/* A lone completion is the one whose latency counts, and asking for one is cheaper. */
+DV_ALWAYS_INLINE bool rail_poll(struct dvl_endpoint *ep, struct rail *rail)
+{
+	if (!rail_poll_up_to(ep, rail, 1))
+		return false;
+	rail_poll_up_to(ep, rail, CQ_BATCH);
+	return true;
 }
 
 DV_ALWAYS_INLINE bool nic_poll(struct dvl_endpoint *ep)

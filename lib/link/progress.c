@@ -64,28 +64,29 @@ bool progress(struct dvl_endpoint *ep)
 /* A caller who left completions behind lets no more in, so signals cannot pile up. */
 int dvl_poll(struct dvl_endpoint *ep, struct dvl_completion *done, int max)
 {
-	struct request *spare;
 	struct list *at;
 	int count = 0;
 
-	if (dv_likely(!ep->behind || max <= 0))
-		progress_inline(ep);
-	at = ep->done.next;
-	if (at == &ep->done || max <= 0)
+	if (dv_unlikely(max <= 0)) {
+		progress(ep);
 		return 0;
-	spare = ep->spare;
-	do {
+	}
+	if (dv_likely(!ep->behind))
+		progress_inline(ep);
+	ep->behind = false;
+	for (at = ep->done.next; at != &ep->done;) {
 		struct request *request = request_of(at);
 
+		if (dv_unlikely(count == max)) {
+			ep->behind = true;
+			break;
+		}
 		at = at->next;
 		done[count++] = request->result;
-		request->entry.link.next = (struct list *)spare;
-		spare = request;
-	} while (at != &ep->done && count < max);
-	ep->spare = spare;
+		request_return(ep, request);
+	}
 	ep->done.next = at;
 	at->prev = &ep->done;
-	ep->behind = at != &ep->done;
 	return count;
 }
 

@@ -11,8 +11,7 @@
 enum {
 	COPY_STEP = 1 << 30, /* a system call moves less than 2 GiB */
 	SHARED_FROM = 128 * 1024,
-	SPINS_PER_YIELD = 1024,
-	SPINS_PER_CHECK = 64 * SPINS_PER_YIELD,
+	SPIN_NS = 500000, /* for a sender that is still writing, before we suspect it */
 };
 
 /*
@@ -64,12 +63,13 @@ static bool end_help(const struct peer *peer, uint64_t ticket)
 
 	if (atomic_compare_exchange_strong(word, &state, 0))
 		return false;
-	for (uint32_t spins = 1; state == (ticket | HELP_STARTED); spins++) {
-		if (!(spins % SPINS_PER_YIELD))
-			sched_yield();
-		if (!(spins % SPINS_PER_CHECK) && !shm_lives(peer))
+	for (const uint64_t start = now_ns(); state == (ticket | HELP_STARTED);
+	     state = atomic_load(word)) {
+		if (now_ns() - start < SPIN_NS)
+			continue;
+		if (!shm_lives(peer))
 			break;
-		state = atomic_load(word);
+		sched_yield();
 	}
 	return state == (ticket | HELP_DONE);
 }
