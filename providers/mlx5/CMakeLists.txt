@@ -29,3 +29,5 @@ dverbs_provider(mlx5
 	unsupported.c
 	wr.c
 )
+# The quick paths store a few scalars side by side, which costs more when packed into vectors.
+target_compile_options(mlx5 PRIVATE -fno-tree-slp-vectorize)

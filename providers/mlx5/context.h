@@ -138,9 +138,13 @@ struct owner {
  */
 struct owner_table {
 	uint32_t size;
-	uint32_t indexed; /* size, or 0 if completions carry no user index */
+	size_t indexed; /* size, or 0 if completions carry no user index */
 	struct owner_table *outgrown;
-	struct owner entries[];
+	struct owner *entries;
+	/* The same queues for the quick paths. A missing sender has a stand-in that they pass on.
+	 */
+	struct recv_queue **receivers;
+	struct send_queue *senders[];
 };
 
 int owners_open(struct mlx5_context *context);

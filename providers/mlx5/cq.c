@@ -7,6 +7,8 @@
 
 enum {
 	MAX_SLOTS = 1 << 24,
+	/* With the second lap's owner bit, as in UCX and DPDK, that bit alone shows an empty CQ. */
+	UNUSED_ENTRY = DV_MLX5_CQE_UNUSED << DV_MLX5_CQE_KIND_SHIFT | DV_MLX5_CQE_OWNER,
 	TIMESTAMP_FIELDS =
 		IBV_WC_EX_WITH_COMPLETION_TIMESTAMP | IBV_WC_EX_WITH_COMPLETION_TIMESTAMP_WALLCLOCK,
 	SUPPORTED_WC_FIELDS = IBV_WC_STANDARD_FLAGS | TIMESTAMP_FIELDS | IBV_WC_EX_WITH_CVLAN |
@@ -124,7 +126,7 @@ static struct cq_ring *prepare_ring(struct mlx5_cq *cq, uint32_t slots)
 		*link = ring;
 	}
 	for (uint32_t i = 0; i < slots; i++)
-		entry_in(cq, *link, i)->op_own = DV_MLX5_CQE_UNUSED << DV_MLX5_CQE_KIND_SHIFT;
+		entry_in(cq, *link, i)->op_own = UNUSED_ENTRY;
 	return *link;
 }
 
@@ -145,7 +147,7 @@ static void use_ring(struct mlx5_cq *cq, struct cq_ring *ring)
 	ring->was_used = true;
 	cq->mask = ring->slots - 1;
 	cq->entries = (char *)entry_in(cq, ring, 0);
-	cq->run_last = cq->current;
+	forget_run(cq);
 	cq->ibv.cqe = cq->mask;
 	move_cursor(cq);
 }
@@ -342,7 +344,7 @@ void cq_purge(struct mlx5_cq *cq, uint32_t owner_index, struct mlx5_srq *srq)
 	}
 	if (dropped) {
 		cq->consumed += dropped;
-		cq->run_last = cq->current;
+		forget_run(cq);
 		dv_dma_release();
 		cq_publish(cq);
 	}

@@ -34,8 +34,11 @@ struct mlx5_cq {
 	dv_be32 *consumed_record;
 	struct mlx5_context *context;
 
-	/* The open batch of an extended CQ. The entries up to run_last have been checked. */
-	const struct dv_mlx5_cqe *current, *run_last;
+	/*
+	 * The open batch of an extended CQ. The entries up to run_last have been checked.
+	 * sends_last is the same if they are plain sends, and otherwise keeps step with current.
+	 */
+	const struct dv_mlx5_cqe *current, *run_last, *sends_last;
 	const struct owner_table *owners;
 	enum ibv_wc_opcode opcode;
 
@@ -110,13 +113,23 @@ DV_ALWAYS_INLINE void move_cursor(struct mlx5_cq *cq)
 			 __ATOMIC_RELEASE);
 }
 
-/* Give the slots of all that was consumed back to the device. */
+/* Give the slots of all that was consumed back to the device. The cursor must have moved. */
+DV_ALWAYS_INLINE void publish_consumed(struct mlx5_cq *cq)
+{
+	__atomic_store_n(cq->consumed_record, dv_swap32(cq->consumed & DV_MLX5_NUMBER_MASK),
+			 __ATOMIC_RELEASE);
+}
+
 DV_ALWAYS_INLINE void cq_publish(struct mlx5_cq *cq)
 {
-	dv_be32 record = dv_swap32(cq->consumed & DV_MLX5_NUMBER_MASK);
-
 	move_cursor(cq);
-	__atomic_store_n(cq->consumed_record, record, __ATOMIC_RELEASE);
+	publish_consumed(cq);
+}
+
+/* Entries that were checked ahead of the current one may have moved. */
+static inline void forget_run(struct mlx5_cq *cq)
+{
+	cq->run_last = cq->sends_last = cq->current;
 }
 
 /* cq.c */

@@ -162,7 +162,7 @@ static void describe_receive(const struct mlx5_cq *cq, const struct dv_mlx5_cqe 
 static void complete_receive(const struct mlx5_cq *cq, const struct dv_mlx5_cqe *cqe,
 			     struct recv_queue *rq, struct ibv_wc *wc)
 {
-	uint32_t index = dv_swap16(cqe->counter) & rq->mask;
+	uint32_t index = receive_index(rq, cqe);
 
 	BACK_FROM_DEVICE(rq);
 	wc->wr_id = rq->wr_ids[index];

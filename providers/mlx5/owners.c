@@ -1,10 +1,20 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Finds the queue that a completion belongs to, by one lookup however many queues there are. */
-#include "cq.h"
+#include "qp.h"
 
 enum {
 	FIRST_SIZE = 64,
 };
+
+static struct send_slot no_slot = { .wc_opcode = WC_RAW_WQE };
+static struct send_queue no_sender = { .slots = &no_slot };
+
+static void set_entry(struct owner_table *table, uint32_t index, struct owner owner)
+{
+	table->entries[index] = owner;
+	table->senders[index] = owner.sq ? owner.sq : &no_sender;
+	table->receivers[index] = owner.rq;
+}
 
 static int grow(struct mlx5_context *context)
 {
@@ -13,14 +23,17 @@ static int grow(struct mlx5_context *context)
 
 	if (old && size == old->size)
 		return refuse(ENOMEM, "a context holds at most %u QPs and SRQs", size);
-	table = allocate(sizeof(*table) + size * sizeof(table->entries[0]), "the table of queues");
+	table = allocate(sizeof(*table) + size * (sizeof(struct owner) + 2 * sizeof(void *)),
+			 "the table of queues");
 	if (!table)
 		return ENOMEM;
 	table->size = size;
 	table->indexed = context->grant.cqe_version ? size : 0;
 	table->outgrown = old;
-	if (old)
-		memcpy(table->entries, old->entries, old->size * sizeof(old->entries[0]));
+	table->receivers = (struct recv_queue **)(table->senders + size);
+	table->entries = (struct owner *)(table->receivers + size);
+	for (uint32_t i = 0; i < size; i++)
+		set_entry(table, i, old && i < old->size ? old->entries[i] : (struct owner){ 0 });
 	__atomic_store_n(&context->owners, table, __ATOMIC_RELEASE);
 	return 0;
 }
@@ -53,7 +66,7 @@ int owner_add(struct mlx5_context *context, struct owner owner, uint32_t *index)
 		err = grow(context);
 	if (!err) {
 		owner.number = UINT32_MAX; /* until the kernel has chosen it */
-		context->owners->entries[at] = owner;
+		set_entry(context->owners, at, owner);
 		context->first_free_owner = at + 1;
 		*index = at;
 	}
@@ -72,7 +85,7 @@ void owner_set_number(struct mlx5_context *context, uint32_t index, uint32_t num
 void owner_remove(struct mlx5_context *context, uint32_t index)
 {
 	pthread_mutex_lock(&context->mutex);
-	context->owners->entries[index] = (struct owner){ 0 };
+	set_entry(context->owners, index, (struct owner){ 0 });
 	context->first_free_owner = MIN(context->first_free_owner, index);
 	pthread_mutex_unlock(&context->mutex);
 }

@@ -3,74 +3,125 @@
 #include "poll.h"
 #include "verbs.h"
 
-/* A run on its way to the caller's array. */
-struct transfer {
-	const struct dv_mlx5_cqe *cqe, *end;
-	struct ibv_wc *wc;
-};
+/* Fills 8 bytes of a completion from this field on. After pkey_index, two of them are padding. */
+#define PUT_WORD(wc, field, word) \
+	memcpy((char *)(wc) + offsetof(struct ibv_wc, field), &(uint64_t){ word }, sizeof(uint64_t))
 
-/* These two stop at an entry that they must leave to complete_any(). */
+/*
+ * The take_*() functions move a run into the caller's array, and return how far they came: they
+ * stop at an entry that they must leave to complete_any(). Each is a function of its own, to have
+ * all the registers.
+ */
 
-DV_ALWAYS_INLINE void take_sends(struct transfer *run, const struct owner_table *owners,
-				 size_t stride)
+/* A slot is the first 16 bytes of a completion, but for the count in the place of its status. */
+DV_ALWAYS_INLINE void copy_id_and_opcode(struct ibv_wc *wc, const struct send_slot *slot)
 {
-	do {
-		const struct owner *owner = indexed_owner(owners, run->cqe);
-		struct send_queue *sq = owner ? owner->sq : NULL;
-		struct ibv_wc *wc = run->wc;
-		struct send_slot slot;
+	typedef uint32_t quad __attribute__((vector_size(16)));
+	quad head;
 
-		if (dv_unlikely(!sq))
-			return;
-		BACK_FROM_DEVICE(sq);
-		slot = *slot_of(sq, run->cqe);
-		if (slot.wc_opcode > IBV_WC_RDMA_WRITE) {
-			if (dv_unlikely(slot.wc_opcode != IBV_WC_RDMA_READ))
-				return;
-			wc->byte_len = dv_swap32(run->cqe->len);
-		}
-		wc->wr_id = slot.wr_id;
-		wc->status = IBV_WC_SUCCESS;
-		wc->opcode = slot.wc_opcode;
-		wc->wc_flags = slot.wc_flags;
-		wc->qp_num = sq->qpn;
-		retire(&sq->retired, slot.posted);
-		run->wc++;
-		run->cqe = entry_after(run->cqe, stride);
-	} while (run->cqe != run->end);
+	static_assert(offsetof(struct ibv_wc, opcode) == offsetof(struct send_slot, wc_opcode),
+		      "the opcode stays in place");
+	memcpy(&head, slot, sizeof(head));
+	head &= (quad){ UINT32_MAX, UINT32_MAX, IBV_WC_SUCCESS, UINT16_MAX };
+	memcpy(wc, &head, sizeof(head));
 }
 
-DV_ALWAYS_INLINE void take_receives(struct transfer *run, const struct owner_table *owners,
-				    size_t stride, bool scattered)
+static OUT_OF_LINE const struct dv_mlx5_cqe *
+take_sends(const struct dv_mlx5_cqe *cqe, const struct dv_mlx5_cqe *end, struct ibv_wc *wc,
+	   const struct owner_table *owners, size_t stride)
 {
-	const enum ibv_wc_opcode opcode = receive_opcode(cqe_kind(run->cqe));
-	const unsigned int flags = receive_flags(cqe_kind(run->cqe));
+	do {
+		size_t owner = unmasked_index(cqe);
+		const struct send_slot *slot;
+		struct send_queue *sq;
+
+		if (dv_unlikely(owner >= owners->indexed))
+			break;
+		sq = owners->senders[owner];
+		BACK_FROM_DEVICE(sq);
+		slot = slot_of(sq, cqe);
+		wc->wc_flags = 0;
+		if (dv_unlikely(slot->wc_kind > IBV_WC_RDMA_WRITE)) {
+			if (slot->wc_opcode > IBV_WC_RDMA_READ)
+				break;
+			wc->wc_flags = slot->wc_flags;
+			wc->byte_len = dv_swap32(cqe->len);
+		}
+		copy_id_and_opcode(wc, slot);
+		wc->qp_num = sq->qpn;
+		retire(&sq->retired, slot->posted);
+		wc++;
+		cqe = entry_after(cqe, stride);
+	} while (cqe != end);
+	return cqe;
+}
+
+DV_ALWAYS_INLINE const struct dv_mlx5_cqe *
+take_receives(const struct dv_mlx5_cqe *cqe, const struct dv_mlx5_cqe *end, struct ibv_wc *wc,
+	      const struct owner_table *owners, size_t stride, bool scattered)
+{
+	struct recv_queue *const *receivers = owners->receivers;
+	const uint64_t status_and_opcode = (uint64_t)receive_opcode(cqe_kind(cqe)) << 32;
+	const uint64_t source_and_flags = (uint64_t)receive_flags(cqe_kind(cqe)) << 32;
 
 	do {
-		const struct dv_mlx5_cqe *cqe = run->cqe;
-		const struct owner *owner = indexed_owner(owners, cqe);
-		struct recv_queue *rq = owner ? owner->rq : NULL;
+		size_t owner = unmasked_index(cqe);
+		struct recv_queue *rq =
+			dv_likely(owner < owners->indexed) ? receivers[owner] : NULL;
 		uint32_t index, len = dv_swap32(cqe->len);
-		struct ibv_wc *wc = run->wc;
 
 		if (dv_unlikely(!rq))
-			return;
+			break;
 		BACK_FROM_DEVICE(rq);
-		index = dv_swap16(cqe->counter) & rq->mask;
+		index = receive_index(rq, cqe);
 		wc->wr_id = rq->wr_ids[index];
-		if (scattered && !scatter_quickly(rq, index, cqe, len))
-			return;
-		wc->status = IBV_WC_SUCCESS;
-		wc->opcode = opcode;
+		PUT_WORD(wc, status, status_and_opcode);
 		wc->byte_len = len;
 		wc->imm_data = cqe->imm;
 		wc->qp_num = rq->qpn;
-		wc->wc_flags = flags;
-		read_source(cqe, scattered, wc);
+		PUT_WORD(wc, src_qp, source_and_flags);
+		if (scattered) {
+			PUT_WORD(wc, pkey_index, (uint16_t)dv_swap32(cqe->imm));
+			if (!scatter_quickly(rq, index, cqe, len))
+				break;
+		} else {
+			read_source(cqe, false, wc);
+		}
 		retire(&rq->retired, rq->retired + 1);
-		run->wc++;
-		run->cqe = entry_after(cqe, stride);
-	} while (run->cqe != run->end);
+		wc++;
+		cqe = entry_after(cqe, stride);
+	} while (cqe != end);
+	return cqe;
+}
+
+static OUT_OF_LINE const struct dv_mlx5_cqe *
+take_placed(const struct dv_mlx5_cqe *cqe, const struct dv_mlx5_cqe *end, struct ibv_wc *wc,
+	    const struct owner_table *owners, size_t stride)
+{
+	return take_receives(cqe, end, wc, owners, stride, false);
+}
+
+static OUT_OF_LINE const struct dv_mlx5_cqe *
+take_scattered(const struct dv_mlx5_cqe *cqe, const struct dv_mlx5_cqe *end, struct ibv_wc *wc,
+	       const struct owner_table *owners, size_t stride)
+{
+	return take_receives(cqe, end, wc, owners, stride, true);
+}
+
+DV_ALWAYS_INLINE const struct dv_mlx5_cqe *take_quickly(const struct mlx5_cq *cq,
+							const struct dv_mlx5_cqe *first,
+							const struct dv_mlx5_cqe *end,
+							struct ibv_wc *wc)
+{
+	const struct owner_table *owners = current_owners(cq->context);
+
+	if (is_plain_send(first->op_own))
+		return take_sends(first, end, wc, owners, cq->stride);
+	if (!is_plain_receive(first->op_own))
+		return first;
+	if (first->op_own & DV_MLX5_CQE_SCATTER_32)
+		return take_scattered(first, end, wc, owners, cq->stride);
+	return take_placed(first, end, wc, owners, cq->stride);
 }
 
 /*
@@ -103,41 +154,39 @@ static OUT_OF_LINE int drain(struct mlx5_cq *cq, int most, struct ibv_wc *wcs)
 
 	lock_if(cq->locked, &cq->lock);
 	while (count < most) {
-		struct transfer run = { .cqe = cq_entry(cq, cq->consumed), .wc = wcs + count };
-		const struct owner_table *owners;
+		const struct dv_mlx5_cqe *first = entry_at_cursor(cq);
+		const struct dv_mlx5_cqe *end = find_run(cq, first, cq->cursor, most - count),
+					 *reached;
 		uint32_t taken;
 
-		run.end = find_run(cq, run.cqe, most - count);
-		if (run.end == run.cqe)
+		if (end == first)
 			break;
-		owners = current_owners(cq->context);
-		if (is_plain_send(run.cqe->op_own))
-			take_sends(&run, owners, cq->stride);
-		else if (is_plain_receive(run.cqe->op_own) &&
-			 run.cqe->op_own & DV_MLX5_CQE_SCATTER_32)
-			take_receives(&run, owners, cq->stride, true);
-		else if (is_plain_receive(run.cqe->op_own))
-			take_receives(&run, owners, cq->stride, false);
-		taken = run.wc - wcs - count;
+		reached = take_quickly(cq, first, end, wcs + count);
+		taken = ((uintptr_t)reached - (uintptr_t)first) >> __builtin_ctzl(cq->stride);
 		cq->consumed += taken;
 		count += taken;
-		if (dv_unlikely(run.cqe != run.end)) {
+		if (dv_unlikely(reached != end)) {
 			int total = count;
-			bool goes_on = take_any(cq, run.cqe, run.end, wcs, &total);
 
+			if (!take_any(cq, reached, end, wcs, &total))
+				most = POLL_FAILED;
 			count = total;
-			if (!goes_on)
-				break;
 		}
+		move_cursor(cq);
 	}
-	cq_publish(cq);
+	publish_consumed(cq);
 	unlock_if(cq->locked, &cq->lock);
 	return count;
 }
 
-static int poll_plainly(struct mlx5_cq *cq, int most, struct ibv_wc *wcs)
+static int poll_shared(struct mlx5_cq *cq, int most, struct ibv_wc *wcs)
 {
-	return dv_likely(looks_empty(cq)) ? 0 : drain(cq, most, wcs);
+	return dv_likely(looks_empty(cq, true)) ? 0 : drain(cq, most, wcs);
+}
+
+static int poll_alone(struct mlx5_cq *cq, int most, struct ibv_wc *wcs)
+{
+	return dv_likely(looks_empty(cq, false)) ? 0 : drain(cq, most, wcs);
 }
 
 static int poll_stalling(struct mlx5_cq *cq, int most, struct ibv_wc *wcs)
@@ -145,7 +194,7 @@ static int poll_stalling(struct mlx5_cq *cq, int most, struct ibv_wc *wcs)
 	int count;
 
 	stall_before_poll(cq);
-	count = poll_plainly(cq, most, wcs);
+	count = poll_shared(cq, most, wcs);
 	stall_after_poll(cq, count > 0, count < most);
 	return count;
 }
@@ -164,8 +213,10 @@ void choose_poll(struct mlx5_cq *cq)
 {
 	if (cq->claimed)
 		cq->poll = poll_claimed;
+	else if (cq->context->settings.stall.enabled)
+		cq->poll = poll_stalling;
 	else
-		cq->poll = cq->context->settings.stall.enabled ? poll_stalling : poll_plainly;
+		cq->poll = cq->locked ? poll_shared : poll_alone;
 }
 
 int mlx5_poll_cq(struct ibv_cq *cq, int most, struct ibv_wc *wcs)

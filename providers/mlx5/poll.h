@@ -13,15 +13,23 @@ enum {
 	PATH_BITS = 0x7f,
 };
 
-/* Without the lock. A cursor that moved meanwhile may have shown a slot that was used again. */
-DV_ALWAYS_INLINE bool looks_empty(const struct mlx5_cq *cq)
+/*
+ * Needs no lock. If other threads poll too, a cursor that moved meanwhile may have shown a slot
+ * that was used again. An unused entry can pass for a written one, which only costs a closer look.
+ */
+DV_ALWAYS_INLINE bool looks_empty(const struct mlx5_cq *cq, bool shared)
 {
 	uintptr_t cursor = __atomic_load_n(&cq->cursor, __ATOMIC_ACQUIRE);
-	uint8_t op_own = __atomic_load_n((const uint8_t *)(cursor | (DV_MLX5_CQE_SIZE - 1)),
-					 __ATOMIC_ACQUIRE);
+	const uint8_t *op_own = (const uint8_t *)(cursor | offsetof(struct dv_mlx5_cqe, op_own));
 
-	return !is_written(op_own, cursor) &&
-	       cursor == __atomic_load_n(&cq->cursor, __ATOMIC_RELAXED);
+	if (!((__atomic_load_n(op_own, __ATOMIC_ACQUIRE) ^ cursor) & DV_MLX5_CQE_OWNER))
+		return false;
+	return !shared || cursor == __atomic_load_n(&cq->cursor, __ATOMIC_RELAXED);
+}
+
+DV_ALWAYS_INLINE const struct dv_mlx5_cqe *entry_at_cursor(const struct mlx5_cq *cq)
+{
+	return (const struct dv_mlx5_cqe *)(cq->cursor & ~(uintptr_t)DV_MLX5_CQE_OWNER);
 }
 
 DV_ALWAYS_INLINE const struct dv_mlx5_cqe *entry_after(const struct dv_mlx5_cqe *cqe, size_t bytes)
@@ -33,8 +41,8 @@ DV_ALWAYS_INLINE const struct dv_mlx5_cqe *entry_after(const struct dv_mlx5_cqe 
  * The run that starts at the next entry, up to the ring's end and of at most so many entries.
  * Returns its end, which is first if there is none.
  */
-DV_ALWAYS_INLINE const struct dv_mlx5_cqe *find_run(const struct mlx5_cq *cq,
-						    const struct dv_mlx5_cqe *first, uint32_t most)
+DV_ALWAYS_INLINE const struct dv_mlx5_cqe *
+find_run(const struct mlx5_cq *cq, const struct dv_mlx5_cqe *first, uint32_t lap, uint32_t most)
 {
 	uint32_t to_ring_end = (~cq->consumed & cq->mask) + 1;
 	const size_t stride = cq->stride;
@@ -42,7 +50,7 @@ DV_ALWAYS_INLINE const struct dv_mlx5_cqe *find_run(const struct mlx5_cq *cq,
 				 *limit = entry_after(first, MIN(most, to_ring_end) * stride);
 	uint8_t op_own = load_op_own(first);
 
-	if (!is_written(op_own, cq_lap(cq, cq->consumed)))
+	if (!is_written(op_own, lap))
 		return first;
 	do
 		end = entry_after(end, stride);
@@ -51,19 +59,33 @@ DV_ALWAYS_INLINE const struct dv_mlx5_cqe *find_run(const struct mlx5_cq *cq,
 	return end;
 }
 
-/* NULL also for an index with other bits beside it, which complete_any() then masks. */
-DV_ALWAYS_INLINE const struct owner *indexed_owner(const struct owner_table *owners,
-						   const struct dv_mlx5_cqe *cqe)
+/* The quick paths leave an index with other bits beside it to complete_any(), which masks it. */
+DV_ALWAYS_INLINE size_t unmasked_index(const struct dv_mlx5_cqe *cqe)
 {
-	uint32_t index = dv_swap32(cqe->user_index);
+	return dv_swap32(cqe->user_index);
+}
 
-	return dv_likely(index < owners->indexed) ? &owners->entries[index] : NULL;
+/* The entry's last word, which has the counter in its high half. One swap is cheaper than two. */
+DV_ALWAYS_INLINE uint32_t last_word(const struct dv_mlx5_cqe *cqe)
+{
+	dv_be32 word;
+
+	memcpy(&word, (const char *)cqe + offsetof(struct dv_mlx5_cqe, counter), sizeof(word));
+	return dv_swap32(word);
 }
 
 DV_ALWAYS_INLINE const struct send_slot *slot_of(const struct send_queue *sq,
 						 const struct dv_mlx5_cqe *cqe)
 {
-	return &sq->slots[dv_swap16(cqe->counter) & sq->mask];
+	size_t offset =
+		last_word(cqe) / (0x10000 / sizeof(struct send_slot)) & sq->slot_offset_mask;
+
+	return (const struct send_slot *)((const char *)sq->slots + offset);
+}
+
+DV_ALWAYS_INLINE uint32_t receive_index(const struct recv_queue *rq, const struct dv_mlx5_cqe *cqe)
+{
+	return last_word(cqe) >> 16 & rq->mask;
 }
 
 /* A successful send with nothing scattered. */
@@ -125,9 +147,11 @@ DV_ALWAYS_INLINE bool scatter_quickly(const struct recv_queue *rq, uint32_t inde
 	memcpy(&lkey, buffer + offsetof(struct dv_mlx5_data, lkey), sizeof(lkey));
 	memcpy(&addr, buffer + offsetof(struct dv_mlx5_data, addr), sizeof(addr));
 	/* A signature in the buffer's place reads as no room. */
-	if (dv_unlikely(len > sizeof(cqe->payload) || len > dv_swap32(room) || lkey == rq->null_key))
+	if (dv_unlikely(len > dv_swap32(room) || lkey == rq->null_key))
 		return false;
-	dv_mlx5_copy((uint8_t *)dv_swap64(addr), cqe->payload, len);
+	if (!is_short(len) && len > sizeof(cqe->payload))
+		return false;
+	copy_short((uint8_t *)dv_swap64(addr), cqe->payload, len);
 	return true;
 }
 

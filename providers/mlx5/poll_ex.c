@@ -7,27 +7,27 @@ enum {
 	LOOKAHEAD = 16,
 };
 
+/* The take_*() functions complete the current entry. */
+
 static OUT_OF_LINE int take_any(struct mlx5_cq *cq, const struct dv_mlx5_cqe *cqe)
 {
+	enum cqe_outcome outcome;
 	struct ibv_wc wc;
 
-	for (;;) {
-		enum cqe_outcome outcome = complete_any(cq, cq->owners, cqe, &wc);
-
-		if (outcome == CQE_BAD)
-			return POLL_FAILED;
-		if (outcome == CQE_REPORTED)
-			break;
+	/* The next entry must set the status again. */
+	cq->sends_last = cqe;
+	while ((outcome = complete_any(cq, cq->owners, cqe, &wc)) == CQE_ABSORBED) {
+		forget_run(cq);
 		cqe = cq_entry(cq, cq->consumed);
-		cq->run_last = cq->current;
-		if (find_run(cq, cqe, 1) == cqe) {
-			cq_publish(cq);
+		if (find_run(cq, cqe, cq_lap(cq, cq->consumed), 1) == cqe)
 			return ENOENT;
-		}
 		cq->owners = current_owners(cq->context);
-		cq->current = cq->run_last = cqe;
+		cq->current = cqe;
 		cq->consumed++;
+		forget_run(cq);
 	}
+	if (outcome == CQE_BAD)
+		return POLL_FAILED;
 	cq->ex.wr_id = wc.wr_id;
 	cq->ex.status = wc.status;
 	cq->opcode = wc.opcode;
@@ -36,67 +36,82 @@ static OUT_OF_LINE int take_any(struct mlx5_cq *cq, const struct dv_mlx5_cqe *cq
 
 static OUT_OF_LINE int take_receive(struct mlx5_cq *cq, const struct dv_mlx5_cqe *cqe)
 {
-	const struct owner *owner = indexed_owner(cq->owners, cqe);
-	struct recv_queue *rq = owner ? owner->rq : NULL;
+	size_t owner = unmasked_index(cqe);
+	struct recv_queue *rq = owner < cq->owners->indexed ? cq->owners->receivers[owner] : NULL;
 	uint32_t index;
 
 	if (dv_unlikely(!rq || !is_plain_receive(cqe->op_own)))
 		return take_any(cq, cqe);
 	BACK_FROM_DEVICE(rq);
-	index = dv_swap16(cqe->counter) & rq->mask;
+	index = receive_index(rq, cqe);
 	if (cqe->op_own & DV_MLX5_CQE_SCATTER_32 &&
 	    !scatter_quickly(rq, index, cqe, dv_swap32(cqe->len)))
 		return take_any(cq, cqe);
+	cq->sends_last = cqe;
 	cq->ex.wr_id = rq->wr_ids[index];
-	cq->ex.status = IBV_WC_SUCCESS;
 	cq->opcode = receive_opcode(cqe_kind(cqe));
 	retire(&rq->retired, rq->retired + 1);
 	return 0;
 }
 
-/* Make a checked entry the current one. */
-DV_ALWAYS_INLINE int take(struct mlx5_cq *cq, const struct dv_mlx5_cqe *cqe)
+DV_ALWAYS_INLINE int take_send(struct mlx5_cq *cq, const struct dv_mlx5_cqe *cqe)
 {
+	size_t owner = unmasked_index(cqe);
 	const struct send_slot *slot;
-	const struct owner *owner;
 	struct send_queue *sq;
 
-	cq->current = cqe;
-	cq->consumed++;
-	if (!is_plain_send(cqe->op_own))
-		return take_receive(cq, cqe);
-	owner = indexed_owner(cq->owners, cqe);
-	sq = owner ? owner->sq : NULL;
-	if (dv_unlikely(!sq))
+	if (dv_unlikely(owner >= cq->owners->indexed))
+		return take_any(cq, cqe);
+	sq = cq->owners->senders[owner];
+	if (dv_unlikely(!sq->depth))
 		return take_any(cq, cqe);
 	BACK_FROM_DEVICE(sq);
 	slot = slot_of(sq, cqe);
 	cq->ex.wr_id = slot->wr_id;
-	cq->ex.status = IBV_WC_SUCCESS;
 	cq->opcode = slot->wc_opcode;
 	retire(&sq->retired, slot->posted);
 	return 0;
 }
 
-static OUT_OF_LINE int next_in_new_run(struct mlx5_cq *cq)
+/* Make a checked entry of any kind the current one. */
+DV_ALWAYS_INLINE int step_to(struct mlx5_cq *cq, const struct dv_mlx5_cqe *cqe)
 {
-	const struct dv_mlx5_cqe *first = cq_entry(cq, cq->consumed);
-	const struct dv_mlx5_cqe *end = find_run(cq, first, LOOKAHEAD);
+	cq->current = cqe;
+	cq->consumed++;
+	cq->ex.status = IBV_WC_SUCCESS;
+	if (!is_plain_send(cqe->op_own))
+		return take_receive(cq, cqe);
+	cq->sends_last = cq->run_last;
+	return take_send(cq, cqe);
+}
+
+DV_ALWAYS_INLINE int begin_run(struct mlx5_cq *cq, const struct dv_mlx5_cqe *first, uint32_t lap)
+{
+	const struct dv_mlx5_cqe *end = find_run(cq, first, lap, LOOKAHEAD);
 
 	if (end == first)
 		return ENOENT;
 	cq->run_last = (const struct dv_mlx5_cqe *)((const char *)end - cq->stride);
 	cq->owners = current_owners(cq->context);
-	return take(cq, first);
+	return step_to(cq, first);
+}
+
+static OUT_OF_LINE int next_of_any_kind(struct mlx5_cq *cq)
+{
+	if (cq->current == cq->run_last)
+		return begin_run(cq, cq_entry(cq, cq->consumed), cq_lap(cq, cq->consumed));
+	return step_to(cq, entry_after(cq->current, cq->stride));
 }
 
 static int next_poll(struct ibv_cq_ex *ex)
 {
 	struct mlx5_cq *cq = to_cq(ex);
 
-	if (dv_unlikely(cq->current == cq->run_last))
-		return next_in_new_run(cq);
-	return take(cq, entry_after(cq->current, cq->stride));
+	if (dv_unlikely(cq->current == cq->sends_last))
+		return next_of_any_kind(cq);
+	cq->current = entry_after(cq->current, cq->stride);
+	cq->consumed++;
+	return take_send(cq, cq->current);
 }
 
 static void end_poll(struct ibv_cq_ex *ex)
@@ -116,7 +131,7 @@ static OUT_OF_LINE int open_batch(struct mlx5_cq *cq)
 	if (dv_unlikely(cq->reads_clock))
 		err = read_clock_info(cq->context, &cq->clock);
 	if (!err)
-		err = next_in_new_run(cq);
+		err = begin_run(cq, entry_at_cursor(cq), cq->cursor);
 	if (dv_unlikely(err))
 		end_poll(&cq->ex);
 	return err;
@@ -132,7 +147,7 @@ static int start_poll(struct ibv_cq_ex *ex, struct ibv_poll_cq_attr *attr)
 {
 	if (dv_unlikely(attr->comp_mask))
 		return refuse_attr(attr);
-	return dv_likely(looks_empty(to_cq(ex))) ? ENOENT : open_batch(to_cq(ex));
+	return dv_likely(looks_empty(to_cq(ex), true)) ? ENOENT : open_batch(to_cq(ex));
 }
 
 static int start_stalling(struct ibv_cq_ex *ex, struct ibv_poll_cq_attr *attr)
@@ -149,7 +164,7 @@ static int start_stalling(struct ibv_cq_ex *ex, struct ibv_poll_cq_attr *attr)
 static void end_stalling(struct ibv_cq_ex *ex)
 {
 	end_poll(ex);
-	stall_after_poll(to_cq(ex), true, looks_empty(to_cq(ex)));
+	stall_after_poll(to_cq(ex), true, looks_empty(to_cq(ex), true));
 }
 
 static int start_claimed(struct ibv_cq_ex *ex, struct ibv_poll_cq_attr *attr)

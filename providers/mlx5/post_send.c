@@ -115,62 +115,93 @@ static OUT_OF_LINE int stage_any(struct mlx5_qp *qp, const struct ibv_send_wr *w
 	return err;
 }
 
-/* One SGE, of which inline data must end in the block where it starts. NULL if it does not fit. */
-DV_ALWAYS_INLINE struct dv_mlx5_unit *stage_simple(struct send_queue *sq,
-						   const struct ibv_send_wr *wr,
-						   enum ibv_wr_opcode opcode, bool datagram,
-						   bool inlined)
+/* What a quick path is compiled for. */
+struct path {
+	bool datagram;
+	bool inlined;
+	bool rings; /* for a list of one */
+	enum ringing known;
+};
+
+/* The WQE is still in registers, so BlueFlame takes it from there, with zeros after its end. */
+DV_ALWAYS_INLINE void ring_from_registers(struct send_queue *sq, const struct dv_mlx5_unit *wqe,
+					  uint32_t units, struct path path)
+{
+	const uint64_t words[DV_MLX5_BLOCK_SIZE / sizeof(uint64_t)] = {
+		wqe[0].word[0],
+		wqe[0].word[1],
+		wqe[1].word[0],
+		wqe[1].word[1],
+		units > 2 ? wqe[2].word[0] : 0,
+		units > 2 ? wqe[2].word[1] : 0,
+	};
+
+	ring_single(sq, words, 1, false, path.known);
+}
+
+/* One SGE, of which inline data must end in the block where it starts. False if it does not. */
+DV_ALWAYS_INLINE bool post_simple(struct send_queue *sq, const struct ibv_send_wr *wr,
+				  enum ibv_wr_opcode opcode, struct path path)
 {
 	const struct operation *operation = &operations[opcode];
-	const uint32_t header = datagram ? DV_MLX5_BLOCK_UNITS : 1 + operation->operand_units;
+	const uint32_t header = path.datagram ? DV_MLX5_BLOCK_UNITS : 1 + operation->operand_units;
 	const uint32_t inline_room = DV_MLX5_BLOCK_SIZE - DV_MLX5_INLINE_HEADER -
 				     header % DV_MLX5_BLOCK_UNITS * DV_MLX5_UNIT_SIZE;
 	const struct ibv_sge *sge = wr->sg_list;
 	uint32_t len = sge->length;
-	uint64_t head = sq->heads[opcode];
 	struct dv_mlx5_unit *wqe, *payload;
 
-	if (dv_unlikely(inlined ? len - 1 >= inline_room || len > sq->max_inline
-				: !is_plain_length(len)))
-		return NULL;
-	if (inlined)
-		head += dv_mlx5_ctrl_shape(0, dv_mlx5_inline_units(len) - 1);
-	wqe = open_wqe(
-		sq, head,
-		flag_word(sq, wr->send_flags, operation->wc_kind & WITH_IMM ? wr->imm_data : 0),
-		1 + datagram, wr->wr_id, operation->wc_kind);
-	payload = datagram ? send_unit(sq, sq->state.blocks - 1, 0) : wqe + header;
-	if (datagram)
+	if (dv_unlikely(path.inlined ? len - 1 >= inline_room || len > sq->max_inline
+				     : !is_plain_length(len)))
+		return false;
+	wqe = open_wqe(sq, &sq->heads[opcode], 1 + path.datagram, &wr->wr_id, operation->wc_kind);
+	/* The head counts one unit of data, which holds 12 inline bytes. */
+	if (path.inlined)
+		wqe->word[0] += dv_mlx5_ctrl_shape(0, (len + DV_MLX5_INLINE_HEADER - 1) /
+							      DV_MLX5_UNIT_SIZE);
+	wqe->word[1] =
+		flag_word(sq, wr->send_flags, operation->wc_kind & WITH_IMM ? wr->imm_data : 0);
+	payload = path.datagram ? send_unit(sq, sq->state.blocks - 1, 0) : wqe + header;
+	if (path.datagram)
 		put_datagram(wqe + 1, wr);
 	if (operation->operand_units)
 		dv_mlx5_put_remote(wqe + 1, wr->wr.rdma.remote_addr, wr->wr.rdma.rkey);
-	if (inlined)
-		dv_mlx5_put_inline(payload, (const void *)sge->addr, len);
-	else
+	if (path.inlined) {
+		dv_mlx5_put_inline_header(payload, len);
+		copy_short((uint8_t *)payload + DV_MLX5_INLINE_HEADER, (const uint8_t *)sge->addr,
+			   len);
+	} else {
 		put_sge(payload, sge);
-	if (!wqe)
-		__builtin_unreachable();
-	return wqe;
+	}
+
+	if (!path.rings)
+		sq->last = wqe;
+	else if (path.datagram || path.inlined)
+		ring_single(sq, words_of(wqe), 1 + path.datagram, path.inlined, path.known);
+	else
+		ring_from_registers(sq, wqe, header + 1, path);
+	return true;
 }
 
-/* Stages the request and returns its WQE, or returns NULL and leaves it to stage_any(). */
-DV_ALWAYS_INLINE struct dv_mlx5_unit *
-stage_quickly(struct send_queue *sq, const struct ibv_send_wr *wr, bool datagram, bool inlined)
+/* False if the request is left to stage_any(). */
+DV_ALWAYS_INLINE bool post_quickly(struct send_queue *sq, const struct ibv_send_wr *wr,
+				   struct path path)
 {
-	if (dv_unlikely(wr->num_sge != 1 || !has_quick_room(sq) || (datagram && !wr->wr.ud.ah)))
-		return NULL;
-	if (!datagram && dv_likely(wr->opcode == IBV_WR_RDMA_WRITE))
-		return stage_simple(sq, wr, IBV_WR_RDMA_WRITE, datagram, inlined);
+	if (dv_unlikely(wr->num_sge != 1 || !has_quick_room(sq) ||
+			(path.datagram && !wr->wr.ud.ah)))
+		return false;
+	if (!path.datagram && dv_likely(wr->opcode == IBV_WR_RDMA_WRITE))
+		return post_simple(sq, wr, IBV_WR_RDMA_WRITE, path);
 	if (dv_likely(wr->opcode == IBV_WR_SEND))
-		return stage_simple(sq, wr, IBV_WR_SEND, datagram, inlined);
+		return post_simple(sq, wr, IBV_WR_SEND, path);
 	if (wr->opcode == IBV_WR_SEND_WITH_IMM)
-		return stage_simple(sq, wr, IBV_WR_SEND_WITH_IMM, datagram, inlined);
-	if (!datagram && wr->opcode == IBV_WR_RDMA_WRITE_WITH_IMM)
-		return stage_simple(sq, wr, IBV_WR_RDMA_WRITE_WITH_IMM, datagram, inlined);
-	if (!datagram && !inlined && wr->opcode == IBV_WR_RDMA_READ &&
+		return post_simple(sq, wr, IBV_WR_SEND_WITH_IMM, path);
+	if (!path.datagram && wr->opcode == IBV_WR_RDMA_WRITE_WITH_IMM)
+		return post_simple(sq, wr, IBV_WR_RDMA_WRITE_WITH_IMM, path);
+	if (!path.datagram && !path.inlined && wr->opcode == IBV_WR_RDMA_READ &&
 	    sq->transport == TRANSPORT_RC)
-		return stage_simple(sq, wr, IBV_WR_RDMA_READ, datagram, inlined);
-	return NULL;
+		return post_simple(sq, wr, IBV_WR_RDMA_READ, path);
+	return false;
 }
 
 static bool has_quick_path(const struct send_queue *sq)
@@ -188,15 +219,11 @@ static OUT_OF_LINE int post_list(struct mlx5_qp *qp, struct ibv_send_wr *wr,
 	int err = 0;
 
 	for (; wr; wr = wr->next) {
-		struct dv_mlx5_unit *wqe = NULL;
-
-		if (quick && !(wr->send_flags & IBV_SEND_INLINE))
-			wqe = sq->transport == TRANSPORT_UD ? stage_quickly(sq, wr, true, false)
-							    : stage_quickly(sq, wr, false, false);
-		if (wqe) {
-			sq->last = wqe;
+		if (quick && !(wr->send_flags & IBV_SEND_INLINE) &&
+		    (sq->transport == TRANSPORT_UD
+			     ? post_quickly(sq, wr, (struct path){ .datagram = true })
+			     : post_quickly(sq, wr, (struct path){ .datagram = false })))
 			continue;
-		}
 		err = stage_any(qp, wr);
 		if (err) {
 			*bad = wr;
@@ -208,50 +235,48 @@ static OUT_OF_LINE int post_list(struct mlx5_qp *qp, struct ibv_send_wr *wr,
 	return err;
 }
 
-DV_ALWAYS_INLINE int post_single(struct mlx5_qp *qp, struct ibv_send_wr *wr,
-				 struct ibv_send_wr **bad, bool datagram, bool locked, bool inlined)
-{
-	struct send_queue *sq = &qp->sq;
-	struct dv_mlx5_unit *wqe = stage_quickly(sq, wr, datagram, inlined);
-	const uint32_t blocks = 1 + datagram;
-
-	if (dv_unlikely(!wqe))
-		return post_list(qp, wr, bad);
-	if (dv_likely(sq->blueflame_units[inlined] >= blocks * DV_MLX5_BLOCK_UNITS))
-		ring_blueflame(sq, wqe, blocks);
-	else
-		ring_doorbell(sq, wqe);
-	unlock_if(locked, &sq->lock);
-	return 0;
-}
-
-/* Inline data has a function of its own, so that the other one needs fewer registers. */
-#define DEFINE_POST(name, datagram, locked)                                                   \
-	static OUT_OF_LINE int name##_inline(struct mlx5_qp * qp, struct ibv_send_wr * wr,    \
-					     struct ibv_send_wr * *bad)                       \
-	{                                                                                     \
-		return post_single(qp, wr, bad, datagram, locked, true);                      \
-	}                                                                                     \
-	static int name(struct mlx5_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad) \
-	{                                                                                     \
-		lock_if(locked, &qp->sq.lock);                                                \
-		if (dv_unlikely(!wr || wr->next))                                             \
-			return post_list(qp, wr, bad);                                        \
-		if (wr->send_flags & IBV_SEND_INLINE)                                         \
-			return name##_inline(qp, wr, bad);                                    \
-		return post_single(qp, wr, bad, datagram, locked, false);                     \
-	}
-
-DEFINE_POST(post_connected, false, false)
-DEFINE_POST(post_connected_locked, false, true)
-DEFINE_POST(post_datagram, true, false)
-DEFINE_POST(post_datagram_locked, true, true)
-
-static int post_generally(struct mlx5_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad)
+static OUT_OF_LINE int post_generally(struct mlx5_qp *qp, struct ibv_send_wr *wr,
+				      struct ibv_send_wr **bad)
 {
 	lock_if(qp->sq.locked, &qp->sq.lock);
 	return post_list(qp, wr, bad);
 }
+
+DV_ALWAYS_INLINE int post_single(struct mlx5_qp *qp, struct ibv_send_wr *wr,
+				 struct ibv_send_wr **bad, bool locked, struct path path)
+{
+	path.rings = true;
+	if (dv_unlikely(!post_quickly(&qp->sq, wr, path)))
+		return post_list(qp, wr, bad);
+	unlock_if(locked, &qp->sq.lock);
+	return 0;
+}
+
+/* Inline data has a function of its own, so that the other one needs fewer registers. */
+#define DEFINE_POST(name, locked, ...)                                                        \
+	static OUT_OF_LINE int name##_inline(struct mlx5_qp * qp, struct ibv_send_wr * wr,    \
+					     struct ibv_send_wr * *bad)                       \
+	{                                                                                     \
+		return post_single(qp, wr, bad, locked,                                       \
+				   (struct path){ .inlined = true, __VA_ARGS__ });            \
+	}                                                                                     \
+	static int name(struct mlx5_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad) \
+	{                                                                                     \
+		if (dv_unlikely((locked) && !spin_trylock(&qp->sq.lock)))                     \
+			return post_generally(qp, wr, bad);                                   \
+		if (dv_unlikely(!wr || wr->next))                                             \
+			return post_list(qp, wr, bad);                                        \
+		if (wr->send_flags & IBV_SEND_INLINE)                                         \
+			return name##_inline(qp, wr, bad);                                    \
+		return post_single(qp, wr, bad, locked, (struct path){ __VA_ARGS__ });        \
+	}
+
+DEFINE_POST(post_connected, false, .known = RING_ANY)
+DEFINE_POST(post_connected_locked, true, .known = RING_ANY)
+DEFINE_POST(post_flaming, false, .known = RING_OWN_BLUEFLAME)
+DEFINE_POST(post_flaming_locked, true, .known = RING_OWN_BLUEFLAME)
+DEFINE_POST(post_datagram, false, .datagram = true)
+DEFINE_POST(post_datagram_locked, true, .datagram = true)
 
 void choose_post_send(struct mlx5_qp *qp)
 {
@@ -261,6 +286,8 @@ void choose_post_send(struct mlx5_qp *qp)
 		qp->post_send = post_generally;
 	else if (sq->transport == TRANSPORT_UD)
 		qp->post_send = sq->locked ? post_datagram_locked : post_datagram;
+	else if (ringing_of(sq) == RING_OWN_BLUEFLAME)
+		qp->post_send = sq->locked ? post_flaming_locked : post_flaming;
 	else
 		qp->post_send = sq->locked ? post_connected_locked : post_connected;
 }

@@ -44,12 +44,14 @@ struct send_state {
 	uint32_t quick_depth;
 	bool fence_next;
 	bool inlined;
+	bool irregular; /* the batch has needed more than the quick ibv_wr_* calls */
 };
 
 struct send_queue {
 	/* A poll reads these, and writes retired. */
 	struct send_slot *slots;
-	uint32_t mask; /* of a block's index */
+	uint32_t mask;		   /* of a block's index */
+	uint32_t slot_offset_mask; /* the same, in bytes of slots */
 	uint32_t qpn;
 	uint32_t retired;
 
@@ -211,6 +213,22 @@ DV_ALWAYS_INLINE void put_receive(struct dv_mlx5_unit *list, uint32_t room,
 			put_sge(unit++, &wr->sg_list[i]);
 	if (unit < list + room)
 		dv_mlx5_put_end(unit);
+}
+
+DV_ALWAYS_INLINE bool is_short(uint32_t len)
+{
+	return dv_likely(len - 8 <= 8);
+}
+
+/* dv_mlx5_copy() for data that is most often one or two words. */
+DV_ALWAYS_INLINE void copy_short(uint8_t *to, const uint8_t *from, uint32_t len)
+{
+	if (is_short(len)) {
+		memcpy(to, from, 8);
+		memcpy(to + len - 8, from + len - 8, 8);
+	} else {
+		dv_mlx5_copy(to, from, len);
+	}
 }
 
 /* What MLX5_QP_SIGNATURE makes the device check. */

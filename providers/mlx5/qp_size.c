@@ -77,6 +77,7 @@ int size_send_queue(const struct mlx5_context *context, struct send_queue *sq,
 			      attr->cap.max_send_wr, slot_units * DV_MLX5_UNIT_SIZE,
 			      max_blocks / slot_blocks);
 	sq->mask = blocks - 1;
+	sq->slot_offset_mask = sq->mask * sizeof(struct send_slot);
 	sq->depth = blocks / slot_blocks;
 	/* So that a WQE too large for its size field counts as too large for its slot. */
 	sq->slot_units = MIN(slot_units, DV_MLX5_MAX_UNITS);

@@ -49,9 +49,11 @@ DV_ALWAYS_INLINE void publish(struct recv_queue *rq, uint32_t posted)
 	*rq->record = dv_mlx5_record(posted);
 }
 
-DV_ALWAYS_INLINE bool has_quick_room(const struct recv_queue *rq, uint32_t posted)
+DV_ALWAYS_INLINE bool has_quick_room(const struct recv_queue *rq)
 {
-	return outstanding(posted, &rq->retired) < rq->quick_depth;
+	uint32_t retired = __atomic_load_n(&rq->retired, __ATOMIC_ACQUIRE);
+
+	return rq->posted - retired < rq->quick_depth;
 }
 
 /* Any list of receives. Called with the lock, which it releases. */
@@ -63,8 +65,7 @@ static OUT_OF_LINE int post_list(struct mlx5_qp *qp, struct ibv_recv_wr *wr,
 	int err = 0;
 
 	for (; wr; wr = wr->next) {
-		if (dv_unlikely(!has_quick_room(rq, rq->posted) ||
-				(unsigned int)wr->num_sge > rq->max_sge)) {
+		if (dv_unlikely(!has_quick_room(rq) || (unsigned int)wr->num_sge > rq->max_sge)) {
 			err = check_receive(qp, wr);
 			if (err) {
 				*bad = wr;
@@ -83,26 +84,37 @@ static OUT_OF_LINE int post_list(struct mlx5_qp *qp, struct ibv_recv_wr *wr,
 	return err;
 }
 
+static OUT_OF_LINE int post_contended(struct mlx5_qp *qp, struct ibv_recv_wr *wr,
+				      struct ibv_recv_wr **bad)
+{
+	spin_lock(&qp->rq.lock);
+	return post_list(qp, wr, bad);
+}
+
 /* narrow: a slot holds exactly one SGE. */
 DV_ALWAYS_INLINE int post(struct mlx5_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad,
 			  bool narrow, bool locked)
 {
 	struct recv_queue *rq = &qp->rq;
 	struct dv_mlx5_unit *slot;
+	const struct ibv_sge *sge;
 	uint32_t posted;
 	size_t index;
 
-	lock_if(locked, &rq->lock);
-	posted = rq->posted;
-	if (dv_unlikely(!wr || wr->next || wr->num_sge != 1 || !has_quick_room(rq, posted) ||
-			!wr->sg_list->length))
+	if (dv_unlikely(locked && !spin_trylock(&rq->lock)))
+		return post_contended(qp, wr, bad);
+	if (dv_unlikely(!wr || wr->next || wr->num_sge != 1 || !has_quick_room(rq)))
 		return post_list(qp, wr, bad);
+	sge = wr->sg_list;
+	if (dv_unlikely(!sge->length))
+		return post_list(qp, wr, bad);
+	posted = rq->posted;
 	index = posted & rq->mask;
+	rq->wr_ids[index] = wr->wr_id;
 	slot = narrow ? rq->ring + index : recv_slot(rq, posted);
-	put_sge(slot, wr->sg_list);
+	put_sge(slot, sge);
 	if (!narrow)
 		dv_mlx5_put_end(slot + 1);
-	rq->wr_ids[index] = wr->wr_id;
 	rq->posted = ++posted;
 	publish(rq, posted);
 	unlock_if(locked, &rq->lock);

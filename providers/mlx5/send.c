@@ -127,6 +127,7 @@ DV_ALWAYS_INLINE int open_request(struct send_queue *sq, const struct request *r
 				  uint32_t units)
 {
 	const struct operation *operation = &operations[request->opcode];
+	uint64_t head = head_word(sq, operation->op, 1);
 	uint64_t flags = flag_word(sq, request->flags, request->imm);
 
 	if (dv_unlikely(!has_quick_room(sq))) {
@@ -139,8 +140,8 @@ DV_ALWAYS_INLINE int open_request(struct send_queue *sq, const struct request *r
 		set_fence_next(sq, false);
 	}
 	sq->payload = &sq->scratch;
-	sq->last = open_wqe(sq, head_word(sq, operation->op, 1), flags, 1, request->wr_id,
-			    operation->wc_kind);
+	sq->last = open_wqe(sq, &head, 1, &request->wr_id, operation->wc_kind);
+	sq->last->word[1] = flags;
 	return resize_last(sq, units);
 }
 
@@ -345,6 +346,7 @@ int stage_raw(struct send_queue *sq, uint64_t wr_id, const void *wqe)
 	const uint64_t replaced =
 		dv_mlx5_ctrl_index(DV_MLX5_INDEX_MASK) | dv_mlx5_ctrl_shape(0, UINT8_MAX);
 	struct dv_mlx5_unit control;
+	uint64_t head;
 	uint32_t units;
 	int err = check_room(sq);
 
@@ -357,8 +359,9 @@ int stage_raw(struct send_queue *sq, uint64_t wr_id, const void *wqe)
 			      DV_MLX5_MAX_UNITS);
 	set_fence_next(sq, false);
 	sq->payload = &sq->scratch;
-	sq->last = open_wqe(sq, (control.word[0] & ~replaced) | dv_mlx5_ctrl_shape(0, 1),
-			    control.word[1], 1, wr_id, WC_RAW_WQE);
+	head = (control.word[0] & ~replaced) | dv_mlx5_ctrl_shape(0, 1);
+	sq->last = open_wqe(sq, &head, 1, &wr_id, WC_RAW_WQE);
+	sq->last->word[1] = control.word[1];
 	err = resize_last(sq, units);
 	if (!err)
 		copy_to_ring(sq, (uint8_t *)(sq->last + 1), (const uint8_t *)wqe + sizeof(control),
@@ -392,7 +395,7 @@ void ring_since(struct send_queue *sq, uint32_t block)
 	sq->state.inlined = false;
 	units = *units_field(sq->last);
 	if (blocks == dv_mlx5_blocks(units) && units > 1 && units <= sq->blueflame_units[inlined])
-		ring_blueflame(sq, sq->last, blocks);
+		ring_blueflame(sq, words_of(sq->last), blocks, RING_ANY);
 	else
-		ring_doorbell(sq, sq->last);
+		ring_doorbell(sq, words_of(sq->last), RING_ANY);
 }

@@ -72,7 +72,9 @@ void ring_since(struct send_queue *sq, uint32_t block);
 
 DV_ALWAYS_INLINE bool has_quick_room(const struct send_queue *sq)
 {
-	return outstanding(sq->state.posted, &sq->retired) < sq->state.quick_depth;
+	uint32_t retired = __atomic_load_n(&sq->retired, __ATOMIC_ACQUIRE);
+
+	return sq->state.posted - retired < sq->state.quick_depth;
 }
 
 /* The device reads a length of 0 as 2 GiB, and bit 31 as a flag. */
@@ -81,19 +83,26 @@ DV_ALWAYS_INLINE bool is_plain_length(uint32_t len)
 	return (int32_t)len > 0;
 }
 
-/* Take the next slot for a WQE of so many blocks, and write its control segment. */
-DV_ALWAYS_INLINE struct dv_mlx5_unit *open_wqe(struct send_queue *sq, uint64_t head,
-					       uint64_t flag_word, uint32_t blocks, uint64_t wr_id,
+/*
+ * Take the next slot for a WQE of so many blocks, and write its first word. The id and the head
+ * come by address so that each is loaded just before its store, which saves registers.
+ */
+DV_ALWAYS_INLINE struct dv_mlx5_unit *open_wqe(struct send_queue *sq, const uint64_t *head,
+					       uint32_t blocks, const uint64_t *wr_id,
 					       uint32_t wc_kind)
 {
-	uint32_t block = sq->state.blocks, posted = sq->state.posted + 1;
-	size_t index = block & sq->mask;
-	struct dv_mlx5_unit *wqe = sq->ring + index * DV_MLX5_BLOCK_UNITS;
+	const size_t ring_bytes_per_slot_byte = DV_MLX5_BLOCK_SIZE / sizeof(struct send_slot);
+	uint32_t block = sq->state.blocks, posted = ++sq->state.posted;
+	size_t offset = block * (uint32_t)sizeof(struct send_slot) & sq->slot_offset_mask;
+	struct send_slot *slot = (struct send_slot *)((char *)sq->slots + offset);
+	struct dv_mlx5_unit *wqe;
 
-	sq->state.posted = posted;
 	sq->state.blocks = block + blocks;
-	sq->slots[index] = (struct send_slot){ wr_id, posted, { wc_kind } };
-	dv_mlx5_put(wqe, head | dv_mlx5_ctrl_index(block), flag_word);
+	slot->posted = posted;
+	slot->wc_kind = wc_kind;
+	slot->wr_id = *wr_id;
+	wqe = (struct dv_mlx5_unit *)((char *)sq->ring + offset * ring_bytes_per_slot_byte);
+	wqe->word[0] = *head | dv_mlx5_record(block) >> 8;
 	return wqe;
 }
 
@@ -115,61 +124,89 @@ DV_ALWAYS_INLINE void put_address_vector(struct dv_mlx5_unit *unit, const struct
 	       sizeof(struct dv_mlx5_av) - DV_MLX5_AV_SHORT_SIZE);
 }
 
+/* They may be read only after begin_doorbell(), whose barrier orders them after the stores. */
+DV_ALWAYS_INLINE const uint64_t *words_of(const struct dv_mlx5_unit *block)
+{
+	return (const uint64_t *)block;
+}
+
+/* What is known of a queue's register when a quick path is chosen for it. */
+enum ringing {
+	RING_ANY,
+	RING_OWN_BLUEFLAME, /* it needs no lock, and takes every WQE of one block whole */
+	RING_BARE, /* it has no halves, and so no state: any thread may write it at any time */
+};
+
+static inline enum ringing ringing_of(const struct send_queue *sq)
+{
+	if (!sq->depth || sq->doorbell->needs_lock)
+		return RING_ANY;
+	if (!sq->doorbell->half_size)
+		return RING_BARE;
+	return sq->blueflame_units[false] >= DV_MLX5_BLOCK_UNITS ? RING_OWN_BLUEFLAME : RING_ANY;
+}
+
 /* Publish the record, and return the half of the register to write. */
-DV_ALWAYS_INLINE dv_mmio64 *begin_doorbell(struct send_queue *sq, struct doorbell *doorbell)
+DV_ALWAYS_INLINE dv_mmio64 *begin_doorbell(struct send_queue *sq, struct doorbell *doorbell,
+					   enum ringing known)
 {
 	dv_be32 record = dv_mlx5_record(sq->state.blocks);
 
 	HANDED_TO_DEVICE(sq);
 	dv_dma_release();
 	*sq->record = record;
-	if (doorbell->needs_lock)
+	if (known == RING_ANY && doorbell->needs_lock)
 		spin_lock_wc(&doorbell->lock);
 	else
 		dv_wc_fence();
-	return (dv_mmio64 *)(doorbell->base + doorbell->offset);
+	return (dv_mmio64 *)(doorbell->base + (known == RING_BARE ? 0 : doorbell->offset));
 }
 
 /* The fence comes before the unlock, or the next holder's doorbell could overtake this one. */
-DV_ALWAYS_INLINE void end_doorbell(struct doorbell *doorbell)
+DV_ALWAYS_INLINE void end_doorbell(struct doorbell *doorbell, enum ringing known)
 {
 	dv_wc_fence();
+	if (known == RING_BARE || (known == RING_ANY && !doorbell->half_size))
+		return;
 	doorbell->offset ^= doorbell->half_size;
 	/* Harmless where the register needs no lock, and cheaper than asking again. */
-	spin_unlock(&doorbell->lock);
-}
-
-DV_ALWAYS_INLINE void copy_block(dv_mmio64 *to, const struct dv_mlx5_unit *block)
-{
-	dv_mmio_store_block(to, (const uint64_t *)block);
+	if (known == RING_ANY)
+		spin_unlock(&doorbell->lock);
 }
 
 /* Ring with the first word of the last WQE. */
-DV_ALWAYS_INLINE void ring_doorbell(struct send_queue *sq, const struct dv_mlx5_unit *last)
+DV_ALWAYS_INLINE void ring_doorbell(struct send_queue *sq, const uint64_t *last, enum ringing known)
 {
 	struct doorbell *doorbell = sq->doorbell;
-	dv_mmio64 *half = begin_doorbell(sq, doorbell);
+	dv_mmio64 *half = begin_doorbell(sq, doorbell, known);
 
-	dv_mmio_store64(half, last->word[0]);
-	/* Any number of threads may ring a register without halves, so it has no state to write. */
-	if (doorbell->half_size)
-		end_doorbell(doorbell);
-	else
-		dv_wc_fence();
+	dv_mmio_store64(half, last[0]);
+	end_doorbell(doorbell, known);
 }
 
-/* Ring with the whole of the only WQE that was staged. */
-DV_ALWAYS_INLINE void ring_blueflame(struct send_queue *sq, const struct dv_mlx5_unit *wqe,
-				     uint32_t blocks)
+/* Ring with the whole of the only WQE that was staged. Its first block may be a copy. */
+DV_ALWAYS_INLINE void ring_blueflame(struct send_queue *sq, const uint64_t *first, uint32_t blocks,
+				     enum ringing known)
 {
 	struct doorbell *doorbell = sq->doorbell;
-	dv_mmio64 *half = begin_doorbell(sq, doorbell);
+	dv_mmio64 *half = begin_doorbell(sq, doorbell, known);
 
-	copy_block(half, wqe);
+	dv_mmio_store_block(half, first);
 	for (uint32_t i = 1; i < blocks; i++)
-		copy_block(half + i * (DV_MLX5_BLOCK_SIZE / sizeof(*half)),
-			   send_unit(sq, sq->state.blocks - blocks + i, 0));
-	end_doorbell(doorbell);
+		dv_mmio_store_block(half + i * (DV_MLX5_BLOCK_SIZE / sizeof(*half)),
+				    words_of(send_unit(sq, sq->state.blocks - blocks + i, 0)));
+	end_doorbell(doorbell, known);
+}
+
+/* For a single WQE with a payload, of one or two blocks. */
+DV_ALWAYS_INLINE void ring_single(struct send_queue *sq, const uint64_t *first, uint32_t blocks,
+				  bool inlined, enum ringing known)
+{
+	if (known == RING_OWN_BLUEFLAME ||
+	    (known == RING_ANY && sq->blueflame_units[inlined] >= blocks * DV_MLX5_BLOCK_UNITS))
+		ring_blueflame(sq, first, blocks, known);
+	else
+		ring_doorbell(sq, first, known);
 }
 
 #endif

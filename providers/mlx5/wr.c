@@ -25,6 +25,7 @@ static COLD void set_error(struct send_queue *sq, int err)
 
 DV_ALWAYS_INLINE void note_result(struct send_queue *sq, int err)
 {
+	sq->state.irregular = true;
 	if (dv_unlikely(err))
 		set_error(sq, err);
 }
@@ -231,8 +232,8 @@ DV_ALWAYS_INLINE bool build_quickly(struct ibv_qp_ex *qp, enum ibv_wr_opcode opc
 
 	if (dv_unlikely(!has_quick_room(sq)))
 		return false;
-	wqe = open_wqe(sq, sq->heads[opcode], flag_word(sq, qp->wr_flags, imm), 1, qp->wr_id,
-		       operation->wc_kind);
+	wqe = open_wqe(sq, &sq->heads[opcode], 1, &qp->wr_id, operation->wc_kind);
+	wqe->word[1] = flag_word(sq, qp->wr_flags, imm);
 	if (operation->operand_units)
 		dv_mlx5_put_remote(wqe + 1, addr, rkey);
 	sq->last = wqe;
@@ -310,24 +311,25 @@ static OUT_OF_LINE int complete_any_batch(struct ibv_qp_ex *qp)
 		return err;
 	}
 	sq->payload = &sq->scratch;
+	sq->state.irregular = false;
 	ring_since(sq, sq->rung.blocks);
 	unlock_if(sq->locked, &sq->lock);
 	return 0;
 }
 
-/* For RC and UC. It rings for a single request with one SGE itself. */
-DV_ALWAYS_INLINE int complete(struct ibv_qp_ex *qp, bool locked)
+/* For RC and UC. It rings for requests with one SGE itself. */
+DV_ALWAYS_INLINE int complete(struct ibv_qp_ex *qp, bool locked, enum ringing known)
 {
 	struct send_queue *sq = queue_of(qp);
+	uint32_t staged = sq->state.blocks - sq->rung.blocks;
 
-	if (dv_unlikely(!sq->state.quick_depth || sq->state.blocks - sq->rung.blocks != 1 ||
-			sq->payload == &sq->scratch))
+	if (dv_unlikely(sq->state.irregular || !staged))
 		return complete_any_batch(qp);
 	sq->payload = &sq->scratch;
-	if (dv_likely(sq->blueflame_units[false] >= DV_MLX5_BLOCK_UNITS))
-		ring_blueflame(sq, sq->last, 1);
+	if (dv_likely(staged == 1))
+		ring_single(sq, words_of(sq->last), 1, false, known);
 	else
-		ring_doorbell(sq, sq->last);
+		ring_doorbell(sq, words_of(sq->last), known);
 	unlock_if(locked, &sq->lock);
 	return 0;
 }
@@ -342,15 +344,24 @@ static void start_locked(struct ibv_qp_ex *qp)
 	start(qp, true);
 }
 
-static int complete_unlocked(struct ibv_qp_ex *qp)
-{
-	return complete(qp, false);
-}
+#define DEFINE_COMPLETE(name, locked, known)        \
+	static int name(struct ibv_qp_ex *qp)       \
+	{                                           \
+		return complete(qp, locked, known); \
+	}
 
-static int complete_locked(struct ibv_qp_ex *qp)
-{
-	return complete(qp, true);
-}
+DEFINE_COMPLETE(complete_unlocked, false, RING_ANY)
+DEFINE_COMPLETE(complete_locked, true, RING_ANY)
+DEFINE_COMPLETE(complete_flaming, false, RING_OWN_BLUEFLAME)
+DEFINE_COMPLETE(complete_flaming_locked, true, RING_OWN_BLUEFLAME)
+DEFINE_COMPLETE(complete_bare, false, RING_BARE)
+DEFINE_COMPLETE(complete_bare_locked, true, RING_BARE)
+
+static int (*const completers[][2])(struct ibv_qp_ex *) = {
+	[RING_ANY] = { complete_unlocked, complete_locked },
+	[RING_OWN_BLUEFLAME] = { complete_flaming, complete_flaming_locked },
+	[RING_BARE] = { complete_bare, complete_bare_locked },
+};
 
 static void set_connected_builders(struct ibv_qp_ex *ex, const struct send_queue *sq)
 {
@@ -361,7 +372,7 @@ static void set_connected_builders(struct ibv_qp_ex *ex, const struct send_queue
 	if (sq->transport == TRANSPORT_RC)
 		ex->wr_rdma_read = quick_read;
 	ex->wr_set_sge = quick_sge;
-	ex->wr_complete = sq->locked ? complete_locked : complete_unlocked;
+	ex->wr_complete = completers[ringing_of(sq)][sq->locked];
 }
 
 void set_builders(struct mlx5_qp *qp)
