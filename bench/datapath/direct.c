@@ -4,6 +4,7 @@
 
 #include <err.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include <dverbs/direct.h>
 
@@ -35,18 +36,18 @@ static struct dv_remote target_of(const struct direct_rig *rig, uint32_t index)
 }
 
 DV_ALWAYS_INLINE uint32_t post(struct direct_rig *rig, uint32_t count, bool write, uint32_t flags,
-			       uint32_t batch, bool blueflame)
+			       bool blueflame)
 {
 	struct dv_sq *sq = &rig->sender[0].queues.sq;
-	const struct dv_peer *peer = &rig->sender[0].peer;
+	const struct dv_peer peer = rig->sender[0].peer;
 	const struct dv_buf source = source_of(rig);
 	struct dv_remote target = target_of(rig, 0);
 
-	for (uint64_t i = 0; i < count;) {
-		for (const uint64_t end = i + batch; i != end; i++, target.addr += 8)
-			if (write ? dv_sq_write(sq, peer, source, target, i, flags)
-				  : dv_sq_send(sq, peer, source, i, flags))
-				return 0;
+	for (const uint64_t end = target_of(rig, count).addr; target.addr != end;
+	     target.addr += 8) {
+		if (write ? dv_sq_write(sq, &peer, source, target, target.addr, flags)
+			  : dv_sq_send(sq, &peer, source, target.addr, flags))
+			return 0;
 		if (blueflame)
 			dv_sq_ring_blueflame(sq);
 		else
@@ -56,17 +57,36 @@ DV_ALWAYS_INLINE uint32_t post(struct direct_rig *rig, uint32_t count, bool writ
 }
 
 /* A step of its own for each loop, so that all but the buffers is a constant. */
-#define POST_STEP(name, write, flags, batch, blueflame)                                       \
-	static uint32_t name(struct rig *rig, uint32_t first, uint32_t count)                 \
-	{                                                                                     \
-		return post((struct direct_rig *)rig, count, write, flags, batch, blueflame); \
+#define POST_STEP(name, write, flags, blueflame)                                       \
+	static uint32_t name(struct rig *rig, uint32_t first, uint32_t count)          \
+	{                                                                              \
+		return post((struct direct_rig *)rig, count, write, flags, blueflame); \
 	}
 
-POST_STEP(send_singly, false, 0, 1, false)
-POST_STEP(post_inline, DV_NIC == DV_NIC_MLX5, DV_INLINE, 1, true)
-POST_STEP(write_singly, true, 0, 1, false)
-POST_STEP(write_blueflame, true, 0, 1, true)
-POST_STEP(write_batches, true, 0, BATCH, false)
+POST_STEP(send_singly, false, 0, false)
+POST_STEP(post_inline, DV_NIC == DV_NIC_MLX5, DV_INLINE, true)
+POST_STEP(write_singly, true, 0, false)
+POST_STEP(write_blueflame, true, 0, true)
+
+static uint32_t write_batches(struct rig *base, uint32_t first, uint32_t count)
+{
+	struct direct_rig *rig = (struct direct_rig *)base;
+	const struct dv_buf source = source_of(rig);
+	struct dv_remote target = target_of(rig, 0);
+
+	for (const uint64_t end = target_of(rig, count).addr; target.addr != end;) {
+		const uint64_t batch_end = target.addr + sizeof(uint64_t) * BATCH;
+		struct dv_burst burst;
+
+		dv_burst_begin(&burst, &rig->sender[0].queues.sq, &rig->sender[0].peer);
+		do {
+			if (dv_burst_write(&burst, source, target, target.addr, 0))
+				return 0;
+		} while ((target.addr += 8) != batch_end);
+		dv_burst_ring(&burst);
+	}
+	return count;
+}
 
 static uint32_t write_to_each(struct rig *base, uint32_t first, uint32_t count)
 {
@@ -74,8 +94,9 @@ static uint32_t write_to_each(struct rig *base, uint32_t first, uint32_t count)
 
 	for (uint32_t i = 0; i < count; i++) {
 		struct sender *from = &rig->sender[i % rig->sender_count];
+		const struct dv_remote target = target_of(rig, i);
 
-		if (dv_sq_write(&from->queues.sq, &from->peer, source_of(rig), target_of(rig, i), i,
+		if (dv_sq_write(&from->queues.sq, &from->peer, source_of(rig), target, target.addr,
 				0))
 			return i;
 		dv_sq_ring(&from->queues.sq);
@@ -90,8 +111,9 @@ static uint32_t post_recv(struct rig *base, uint32_t first, uint32_t count)
 	struct dv_buf buffer = source_of(rig);
 
 	buffer.addr = target_of(rig, 0).addr;
-	for (uint64_t i = 0; i < count; i++, buffer.addr += 8) {
-		if (dv_rq_recv(rq, buffer, i))
+	for (const uint64_t end = target_of(rig, count).addr; buffer.addr != end;
+	     buffer.addr += 8) {
+		if (dv_rq_recv(rq, buffer, buffer.addr))
 			return 0;
 		dv_rq_ring(rq);
 	}
@@ -100,12 +122,12 @@ static uint32_t post_recv(struct rig *base, uint32_t first, uint32_t count)
 
 DV_ALWAYS_INLINE uint32_t poll_cq(struct dv_cq *cq, struct dv_completion *to, uint32_t count)
 {
-	uint32_t done = 0;
+	struct dv_completion *at = to;
 	int found;
 
-	while (done < count && (found = dv_cq_poll(cq, to + done, BATCH)) > 0)
-		done += found;
-	return done;
+	while (at < to + count && (found = dv_cq_poll(cq, at, BATCH)) > 0)
+		at += found;
+	return at - to;
 }
 
 static uint32_t poll_sends(struct rig *base, uint32_t first, uint32_t count)
@@ -155,7 +177,7 @@ static int64_t polled_id(struct rig *rig, uint32_t index)
 {
 	const struct dv_completion *done = &((struct direct_rig *)rig)->polled[index];
 
-	return done->status ? -1 : (int64_t)done->id;
+	return done->status ? -1 : index_of_id(rig, done->id);
 }
 
 static int add_sender(struct direct_rig *rig, uint32_t depth)
@@ -169,7 +191,7 @@ static int add_sender(struct direct_rig *rig, uint32_t depth)
 		attr.shared_cq = &rig->sender[0].queues.cq;
 	} else {
 		attr.flags = DV_CREATE_BLUEFLAME;
-		attr.cq_extra = (rig->rig.setup.senders - 1) * depth;
+		attr.cq_extra = MAX((rig->rig.setup.senders - 1) * depth, MOST_OPS - depth);
 	}
 	return dv_queues_create(&sender->queues, rig->device.pd, &attr);
 }

@@ -153,7 +153,7 @@ static void finish(struct lane *lane)
 	const bool polled = what->measured == POLL_SENDS || what->measured == POLL_RECVS;
 
 	if (!polled && lane->done != lane->ops)
-		errx(1, "%s: operation %u failed", what->name, lane->done);
+		errx(1, "%s: an operation failed", what->name);
 	if (what->post == NOTHING)
 		return;
 	if (what->measured == POST_RECV)

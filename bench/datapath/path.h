@@ -13,7 +13,7 @@ enum {
 	QUEUE_DEPTH = 256 /* of a lone QP, and the operations in its round */
 };
 
-/* All of it is registered. Operation i has id i, and moves @source to @target[i]. */
+/* All of it is registered. Operation i moves @source to @target[i], whose address is its id. */
 struct memory {
 	uint64_t source;
 	uint64_t target[MOST_OPS];
@@ -52,8 +52,8 @@ enum step {
 };
 
 /*
- * Does @count operations and returns how many it did: fewer if one was refused or, for a poll, if
- * the CQ ran empty. A poll keeps what it found, from index @first on.
+ * Does @count operations and returns that, or less if one was refused. A poll returns how many it
+ * found before the CQ ran empty. A poll keeps what it found, from index @first on.
  */
 typedef uint32_t step_fn(struct rig *rig, uint32_t first, uint32_t count);
 
@@ -63,12 +63,17 @@ struct path {
 	void (*close)(struct rig *rig);
 	/* NULL if this rig cannot do the step. */
 	step_fn *(*step)(struct rig *rig, enum step step);
-	/* The id of a kept completion, or -1 if it failed. */
+	/* The index i of a kept completion's operation, or -1 if it failed. */
 	int64_t (*polled_id)(struct rig *rig, uint32_t index);
 	/* Optional: add one idle QP of QUEUE_DEPTH to the rig; false on failure. */
 	bool (*add_qp)(struct rig *rig);
 	bool has_locks; /* so that each case also runs unlocked */
 };
+
+static inline int64_t index_of_id(const struct rig *rig, uint64_t id)
+{
+	return (id - (uintptr_t)rig->setup.memory->target) / sizeof(uint64_t);
+}
 
 /* Each worker program defines this. NULL for a name that it lacks. */
 const struct path *find_path(const char *name, bool efa);

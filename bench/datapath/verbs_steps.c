@@ -32,12 +32,12 @@ SPECIALISED uint32_t post(struct rig *base, uint32_t count, bool write, unsigned
 		request.wr.rdma.rkey = rig->device.mr->rkey;
 	else
 		request.wr.ud = (typeof(request.wr.ud)){ rig->ah, qp->qp_num, SETUP_QKEY };
-	for (uint64_t i = 0; i < count; i++) {
-		request.wr_id = i;
+	for (uint64_t at = target; at != target + 8 * (uint64_t)count; at += 8) {
+		request.wr_id = at;
 		if (write)
-			request.wr.rdma.remote_addr = target + 8 * i;
+			request.wr.rdma.remote_addr = at;
 		if (ibv_post_send(qp, &request, &refused))
-			return i;
+			return 0;
 	}
 	return count;
 }
@@ -68,17 +68,19 @@ SPECIALISED uint32_t write_from(struct verbs_rig *rig, struct ibv_qp *from, bool
 	struct ibv_ah *ah = rig->ah;
 
 	qp->wr_flags = IBV_SEND_SIGNALED;
-	for (uint64_t done = first; done < end; done += batch) {
+	for (uint64_t at = target + 8 * first; at != target + 8 * end;) {
+		const uint64_t batch_end = at + 8 * batch;
+
 		ibv_wr_start(qp);
-		for (uint64_t i = done; i < done + batch; i++) {
-			qp->wr_id = i;
-			ibv_wr_rdma_write(qp, rkey, target + 8 * i);
+		do {
+			qp->wr_id = at;
+			ibv_wr_rdma_write(qp, rkey, at);
 			ibv_wr_set_sge(qp, source.lkey, source.addr, source.length);
 			if (efa)
 				ibv_wr_set_ud_addr(qp, ah, qpn, SETUP_QKEY);
-		}
+		} while ((at += 8) != batch_end);
 		if (ibv_wr_complete(qp))
-			return done - first;
+			return 0;
 	}
 	return end - first;
 }
@@ -120,11 +122,10 @@ static uint32_t post_recv(struct rig *base, uint32_t first, uint32_t count)
 	const uint64_t target = target_of(base, 0);
 	struct ibv_qp *qp = rig->qp[0];
 
-	for (uint64_t i = 0; i < count; i++) {
-		request.wr_id = i;
-		buffer.addr = target + 8 * i;
+	for (uint64_t at = target; at != target + 8 * (uint64_t)count; at += 8) {
+		request.wr_id = buffer.addr = at;
 		if (ibv_post_recv(qp, &request, &refused))
-			return i;
+			return 0;
 	}
 	return count;
 }
@@ -132,12 +133,12 @@ static uint32_t post_recv(struct rig *base, uint32_t first, uint32_t count)
 SPECIALISED uint32_t poll_cq(struct ibv_cq_ex *from, struct ibv_wc *to, uint32_t count)
 {
 	struct ibv_cq *cq = ibv_cq_ex_to_cq(from);
-	uint32_t done = 0;
+	struct ibv_wc *at = to;
 	int found;
 
-	while (done < count && (found = ibv_poll_cq(cq, BATCH, to + done)) > 0)
-		done += found;
-	return done;
+	while (at < to + count && (found = ibv_poll_cq(cq, BATCH, at)) > 0)
+		at += found;
+	return at - to;
 }
 
 static uint32_t poll_sends(struct rig *base, uint32_t first, uint32_t count)
@@ -207,7 +208,7 @@ static int64_t polled_id(struct rig *rig, uint32_t index)
 {
 	const struct ibv_wc *wc = &((struct verbs_rig *)rig)->polled[index];
 
-	return wc->status ? -1 : (int64_t)wc->wr_id;
+	return wc->status ? -1 : index_of_id(rig, wc->wr_id);
 }
 
 const struct path verbs_path = { verbs_open, verbs_close, step_of, polled_id, verbs_add_qp, true };

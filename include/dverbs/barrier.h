@@ -15,7 +15,7 @@
  * The direct API departs from rdma-core in three places, each again a whole sequence:
  *
  *   poll          ownership bit, host_acquire, rest of the entry     Linux's efa and mlx5e drivers
- *   shared UAR    mlx5 send, 8 bytes to one half and with no lock    DPDK
+ *   doorbell      mlx5 send, 8 bytes to one half and with no lock    DPDK
  *   BlueFlame     mlx5 send, copied by 16-byte stores on x86-64      UCX, less the last fence
  *
  * The EFA provider polls that way too, unless the CQ has sub-CQs or lies in external memory.

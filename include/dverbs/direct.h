@@ -266,7 +266,7 @@ DV_ALWAYS_INLINE int dv_sq_cmp_swap(struct dv_sq *sq, const struct dv_peer *peer
  */
 DV_ALWAYS_INLINE void dv_sq_ring(struct dv_sq *sq)
 {
-	if (dv_unlikely(sq->staged == sq->rung))
+	if (dv_unlikely(sq->cursor.staged == sq->rung))
 		return;
 	if (dv_is_efa(sq->nic))
 		dv_efa_ring(sq);
@@ -286,6 +286,58 @@ DV_ALWAYS_INLINE void dv_sq_ring_blueflame(struct dv_sq *sq)
 		dv_sq_ring(sq);
 	else
 		dv_mlx5_ring_blueflame(sq);
+}
+
+/**
+ * dv_burst_begin() - Start a run of reads and writes to @peer, for less than dv_sq_write() costs.
+ *
+ * Keep @burst in a local variable: it holds the queue's state, which can then stay in registers.
+ * Until dv_burst_ring(), stage to @sq only through @burst, do not ring, reset or detach it, and
+ * keep @peer as it is.
+ */
+DV_ALWAYS_INLINE void dv_burst_begin(struct dv_burst *burst, struct dv_sq *sq,
+				     const struct dv_peer *peer)
+{
+	if (dv_unlikely(sq->cursor.staged >= (dv_is_efa(sq->nic) ? sq->limit : sq->cursor.stop)))
+		dv_internal_sq_extend(sq, DV_BLOCK_WORDS);
+	if (dv_is_efa(sq->nic)) {
+		dv_efa_renew_batch(sq);
+		dv_efa_resume(sq);
+	}
+	burst->sq = sq;
+	burst->peer = peer;
+	dv_burst_load(burst);
+}
+
+/**
+ * dv_burst_write() - Stage a write as dv_sq_write() does.
+ *
+ * Return: as dv_sq_send(). The burst goes on after a failure.
+ */
+DV_ALWAYS_INLINE int dv_burst_write(struct dv_burst *burst, struct dv_buf src, struct dv_remote dst,
+				    uint64_t id, uint32_t flags)
+{
+	return dv_burst_post(burst, dv_request_of(DV_OP_WRITE, src, dst), id, flags);
+}
+
+/**
+ * dv_burst_read() - Stage a read as dv_sq_read() does.
+ *
+ * Return: as dv_burst_write().
+ */
+DV_ALWAYS_INLINE int dv_burst_read(struct dv_burst *burst, struct dv_buf dst, struct dv_remote src,
+				   uint64_t id, uint32_t flags)
+{
+	return dv_burst_post(burst, dv_request_of(DV_OP_READ, dst, src), id, flags);
+}
+
+/**
+ * dv_burst_ring() - End the burst, and ring as dv_sq_ring() does. Every burst must end so.
+ */
+DV_ALWAYS_INLINE void dv_burst_ring(struct dv_burst *burst)
+{
+	dv_burst_write_back(burst);
+	dv_sq_ring(burst->sq);
 }
 
 /**
@@ -316,10 +368,13 @@ DV_ALWAYS_INLINE int dv_rq_recv(struct dv_rq *rq, struct dv_buf dst, uint64_t id
  */
 DV_ALWAYS_INLINE void dv_rq_ring(struct dv_rq *rq)
 {
-	const uint32_t count = (uint16_t)rq->staged;
+	const uint16_t count = (uint16_t)rq->staged;
 
 	dv_dma_release();
-	dv_mmio_store32(rq->doorbell, dv_is_efa(rq->nic) ? count : dv_mlx5_record(count));
+	if (dv_is_efa(rq->nic))
+		dv_mmio_store32((volatile uint32_t *)rq->doorbell, count);
+	else
+		*(volatile dv_be16 *)rq->doorbell = dv_swap16(count);
 }
 
 /**
@@ -332,7 +387,8 @@ DV_ALWAYS_INLINE int dv_cq_poll(struct dv_cq *cq, struct dv_completion *done, in
 {
 	if ((*cq->next_flags ^ cq->phase) & 1)
 		return 0;
-	return dv_internal_cq_poll(cq, done, max);
+	return dv_is_efa(cq->nic) ? dv_internal_efa_poll(cq, done, max)
+				  : dv_internal_mlx5_poll(cq, done, max);
 }
 
 /**

@@ -9,6 +9,9 @@
 /*
  * Completions come in any order, so a request carries a tag that names its id in a table of the
  * CQ. The device has no unsignalled requests; this bit of the tag has the poll hide a success.
+ *
+ * A send queue keeps a free tag as a ticket: the address of its id, divided by 8. That spares a
+ * load, and the queue's head turns it back into the tag.
  */
 enum {
 	DV_EFA_TAG_HIDDEN = 0x8000
@@ -38,54 +41,68 @@ DV_ALWAYS_INLINE void dv_efa_compose(uint64_t *word, size_t words, const struct 
 	} else {
 		dv_efa_put_local(&word[data], local.addr, local.len, local.lkey);
 	}
-	word[0] = peer->word[0] | dv_efa_shape(op, count) |
+	word[0] = peer->word[0] + dv_efa_shape(op, count) +
 		  (request->flags & DV_UNSIGNALED ? DV_EFA_TAG_HIDDEN : 0);
 	word[1] = peer->word[1] | request->imm;
 	word[2] = peer->word[2];
 }
 
-/* Whether a descriptor may be written now. The first of a batch comes after a fence. */
-DV_ALWAYS_INLINE bool dv_efa_has_room(struct dv_sq *sq)
-{
-	if (sq->staged != sq->stop)
-		return true;
-	if (dv_unlikely(sq->staged == sq->batch_end) && !dv_internal_sq_extend(sq, DV_BLOCK_WORDS))
-		return false;
-	sq->stop = sq->batch_end;
-	dv_wc_fence();
-	return true;
-}
-
 /* A descriptor of either size is one block to the queue's positions. */
-DV_ALWAYS_INLINE bool dv_efa_stage(struct dv_sq *sq, size_t words, const struct dv_peer *peer,
-				   const struct dv_request *request)
+DV_ALWAYS_INLINE void dv_efa_put_request(struct dv_cursor *cursor, uint64_t at, size_t words,
+					 const struct dv_peer *peer,
+					 const struct dv_request *request)
 {
+	const uint64_t ticket = *(const dv_id *)(cursor->slot_origin + at);
+	dv_mmio64 *wqe = (dv_mmio64 *)(cursor->ring_origin + at * words);
 	uint64_t word[DV_EFA_WIDE_WQE_WORDS] = { 0 };
-	uint64_t at, tag;
-	dv_mmio64 *wqe;
 
-	if (dv_unlikely(!dv_efa_has_room(sq)))
-		return false;
-	at = sq->staged;
-	wqe = (dv_mmio64 *)(sq->ring_origin + at * words);
-	tag = *(const dv_id *)(sq->slot_origin + at);
-	sq->ids[tag] = request->id;
+	*(dv_id *)(ticket * sizeof(dv_id)) = request->id;
 	dv_efa_compose(word, words, peer, request);
-	word[0] |= sq->head | tag;
+	word[0] = word[0] + cursor->head + ticket;
 	dv_mmio_store_block(wqe, word);
 	if (words == DV_EFA_WIDE_WQE_WORDS)
 		dv_mmio_store_block(wqe + DV_BLOCK_WORDS, word + DV_BLOCK_WORDS);
-	sq->staged = at + DV_BLOCK_WORDS;
+	cursor->staged = at + DV_BLOCK_WORDS;
+}
+
+DV_ALWAYS_INLINE void dv_efa_renew_batch(struct dv_sq *sq)
+{
+	const uint64_t end = sq->rung + sq->batch;
+
+	sq->batch_end = end < sq->limit ? end : sq->limit;
+}
+
+/* The next descriptor may be the first of a batch, so it comes after a fence. */
+DV_ALWAYS_INLINE void dv_efa_resume(struct dv_sq *sq)
+{
+	sq->cursor.stop = sq->batch_end;
+	dv_wc_fence();
+}
+
+/* @at is the queue's position. False if it is full. */
+DV_ALWAYS_INLINE bool dv_efa_stage(struct dv_sq *sq, uint64_t at, size_t words,
+				   const struct dv_peer *peer, const struct dv_request *request)
+{
+	/* Loops that stage several for a ring are better served by a burst. */
+	if (dv_likely(at == sq->cursor.stop)) {
+		if (dv_unlikely(at == sq->batch_end)) {
+			dv_efa_renew_batch(sq);
+			if (dv_unlikely(at == sq->batch_end) &&
+			    !dv_internal_sq_extend(sq, DV_BLOCK_WORDS))
+				return false;
+		}
+		dv_efa_resume(sq);
+	}
+	dv_efa_put_request(&sq->cursor, at, words, peer, request);
 	return true;
 }
 
 DV_ALWAYS_INLINE void dv_efa_ring(struct dv_sq *sq)
 {
-	const uint64_t staged = sq->staged, batch_end = staged + sq->batch;
+	const uint64_t staged = sq->cursor.staged;
 
 	sq->rung = staged;
-	sq->stop = staged;
-	sq->batch_end = batch_end < sq->limit ? batch_end : sq->limit;
+	sq->cursor.stop = staged;
 	dv_wc_fence();
 	dv_mmio_store32((volatile uint32_t *)sq->doorbell, (uint16_t)(staged / DV_BLOCK_WORDS));
 }
@@ -94,7 +111,7 @@ DV_ALWAYS_INLINE void dv_efa_stage_recv(struct dv_rq *rq, struct dv_buf buf, uin
 {
 	const uint64_t at = rq->staged, tag = *(const dv_id *)(rq->tag_origin + at * 8);
 
-	rq->ids[tag] = id;
+	((dv_id *)rq->id_origin)[tag] = id;
 	dv_efa_put_recv((struct dv_efa_recv_words *)(rq->ring_origin + at * 16), buf.addr, buf.len,
 			buf.lkey, DV_EFA_RECV_FIRST | DV_EFA_RECV_LAST, tag);
 	rq->staged = at + 1;

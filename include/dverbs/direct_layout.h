@@ -53,30 +53,33 @@ struct dv_queues_state;
 
 /*
  * Positions run free. An origin is where position 0 would lie if the current lap of its array
- * reached back that far, so the inline code needs no mask; @limit never passes the lap's end.
+ * reached back that far, so the inline code needs no mask; @stop never passes the lap's end.
  */
-struct dv_sq {
+struct dv_cursor {
 	uint64_t staged;
-	uint64_t stop; /* staging leaves the straight path here */
 	uintptr_t ring_origin;
-	uintptr_t slot_origin; /* EFA: free tags. mlx5: ids */
-	uint64_t head;	       /* the part of word 0 that holds for the whole lap */
-	uint64_t rung;
-	volatile void *doorbell;
-	uint64_t limit; /* there is room up to here, as far as we last looked */
+	uint64_t stop;	       /* staging leaves the straight path here */
+	uintptr_t slot_origin; /* EFA: free tickets. mlx5: ids */
+	uint64_t head;	       /* what word 0 needs added, all through the lap */
+	const dv_id *newest;   /* mlx5: the WQE that was staged last */
+};
 
-	/* EFA */
-	dv_id *ids; /* by tag */
+struct dv_sq {
+	struct dv_cursor cursor;
+	volatile void *doorbell;
+	uint64_t rung;
+
+	/* EFA. A ring pulls @stop back, so that the next descriptor comes after a fence. */
 	uint64_t batch;
-	uint64_t batch_end; /* the lesser of @limit and a whole batch past @rung */
+	uint64_t batch_end; /* at most @limit, and a batch past some earlier ring */
+	uint64_t limit;	    /* there is room up to here, as far as we last looked */
 
 	/* mlx5 */
-	uint64_t last; /* word 0 of the newest WQE */
-	volatile dv_be32 *record;
-	uint64_t blueflame_words; /* a block, or a count never reached if there is no BlueFlame */
-	uint32_t *half;		  /* the offset of the register's half to write next */
-	uint32_t half_size;	  /* 0 if the register is not ours to toggle */
-	uint32_t signal_period;	  /* a completion is forced at each multiple of this */
+	volatile dv_be16 *record; /* its low half; the other stays 0 */
+	uint64_t
+		blueflame_words; /* a block if the register is this queue's alone, else never met */
+	uintptr_t half_size;	 /* toggles @doorbell between the halves of such a register */
+	uint32_t signal_period;	 /* a completion is forced at each multiple of this */
 
 	/* Lengths below this, by inline or not, go inline. Zero on all routes but the queue's. */
 	uint32_t bound[DV_ROUTES][DV_OPS][2];
@@ -87,10 +90,10 @@ struct dv_sq {
 struct dv_rq {
 	uint64_t staged; /* in receives */
 	uint64_t stop;
-	uintptr_t ring_origin; /* mlx5: the first slot's buffer, as tags are offsets from it */
+	uintptr_t ring_origin; /* EFA */
 	uintptr_t tag_origin;
-	dv_id *ids;		     /* EFA: by tag. mlx5: at the tag's offset */
-	volatile uint32_t *doorbell; /* mlx5: the record */
+	uintptr_t id_origin;	 /* plus a tag, or on EFA 8 times a tag, is where its id lies */
+	volatile void *doorbell; /* mlx5: the low half of the record */
 	uint32_t nic;
 	struct dv_ledger *ledger;
 };
@@ -99,12 +102,21 @@ struct dv_rq {
 struct dv_cq {
 	const volatile uint8_t *next_flags;
 	uint32_t phase;
+	uint32_t nic;
 	struct dv_cq_state *state;
 };
 
 struct dv_peer {
 	uint64_t word[6];  /* EFA: its part of words 0 to 2. mlx5: the address vector */
 	struct ibv_ah *ah; /* if dv_peer_open() made it */
+};
+
+/* A local variable, so the compiler can keep all of it in registers. */
+struct dv_burst {
+	struct dv_sq *sq;
+	struct dv_cursor cursor;
+	const struct dv_peer *peer;
+	struct dv_peer efa_peer; /* a copy of the words that EFA uses */
 };
 
 struct dv_request {
@@ -121,7 +133,8 @@ struct dv_request {
 
 /* What the inline functions call. */
 int dv_internal_cq_attach(struct dv_cq *cq, struct ibv_cq *from, uint32_t layout);
-int dv_internal_cq_poll(struct dv_cq *cq, struct dv_completion *done, int max);
+int dv_internal_efa_poll(struct dv_cq *cq, struct dv_completion *done, int max);
+int dv_internal_mlx5_poll(struct dv_cq *cq, struct dv_completion *done, int max);
 /* Looks for @words of room before the lap's end. On EFA it rings if the batch is full. */
 bool dv_internal_sq_extend(struct dv_sq *sq, uint64_t words);
 /* Stages or refuses whatever the inline code does not handle. */
@@ -129,6 +142,13 @@ int dv_internal_sq_stage(struct dv_sq *sq, const struct dv_peer *peer,
 			 const struct dv_request *request);
 void dv_internal_sq_blueflame(struct dv_sq *sq);
 int dv_internal_rq_stage(struct dv_rq *rq, struct dv_buf buf, uint64_t id);
+
+/* The same value, but the compiler does not regroup the sum that made it. */
+DV_ALWAYS_INLINE uint64_t dv_summed(uint64_t value)
+{
+	__asm__("" : "+r"(value));
+	return value;
+}
 
 DV_ALWAYS_INLINE bool dv_is_efa(uint32_t nic)
 {

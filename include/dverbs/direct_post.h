@@ -23,25 +23,93 @@ DV_ALWAYS_INLINE bool dv_takes(const struct dv_sq *sq, enum dv_route route,
 	return request->local.len - !efa < sq->bound[route][request->op][inlined];
 }
 
+/* Only the addresses of copies escape, so the caller's values stay in registers. */
+DV_ALWAYS_INLINE int dv_post_by_library(struct dv_sq *sq, struct dv_peer peer,
+					struct dv_request request)
+{
+	return dv_internal_sq_stage(sq, &peer, &request);
+}
+
 DV_ALWAYS_INLINE int dv_post(struct dv_sq *sq, const struct dv_peer *peer,
 			     struct dv_request request, uint64_t id, uint32_t flags)
 {
-	struct dv_request copy;
+	/* Read before any branch, which lets the compiler keep it in a register through a loop. */
+	const uint64_t at = sq->cursor.staged;
+	const struct dv_mlx5_segments segments = dv_mlx5_segments_of(&request);
 	bool staged = false;
 
 	request.id = id;
 	request.flags = flags;
 	if (dv_likely(dv_takes(sq, DV_ROUTE_EFA, &request)))
-		staged = dv_efa_stage(sq, DV_EFA_WQE_WORDS, peer, &request);
+		staged = dv_efa_stage(sq, at, DV_EFA_WQE_WORDS, peer, &request);
 	else if (dv_likely(dv_takes(sq, DV_ROUTE_CONNECTED, &request)))
-		staged = dv_mlx5_stage(sq, false, peer, &request);
+		staged = dv_mlx5_stage(sq, &sq->cursor, at, true, false, peer, &request, segments);
 	else if (dv_likely(dv_takes(sq, DV_ROUTE_ADDRESSED, &request)))
-		staged = dv_mlx5_stage(sq, true, peer, &request);
-	if (dv_likely(staged))
-		return 0;
-	/* Only the copy's address escapes, so the request itself stays in registers. */
+		staged = dv_mlx5_stage(sq, &sq->cursor, at, true, true, peer, &request, segments);
+	if (dv_unlikely(!staged))
+		return dv_post_by_library(sq, *peer, request);
+	/* A ring that follows need not ask whether anything is staged. */
+	if (sq->cursor.staged == sq->rung)
+		__builtin_unreachable();
+	return 0;
+}
+
+/* Field by field, since a struct that is copied whole stays in memory. */
+DV_ALWAYS_INLINE void dv_burst_load(struct dv_burst *burst)
+{
+	const struct dv_cursor *from = &burst->sq->cursor;
+
+	burst->cursor.staged = from->staged;
+	burst->cursor.ring_origin = from->ring_origin;
+	burst->cursor.stop = from->stop;
+	burst->cursor.slot_origin = from->slot_origin;
+	burst->cursor.head = from->head;
+	burst->cursor.newest = from->newest;
+	burst->efa_peer.word[1] = burst->peer->word[1];
+	burst->efa_peer.word[2] = burst->peer->word[2];
+	/* On EFA the head takes in all of a write's word 0 but its tag; a constant undoes that. */
+	burst->efa_peer.word[0] = -dv_efa_shape(DV_EFA_OP_WRITE, 1);
+	if (dv_is_efa(burst->sq->nic))
+		burst->cursor.head += burst->peer->word[0] + dv_efa_shape(DV_EFA_OP_WRITE, 1);
+}
+
+DV_ALWAYS_INLINE void dv_burst_write_back(const struct dv_burst *burst)
+{
+	burst->sq->cursor.staged = burst->cursor.staged;
+	if (DV_NIC != DV_NIC_EFA)
+		burst->sq->cursor.newest = burst->cursor.newest;
+}
+
+DV_ALWAYS_INLINE int dv_burst_post(struct dv_burst *burst, struct dv_request request, uint64_t id,
+				   uint32_t flags)
+{
+	struct dv_cursor *cursor = &burst->cursor;
+	const uint64_t at = cursor->staged;
+	const struct dv_mlx5_segments segments = dv_mlx5_segments_of(&request);
+	struct dv_sq *sq = burst->sq;
+	struct dv_request copy;
+	int err;
+
+	request.id = id;
+	request.flags = flags;
+	if (dv_likely(dv_takes(sq, DV_ROUTE_EFA, &request))) {
+		if (dv_likely(at != cursor->stop)) {
+			dv_efa_put_request(cursor, at, DV_EFA_WQE_WORDS, &burst->efa_peer,
+					   &request);
+			return 0;
+		}
+	} else if (dv_likely(dv_takes(sq, DV_ROUTE_CONNECTED, &request))) {
+		if (dv_mlx5_stage(sq, cursor, at, false, false, burst->peer, &request, segments))
+			return 0;
+	} else if (dv_likely(dv_takes(sq, DV_ROUTE_ADDRESSED, &request))) {
+		if (dv_mlx5_stage(sq, cursor, at, false, true, burst->peer, &request, segments))
+			return 0;
+	}
+	dv_burst_write_back(burst);
 	copy = request;
-	return dv_internal_sq_stage(sq, peer, &copy);
+	err = dv_internal_sq_stage(sq, burst->peer, &copy);
+	dv_burst_load(burst);
+	return err;
 }
 
 DV_ALWAYS_INLINE struct dv_request dv_request_of(enum dv_op op, struct dv_buf local,
@@ -72,11 +140,8 @@ DV_ALWAYS_INLINE int dv_post_atomic(struct dv_sq *sq, const struct dv_peer *peer
 {
 	request.operand = operand;
 	request.compare = compare;
-	if (dv_unlikely(request.local.len != DV_MLX5_ATOMIC_SIZE)) {
-		const struct dv_request copy = request;
-
-		return dv_internal_sq_stage(sq, peer, &copy);
-	}
+	if (dv_unlikely(request.local.len != DV_MLX5_ATOMIC_SIZE))
+		return dv_post_by_library(sq, *peer, request);
 	return dv_post(sq, peer, request, id, flags);
 }
 

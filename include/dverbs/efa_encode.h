@@ -116,7 +116,7 @@ DV_ALWAYS_INLINE void dv_efa_put_recv(struct dv_efa_recv_words *to, uint64_t add
 	uint64_t held = len < DV_EFA_MAX_RECV_LEN ? len : (uint32_t)DV_EFA_MAX_RECV_LEN;
 
 	to->word[0] = addr;
-	to->word[1] = req_id | (held << 16 | (uint64_t)((lkey & DV_EFA_LKEY_MASK) | ends) << 32);
+	to->word[1] = req_id + (held << 16 | (uint64_t)((lkey & DV_EFA_LKEY_MASK) | ends) << 32);
 }
 
 /* The value of the CQ doorbell, without DV_EFA_CQ_DB_ARM. Both counts run free. */

@@ -94,7 +94,11 @@ static int inspect_qp(struct ibv_qp *qp, const struct dv_cq *cq, bool sends, enu
 
 static struct route route_to(struct dv_ledger *ledger, struct ibv_qp *qp)
 {
-	return (struct route){ .key = qp->qp_num, .qpn = qp->qp_num, .ledger = ledger, .qp = qp };
+	return (struct route){ .expected = EXPECTS_NOTHING,
+			       .wide_qpn = qp->qp_num,
+			       .qpn = qp->qp_num,
+			       .ledger = ledger,
+			       .qp = qp };
 }
 
 static int open_ledger(struct dv_ledger *ledger, struct ibv_qp *qp, struct dv_cq_state *cq,

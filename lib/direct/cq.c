@@ -54,7 +54,7 @@ struct dv_cq_state *cq_state_new(uint32_t rings, void *buffer, uint32_t entries,
 	for (uint32_t i = 0; i < rings; i++) {
 		char *start = (char *)buffer + i * size;
 
-		state->ring[i] = (struct cq_ring){ start, start + size, start, 0 };
+		state->ring[i] = (struct cq_ring){ start, start, entries, 0 };
 	}
 	return state;
 }
@@ -116,9 +116,9 @@ int dv_internal_cq_attach(struct dv_cq *cq, struct ibv_cq *from, uint32_t layout
 		return err;
 	}
 	remember(state);
-	cq->state = state;
-	/* Even a poll for nothing aims the inline peek at the next entry. */
-	return dv_internal_cq_poll(cq, &(struct dv_completion){ 0 }, 0);
+	/* A poll for nothing, told that an entry is there, aims the inline peek at the first. */
+	*cq = (struct dv_cq){ .next_flags = &(uint8_t){ 0 }, .nic = state->nic, .state = state };
+	return dv_cq_poll(cq, &(struct dv_completion){ 0 }, 0);
 }
 
 int dv_cq_detach(struct dv_cq *cq)
@@ -136,11 +136,6 @@ int dv_cq_detach(struct dv_cq *cq)
 	cq_state_free(cq->state);
 	*cq = (struct dv_cq){ .next_flags = &never_ready };
 	return 0;
-}
-
-int dv_internal_cq_poll(struct dv_cq *cq, struct dv_completion *done, int max)
-{
-	return cq->state->nic == DV_NIC_EFA ? efa_poll(cq, done, max) : mlx5_poll(cq, done, max);
 }
 
 static int check_channel(const struct dv_cq *cq)

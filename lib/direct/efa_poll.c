@@ -4,23 +4,20 @@
 
 #include "completion.h"
 
-/* Of an entry's first word, what must be as its queue expects. The tag's high bits join them. */
-#define CHECKED_BITS                                                                   \
-	(UINT64_C(0xffff) << EFA_QPN_SHIFT | UINT64_C(0xff0000) |                      \
-	 (uint64_t)(DV_EFA_CQE_PHASE | DV_EFA_CQE_QUEUE_MASK | DV_EFA_CQE_UNSOLICITED) \
-		 << EFA_FLAGS_SHIFT)
+#define FLAGS offsetof(struct dv_efa_cqe, flags)
 
 DV_ALWAYS_INLINE void describe_receive(const struct dv_efa_cqe *cqe, struct dv_completion *out)
 {
-	const bool written =
-		(cqe->flags & DV_EFA_CQE_OP_MASK) >> DV_EFA_CQE_OP_SHIFT == DV_EFA_OP_WRITE;
-
-	out->kind = written ? DV_WRITTEN : DV_RECEIVED;
-	out->flags = cqe->flags & DV_EFA_CQE_IMM ? DV_HAS_IMM : 0;
-	out->len = cqe->recv.len | (written ? (uint32_t)cqe->len_high << 16 : 0);
+	out->kind = DV_RECEIVED;
+	out->flags = cqe->flags / DV_EFA_CQE_IMM & DV_HAS_IMM;
+	out->len = cqe->recv.len;
 	out->imm = cqe->imm;
 	out->src_qpn = cqe->recv.src_qpn;
 	out->src = cqe->recv.src_ah;
+	if ((cqe->flags & DV_EFA_CQE_OP_MASK) == DV_EFA_OP_WRITE << DV_EFA_CQE_OP_SHIFT) {
+		out->kind = DV_WRITTEN;
+		out->len |= (uint32_t)cqe->len_high << 16;
+	}
 }
 
 static bool is_wanted_unsolicited(struct dv_cq_state *cq, const struct dv_efa_cqe *cqe)
@@ -34,9 +31,9 @@ static bool is_wanted_unsolicited(struct dv_cq_state *cq, const struct dv_efa_cq
 	return route;
 }
 
-static enum taken take_any(struct dv_cq_state *cq, const struct dv_efa_cqe *cqe,
-			   struct dv_completion *out)
+static enum taken take_any(struct dv_cq_state *cq, const void *entry, struct dv_completion *out)
 {
+	const struct dv_efa_cqe *cqe = entry;
 	const uint8_t queue = cqe->flags & DV_EFA_CQE_QUEUE_MASK;
 	const bool sent = queue == DV_EFA_CQE_SEND_QUEUE;
 	const bool unsolicited = !sent && cqe->flags & DV_EFA_CQE_UNSOLICITED;
@@ -53,7 +50,7 @@ static enum taken take_any(struct dv_cq_state *cq, const struct dv_efa_cqe *cqe,
 		if (tag > cq->tag_mask || owner->route.qpn != cqe->qpn ||
 		    (sent ? !owner->sq : !owner->rq))
 			return DROPPED;
-		return_tag(owner, tag);
+		return_tag(owner, efa_first_ticket(cq, sent) + tag);
 		if (cqe->req_id & DV_EFA_TAG_HIDDEN && cqe->status == DV_EFA_OK)
 			return DROPPED;
 	}
@@ -66,111 +63,96 @@ static enum taken take_any(struct dv_cq_state *cq, const struct dv_efa_cqe *cqe,
 	return REPORTED;
 }
 
-/* Takes plain successes of one kind of queue, up to @stop, and returns where it got to. */
-DV_ALWAYS_INLINE struct dv_completion *take_run(const struct dv_cq_state *cq, struct cq_ring *ring,
-						bool sends, struct dv_completion *out,
-						const struct dv_completion *stop)
+/* Takes plain successes of one kind of queue from the only ring, and returns how many. */
+DV_ALWAYS_INLINE int take_run(const struct dv_cq_state *cq, bool sends, struct dv_completion *out,
+			      int most)
 {
-	const uint64_t tag_mask = cq->tag_mask, checked = CHECKED_BITS | (0xffff & ~tag_mask);
-	const uint64_t queue = sends ? DV_EFA_CQE_SEND_QUEUE : DV_EFA_CQE_RECV_QUEUE;
-	const uint64_t flags = (ring->phase | queue) << EFA_FLAGS_SHIFT;
+	const struct dv_efa_cqe *cqe = (const void *)cq->ring->next, *end = cqe + most;
+	const uint64_t first_ticket = efa_first_ticket(cq, true), phase = cq->ring->phase;
 	struct dv_ledger *const *owners = cq->owners;
-	const dv_id *ids = cq->ids;
-	char *next = ring->next;
 
 	do {
 		/* One load holds the phase and all that a send completion says. */
-		const uint64_t word = __atomic_load_n((const dv_id *)next, __ATOMIC_RELAXED);
-		const uint64_t tag = word & tag_mask;
+		const uint64_t word = __atomic_load_n((const dv_id *)cqe, __ATOMIC_RELAXED);
+		const uint64_t tag = word & cq->tag_mask, ticket = first_ticket + tag;
 		struct dv_ledger *owner = owners[tag];
 
-		if (dv_unlikely((word ^ flags ^ owner->expected) & checked))
+		if (dv_unlikely((word ^ owner->route.expected[sends][phase]) & cq->checked))
 			break;
 		dv_host_acquire();
-		start_completion(out, ids[tag], owner->route.qpn);
+		start_completion(out, *(const dv_id *)(ticket * sizeof(dv_id)),
+				 owner->route.wide_qpn);
 		if (!sends)
-			describe_receive((const struct dv_efa_cqe *)next, out);
-		return_tag(owner, tag);
-		next += DV_EFA_CQE_SIZE;
-	} while (++out != stop);
-	ring->next = next;
-	return out;
-}
-
-DV_ALWAYS_INLINE int poll_ring(struct dv_cq_state *cq, struct cq_ring *ring,
-			       struct dv_completion *done, int count, int max)
-{
-	while (count < max) {
-		const struct dv_efa_cqe *cqe = (const void *)ring->next;
-		const uint8_t flags = __atomic_load_n(&cqe->flags, __ATOMIC_RELAXED);
-		struct dv_completion *out = done + count, *stop;
-		int run;
-
-		if ((flags ^ ring->phase) & DV_EFA_CQE_PHASE)
-			break;
-		stop = out + MIN((size_t)(max - count),
-				 (size_t)(ring->end - ring->next) / DV_EFA_CQE_SIZE);
-		if (flags & DV_EFA_CQE_SEND_QUEUE)
-			run = take_run(cq, ring, true, out, stop) - out;
-		else
-			run = take_run(cq, ring, false, out, stop) - out;
-		count += run;
-		if (dv_unlikely(!run)) {
-			dv_host_acquire();
-			if (!step_over(take_any(cq, cqe, out), flags, &count, &max))
-				break;
-			ring->next += DV_EFA_CQE_SIZE;
-			run = 1;
-		}
-		cq->consumed += run;
-		wrap_ring(ring);
-	}
-	return count;
-}
-
-static __attribute__((noinline)) int poll_rings(struct dv_cq *cq, struct dv_completion *done,
-						int max)
-{
-	static const uint8_t always_ready;
-	struct dv_cq_state *state = cq->state;
-	int count = 0;
-
-	for (uint32_t i = 0; i < state->ring_count && count >= 0 && count < max; i++) {
-		count = poll_ring(state, &state->ring[state->turn], done, count, max);
-		state->turn = state->turn + 1 < state->ring_count ? state->turn + 1 : 0;
-	}
-	cq->next_flags = &always_ready;
-	cq->phase = 0;
-	return count;
+			describe_receive(cqe, out);
+		return_tag(owner, sends ? ticket : tag);
+		out++;
+	} while (++cqe != end);
+	return cqe - (const struct dv_efa_cqe *)cq->ring->next;
 }
 
 static void tell_device(struct dv_cq_state *cq, uint32_t events, uint32_t arm)
 {
 	dv_host_acquire();
 	dv_mmio_store32(cq->doorbell, dv_efa_cq_doorbell(cq->consumed, events) | arm);
+	cq->told = cq->consumed;
 }
 
-int efa_poll(struct dv_cq *cq, struct dv_completion *done, int max)
+/* Whatever the first pass left, and all that a CQ with sub-CQs or a doorbell needs. */
+static __attribute__((noinline)) int poll_rest(struct dv_cq *cq, struct dv_completion *done,
+					       int max, int count)
 {
+	static const uint8_t always_ready;
 	struct dv_cq_state *state = cq->state;
-	const uint32_t consumed = state->consumed;
-	int count;
 
-	if (dv_likely(state->ring_count == 1)) {
-		count = poll_ring(state, state->ring, done, 0, max);
-		aim_peek(cq, offsetof(struct dv_efa_cqe, flags));
-	} else {
-		count = poll_rings(cq, done, max);
+	for (uint32_t i = 0; i < state->ring_count && count >= 0 && count < max; i++) {
+		count = take_each(state, &state->ring[state->turn], FLAGS, take_any, done, count,
+				  max);
+		state->turn = state->turn + 1 < state->ring_count ? state->turn + 1 : 0;
 	}
-	if (state->doorbell && state->consumed != consumed)
+	if (state->ring_count == 1)
+		aim_peek(cq, FLAGS);
+	else
+		cq->next_flags = &always_ready;
+	if (state->doorbell && state->consumed != state->told)
 		tell_device(state, state->verbs->comp_events_completed, 0);
 	return count;
+}
+
+DV_ALWAYS_INLINE int poll_run(struct dv_cq *cq, bool sends, struct dv_completion *done, int max)
+{
+	struct dv_cq_state *state = cq->state;
+	const int most = straight_run(state->ring, max);
+	int count;
+
+	if (dv_unlikely(most <= 0))
+		return poll_rest(cq, done, max, 0);
+	count = take_run(state, sends, done, most);
+	advance(state, state->ring, DV_EFA_CQE_SIZE, count);
+	cq->next_flags = (const uint8_t *)state->ring->next + FLAGS;
+	if (dv_unlikely(state->doorbell || (count != max && peek_finds_entry(cq))))
+		return poll_rest(cq, done, max, count);
+	return count;
+}
+
+static __attribute__((noinline)) int poll_receives(struct dv_cq *cq, struct dv_completion *done,
+						   int max)
+{
+	return cq->state->ring_count == 1 ? poll_run(cq, false, done, max)
+					  : poll_rest(cq, done, max, 0);
+}
+
+/* With sub-CQs the peek is aimed at a byte of zeros, which is no send. */
+int dv_internal_efa_poll(struct dv_cq *cq, struct dv_completion *done, int max)
+{
+	if (*cq->next_flags & DV_EFA_CQE_SEND_QUEUE)
+		return poll_run(cq, true, done, max);
+	return poll_receives(cq, done, max);
 }
 
 bool efa_has_completion(const struct dv_cq_state *cq)
 {
 	for (uint32_t i = 0; i < cq->ring_count; i++)
-		if (efa_peek(&cq->ring[i], 0))
+		if (efa_peek(cq, i, 0))
 			return true;
 	return false;
 }

@@ -135,7 +135,6 @@ static int open_sq(struct dv_sq *sq, struct ibv_qp *qp, struct dv_cq_state *cq,
 	if (!sq->ledger)
 		return -ENOMEM;
 	sq->doorbell = ring.doorbell;
-	sq->ids = cq->ids;
 	sq->batch = (uint64_t)MAX(ring.max_batch, 1) * DV_BLOCK_WORDS;
 	limits->send_depth = sq->ledger->depth;
 	limits->max_inline_send = MIN(limits->max_inline_send, most_inline);
@@ -164,7 +163,7 @@ static int open_rq(struct dv_rq *rq, struct ibv_qp *qp, struct dv_cq_state *cq,
 	if (!rq->ledger)
 		return -ENOMEM;
 	rq->doorbell = ring.doorbell;
-	rq->ids = cq->ids;
+	rq->id_origin = (uintptr_t)cq->ids;
 	return 0;
 }
 
@@ -173,10 +172,10 @@ static int rewind_queue(struct dv_ledger *ledger)
 	struct dv_sq *sq = ledger->sq;
 
 	if (sq)
-		sq->staged = sq->stop = sq->rung = sq->limit = sq->batch_end = 0;
+		sq->cursor.staged = sq->cursor.stop = sq->rung = sq->limit = sq->batch_end = 0;
 	else
 		ledger->rq->staged = ledger->rq->stop = 0;
-	ledger->expected = (uint64_t)ledger->route.qpn << EFA_QPN_SHIFT;
+	efa_expect(ledger);
 	efa_purge(&ledger->route);
 	return efa_take_tags(ledger);
 }
@@ -185,17 +184,18 @@ bool efa_extend(struct dv_sq *sq)
 {
 	const struct dv_ledger *ledger = sq->ledger;
 	const uint64_t size = (uint64_t)(ledger->mask + 1) * DV_BLOCK_WORDS;
-	const uint64_t lap = lap_start(sq->staged, size), room = ledger->returned * DV_BLOCK_WORDS;
+	const uint64_t lap = lap_start(sq->cursor.staged, size),
+		       room = ledger->returned * DV_BLOCK_WORDS;
 
-	if (sq->staged - sq->rung == sq->batch)
+	if (sq->cursor.staged - sq->rung == sq->batch)
 		dv_efa_ring(sq);
-	if (room <= sq->staged)
+	if (room <= sq->cursor.staged)
 		return false;
-	sq->ring_origin = (uintptr_t)ledger->ring - lap / DV_BLOCK_WORDS * ledger->stride;
-	sq->slot_origin = (uintptr_t)ledger->slot - lap;
-	sq->head = dv_efa_phase((lap & size) != 0);
+	sq->cursor.ring_origin = (uintptr_t)ledger->ring - lap / DV_BLOCK_WORDS * ledger->stride;
+	sq->cursor.slot_origin = (uintptr_t)ledger->slot - lap;
+	sq->cursor.head = dv_efa_phase((lap & size) != 0) - efa_first_ticket(ledger->cq, true);
 	sq->limit = MIN(room, lap + size);
-	sq->batch_end = MIN(sq->limit, sq->rung + sq->batch);
+	dv_efa_renew_batch(sq);
 	return true;
 }
 

@@ -10,8 +10,24 @@ enum {
 	WORD_BITS = 64
 };
 
-/* Owns the free tags. No device writes the entry that it expects. */
-static struct dv_ledger nobody = { .expected = UINT64_MAX, .slot = { 0 } };
+/* Of an entry's first word: status, QP number and most flags. The tag's high bits join them. */
+#define CHECKED_BITS                                                                   \
+	(UINT64_C(0xffff) << EFA_QPN_SHIFT | UINT64_C(0xff0000) |                      \
+	 (uint64_t)(DV_EFA_CQE_PHASE | DV_EFA_CQE_QUEUE_MASK | DV_EFA_CQE_UNSOLICITED) \
+		 << EFA_FLAGS_SHIFT)
+
+/* Owns the free tags. */
+static struct dv_ledger nobody = { .route.expected = EXPECTS_NOTHING, .slot = { 0 } };
+
+void efa_expect(struct dv_ledger *ledger)
+{
+	const bool sends = ledger->sq;
+	const uint64_t queue = sends ? DV_EFA_CQE_SEND_QUEUE : DV_EFA_CQE_RECV_QUEUE;
+
+	for (uint64_t phase = 0; phase < 2; phase++)
+		ledger->route.expected[sends][phase] = ledger->route.wide_qpn << EFA_QPN_SHIFT |
+						       (queue | phase) << EFA_FLAGS_SHIFT;
+}
 
 static int grow_owners(struct dv_cq_state *cq, uint32_t from, uint32_t count)
 {
@@ -23,6 +39,7 @@ static int grow_owners(struct dv_cq_state *cq, uint32_t from, uint32_t count)
 		owners[tag] = &nobody;
 	cq->owners = owners;
 	cq->tag_mask = count - 1;
+	cq->checked = CHECKED_BITS | (UINT16_MAX & ~cq->tag_mask);
 	return 0;
 }
 
@@ -46,7 +63,7 @@ static void find_unpolled_tags(const struct dv_cq_state *cq, uint64_t *unpolled)
 	const struct dv_efa_cqe *cqe;
 
 	for (uint32_t ring = 0; ring < cq->ring_count; ring++) {
-		for (size_t i = 0; (cqe = efa_peek(&cq->ring[ring], i)); i++) {
+		for (size_t i = 0; (cqe = efa_peek(cq, ring, i)); i++) {
 			uint32_t tag = cqe->req_id % EFA_MAX_TAGS;
 
 			if (!(cqe->flags & DV_EFA_CQE_UNSOLICITED))
@@ -85,7 +102,7 @@ int efa_take_tags(struct dv_ledger *ledger)
 		    unpolled[tag / WORD_BITS] >> tag % WORD_BITS & 1)
 			continue;
 		cq->owners[tag] = ledger;
-		return_tag(ledger, tag);
+		return_tag(ledger, efa_first_ticket(cq, ledger->sq) + tag);
 	}
 	if (err)
 		efa_release_tags(ledger);
@@ -100,7 +117,7 @@ void efa_purge(const struct route *route)
 
 	ledger->stale_unsolicited = 0;
 	for (uint32_t ring = 0; ring < ledger->cq->ring_count; ring++)
-		for (size_t i = 0; (cqe = efa_peek(&ledger->cq->ring[ring], i)); i++)
+		for (size_t i = 0; (cqe = efa_peek(ledger->cq, ring, i)); i++)
 			if (cqe->flags & DV_EFA_CQE_UNSOLICITED && cqe->qpn == route->qpn)
 				ledger->stale_unsolicited++;
 }

@@ -48,9 +48,22 @@ void *provider_symbol(const struct provider *provider, const char *name);
 
 /* routes.c */
 
+/* As what a route expects: no device writes an entry that matches it. */
+#define NO_ENTRY UINT64_MAX
+#define EXPECTS_NOTHING                    \
+	{                                  \
+		{ NO_ENTRY, NO_ENTRY },    \
+		{                          \
+			NO_ENTRY, NO_ENTRY \
+		}                          \
+	}
+
 /* Leads from the QP number in a completion to a queue. Those of an SRQ share one ledger. */
 struct route {
-	uint32_t key; /* the number, or something else while the poll's fast path must keep off */
+	/* By sends and phase: the word that tells a plain success, with its tag or index left out.
+	 */
+	uint64_t expected[2][2];
+	uint64_t wide_qpn; /* as the word of a dv_completion that it fills */
 	uint32_t qpn;
 	struct dv_ledger *ledger;
 	struct ibv_qp *qp;
@@ -97,10 +110,10 @@ int query_qp_settings(struct ibv_qp *qp, enum qp_kind kind, struct ibv_qp_attr *
 /* The library's side of a send or receive queue. A poll touches nothing else of it. */
 struct dv_ledger {
 	struct route route; /* first, so that a send queue's route is its ledger */
-	uint64_t expected;  /* EFA: the first word of a success, less tag and phase */
+	uint64_t qpn;	    /* EFA: as wide as the word of a dv_completion that it fills */
 	uint64_t returned;  /* free tags lie from the queue's position up to here */
 	uint32_t mask;	    /* ring slots, or on mlx5's send queue blocks, less one */
-	uint32_t completed; /* mlx5 send: index of the newest completion, or NOTHING_COMPLETED */
+	uint64_t completed; /* mlx5 send: ends in the index of the newest completion */
 	uint32_t depth;	    /* how many of the ring's slots may be in use */
 	uint32_t stride;
 	char *ring;
@@ -117,20 +130,22 @@ struct dv_ledger {
 
 	/* mlx5 */
 	struct ibv_srq *srq;
-	uint64_t retired; /* send: the position before which the ring is free */
-	bool *hidden;	  /* send, by block: its completion was forced */
+	uintptr_t first_tag; /* receive */
+	dv_id *ids;	     /* receive: as far apart as the slots */
+	uint64_t retired;    /* send: the position before which the ring is free */
+	bool *hidden;	     /* send, by block: its completion was forced */
 	uint32_t hidden_count;
-	uint32_t own_half; /* stands in for the toggle of a shared register */
+	uint32_t *shared_half; /* the toggle of a register that QPs of one thread domain share */
 
 	dv_id slot[]; /* a ring of free tags or, for mlx5's send queue, ids by block */
 };
 
-#define NOTHING_COMPLETED UINT32_MAX
+#define NOTHING_COMPLETED UINT64_MAX
 
 struct cq_ring {
 	char *next;
-	char *end;
 	char *start;
+	uint32_t left; /* entries to the end of the lap */
 	uint32_t phase;
 };
 
@@ -146,7 +161,8 @@ struct dv_cq_state {
 	/* EFA: a request's tag indexes these. */
 	struct dv_ledger **owners;
 	dv_id *ids;
-	uint32_t tag_mask;
+	uint64_t tag_mask;
+	uint64_t checked; /* the bits of a first word that must be as expected */
 
 	/* mlx5 */
 	volatile dv_be32 *record;
@@ -157,6 +173,7 @@ struct dv_cq_state {
 	struct ibv_cq *verbs;
 	uint64_t promised; /* completions that its queues can have outstanding */
 	struct dv_cq_state *next_attached;
+	uint32_t told; /* EFA: @consumed as the doorbell last had it */
 	uint32_t turn; /* the ring to look at first */
 	uint32_t ring_count;
 	struct cq_ring ring[];
@@ -229,10 +246,8 @@ int query_limits(const struct provider *provider, struct ibv_context *context, u
 /* The data path's half in the library. */
 
 bool efa_extend(struct dv_sq *sq);
-int efa_poll(struct dv_cq *cq, struct dv_completion *done, int max);
 bool mlx5_extend(struct dv_sq *sq, uint64_t words);
 bool mlx5_stage_any(struct dv_sq *sq, const struct dv_peer *peer, const struct dv_request *request);
-int mlx5_poll(struct dv_cq *cq, struct dv_completion *done, int max);
 
 /* The position at which the lap that holds @at starts, in a ring of @size. */
 static inline uint64_t lap_start(uint64_t at, uint64_t size)

@@ -9,12 +9,11 @@ enum {
 	MLX5_BLUEFLAME_MOST = 256
 };
 
-/* In a route's key while the queue has a forced completion coming, which must be hidden. */
-#define MLX5_KEY_HIDES (UINT32_C(1) << 31)
-
 /* mlx5_poll.c */
 bool mlx5_has_completion(const struct dv_cq_state *cq);
 void mlx5_arm(struct dv_cq_state *cq, uint32_t events);
+/* Lets the first pass of a poll take the send queue's completions, unless one must be hidden. */
+void mlx5_expect(struct dv_ledger *ledger);
 void mlx5_purge(const struct route *route);
 
 /* Unit @unit of the WQE that starts at block @index, wherever the ring wraps. */
@@ -24,6 +23,11 @@ static inline void *mlx5_unit_at(const struct dv_ledger *ledger, uint32_t index,
 
 	return ledger->ring +
 	       (size_t)((index * DV_MLX5_BLOCK_UNITS + unit) & (units - 1)) * DV_MLX5_UNIT_SIZE;
+}
+
+static inline uintptr_t mlx5_tag(const struct dv_ledger *ledger, size_t slot)
+{
+	return ledger->first_tag + slot * ledger->stride;
 }
 
 static inline uint32_t mlx5_units_of(const struct dv_mlx5_ctrl *ctrl)

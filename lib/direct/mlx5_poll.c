@@ -4,6 +4,8 @@
 
 #include "completion.h"
 
+#define FLAGS offsetof(struct dv_mlx5_cqe, op_own)
+
 /* What a purge puts in place of an entry's QP number. No QP has it. */
 #define NO_QP DV_MLX5_NUMBER_MASK
 
@@ -56,11 +58,22 @@ static uint8_t deliver_response(const struct dv_ledger *ledger, const struct dv_
 	const uint32_t head = dv_swap32(ctrl->index_op);
 	const uint8_t op = head;
 
-	if (mlx5_position_of(ledger, index) >= ledger->sq->staged || head >> 8 != index ||
+	if (mlx5_position_of(ledger, index) >= ledger->sq->cursor.staged || head >> 8 != index ||
 	    op < DV_MLX5_OP_READ || op > DV_MLX5_OP_FETCH_ADD)
 		return IBV_WC_BAD_RESP_ERR;
 	return deliver(cqe, op == DV_MLX5_OP_READ ? dv_swap32(cqe->len) : DV_MLX5_ATOMIC_SIZE,
 		       mlx5_unit_at(ledger, index, mlx5_units_of(ctrl) - 1));
+}
+
+/* Of an entry's last word, as it lies in memory: the QP number and op_own. */
+#define CHECKED_BITS UINT64_C(0xff000000ffffff00)
+
+void mlx5_expect(struct dv_ledger *ledger)
+{
+	for (uint64_t phase = 0; phase < 2; phase++)
+		ledger->route.expected[true][phase] =
+			ledger->hidden_count ? NO_ENTRY
+					     : phase << 56 | dv_swap32(ledger->route.qpn);
 }
 
 static enum taken take_send(struct dv_ledger *ledger, const struct dv_mlx5_cqe *cqe,
@@ -72,7 +85,7 @@ static enum taken take_send(struct dv_ledger *ledger, const struct dv_mlx5_cqe *
 	ledger->completed = dv_swap16(cqe->counter);
 	ledger->hidden[block] = false;
 	if (hidden && !--ledger->hidden_count)
-		ledger->route.key &= ~MLX5_KEY_HIDES;
+		mlx5_expect(ledger);
 	start_completion(out, ledger->slot[block], ledger->route.qpn);
 	if (kind_of(cqe) == DV_MLX5_CQE_SEND_ERROR)
 		describe_error(cqe, out);
@@ -83,12 +96,12 @@ static enum taken take_send(struct dv_ledger *ledger, const struct dv_mlx5_cqe *
 
 static inline uint64_t tag_of(const struct dv_ledger *ledger, const struct dv_mlx5_cqe *cqe)
 {
-	return (uint64_t)(dv_swap16(cqe->counter) & ledger->mask) * ledger->stride;
+	return mlx5_tag(ledger, dv_swap16(cqe->counter) & ledger->mask);
 }
 
 static inline dv_id id_of(const struct dv_ledger *ledger, uint64_t tag)
 {
-	return ledger->rq->ids[tag / sizeof(dv_id)];
+	return *(const dv_id *)(ledger->rq->id_origin + tag);
 }
 
 /* The device follows an SRQ's links, so the slot is linked behind the last free one. */
@@ -100,7 +113,7 @@ static inline void free_slot(struct dv_ledger *ledger, const struct dv_mlx5_cqe 
 		ledger->returned++;
 		return;
 	}
-	last = (void *)(ledger->ring + ledger->slot[(ledger->returned - 1) & ledger->mask]);
+	last = (struct dv_mlx5_srq_link *)ledger->slot[(ledger->returned - 1) & ledger->mask] - 1;
 	last->next = dv_swap16(dv_swap16(cqe->counter) & ledger->mask);
 	return_tag(ledger, tag_of(ledger, cqe));
 }
@@ -130,7 +143,7 @@ static bool sender_retries(const struct dv_ledger *ledger, const struct dv_mlx5_
 static enum taken take_receive(struct dv_ledger *ledger, const struct dv_mlx5_cqe *cqe,
 			       struct dv_completion *out)
 {
-	const struct dv_mlx5_data *data = (void *)(ledger->rq->ring_origin + tag_of(ledger, cqe));
+	const struct dv_mlx5_data *data = (void *)tag_of(ledger, cqe);
 	const struct dv_buf buf = { dv_swap64(data->addr), dv_swap32(data->len),
 				    dv_swap32(data->lkey) };
 
@@ -148,9 +161,9 @@ static enum taken take_receive(struct dv_ledger *ledger, const struct dv_mlx5_cq
 	return REPORTED;
 }
 
-static enum taken take_any(struct dv_cq_state *cq, const struct dv_mlx5_cqe *cqe,
-			   struct dv_completion *out)
+static enum taken take_any(struct dv_cq_state *cq, const void *entry, struct dv_completion *out)
 {
+	const struct dv_mlx5_cqe *cqe = entry;
 	const uint8_t format = cqe->op_own & DV_MLX5_CQE_FORMAT_MASK;
 	const struct route *route;
 
@@ -164,105 +177,101 @@ static enum taken take_any(struct dv_cq_state *cq, const struct dv_mlx5_cqe *cqe
 			    : take_receive(route->ledger, cqe, out);
 }
 
-/* These two take plain successes, up to @stop, and return where they got to. */
-DV_ALWAYS_INLINE struct dv_completion *take_sends(struct dv_cq_state *cq, struct dv_completion *out,
-						  const struct dv_completion *stop)
+/* These two take a plain success, and are false for any other entry. */
+DV_ALWAYS_INLINE bool take_if_plain_send(struct routes senders, size_t phase,
+					 const struct dv_mlx5_cqe *cqe, struct dv_completion *out)
 {
-	const struct routes senders = cq->senders;
-	const uint8_t plain = cq->ring->phase;
-	const size_t stride = cq->stride;
-	char *next = cq->ring->next;
+	/* One load holds the owner bit and all that a send completion says. */
+	const uint64_t word = __atomic_load_n((const dv_id *)&cqe->op_qpn, __ATOMIC_RELAXED);
+	const uint64_t qpn_and_index = dv_swap64(word) >> 16;
+	struct route *route = senders.bucket[qpn_and_index >> 16 & senders.mask];
+	struct dv_ledger *ledger;
 
-	do {
-		const struct dv_mlx5_cqe *cqe = (const void *)next;
-		struct dv_ledger *ledger;
-		uint32_t qpn, index;
-
-		if (dv_unlikely(__atomic_load_n(&cqe->op_own, __ATOMIC_RELAXED) != plain))
-			break;
-		dv_host_acquire();
-		qpn = qpn_of(cqe);
-		ledger = (struct dv_ledger *)senders.bucket[qpn & senders.mask];
-		if (dv_unlikely(((struct route *)ledger)->key != qpn))
-			break;
-		index = dv_swap16(cqe->counter);
-		ledger->completed = index;
-		start_completion(out, ledger->slot[index & ledger->mask], qpn);
-		next += stride;
-	} while (++out != stop);
-	cq->ring->next = next;
-	return out;
+	if (dv_unlikely((word ^ route->expected[true][phase]) & CHECKED_BITS))
+		return false;
+	dv_host_acquire();
+	ledger = (struct dv_ledger *)route;
+	ledger->completed = qpn_and_index;
+	start_completion(out, ledger->slot[qpn_and_index & ledger->mask], route->wide_qpn);
+	return true;
 }
 
-static struct dv_completion *take_receives(struct dv_cq_state *cq, struct dv_completion *out,
-					   const struct dv_completion *stop)
+DV_ALWAYS_INLINE bool take_if_plain_receive(struct routes receivers, uint8_t phase,
+					    const struct dv_mlx5_cqe *cqe,
+					    struct dv_completion *out)
 {
-	const uint8_t first = DV_MLX5_CQE_RECV_WRITE_IMM << DV_MLX5_CQE_KIND_SHIFT;
-	const uint8_t last = DV_MLX5_CQE_RECV_INV << DV_MLX5_CQE_KIND_SHIFT | 0xf;
-	const uint8_t plain = cq->ring->phase;
-	char *next = cq->ring->next;
+	const uint8_t op_own = __atomic_load_n(&cqe->op_own, __ATOMIC_RELAXED);
+	const uint8_t kind = op_own >> DV_MLX5_CQE_KIND_SHIFT;
+	const struct route *route;
+	uint32_t qpn;
 
-	do {
-		const struct dv_mlx5_cqe *cqe = (const void *)next;
-		const uint8_t op_own = __atomic_load_n(&cqe->op_own, __ATOMIC_RELAXED);
-		const struct route *route;
-		uint32_t qpn;
-
-		if ((op_own & (DV_MLX5_CQE_OWNER | DV_MLX5_CQE_FORMAT_MASK)) != plain ||
-		    op_own < first || op_own > last)
-			break;
-		dv_host_acquire();
-		qpn = qpn_of(cqe);
-		route = cq->receivers.bucket[qpn & cq->receivers.mask];
-		if (dv_unlikely(route->key != qpn))
-			break;
-		take_plain_receive(route->ledger, cqe, qpn, out);
-		next += cq->stride;
-	} while (++out != stop);
-	cq->ring->next = next;
-	return out;
+	if (dv_unlikely((op_own & (DV_MLX5_CQE_OWNER | DV_MLX5_CQE_FORMAT_MASK)) != phase ||
+			kind < DV_MLX5_CQE_RECV_WRITE_IMM || kind > DV_MLX5_CQE_RECV_INV))
+		return false;
+	dv_host_acquire();
+	qpn = qpn_of(cqe);
+	route = receivers.bucket[qpn & receivers.mask];
+	if (dv_unlikely(route->qpn != qpn))
+		return false;
+	take_plain_receive(route->ledger, cqe, qpn, out);
+	return true;
 }
 
-static inline uint32_t left_in_lap(const struct dv_cq_state *cq)
+/* The device may overwrite the entries once it reads this. */
+DV_ALWAYS_INLINE void tell_device(const struct dv_cq_state *cq)
 {
-	return cq->entries - (cq->consumed & (cq->entries - 1));
+	const dv_be32 consumed = dv_swap32(cq->consumed & DV_MLX5_NUMBER_MASK);
+
+	dv_host_acquire();
+	cq->record[DV_MLX5_RECORD_CONSUMED] = consumed;
 }
 
-int mlx5_poll(struct dv_cq *cq, struct dv_completion *done, int max)
+static __attribute__((noinline)) int poll_rest(struct dv_cq *cq, struct dv_completion *done,
+					       int max, int count)
+{
+	count = take_each(cq->state, cq->state->ring, FLAGS, take_any, done, count, max);
+	aim_peek(cq, FLAGS);
+	tell_device(cq->state);
+	return count;
+}
+
+DV_ALWAYS_INLINE int poll_run(struct dv_cq *cq, bool sends, struct dv_completion *done, int max)
 {
 	struct dv_cq_state *state = cq->state;
-	struct cq_ring *ring = state->ring;
-	int count = 0;
+	const struct routes routes = sends ? state->senders : state->receivers;
+	const int most = straight_run(state->ring, max);
+	const size_t phase = state->ring->phase;
+	const size_t stride = state->stride;
+	const char *next = state->ring->next;
+	struct dv_completion *out = done;
+	int count;
 
-	while (count < max) {
-		const struct dv_mlx5_cqe *cqe = (const void *)ring->next;
-		const uint8_t op_own = __atomic_load_n(&cqe->op_own, __ATOMIC_RELAXED);
-		struct dv_completion *out = done + count;
-		struct dv_completion *stop = out + MIN((uint32_t)(max - count), left_in_lap(state));
-		int run;
-
-		if (dv_likely(op_own == ring->phase))
-			run = take_sends(state, out, stop) - out;
-		else if ((op_own ^ ring->phase) & DV_MLX5_CQE_OWNER)
-			break;
-		else
-			run = take_receives(state, out, stop) - out;
-		count += run;
-		if (dv_unlikely(!run)) {
-			dv_host_acquire();
-			if (!step_over(take_any(state, cqe, out), op_own, &count, &max))
-				break;
-			ring->next += state->stride;
-			run = 1;
-		}
-		state->consumed += run;
-		wrap_ring(ring);
-	}
-	aim_peek(cq, offsetof(struct dv_mlx5_cqe, op_own));
-	/* The device may overwrite the entries once it reads this. */
-	dv_host_acquire();
-	state->record[DV_MLX5_RECORD_CONSUMED] = dv_swap32(state->consumed & DV_MLX5_NUMBER_MASK);
+	if (dv_unlikely(most <= 0))
+		return poll_rest(cq, done, max, 0);
+	while ((sends ? take_if_plain_send(routes, phase, (const void *)next, out)
+		      : take_if_plain_receive(routes, phase, (const void *)next, out)) &&
+	       ++out != done + most)
+		next += stride;
+	count = out - done;
+	advance(state, state->ring, stride, count);
+	cq->next_flags = (const uint8_t *)state->ring->next + FLAGS;
+	if (dv_unlikely(count != max && peek_finds_entry(cq)))
+		return poll_rest(cq, done, max, count);
+	tell_device(state);
 	return count;
+}
+
+static __attribute__((noinline)) int poll_receives(struct dv_cq *cq, struct dv_completion *done,
+						   int max)
+{
+	return poll_run(cq, false, done, max);
+}
+
+int dv_internal_mlx5_poll(struct dv_cq *cq, struct dv_completion *done, int max)
+{
+	if (*cq->next_flags >> DV_MLX5_CQE_KIND_SHIFT == DV_MLX5_CQE_SENT)
+		return poll_run(cq, true, done, max);
+	return poll_receives(cq, done, max);
 }
 
 /* The entry that lies @ahead places past the next one, if the device has written it. */

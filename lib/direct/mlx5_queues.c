@@ -64,8 +64,8 @@ static int open_cq(const struct provider *provider, struct ibv_cq *cq, struct dv
 	if (!state)
 		return -ENOMEM;
 	/* Then the owner bit alone tells an entry that is not yet written, on the first lap too. */
-	for (char *at = first; at != state->ring->end; at += ring.cqe_size)
-		((struct dv_mlx5_cqe *)at)->op_own |= DV_MLX5_CQE_OWNER;
+	for (size_t i = 0; i < ring.cqe_cnt; i++)
+		((struct dv_mlx5_cqe *)(first + i * ring.cqe_size))->op_own |= DV_MLX5_CQE_OWNER;
 	state->record = ring.dbrec;
 	state->doorbell = (char *)ring.cq_uar + DV_MLX5_UAR_CQ_REGISTER;
 	state->number = ring.cqn;
@@ -75,6 +75,11 @@ static int open_cq(const struct provider *provider, struct ibv_cq *cq, struct dv
 
 static void close_cq(struct dv_cq_state *cq)
 {
+}
+
+static dv_be16 *low_half(dv_be32 *record)
+{
+	return (dv_be16 *)record + 1;
 }
 
 static int check_unused(const struct ibv_qp *qp, const dv_be32 *record)
@@ -117,13 +122,14 @@ static uint32_t signal_period(uint32_t depth, uint32_t longest)
 	return period * DV_BLOCK_WORDS;
 }
 
-static void set_register(struct dv_sq *sq, const struct mlx5dv_qp *rings, uint32_t *toggle,
-			 struct dv_limits *limits)
+/* BlueFlame needs a register that no other thread writes: the queue's, or its thread domain's. */
+static void set_register(struct dv_sq *sq, const struct mlx5dv_qp *rings, bool own,
+			 uint32_t *shared_half, struct dv_limits *limits)
 {
 	sq->doorbell = rings->bf.reg;
-	sq->half = toggle ?: &sq->ledger->own_half;
-	sq->half_size = toggle ? rings->bf.size : 0;
-	sq->blueflame_words = sq->half_size ? DV_BLOCK_WORDS : UINT64_MAX;
+	sq->half_size = own || shared_half ? rings->bf.size : 0;
+	sq->blueflame_words = own && sq->half_size ? DV_BLOCK_WORDS : UINT64_MAX;
+	sq->ledger->shared_half = own ? NULL : shared_half;
 	limits->caps |= sq->half_size ? DV_CAN_BLUEFLAME : 0;
 }
 
@@ -161,11 +167,9 @@ static int open_sq(struct dv_sq *sq, struct ibv_qp *qp, struct dv_cq_state *cq,
 	ledger->depth = MAX(ledger->depth, longest);
 	limits->send_depth = ledger->depth / longest;
 	sq->ledger = ledger;
-	sq->record = &rings.dbrec[DV_MLX5_RECORD_SEND];
+	sq->record = low_half(&rings.dbrec[DV_MLX5_RECORD_SEND]);
 	sq->signal_period = signal_period(ledger->depth, longest);
-	if (!details.blueflame_offset && hints->private_register)
-		details.blueflame_offset = &ledger->own_half;
-	set_register(sq, &rings, details.blueflame_offset, limits);
+	set_register(sq, &rings, hints->private_register, details.blueflame_offset, limits);
 	set_bounds(sq, addressed, limits);
 	return 0;
 }
@@ -227,19 +231,19 @@ static int open_rq(struct dv_rq *rq, struct ibv_qp *qp, struct dv_cq_state *cq,
 	rq->ledger = ledger_new(ring.slots, ring.count, ring.stride, ring.count - !!qp->srq, hints);
 	if (!rq->ledger)
 		return -ENOMEM;
-	rq->ids = calloc(ring.count, ring.stride);
-	if (!rq->ids) {
+	rq->ledger->ids = calloc(ring.count, ring.stride);
+	if (!rq->ledger->ids) {
 		free(rq->ledger);
 		return refuse(ENOMEM, "no memory for the ids of %u receives", ring.count);
 	}
 	rq->ledger->srq = qp->srq;
-	rq->ring_origin = (uintptr_t)ring.slots + ring.data_offset;
-	rq->doorbell = ring.record;
+	rq->ledger->first_tag = (uintptr_t)ring.slots + ring.data_offset;
+	rq->id_origin = (uintptr_t)rq->ledger->ids - rq->ledger->first_tag;
+	rq->doorbell = low_half(ring.record);
 	/* A receive has one buffer, so what ends its list is written once. */
 	if (ring.stride > ring.data_offset + DV_MLX5_UNIT_SIZE)
 		for (size_t slot = 0; slot < ring.count; slot++)
-			dv_mlx5_put_end(
-				(struct dv_mlx5_unit *)(rq->ring_origin + slot * ring.stride) + 1);
+			dv_mlx5_put_end((struct dv_mlx5_unit *)mlx5_tag(rq->ledger, slot) + 1);
 	return 0;
 }
 
@@ -249,24 +253,25 @@ static int rewind_queue(struct dv_ledger *ledger)
 
 	mlx5_purge(&ledger->route);
 	if (sq) {
-		sq->staged = sq->stop = sq->rung = ledger->retired = 0;
+		sq->cursor.staged = sq->cursor.stop = sq->rung = ledger->retired = 0;
 		*sq->record = 0;
 		ledger->completed = NOTHING_COMPLETED;
-		ledger->route.key = ledger->route.qpn;
 		ledger->hidden_count = 0;
+		mlx5_expect(ledger);
 		memset(ledger->hidden, 0, ledger->mask + 1);
 		return 0;
 	}
 	ledger->rq->staged = ledger->rq->stop = ledger->returned = 0;
-	*ledger->rq->doorbell = 0;
+	*(volatile dv_be16 *)ledger->rq->doorbell = 0;
 	for (uint64_t slot = 0; slot <= ledger->mask; slot++)
-		return_tag(ledger, slot * ledger->stride);
+		return_tag(ledger, mlx5_tag(ledger, slot));
 	return 0;
 }
 
 static void close_queue(struct dv_ledger *ledger)
 {
-	free(ledger->sq ? (void *)ledger->hidden : ledger->rq->ids);
+	free(ledger->hidden);
+	free(ledger->ids);
 }
 
 static int encode_peer(struct dv_peer *peer, const struct dv_ledger *ledger, struct ibv_ah *ah,

@@ -12,7 +12,7 @@ static void retire(struct dv_ledger *ledger)
 	end = mlx5_position_of(ledger, ledger->completed) +
 	      dv_mlx5_blocks(mlx5_units_of(mlx5_unit_at(ledger, ledger->completed, 0))) *
 		      (uint64_t)DV_BLOCK_WORDS;
-	if (end <= ledger->sq->staged)
+	if (end <= ledger->sq->cursor.staged)
 		ledger->retired = end;
 	ledger->completed = NOTHING_COMPLETED;
 }
@@ -22,24 +22,24 @@ static bool find_room(struct dv_sq *sq, uint64_t words)
 {
 	struct dv_ledger *ledger = sq->ledger;
 	const uint64_t size = (uint64_t)(ledger->mask + 1) * DV_BLOCK_WORDS;
-	const uint64_t lap = lap_start(sq->staged, size);
+	const uint64_t lap = lap_start(sq->cursor.staged, size);
 	const uint64_t index_lap = lap_start(lap / DV_BLOCK_WORDS, DV_MLX5_INDEX_MASK + 1);
 	uint64_t room;
 
 	retire(ledger);
 	room = ledger->retired + (uint64_t)ledger->depth * DV_BLOCK_WORDS;
-	if (sq->staged + words > room)
+	if (sq->cursor.staged + words > room)
 		return false;
-	sq->ring_origin = (uintptr_t)ledger->ring - lap * 8;
-	sq->slot_origin = (uintptr_t)ledger->slot - lap;
-	sq->head = dv_swap64(dv_mlx5_ctrl_qpn(ledger->route.qpn)) - (index_lap << 40);
-	sq->stop = MIN(room, lap + size);
+	sq->cursor.ring_origin = (uintptr_t)ledger->ring - lap * 8;
+	sq->cursor.slot_origin = (uintptr_t)ledger->slot - lap;
+	sq->cursor.head = dv_swap64(dv_mlx5_ctrl_qpn(ledger->route.qpn)) - (index_lap << 40);
+	sq->cursor.stop = MIN(room, lap + size);
 	return true;
 }
 
 bool mlx5_extend(struct dv_sq *sq, uint64_t words)
 {
-	return find_room(sq, words) && sq->staged + words <= sq->stop;
+	return find_room(sq, words) && sq->cursor.staged + words <= sq->cursor.stop;
 }
 
 bool mlx5_stage_any(struct dv_sq *sq, const struct dv_peer *peer, const struct dv_request *request)
@@ -49,31 +49,45 @@ bool mlx5_stage_any(struct dv_sq *sq, const struct dv_peer *peer, const struct d
 	const bool empty = !request->local.len;
 	const uint32_t units = dv_mlx5_request_units(addressed, empty, request);
 	const uint64_t words = (uint64_t)dv_mlx5_blocks(units) * DV_BLOCK_WORDS;
-	const uint32_t index = (uint32_t)(sq->staged / DV_BLOCK_WORDS) & ledger->mask;
+	const uint32_t index = (uint32_t)(sq->cursor.staged / DV_BLOCK_WORDS) & ledger->mask;
 	struct dv_mlx5_unit wqe[DV_MLX5_MAX_UNITS];
 	struct dv_request sent = *request;
 
 	if (!find_room(sq, words))
 		return false;
-	if (sent.flags & DV_UNSIGNALED && dv_mlx5_must_signal(sq, words)) {
+	if (sent.flags & DV_UNSIGNALED && dv_mlx5_must_signal(sq, sq->cursor.staged, words)) {
 		sent.flags &= ~DV_UNSIGNALED;
 		ledger->hidden[index] = true;
 		ledger->hidden_count++;
-		ledger->route.key |= MLX5_KEY_HIDES;
+		mlx5_expect(ledger);
 	}
 	/* Inline bytes may leave the end of the last unit unwritten. */
 	dv_mlx5_put(&wqe[units - 1], 0, 0);
-	sq->last = dv_mlx5_compose(wqe, sq, sq->staged, addressed, empty, peer, &sent);
+	sq->cursor.newest = mlx5_unit_at(ledger, index, 0);
+	dv_mlx5_compose(wqe, &sq->cursor, sq->cursor.staged, addressed, empty, peer, &sent,
+			dv_mlx5_segments_of(&sent));
 	for (uint32_t i = 0; i < units; i++)
 		memcpy(mlx5_unit_at(ledger, index, i), &wqe[i], sizeof(wqe[i]));
 	ledger->slot[index] = sent.id;
-	sq->staged += words;
+	sq->cursor.staged += words;
 	return true;
+}
+
+static dv_mmio64 *take_half(struct dv_sq *sq)
+{
+	uint32_t *shared = sq->ledger->shared_half;
+	const uintptr_t half = (uintptr_t)sq->doorbell + (shared ? *shared : 0);
+
+	if (shared)
+		*shared ^= sq->half_size;
+	else
+		sq->doorbell = (volatile void *)(half ^ sq->half_size);
+	return (dv_mmio64 *)half;
 }
 
 void dv_internal_sq_blueflame(struct dv_sq *sq)
 {
-	const uint64_t blocks = (sq->staged - sq->rung) / DV_BLOCK_WORDS;
+	const uint64_t blocks = (sq->cursor.staged - sq->rung) / DV_BLOCK_WORDS;
 	const uint32_t first = sq->rung / DV_BLOCK_WORDS;
 	const struct dv_ledger *ledger = sq->ledger;
 	dv_mmio64 *half;
@@ -85,7 +99,8 @@ void dv_internal_sq_blueflame(struct dv_sq *sq)
 		dv_mlx5_ring(sq);
 		return;
 	}
-	half = dv_mlx5_publish(sq);
+	half = take_half(sq);
+	dv_mlx5_publish(sq);
 	for (uint32_t i = 0; i < blocks; i++)
 		dv_mmio_copy_block(half + i * DV_BLOCK_WORDS, mlx5_unit_at(ledger, first + i, 0));
 	dv_wc_fence();

@@ -6,14 +6,17 @@ enum {
 	FIRST_BUCKETS = 16
 };
 
-static struct route no_route = { .key = UINT32_MAX };
+/* A whole ledger, so that not even a garbled entry that matched it could lead outside. */
+static struct dv_ledger no_ledger = { .route = { .expected = EXPECTS_NOTHING, .qpn = UINT32_MAX },
+				      .slot = { 0 } };
+static struct route *const no_route = &no_ledger.route;
 
 static struct route **new_buckets(uint32_t count)
 {
 	struct route **bucket = malloc(count * sizeof(void *));
 
 	for (uint32_t i = 0; bucket && i < count; i++)
-		bucket[i] = &no_route;
+		bucket[i] = no_route;
 	return bucket;
 }
 
@@ -31,7 +34,7 @@ void routes_free(struct routes *routes)
 
 struct route *routes_find(const struct routes *routes, uint32_t qpn)
 {
-	for (struct route *at = routes->bucket[qpn & routes->mask]; at != &no_route; at = at->next)
+	for (struct route *at = routes->bucket[qpn & routes->mask]; at != no_route; at = at->next)
 		if (at->qpn == qpn)
 			return at;
 	return NULL;
@@ -40,7 +43,7 @@ struct route *routes_find(const struct routes *routes, uint32_t qpn)
 struct route *routes_find_sharer(const struct routes *routes, const struct dv_ledger *ledger)
 {
 	for (uint32_t i = 0; i <= routes->mask; i++)
-		for (struct route *at = routes->bucket[i]; at != &no_route; at = at->next)
+		for (struct route *at = routes->bucket[i]; at != no_route; at = at->next)
 			if (at->ledger == ledger && at != &ledger->route)
 				return at;
 	return NULL;
@@ -65,7 +68,7 @@ static void grow(struct routes *routes)
 	routes->bucket = bucket;
 	routes->mask = 2 * old.mask + 1;
 	for (uint32_t i = 0; i <= old.mask; i++) {
-		for (struct route *at = old.bucket[i], *next; at != &no_route; at = next) {
+		for (struct route *at = old.bucket[i], *next; at != no_route; at = next) {
 			next = at->next;
 			link_route(routes, at);
 		}

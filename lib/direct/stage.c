@@ -70,15 +70,15 @@ int dv_internal_sq_stage(struct dv_sq *sq, const struct dv_peer *peer,
 	if (sq->nic == DV_NIC_MLX5)
 		staged = mlx5_stage_any(sq, peer, request);
 	else if (sq->ledger->stride == DV_EFA_WIDE_WQE_SIZE)
-		staged = dv_efa_stage(sq, DV_EFA_WIDE_WQE_WORDS, peer, request);
+		staged = dv_efa_stage(sq, sq->cursor.staged, DV_EFA_WIDE_WQE_WORDS, peer, request);
 	else
-		staged = dv_efa_stage(sq, DV_EFA_WQE_WORDS, peer, request);
+		staged = dv_efa_stage(sq, sq->cursor.staged, DV_EFA_WQE_WORDS, peer, request);
 	return staged ? 0 : -EAGAIN;
 }
 
 bool dv_internal_sq_extend(struct dv_sq *sq, uint64_t words)
 {
-	if (sq->ledger->sq != sq)
+	if (!sq->ledger || sq->ledger->sq != sq)
 		return false;
 	return sq->nic == DV_NIC_EFA ? efa_extend(sq) : mlx5_extend(sq, words);
 }

@@ -54,6 +54,39 @@ START_TEST(a_whole_queue_is_staged_before_one_ring)
 }
 END_TEST
 
+/* They grow until they meet the ring's end, the batch limit and a full queue. */
+START_TEST(bursts_write_and_read_back)
+{
+	open_pair(usual_attr(_i));
+	for (uint32_t round = 0; round < 40; round++) {
+		const bool writes = round % 2 == 0;
+		uint32_t count = 0;
+		struct dv_burst burst;
+
+		if (writes)
+			test_fill(bytes_at(0), 4 * DEPTH * SLOT, round);
+		else
+			memset(bytes_at(0), 0, 4 * DEPTH * SLOT);
+		dv_burst_begin(&burst, &sender.queues.sq, &sender.peer);
+		ck_assert_int_eq(dv_burst_read(&burst, local_at(0, UINT32_MAX), remote_at(0), 0, 0),
+				 -EMSGSIZE);
+		for (; count <= round / 2 * 3; count++) {
+			const struct dv_buf local = local_at(count * SLOT, SLOT);
+			const struct dv_remote remote = remote_at(TARGETS + count * SLOT);
+			const int err = writes ? dv_burst_write(&burst, local, remote, count, 0)
+					       : dv_burst_read(&burst, local, remote, count, 0);
+
+			ck_assert(!err || (err == -EAGAIN && count >= DEPTH));
+			if (err)
+				break;
+		}
+		dv_burst_ring(&burst);
+		drain(&sender.queues.cq, count);
+		test_expect_filled(bytes_at(writes ? TARGETS : 0), count * SLOT, round & ~1u);
+	}
+}
+END_TEST
+
 START_TEST(receives_fill_their_depth_and_no_more)
 {
 	struct dv_queues_attr attr = usual_attr(_i);
@@ -281,6 +314,7 @@ void add_traffic_cases(Suite *suite)
 
 	tcase_add_loop_test(tcase, a_message_passes_both_ways, 0, TRANSPORTS);
 	tcase_add_loop_test(tcase, a_whole_queue_is_staged_before_one_ring, 0, RELIABLE_TRANSPORTS);
+	tcase_add_loop_test(tcase, bursts_write_and_read_back, 0, RELIABLE_TRANSPORTS);
 	tcase_add_loop_test(tcase, receives_fill_their_depth_and_no_more, 0, TRANSPORTS);
 	tcase_add_loop_test(tcase, empty_buffers_carry_an_immediate, 0, RELIABLE_TRANSPORTS);
 	tcase_add_loop_test(tcase, a_receive_longer_than_the_format_still_works, 0, 2);
