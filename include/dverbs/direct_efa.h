@@ -41,8 +41,8 @@ DV_ALWAYS_INLINE void dv_efa_compose(uint64_t *word, size_t words, const struct 
 	} else {
 		dv_efa_put_local(&word[data], local.addr, local.len, local.lkey);
 	}
-	word[0] = peer->word[0] + dv_efa_shape(op, count) +
-		  (request->flags & DV_UNSIGNALED ? DV_EFA_TAG_HIDDEN : 0);
+	word[0] = dv_summed(peer->word[0] + dv_efa_shape(op, count) +
+			    (request->flags & DV_UNSIGNALED ? DV_EFA_TAG_HIDDEN : 0));
 	word[1] = peer->word[1] | request->imm;
 	word[2] = peer->word[2];
 }
@@ -58,7 +58,7 @@ DV_ALWAYS_INLINE void dv_efa_put_request(struct dv_cursor *cursor, uint64_t at, 
 
 	*(dv_id *)(ticket * sizeof(dv_id)) = request->id;
 	dv_efa_compose(word, words, peer, request);
-	word[0] = word[0] + cursor->head + ticket;
+	word[0] = ticket + cursor->head + word[0];
 	dv_mmio_store_block(wqe, word);
 	if (words == DV_EFA_WIDE_WQE_WORDS)
 		dv_mmio_store_block(wqe + DV_BLOCK_WORDS, word + DV_BLOCK_WORDS);

@@ -146,7 +146,8 @@ int dv_internal_rq_stage(struct dv_rq *rq, struct dv_buf buf, uint64_t id);
 /* The same value, but the compiler does not regroup the sum that made it. */
 DV_ALWAYS_INLINE uint64_t dv_summed(uint64_t value)
 {
-	__asm__("" : "+r"(value));
+	if (!__builtin_constant_p(value))
+		__asm__("" : "+r"(value));
 	return value;
 }
 

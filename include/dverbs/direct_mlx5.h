@@ -123,8 +123,8 @@ DV_ALWAYS_INLINE bool dv_mlx5_stage(struct dv_sq *sq, struct dv_cursor *cursor, 
 		return false;
 	*(dv_id *)(cursor->slot_origin + at) = request->id;
 	wqe = (struct dv_mlx5_unit *)(cursor->ring_origin + at * 8);
-	cursor->newest = wqe->word;
 	dv_mlx5_compose(wqe, cursor, at, addressed, false, peer, request, segments);
+	cursor->newest = wqe->word;
 	cursor->staged = at + words;
 	return true;
 }
