@@ -45,7 +45,7 @@ struct efa_cq {
 
 	/*
 	 * The queues that complete here by QP number & qpn_mask, or efa_no_queue: first all send
-	 * queues, then all receive queues. Changed under the lock.
+	 * queues, then all receive queues. A queue is removed under the lock.
 	 */
 	struct efa_queue *queues[];
 };

@@ -106,41 +106,54 @@ static void free_qp(struct efa_qp *qp)
 	free(qp);
 }
 
-/* Starts a queue afresh, under a generation that sets it apart from completions left in the CQ. */
-static void restart_queue(struct efa_queue *queue, struct ibv_cq *ibv_cq, bool receive,
-			  uint16_t generation)
+/* Sets the QP's new life apart from completions that an earlier one left in a CQ. */
+static uint16_t next_generation(const struct ibv_qp *qp)
 {
-	struct efa_cq *cq = efa_cq_of(ibv_cq);
+	struct efa_context *context = efa_context_of(qp->context);
+
+	return __atomic_add_fetch(&context->generations[qp->qp_num & context->qpn_mask], 1,
+				  __ATOMIC_RELAXED);
+}
+
+/* This takes no lock, so a program may create a QP in the middle of an extended poll. */
+static void list_queue(struct efa_queue *queue, struct ibv_cq *cq, bool receive,
+		       uint16_t generation)
+{
 	uint32_t qpn = queue->qp->base.ibv.qp_num;
 
-	spin_lock(&cq->lock);
 	efa_queue_restart(queue, receive, qpn, generation);
-	__atomic_store_n(efa_cq_listing(cq, qpn, receive), queue, __ATOMIC_RELEASE);
-	spin_unlock(&cq->lock);
+	__atomic_store_n(efa_cq_listing(efa_cq_of(cq), qpn, receive), queue, __ATOMIC_RELEASE);
 }
 
-static void restart_qp(struct efa_qp *qp)
+static void start_queues(struct efa_qp *qp)
 {
-	struct ibv_qp *ibv = &qp->base.ibv;
-	struct efa_context *context = efa_context_of(ibv->context);
-	uint16_t generation = __atomic_add_fetch(
-		&context->generations[ibv->qp_num & context->qpn_mask], 1, __ATOMIC_RELAXED);
+	uint16_t generation = next_generation(&qp->base.ibv);
 
 	qp->rq.written = 0;
-	restart_queue(&qp->sq.queue, ibv->send_cq, false, generation);
-	restart_queue(&qp->rq.queue, ibv->recv_cq, true, generation);
+	list_queue(&qp->sq.queue, qp->base.ibv.send_cq, false, generation);
+	list_queue(&qp->rq.queue, qp->base.ibv.recv_cq, true, generation);
 }
 
-/* The kernel has freed the QP number, so another thread's new QP may hold the place already. */
+/* Once this returns, no poller touches the queue. */
 static void unlist_queue(struct efa_queue *queue, struct ibv_cq *ibv_cq, bool receive)
 {
 	struct efa_cq *cq = efa_cq_of(ibv_cq);
-	struct efa_queue **listing = efa_cq_listing(cq, queue->qp->base.ibv.qp_num, receive);
+	struct efa_queue *expected = queue;
 
 	spin_lock(&cq->lock);
-	if (*listing == queue)
-		__atomic_store_n(listing, &efa_no_queue, __ATOMIC_RELAXED);
+	/* If the kernel has freed the QP number, another thread's new QP may have the place. */
+	__atomic_compare_exchange_n(efa_cq_listing(cq, queue->qp->base.ibv.qp_num, receive),
+				    &expected, &efa_no_queue, false, __ATOMIC_RELAXED,
+				    __ATOMIC_RELAXED);
+	if (cq->unretired == queue)
+		cq->unretired = NULL;
 	spin_unlock(&cq->lock);
+}
+
+static void stop_queues(struct efa_qp *qp)
+{
+	unlist_queue(&qp->sq.queue, qp->base.ibv.send_cq, false);
+	unlist_queue(&qp->rq.queue, qp->base.ibv.recv_cq, true);
 }
 
 void efa_qp_choose_paths(struct efa_qp *qp)
@@ -171,7 +184,7 @@ struct ibv_qp *efa_new_qp(struct ibv_context *ibv, struct ibv_qp_init_attr_ex *a
 		goto destroy;
 
 	efa_domain_hold(efa_pd_of(attr->pd));
-	restart_qp(qp);
+	start_queues(qp);
 	efa_qp_choose_paths(qp);
 	return &qp->base.ibv;
 
@@ -233,8 +246,10 @@ int efa_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
 		return err;
 	enter_state(qp, attr->qp_state);
 	/* The deepest queues have one generation bit, which a second restart would flip back. */
-	if (attr->qp_state == IBV_QPS_RESET && !was_reset)
-		restart_qp(efa_qp_of(qp));
+	if (attr->qp_state == IBV_QPS_RESET && !was_reset) {
+		stop_queues(efa_qp_of(qp));
+		start_queues(efa_qp_of(qp));
+	}
 	return 0;
 }
 
@@ -266,8 +281,7 @@ int efa_destroy_qp(struct ibv_qp *ibv)
 
 	if (err)
 		return err;
-	unlist_queue(&qp->sq.queue, ibv->send_cq, false);
-	unlist_queue(&qp->rq.queue, ibv->recv_cq, true);
+	stop_queues(qp);
 	efa_domain_release(efa_pd_of(ibv->pd));
 	free_qp(qp);
 	return 0;

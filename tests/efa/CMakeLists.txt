@@ -1,8 +1,8 @@
 dverbs_test_program(test-efa-provider LIBRARIES efa
 	SOURCES claims.c completions.c device.c differences.c reports.c rig.c transfers.c)
 
-# EFA_TEST_HAS tells the tests what the profile offers.
-set(p5 SIM efa1 ENV EFA_TEST_HAS=ioctl)
+# EFA_TEST_HAS tells the tests what the profile offers, and whether there is time for long ones.
+set(p5 SIM efa1 ENV EFA_TEST_HAS=ioctl,time)
 set(newest SIM efa-newest:max_llq_size=256k SEED 1
 	ENV EFA_TEST_HAS=ioctl,wide,id64,counters,polling128)
 # Values that no source gives, on a kernel without ioctl methods.
@@ -20,7 +20,10 @@ foreach(device p5 newest odd silence)
 	efa_test(${device}.stock65 PROVIDER stock RDMA_CORE 65 ${${device}})
 endforeach()
 efa_test(excess PROVIDER dverbs ${excess} CK_RUN_CASE=differences)
-efa_test(p5.stock PROVIDER stock ${p5})
+# Before rdma-core 44 (libibverbs 1.14.44), stock lacks efadv calls that the program links to.
+if(IBVERBS_VERSION VERSION_GREATER_EQUAL 1.14.44)
+	efa_test(p5.stock PROVIDER stock ${p5})
+endif()
 # Our library takes the efadv calls while the stock provider has the device, and passes each on.
 efa_test(newest.forwarded PROVIDER stock RDMA_CORE 65 ${newest} EFA_TEST_FORWARDS=1
 	LD_LIBRARY_PATH=$<TARGET_FILE_DIR:efa>:${DVERBS_PEERS}/rdma-core-65/lib)

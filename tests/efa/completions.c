@@ -62,6 +62,21 @@ START_TEST(extended_poll_frees_slots_across_many_laps)
 }
 END_TEST
 
+START_TEST(qp_is_created_in_the_middle_of_an_extended_poll)
+{
+	struct ibv_cq_ex *cq = make_cq(&(struct ibv_cq_init_attr_ex){ 0 }, NULL);
+	struct ibv_qp *first = make_qp_on(cq), *second;
+
+	send_bytes(first, first, 1);
+	await_start(cq);
+	second = make_qp_on(cq);
+	ibv_end_poll(cq);
+	receive_bytes(second, 8, RECV_ID);
+	send_bytes(first, second, 2);
+	ck_assert_uint_eq(await_delivery(second->recv_cq).qp_num, second->qp_num);
+}
+END_TEST
+
 START_TEST(source_gid_is_given_until_the_receiver_has_an_ah)
 {
 	struct efadv_cq_init_attr efa_attr = { .wc_flags = EFADV_WC_EX_WITH_SGID };
@@ -259,6 +274,7 @@ void add_completion_tests(Suite *suite)
 	tcase_add_test(tests, completions_of_many_qps_reach_their_own);
 	if (!provider_is_current())
 		return;
+	tcase_add_test(tests, qp_is_created_in_the_middle_of_an_extended_poll);
 	tcase_add_test(tests, unsolicited_write_takes_no_receive);
 	if (run_has("ioctl"))
 		tcase_add_test(tests, cq_in_external_memory_is_polled_there);

@@ -94,6 +94,10 @@ START_TEST(cq_without_a_doorbell_or_a_view_refuses)
 	ck_assert_int_eq(ibv_req_notify_cq(ibv_cq_ex_to_cq(cq), 0), EOPNOTSUPP);
 	expect_text("no doorbell");
 	ck_assert_int_eq(ibv_poll_cq(ibv_cq_ex_to_cq(cq), 1, &wc), -EOPNOTSUPP);
+	efa_attr.ext_mem_dmabuf.buffer = rig.target + 1;
+	ck_assert_ptr_null(efadv_create_cq(rig.context, &(struct ibv_cq_init_attr_ex){ .cqe = 1 },
+					   &efa_attr, sizeof(efa_attr)));
+	expect_text("not aligned");
 	ck_assert_int_eq(ibv_start_poll(cq, &(struct ibv_poll_cq_attr){ 0 }), EOPNOTSUPP);
 	ck_assert_int_eq(
 		provider_ext()->claim_cq(ibv_cq_ex_to_cq(cq), &(struct dv_cq_details){ 0 }),

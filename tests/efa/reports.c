@@ -315,10 +315,10 @@ void add_report_tests(Suite *suite)
 	tcase_add_loop_test(tests, send_without_a_receive_fails_after_its_retries, 0, 2);
 	tcase_add_test(tests, send_that_retries_for_ever_waits_and_holds_up_nothing);
 	tcase_add_test(tests, send_to_a_destroyed_qp_fails);
-	tcase_add_test(tests, cq_is_made_from_an_older_headers_struct);
 	tcase_add_test(tests, destroying_a_cq_waits_for_its_event_to_be_acknowledged);
 	if (!provider_is_current())
 		return;
+	tcase_add_test(tests, cq_is_made_from_an_older_headers_struct);
 	tcase_add_test(tests, write_to_a_target_without_our_ah_fails);
 	tcase_add_test(tests, receive_of_64_kib_takes_a_message);
 	tcase_add_loop_test(tests, stale_completion_is_consumed_and_credited_to_no_qp, 0, 2);

@@ -276,6 +276,39 @@ START_TEST(list_is_posted_up_to_the_request_that_does_not_fit)
 }
 END_TEST
 
+START_TEST(doorbell_counts_wrap_at_16_bits)
+{
+	enum {
+		BATCH = 60
+	};
+	struct ibv_qp *qp = make_qp(.depth = 64);
+	struct ibv_sge source = sge_at(rig.source, 0), target = sge_at(rig.target, 8);
+	struct ibv_send_wr sends[BATCH], *bad_send;
+	struct ibv_recv_wr receives[BATCH], *bad_receive;
+	struct ibv_wc wc[2 * BATCH];
+
+	for (uint64_t first = 0; first < 66000; first += BATCH) {
+		uint64_t seen[2] = { 0 };
+
+		for (int i = 0; i < BATCH; i++) {
+			sends[i] = send_to(qp, &source, 1, first + i);
+			sends[i].next = i + 1 < BATCH ? &sends[i + 1] : NULL;
+			receives[i] = (struct ibv_recv_wr){ first + i,
+							    i + 1 < BATCH ? &receives[i + 1] : NULL,
+							    &target, 1 };
+		}
+		ck_assert(!ibv_post_recv(qp, receives, &bad_receive) &&
+			  !ibv_post_send(qp, sends, &bad_send));
+		test_wait(rig.cq, wc, 2 * BATCH);
+		for (int i = 0; i < 2 * BATCH; i++)
+			if (!wc[i].status && wc[i].wr_id - first < BATCH)
+				seen[wc[i].opcode == IBV_WC_RECV] |= UINT64_C(1)
+								     << (wc[i].wr_id - first);
+		ck_assert_uint_eq(seen[0] & seen[1], (UINT64_C(1) << BATCH) - 1);
+	}
+}
+END_TEST
+
 START_TEST(receive_queue_holds_what_creation_said)
 {
 	struct ibv_qp_init_attr_ex attr = qp_attr(&(struct qp_options){ .depth = 7 });
@@ -396,6 +429,8 @@ void add_transfer_tests(Suite *suite)
 	tcase_add_test(tests, receive_queue_holds_what_creation_said);
 	tcase_add_test(tests, posts_are_refused_in_the_wrong_state);
 	tcase_add_test(tests, bad_flags_and_counts_are_refused);
+	if (run_has("time"))
+		tcase_add_test(tests, doorbell_counts_wrap_at_16_bits);
 	if (!provider_is_current())
 		return;
 	tcase_add_loop_test(tests, write_stores, 0, 2);
