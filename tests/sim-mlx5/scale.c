@@ -10,7 +10,7 @@
 
 enum {
 	BUSY_QPS = 48, /* enough to overwrite each other's doorbells */
-	TIMED_ROUNDS = 21,
+	TIMED_ROUNDS = 51,
 };
 
 struct crowd {
@@ -92,8 +92,8 @@ static void time_busy_qps(const char *company)
 	}
 	disperse(&busy);
 	qsort(rounds, TIMED_ROUNDS, sizeof(*rounds), by_value);
-	printf("%d busy QPs, %s: the median round takes %.0f us\n", BUSY_QPS, company,
-	       rounds[TIMED_ROUNDS / 2]);
+	printf("%d busy QPs, %s: a round takes %.0f us at best, %.0f us in the median\n", BUSY_QPS,
+	       company, rounds[0], rounds[TIMED_ROUNDS / 2]);
 	fflush(stdout);
 }
 
