@@ -60,6 +60,7 @@ if(DVERBS_TOOLS)
 	endforeach()
 
 	get_property(helpers GLOBAL PROPERTY DVERBS_HELPERS)
+	list(FILTER helpers INCLUDE REGEX "-worker$") # the others are linked to DVERBS_PEERS
 	dverbs_find_libraries_from(${CMAKE_INSTALL_FULL_LIBDIR}/dverbs ${helpers})
 	install(TARGETS dverbs-sim dverbs-shim ${helpers} DESTINATION ${private_dir})
 

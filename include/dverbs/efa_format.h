@@ -62,7 +62,7 @@ struct dv_efa_wqe {
 	dv_le32 qkey;
 	uint8_t reserved1[6];
 	dv_le16 req_id_high[3]; /* bits 63:16, with 64-bit request ids */
-	union {
+	__extension__ union {
 		struct dv_efa_span local[DV_EFA_MAX_SEND_SGE];
 		uint8_t bytes[DV_EFA_WIDE_MAX_INLINE];
 		struct {
@@ -113,7 +113,7 @@ struct dv_efa_cqe {
 	uint8_t status;
 	uint8_t flags;
 	dv_le16 qpn;
-	union {
+	__extension__ union {
 		dv_le16 req_id_high[3]; /* send queue */
 		struct {
 			dv_le16 len;

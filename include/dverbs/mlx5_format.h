@@ -270,7 +270,7 @@ enum {
  * before user_index, and imm, len and timestamp.
  */
 struct dv_mlx5_cqe {
-	union {
+	__extension__ union {
 		uint8_t payload[32];
 		struct {
 			uint8_t reserved0[17];
@@ -287,7 +287,7 @@ struct dv_mlx5_cqe {
 	dv_be32 imm;	    /* or the invalidated key, or the P_Key index */
 	uint8_t reserved2[4];
 	dv_be32 len;
-	union {
+	__extension__ union {
 		dv_be64 timestamp;
 		struct {
 			uint8_t reserved3[6];

@@ -59,3 +59,9 @@ function(dverbs_add_test name)
 	set_tests_properties(${name} PROPERTIES
 		TIMEOUT ${ARG_TIMEOUT} LABELS "${ARG_LABEL}" ENVIRONMENT "${ARG_ENV}")
 endfunction()
+
+# A script of the current folder, with its arguments. See script.sh.
+function(dverbs_script_test name script)
+	add_test(NAME ${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/${script} ${ARGN})
+	set_tests_properties(${name} PROPERTIES TIMEOUT 300)
+endfunction()

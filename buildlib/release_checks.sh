@@ -1,0 +1,56 @@
+#!/usr/bin/env bash
+# Builds the packages, and runs the checks that need root or tools beyond those of the tests.
+# Takes the folder of a finished ordinary build, by default build.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+# shellcheck source=buildlib/prerequisites.sh
+. buildlib/prerequisites.sh
+
+native=$(realpath "${1:-build}")
+packages=$PWD/build/packages
+
+run_linters() {
+	lintian --fail-on error,warning --tag-display-limit 0 "$packages"/*.deb
+	rpmlint --strict --rpmlintrc redhat/dverbs.rpmlintrc "$packages"/*.rpm
+}
+
+# Runs a command beside the others; finish shows its output.
+start() {
+	"${@:2}" >"$work/$1.log" 2>&1 &
+	running[$1]=$!
+}
+
+finish() {
+	local name
+
+	for name; do
+		if wait "${running[$name]}"; then
+			echo "passed by ${SECONDS}s: $name"
+		else
+			cat "$work/$name.log"
+			failed+=("$name")
+		fi
+	done
+}
+
+install_packages "${build_packages[@]}" debhelper rpm lintian rpmlint debootstrap abigail-tools \
+	clang git gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
+work=$(mktemp -d)
+trap 'wait; as_root rm -rf --one-file-system "$work"' EXIT
+declare -A running
+failed=()
+
+start root as_root tests/install/make_root.sh "$work/root"
+start packages buildlib/packages.sh
+start headers tests/abi/headers.sh
+start abi-baseline tests/abi/baseline.sh "$native/lib"
+start fetch-content tests/install/fetched.sh
+start aarch64 tests/arch/aarch64.sh "$work/aarch64" "$native/bin/dverbs"
+finish root packages
+if ((${#failed[@]} == 0)); then
+	start package-lint run_linters
+	start package-life as_root tests/install/packaged.sh "$work/root" "$packages"
+	finish package-lint package-life
+fi
+finish headers abi-baseline fetch-content aarch64
+((${#failed[@]} == 0)) || fail "these checks failed: ${failed[*]}"

@@ -1,0 +1,20 @@
+# Another project, which gets dverbs from an installation or, with DVERBS_GIT, from a repository.
+cmake_minimum_required(VERSION 3.18)
+project(consumer C)
+
+if(DVERBS_GIT)
+	include(FetchContent)
+	FetchContent_Declare(dverbs GIT_REPOSITORY ${DVERBS_GIT} GIT_TAG HEAD)
+	FetchContent_MakeAvailable(dverbs)
+	if(CMAKE_BUILD_TYPE OR TARGET efa OR TARGET dverbs-command OR TARGET test-support)
+		message(FATAL_ERROR "dverbs has changed our build type, or added more than its libraries")
+	endif()
+else()
+	find_package(dverbs 0.1 REQUIRED)
+endif()
+
+foreach(library dverbs dvlink)
+	add_executable(use-${library} use_${library}.c)
+	target_link_libraries(use-${library} PRIVATE dverbs::${library})
+	target_compile_definitions(use-${library} PRIVATE OUTSIDE_THE_TREE)
+endforeach()

@@ -1,0 +1,126 @@
+#!/usr/bin/env bash
+# usage: switch.sh BUILD LIBDIR
+# What dverbs enable and disable do to the files of a scratch root.
+# shellcheck source=tests/support/script.sh
+. "$(dirname "$0")/../support/script.sh"
+
+umask 022
+root=$scratch/root
+drivers=$root/etc/libibverbs.d
+ours=/opt/$2/dverbs
+dverbs=$root/opt/bin/dverbs
+
+quietly cmake --install "$1" --prefix "$root/opt"
+mkdir -p "$drivers" "$root/etc/ld.so.conf.d" "$root/distro"
+cp "$(pkg-config --variable libdir libibverbs)"/lib{efa,mlx5}.so.1 "$root/distro"
+echo 'include /etc/ld.so.conf.d/*.conf' >"$root/etc/ld.so.conf"
+echo /distro >"$root/etc/ld.so.conf.d/distro.conf"
+echo 'driver efa' >"$drivers/efa.driver"
+printf '# edited\n\n\tdriver  mlx5' >"$drivers/mlx5.driver"
+printf 'driver efa\r\ndriver mlx5\r\n' >"$drivers/both.saved"
+echo 'driver efa2' >"$drivers/other.driver"
+chmod 640 "$drivers/both.saved"
+/sbin/ldconfig -X -r "$root"
+
+enable_it() {
+	"$dverbs" enable --root "$root" "$@"
+}
+
+disable_it() {
+	"$dverbs" disable --root "$root" "$@"
+}
+
+snapshot() {
+	find "$root/etc" -printf '%p %m %l\n' -type f -exec sha256sum {} + | sort
+}
+
+is_untouched() {
+	diff <(echo "$before") <(snapshot) || fail "the root has changed"
+}
+
+loads_first() {
+	/sbin/ldconfig -p -r "$root" | sed -n "s/.*lib$1.so.1 .* => //p" | sed -n 1p
+}
+
+asks_first() {
+	refuses 'DEVX.*NVSHMEM, DeepEP' enable_it <<<no
+	refuses 'pass --yes' enable_it </dev/null
+	refuses 'nothing was changed' enable_it <<<'yes but'
+	[[ $(enable_it --nic efa 2>&1 </dev/null || true) != *DEVX* ]] || fail "EFA has no DEVX to lose"
+	is_untouched
+}
+
+switches_one_nic() {
+	prints '^efa: .* get dverbs' enable_it --nic ' EFA' <<<$' Yes\r'
+	prints "^$ours/efa/" loads_first efa
+	prints '^/distro/' loads_first mlx5
+	prints "^driver $ours/libefa " tail -n 1 "$drivers/efa.driver"
+	prints "^driver $ours/libefa " tail -n 1 "$drivers/both.saved"
+	refuses '' grep dverbs "$drivers/mlx5.driver" "$drivers/other.driver"
+	prints '^mlx5: dverbs was not enabled' disable_it
+	is_untouched
+}
+
+switches_both_once() {
+	(umask 077 && quietly enable_it --yes)
+	prints '^644$' stat -c %a "$root/etc/ld.so.conf.d/00-dverbs-efa.conf"
+	quietly enable_it --yes
+	prints '^1$' grep -c dverbs "$drivers/mlx5.driver"
+	quietly disable_it --nic efa
+	prints '^/distro/' loads_first efa
+	prints "^$ours/mlx5/" loads_first mlx5
+	quietly disable_it
+	is_untouched
+}
+
+keeps_later_edits() {
+	quietly enable_it --yes
+	echo '# a note' >>"$drivers/efa.driver"
+	quietly disable_it
+	diff <(printf 'driver efa\n# a note\n') "$drivers/efa.driver"
+	echo 'driver efa' >"$drivers/efa.driver"
+	is_untouched
+}
+
+follows_links_within_the_root() {
+	mkdir -p "$root$scratch"
+	echo 'driver efa' | tee "$scratch/linked" >"$root$scratch/linked"
+	ln -s "$scratch/linked" "$drivers/linked"
+	quietly enable_it --yes
+	prints dverbs cat "$root$scratch/linked"
+	refuses '' grep dverbs "$scratch/linked"
+	quietly disable_it
+	rm "$drivers/linked"
+	is_untouched
+}
+
+undoes_a_switch_that_would_not_hold() {
+	echo /distro >"$root/etc/ld.so.conf.d/0-earlier.conf"
+	refuses 'would still not take our libefa' enable_it --yes
+	rm "$root/etc/ld.so.conf.d/0-earlier.conf"
+	is_untouched
+}
+
+refuses_what_is_unfit() {
+	refuses "no NIC 'mlx4'" enable_it --yes --nic mlx4
+	refuses '^usage' enable_it --yes efa
+	refuses 'No such file' "$dverbs" enable --yes --root ''
+	refuses 'not a folder' "$dverbs" disable --root "$dverbs"
+	refuses 'ibverbs-providers' "$dverbs" enable --yes --root "$root/distro"
+	refuses 'only an installed' "$build/bin/dverbs" enable --yes --root "$root"
+	chmod o+w "$root/opt"
+	refuses 'other users can change' enable_it --yes
+	chmod o-wx "$root/opt"
+	refuses 'other users cannot read' enable_it --yes
+	is_untouched
+}
+
+build=$1
+before=$(snapshot)
+asks_first
+switches_one_nic
+switches_both_once
+keeps_later_edits
+follows_links_within_the_root
+undoes_a_switch_that_would_not_hold
+refuses_what_is_unfit
