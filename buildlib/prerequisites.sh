@@ -1,9 +1,9 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2034 # the lists are for the scripts that source this
 # What each step of build.sh needs, and how it gets it. Sourced.
 
 build_packages=(build-essential cmake ninja-build pkg-config libibverbs-dev libjansson-dev
 	ibverbs-providers ibverbs-utils valgrind)
-test_packages=(check perftest iproute2 jq)
+test_packages=(check perftest iproute2 jq bash-completion)
 interop_packages=(libfabric-dev libfabric-bin python3-pyverbs ucx-utils)
 lint_packages=(clang-format clang-tidy shellcheck)
 fuzz_packages=(clang libclang-rt-dev)

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "commands.h"
 #include "host.h"
@@ -125,7 +126,7 @@ static bool user_agrees(void)
 {
 	char line[64], word[8], rest;
 
-	fputs("Go ahead? [y/N] ", stdout);
+	printf("Go ahead? [y/N]%c", isatty(STDIN_FILENO) ? ' ' : '\n');
 	fflush(stdout);
 	return fgets(line, sizeof(line), stdin) && sscanf(line, " %7s %c", word, &rest) == 1 &&
 	       (!strcasecmp(word, "y") || !strcasecmp(word, "yes"));

@@ -25,7 +25,7 @@ prints '^--seed --sim --strict$' offers run --s
 prints '^--trace$' offers run --strict --t
 prints '^dverbs stock$' offers run --provider ''
 prints '^efa,mlx5 efa,mlx5-roce$' offers run --sim efa,m
-prints '^ud-loss$' offers run --fault u
+prints '^ud-loss$' offers run --fault ud
 prints '^trace.jsonl$' offers run --trace t
 prints '^efa mlx5$' offers enable --nic ''
 prints '^ibv_devinfo( |$)' offers run --sim efa -- ibv_devin
