@@ -192,7 +192,7 @@ static struct ibv_ah_attr decode_path(const struct ib_uverbs_qp_dest *dest)
 }
 
 /* A field outside the mask may be uninitialised, so it is sent as zero. */
-#define IF_SET(bit, field) .field = mask & IBV_QP_##bit ? attr->field : 0
+#define IF_SET(bit, field) .field = (mask & IBV_QP_##bit ? attr->field : 0)
 
 void encode_modify_qp(struct ib_uverbs_modify_qp *request, const struct ibv_qp *qp,
 		      const struct ibv_qp_attr *attr, int mask)

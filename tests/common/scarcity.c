@@ -164,7 +164,8 @@ static void redirect(const struct link_map *library, ElfW(Sxword) table_tag, Elf
 	const ElfW(Sym) *symbols = (const void *)dynamic_entry(library, DT_SYMTAB);
 	const char *names = (const char *)dynamic_entry(library, DT_STRTAB);
 
-	for (size_t i = 0; table && i < dynamic_entry(library, size_tag) / sizeof(*table); i++) {
+	for (size_t i = 0;
+	     table && symbols && i < dynamic_entry(library, size_tag) / sizeof(*table); i++) {
 		void *function =
 			replacement_for(names + symbols[ELF64_R_SYM(table[i].r_info)].st_name);
 		uintptr_t slot = library->l_addr + table[i].r_offset;

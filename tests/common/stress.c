@@ -145,7 +145,7 @@ static int poll_extended(struct ibv_cq_ex *cq, struct ibv_wc *wc)
 
 static int poll_all(uint64_t *random)
 {
-	struct ibv_wc wc[BATCH];
+	struct ibv_wc wc[BATCH] = { 0 };
 	int total = 0;
 
 	for (size_t i = 0; i < CQS; i++) {

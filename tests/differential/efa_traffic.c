@@ -159,7 +159,7 @@ static void post_receives(void)
 	err = ibv_post_recv(qp->ibv, count ? wrs : NULL, &bad);
 	posted = bad ? bad - wrs : count;
 	log_call("post_recv %u on %u: %d after %u", count, qp->ibv->qp_num, err, posted);
-	for (uint32_t i = 0; i < posted; i++)
+	for (uint32_t i = 0; i < count && i < posted; i++)
 		qp->receive_sges += wrs[i].num_sge;
 	note_result(err);
 }

@@ -72,9 +72,10 @@ END_TEST
 
 START_TEST(rc_qp_is_refused)
 {
-	struct ibv_qp_init_attr attr = {
-		.qp_type = IBV_QPT_RC, .send_cq = rig.cq, .recv_cq = rig.cq, .cap = { 1, 1, 1, 1 }
-	};
+	struct ibv_qp_init_attr attr = { .qp_type = IBV_QPT_RC,
+					 .send_cq = rig.cq,
+					 .recv_cq = rig.cq,
+					 .cap = { 1, 1, 1, 1, 0 } };
 
 	ck_assert(!ibv_create_qp(rig.pd, &attr) && errno == EOPNOTSUPP);
 	expect_text("SRD");
