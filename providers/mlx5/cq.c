@@ -24,11 +24,15 @@ static uint32_t flags_of(const struct ibv_cq_init_attr_ex *attr)
 	return attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_FLAGS ? attr->flags : 0;
 }
 
+static int refuse_size(int entries)
+{
+	return refuse(EINVAL, "cqe %d: a CQ holds from 1 entry to the device's max_cqe", entries);
+}
+
 static int check_attr(const struct ibv_cq_init_attr_ex *attr)
 {
-	if (attr->cqe - 1 >= MAX_SLOTS - 1)
-		return refuse(EINVAL, "cqe %d: a CQ holds from 1 entry to the device's max_cqe",
-			      (int)attr->cqe);
+	if (!attr->cqe)
+		return refuse_size(attr->cqe);
 	if (attr->comp_mask & ~KNOWN_FIELDS || flags_of(attr) & ~KNOWN_FLAGS)
 		return refuse(EINVAL,
 			      "CQ comp_mask %#x and flags %#x: the known bits are %#x and %#x",
@@ -39,7 +43,7 @@ static int check_attr(const struct ibv_cq_init_attr_ex *attr)
 	if (attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_PD &&
 	    !(attr->parent_domain && to_pd(attr->parent_domain)->wrapped))
 		return refuse(EINVAL, "the CQ's parent_domain is not from ibv_alloc_parent_domain");
-	return 0;
+	return attr->cqe < MAX_SLOTS ? 0 : refuse_size(attr->cqe);
 }
 
 static int choose_format(const struct mlx5_context *context, const struct mlx5dv_cq_init_attr *dv,
@@ -395,8 +399,7 @@ int mlx5_resize_cq(struct ibv_cq *ibv, int entries)
 	int err = 0;
 
 	if (entries < 0 || entries >= MAX_SLOTS)
-		return refuse(EINVAL, "cqe %d: a CQ holds from 1 entry to the device's max_cqe",
-			      entries);
+		return refuse_size(entries);
 	if (cq->claimed)
 		return refuse_claimed_cq(cq);
 	lock_if(cq->locked, &cq->lock);

@@ -20,6 +20,8 @@ for provider in stock dverbs; do
 		--seed "$DIFFERENTIAL_SEED" --provider $provider --trace "$files/$provider.trace" \
 		-- "$driver" || { echo "the run on $provider failed"; status=1; }
 done
+# Stock mlx5 asks for DEVX first, and is refused.
+sed -i '/"name":"get_context".*"errno":22/d' "$files/stock.trace"
 "$comparer" "$files/stock.log" "$files/dverbs.log" || status=1
 "$comparer" "$files/stock.trace" "$files/dverbs.trace" "$@" || status=1
 exit $status
