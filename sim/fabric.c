@@ -162,6 +162,7 @@ static bool enter(struct sim_fabric *fabric)
 {
 	struct sim_reply reply;
 	json_t *running;
+	bool agrees;
 
 	if (!ask(fabric, SIM_JOIN, &reply)) {
 		close(fabric->connection);
@@ -171,13 +172,13 @@ static bool enter(struct sim_fabric *fabric)
 	running = json_load_file(SETUP_FILE, 0, NULL);
 	if (fabric->setup && fabric->any_seed)
 		json_object_set(fabric->setup, "seed", json_object_get(running, "seed"));
-	if (fabric->trace || (fabric->setup && !json_equal(fabric->setup, running)))
-		sim_die("the fabric '%s' is running already, %s; to join it as it is, give "
-			"--fabric alone",
-			fabric->name,
-			fabric->trace ? "so a trace cannot start" : "with other options");
+	agrees = !fabric->setup || json_equal(fabric->setup, running);
 	json_decref(fabric->setup);
 	fabric->setup = running;
+	if (fabric->trace || !agrees)
+		sim_die("the fabric '%s' is running already, %s; to join it as it is, give "
+			"--fabric alone",
+			fabric->name, agrees ? "so a trace cannot start" : "with other options");
 	return true;
 }
 

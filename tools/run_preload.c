@@ -100,8 +100,10 @@ void run_preload(bool our_providers, bool shim)
 	char *theirs = users_preloads();
 
 	/* A sanitizer's runtime has to come before the instrumented libraries that need it. */
-	if (our_providers)
+	if (our_providers) {
+		add_library(&list, "libdverbs-foreign-leaks.so");
 		list = append(list, DVERBS_SANITIZER_RUNTIME);
+	}
 	if (shim && !add_library(&list, "libdverbs-shim.so"))
 		errx(EXIT_RUN_FAILED, "libdverbs-shim.so is missing from this installation");
 	if (our_providers) {

@@ -8,10 +8,9 @@ set -eu
 log=$(mktemp)
 trap 'rm -f "$log"' EXIT
 
-# Other people's programs are not ours to keep free of leaks.
 [ "$(id -u)" = 0 ] && namespaces=-n || namespaces=-rn
 # shellcheck disable=SC2016 # the inner shell expands it
-DVERBS_SIM_PROVIDER_LOG=$log ASAN_OPTIONS=${ASAN_OPTIONS:-}:detect_leaks=0 PATH=$PATH:/usr/sbin:/sbin \
+DVERBS_SIM_PROVIDER_LOG=$log PATH=$PATH:/usr/sbin:/sbin \
 	unshare "$namespaces" sh -c 'ip link set lo up && exec "$@"' sh "$@"
 
 [ -s "$log" ] || { echo "no provider served $*" >&2; exit 1; }
