@@ -2,6 +2,7 @@
 /*
  * Two UCX workers, on mlx5_0 and mlx5_1, exchange checked data by every means that UCP has.
  * EXPECT_UCX names the release that must be loaded, and EXPECT_TRANSPORT what it must choose.
+ * ORIGIN_PORT and TARGET_PORT name other devices.
  */
 #include <stdio.h>
 #include <stdlib.h>
@@ -192,8 +193,8 @@ static void access_remotely(void)
 START_TEST(data_arrives_intact)
 {
 	expect_in(ucp_get_version_string(), "EXPECT_UCX");
-	open_side(origin, "mlx5_0:1");
-	open_side(target, "mlx5_1:1");
+	open_side(origin, getenv("ORIGIN_PORT") ?: "mlx5_0:1");
+	open_side(target, getenv("TARGET_PORT") ?: "mlx5_1:1");
 	connect_to(origin, target);
 	connect_to(target, origin);
 	exchange_tagged(origin, target);

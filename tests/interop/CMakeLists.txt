@@ -1,0 +1,96 @@
+# Other people's stacks, unmodified: first on the stock provider, which proves the simulator, then
+# on ours.
+
+if(NOT DVERBS_PEERS)
+	return()
+endif()
+if(NOT TARGET peer-mpi)
+	message(FATAL_ERROR "${DVERBS_MPI_PREFIX} holds no Open MPI; ./build.sh interop installs it")
+endif()
+
+include(ucx_mlx5.cmake)
+
+# client_test(NAME SIM PROFILES MOVES MEBIBYTES WORK... COMMAND ... [ENV ...] [SOAK])
+#
+# One test for each provider, each again under --strict, and in the soak with other seeds and
+# delays. on_nic.sh explains MOVES.
+function(client_test name)
+	cmake_parse_arguments(PARSE_ARGV 1 ARG "SOAK" "SIM" "MOVES;COMMAND;ENV")
+	list(POP_FRONT ARG_MOVES mebibytes)
+	list(JOIN ARG_MOVES " " work)
+	set(options_sampled --seed 1)
+	set(options_strict --strict)
+	set(options_strict_reordered --strict --seed 2)
+	foreach(provider stock dverbs)
+		foreach(mode sampled strict strict_reordered)
+			set(label interop)
+			if(ARG_SOAK OR mode STREQUAL strict_reordered)
+				set(label soak)
+			endif()
+			set(test interop.${name}.${provider}.${mode})
+			add_test(NAME ${test} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/on_nic.sh
+				${mebibytes} "${work}" --sim ${ARG_SIM} --provider ${provider} ${options_${mode}}
+				-- env LD_LIBRARY_PATH=${DVERBS_MPI_PREFIX}/lib ${ARG_ENV} ${ARG_COMMAND})
+			set_tests_properties(${test} PROPERTIES TIMEOUT 120 LABELS ${label}
+				ENVIRONMENT DVERBS=$<TARGET_FILE:dverbs-command>)
+		endforeach()
+	endforeach()
+endfunction()
+
+set(libfabric_on_nic FI_PROVIDER=efa FI_EFA_ENABLE_SHM_TRANSFER=0 FI_EFA_USE_DEVICE_RDMA=1
+	FI_EFA_USE_HUGE_PAGE=0)
+
+# Built against the distro's libfabric, and run on conda-forge's.
+dverbs_test_program(interop-libfabric SOURCES libfabric.c LIBRARIES fabric)
+set_target_properties(interop-libfabric PROPERTIES ENABLE_EXPORTS ON)
+foreach(own_path 0 1)
+	set(settings ${libfabric_on_nic} FI_EFA_USE_DATA_PATH_DIRECT=${own_path})
+	foreach(fabric efa efa-direct)
+		set(client MOVES 10 send write read ENV ${settings} CK_RUN_CASE=${fabric}
+			COMMAND ${DVERBS_ISOLATED} $<TARGET_FILE:interop-libfabric>)
+		client_test(libfabric.${fabric}.own_path_${own_path} SIM efa,efa ${client})
+		client_test(libfabric.${fabric}.own_path_${own_path}.newest SIM efa-newest,efa-newest
+			${client} SOAK)
+	endforeach()
+	foreach(type dgram rdm)
+		client_test(fi_pingpong.${type}.own_path_${own_path} SIM efa MOVES 0 send ENV ${settings}
+			COMMAND ${DVERBS_PAIR} fi_pingpong -p efa -e ${type} -c -I 20 -S 1024)
+	endforeach()
+endforeach()
+
+client_test(ucx-1.22.srd SIM efa,efa MOVES 4 send write read
+	ENV UCX_TLS=srd ORIGIN_PORT=efa_0:1 TARGET_PORT=efa_1:1 EXPECT_UCX=1.22
+		EXPECT_TRANSPORT=srd/efa_0:1
+	COMMAND ${DVERBS_ISOLATED} $<TARGET_FILE:ucx-mlx5>)
+
+add_executable(interop-mpi mpi.c)
+target_link_libraries(interop-mpi PRIVATE peer-mpi)
+set_target_properties(interop-mpi PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+# Each list of components holds no other choice, so that Open MPI fails rather than fall back.
+set(mpirun ${DVERBS_ISOLATED} ${DVERBS_MPI_PREFIX}/bin/mpirun -n 4 --allow-run-as-root
+	--map-by :oversubscribe --bind-to none --host localhost --prtemca prte_if_include lo
+	--mca mpi_yield_when_idle 1 --mca coll basic,tuned,libnbc,self)
+set(over_libfabric --mca pml cm --mca mtl ofi --mca btl self,ofi --mca osc rdma)
+set(over_ucx --mca pml ucx --mca osc ucx --mca btl self --mca pml_ucx_tls any
+	--mca pml_ucx_devices any)
+
+# The last of the arguments must be COMMAND with the launcher.
+function(mpi_test name)
+	client_test(mpi.${name} ${ARGN} $<TARGET_FILE:interop-mpi> 64)
+endfunction()
+
+foreach(own_path 0 1)
+	mpi_test(libfabric.own_path_${own_path} SIM efa MOVES 350 send write read ${soak}
+		ENV ${libfabric_on_nic} FI_EFA_USE_DATA_PATH_DIRECT=${own_path}
+		COMMAND ${mpirun} ${over_libfabric})
+	set(soak SOAK)
+endforeach()
+
+# A strong fence reads through a key that UCX can make only with DEVX.
+set(ucx COMMAND ${mpirun} ${over_ucx})
+mpi_test(ucx.rc_mlx5 SIM mlx5 MOVES 350 send write read
+	ENV UCX_TLS=rc_mlx5,ud_mlx5:aux,self UCX_FENCE_MODE=weak ${ucx})
+mpi_test(ucx.dc_mlx5 SIM mlx5 MOVES 350 send write.*dest_qp read.*dest_qp SOAK
+	ENV UCX_TLS=dc_mlx5,self UCX_FENCE_MODE=weak ${ucx})
+mpi_test(ucx.srd SIM efa MOVES 350 send write read SOAK ENV UCX_TLS=srd,self ${ucx})
