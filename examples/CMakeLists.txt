@@ -1,2 +1,5 @@
 add_executable(example-kv-cache kv_cache.c)
 target_link_libraries(example-kv-cache PRIVATE dvlink)
+
+add_executable(example-direct-write direct_write.c)
+target_link_libraries(example-direct-write PRIVATE dverbs)

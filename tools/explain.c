@@ -81,7 +81,7 @@ static void read_failure(const char *text, struct failure *failure)
 
 	failure->vendor = find_number(text, "\\bvend(or)?[ _]?(err|error|code)?[ =:]+" NUMBER);
 	if (failure->vendor == UNKNOWN)
-		failure->vendor = find_number(text, "^ *[a-z0-9_]+[ ,/]+" NUMBER " *$");
+		failure->vendor = find_number(text, "^\\s*\\w+[ ,/]+" NUMBER "\\s*$");
 	if (efa_code > UINT8_MAX && failure->nic != DV_NIC_MLX5)
 		errx(1, "code %ld is libfabric's own, and comes from no completion", efa_code);
 	if (efa_code != UNKNOWN && failure->nic != DV_NIC_MLX5) {
@@ -97,7 +97,7 @@ static void read_failure(const char *text, struct failure *failure)
 		failure->status = find_number(
 			text, "(status[ =:]+|with error[ =:]+|prov_errno[^0-9]*)" NUMBER);
 	if (failure->status == UNKNOWN)
-		failure->status = find_number(text, "^ *" NUMBER);
+		failure->status = find_number(text, "^\\s*" NUMBER);
 	/* EFA's vendor code implies its status; the two agree on mlx5 only by chance. */
 	if (!failure->nic && failure->vendor > 0 && failure->vendor <= DV_EFA_FEATURE_MISMATCH &&
 	    dv_efa_wc_status(failure->vendor) == failure->status)

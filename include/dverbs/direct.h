@@ -52,7 +52,8 @@ static inline int dv_queues_create(struct dv_queues *queues, struct ibv_pd *pd,
 /**
  * dv_queues_destroy() - Detach and destroy what dv_queues_create() made.
  *
- * Outstanding requests end without a completion, and the NIC lets go of their buffers.
+ * Outstanding requests end without a completion, and the NIC lets go of their buffers. After a
+ * failed dv_queues_create() it does nothing.
  *
  * Return: 0, or -EBUSY, with nothing destroyed, while other queues share its CQ.
  */

@@ -140,7 +140,7 @@ bool dv_internal_sq_extend(struct dv_sq *sq, uint64_t words);
 /* Stages or refuses whatever the inline code does not handle. */
 int dv_internal_sq_stage(struct dv_sq *sq, const struct dv_peer *peer,
 			 const struct dv_request *request);
-void dv_internal_sq_blueflame(struct dv_sq *sq);
+void dv_internal_sq_blueflame(struct dv_sq *sq, const void *newest);
 int dv_internal_rq_stage(struct dv_rq *rq, struct dv_buf buf, uint64_t id);
 
 /* The same value, but the compiler does not regroup the sum that made it. */

@@ -123,8 +123,8 @@ DV_ALWAYS_INLINE bool dv_mlx5_stage(struct dv_sq *sq, struct dv_cursor *cursor, 
 		return false;
 	*(dv_id *)(cursor->slot_origin + at) = request->id;
 	wqe = (struct dv_mlx5_unit *)(cursor->ring_origin + at * 8);
-	dv_mlx5_compose(wqe, cursor, at, addressed, false, peer, request, segments);
 	cursor->newest = wqe->word;
+	dv_mlx5_compose(wqe, cursor, at, addressed, false, peer, request, segments);
 	cursor->staged = at + words;
 	return true;
 }
@@ -155,7 +155,7 @@ DV_ALWAYS_INLINE void dv_mlx5_ring_blueflame(struct dv_sq *sq)
 	dv_mmio64 *half = (dv_mmio64 *)sq->doorbell;
 
 	if (dv_unlikely(sq->rung + sq->blueflame_words != sq->cursor.staged)) {
-		dv_internal_sq_blueflame(sq);
+		dv_internal_sq_blueflame(sq, wqe);
 		return;
 	}
 	dv_mlx5_publish(sq);

@@ -69,7 +69,7 @@ static void cq_state_free(struct dv_cq_state *state)
 
 int check_layout(uint32_t layout, const struct provider *provider)
 {
-	uint32_t version = layout & 0xffff, nic = layout >> 16;
+	uint32_t version = layout & LAYOUT_VERSION_MASK, nic = layout >> 16;
 
 	if (version != DV_LAYOUT_VERSION)
 		return refuse(EOPNOTSUPP,

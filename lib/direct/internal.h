@@ -220,6 +220,10 @@ extern const struct nic efa_nic, mlx5_nic;
 
 /* cq.c */
 
+enum {
+	LAYOUT_VERSION_MASK = 0xffff
+}; /* of DV_LAYOUT; the NIC lies above */
+
 struct dv_cq_state *cq_state_new(uint32_t rings, void *buffer, uint32_t entries, uint32_t stride);
 /* NULL unless it is attached. */
 struct dv_cq_state *find_cq_state(const struct ibv_cq *cq);

@@ -189,8 +189,8 @@ static int find_own_ring(const struct provider *provider, struct ibv_qp *qp,
 
 	if (err)
 		return err;
-	/* Nothing reveals that a QP has them but the setting that asks for them. */
-	if (getenv("MLX5_QP_SIGNATURE"))
+	/* Over a stock provider, nothing reveals them but the setting that asks for them. */
+	if (!provider->ext && getenv("MLX5_QP_SIGNATURE"))
 		return refuse(EOPNOTSUPP, "the direct API writes no WQE signatures; "
 					  "unset MLX5_QP_SIGNATURE");
 	*ring = (struct receive_ring){ rings.rq.buf, &rings.dbrec[DV_MLX5_RECORD_RECV],

@@ -85,7 +85,7 @@ static dv_mmio64 *take_half(struct dv_sq *sq)
 	return (dv_mmio64 *)half;
 }
 
-void dv_internal_sq_blueflame(struct dv_sq *sq)
+void dv_internal_sq_blueflame(struct dv_sq *sq, const void *newest)
 {
 	const uint64_t blocks = (sq->cursor.staged - sq->rung) / DV_BLOCK_WORDS;
 	const uint32_t first = sq->rung / DV_BLOCK_WORDS;
@@ -95,7 +95,7 @@ void dv_internal_sq_blueflame(struct dv_sq *sq)
 	if (!blocks)
 		return;
 	if (blocks * DV_MLX5_BLOCK_SIZE > MIN(sq->half_size, MLX5_BLUEFLAME_MOST) ||
-	    blocks != dv_mlx5_blocks(mlx5_units_of(mlx5_unit_at(ledger, first, 0)))) {
+	    blocks != dv_mlx5_blocks(mlx5_units_of(newest))) {
 		dv_mlx5_ring(sq);
 		return;
 	}

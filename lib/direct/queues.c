@@ -226,11 +226,11 @@ int dv_internal_queues_create(struct dv_queues *queues, struct ibv_pd *pd,
 	struct provider provider;
 	int err = pd ? find_provider(&provider, pd->context) : refuse(EINVAL, "the PD is NULL");
 
+	/* The struct has this size only in a layout that we know. */
+	if ((layout & LAYOUT_VERSION_MASK) == DV_LAYOUT_VERSION)
+		memset(queues, 0, sizeof(*queues));
 	err = err ?: check_layout(layout, &provider);
-	if (err)
-		return err;
-	memset(queues, 0, sizeof(*queues));
-	err = check_attr(attr);
+	err = err ?: check_attr(attr);
 	if (err)
 		return err;
 	queues->state = state = calloc(1, sizeof(*state));

@@ -30,3 +30,14 @@ dverbs_add_test(direct-efa-only-stock-65 COMMAND test-direct-efa SIM efa-newest 
 	PROVIDER stock RDMA_CORE 65)
 dverbs_add_test(direct-mlx5-only COMMAND test-direct-mlx5 SIM mlx5 STRICT)
 dverbs_add_test(direct-mlx5-only-stock COMMAND test-direct-mlx5 SIM mlx5 STRICT PROVIDER stock)
+
+# A sanitizer makes system calls of its own.
+if(NOT DVERBS_SANITIZE)
+	dverbs_test_program(test-no-system-calls SOURCES no_system_calls.c LIBRARIES direct-pair)
+	dverbs_add_test(direct-efa-no-system-calls COMMAND test-no-system-calls SIM efa)
+	dverbs_add_test(direct-mlx5-no-system-calls COMMAND test-no-system-calls SIM mlx5)
+endif()
+
+foreach(profile efa mlx5 mlx5-roce)
+	dverbs_add_test(direct-example-${profile} COMMAND example-direct-write SIM ${profile} STRICT)
+endforeach()

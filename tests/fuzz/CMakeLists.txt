@@ -46,3 +46,10 @@ target_link_libraries(fuzzed-sim PUBLIC dverbs-headers dverbs-uapi PkgConfig::JA
 set(briefly BRIEFLY -runs=5000 -len_control=0 -max_len=400)
 dverbs_fuzzer(sim-commands SOURCES sim_commands.c LIBRARIES fuzzed-sim ${briefly})
 dverbs_fuzzer(sim-descriptors SOURCES sim_descriptors.c LIBRARIES fuzzed-sim ${briefly})
+
+get_target_property(direct_sources dverbs SOURCES)
+list(REMOVE_ITEM direct_sources limits.c peer.c provider.c queues.c)
+list(TRANSFORM direct_sources PREPEND ${PROJECT_SOURCE_DIR}/lib/direct/)
+dverbs_fuzzer(direct-poll SOURCES direct_poll.c ${direct_sources}
+	LIBRARIES dverbs-headers PkgConfig::IBVERBS ${CMAKE_DL_LIBS})
+target_include_directories(fuzz-direct-poll PRIVATE ${PROJECT_SOURCE_DIR}/lib)
