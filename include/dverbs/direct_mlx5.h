@@ -39,6 +39,12 @@ DV_ALWAYS_INLINE uint32_t dv_mlx5_request_units(bool addressed, bool empty,
 	return units + (request->flags & DV_INLINE ? dv_mlx5_inline_units(request->local.len) : 1);
 }
 
+/* A queue's head includes this, so that an RC write, the commonest request, adds nothing. */
+DV_ALWAYS_INLINE uint64_t dv_mlx5_usual_shape(void)
+{
+	return dv_swap64(dv_mlx5_ctrl_shape(DV_MLX5_OP_WRITE, 3));
+}
+
 /* A segment in one register. */
 typedef unsigned long long dv_mlx5_words
 	__attribute__((vector_size(DV_MLX5_UNIT_SIZE), aligned(8)));
@@ -79,7 +85,8 @@ DV_ALWAYS_INLINE void dv_mlx5_compose(struct dv_mlx5_unit *unit, const struct dv
 	const uint64_t shape = dv_mlx5_ctrl_shape(dv_mlx5_opcode(request),
 						  dv_mlx5_request_units(addressed, empty, request));
 	/* The index lands in bits 55:40; the head holds the QP number and takes off whole laps. */
-	const uint64_t first = dv_swap64(dv_summed(dv_swap64(shape) + (at << 37)) + cursor->head);
+	const uint64_t first = dv_swap64(
+		dv_summed(dv_swap64(shape) - dv_mlx5_usual_shape() + (at << 37)) + cursor->head);
 
 	dv_mlx5_put(unit++, first, dv_mlx5_ctrl_flags(flags, dv_swap32(request->imm)));
 	if (addressed) {

@@ -32,7 +32,8 @@ static bool find_room(struct dv_sq *sq, uint64_t words)
 		return false;
 	sq->cursor.ring_origin = (uintptr_t)ledger->ring - lap * 8;
 	sq->cursor.slot_origin = (uintptr_t)ledger->slot - lap;
-	sq->cursor.head = dv_swap64(dv_mlx5_ctrl_qpn(ledger->route.qpn)) - (index_lap << 40);
+	sq->cursor.head = dv_swap64(dv_mlx5_ctrl_qpn(ledger->route.qpn)) + dv_mlx5_usual_shape() -
+			  (index_lap << 40);
 	sq->cursor.stop = MIN(room, lap + size);
 	return true;
 }

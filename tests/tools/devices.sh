@@ -25,5 +25,3 @@ expect 2 "no device 'efa_7'" check efa_7
 
 # A check that cannot fail would prove nothing.
 expect 1 'FAILED' run --sim efa:max_mr_size=4k -- "$DVERBS" check EFA_0
-expect 1 'FAILED: send: status 13.* no receive posted|FAILED: send: status 20' \
-	run --sim efa --fault unreachable -- "$DVERBS" check

@@ -5,7 +5,7 @@
  */
 #include "side.h"
 
-#include <signal.h>
+#include <poll.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -32,6 +32,14 @@ void trade(struct side *side, const void *ours, void *theirs, size_t size)
 	/* A partner that left has said why. */
 	if (send(side->partner, ours, size, MSG_NOSIGNAL) != (ssize_t)size ||
 	    recv(side->partner, theirs, size, MSG_WAITALL) != (ssize_t)size)
+		exit(1);
+}
+
+void nap(struct side *side)
+{
+	struct pollfd partner = { .fd = side->partner, .events = POLLRDHUP };
+
+	if (ppoll(&partner, 1, &(struct timespec){ .tv_nsec = 20000 }, NULL) > 0)
 		exit(1);
 }
 

@@ -64,6 +64,9 @@ __attribute__((noreturn, format(printf, 1, 2))) void fail(const char *format, ..
 /* Give the partner @size bytes and take as many. It also lets neither run ahead. */
 void trade(struct side *side, const void *ours, void *theirs, size_t size);
 
+/* Sleep briefly, and leave if the partner has. */
+void nap(struct side *side);
+
 /* trials.c: returns the bytes that this side checked, and lists the trials that ran. */
 uint64_t run_trials(struct side *side, char *names, size_t size);
 

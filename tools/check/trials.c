@@ -8,7 +8,6 @@
 #include <stdio.h>
 #include <sys/param.h>
 #include <time.h>
-#include <unistd.h>
 
 enum {
 	ROUNDS = 24, /* several laps of every ring */
@@ -132,7 +131,7 @@ static struct dv_completion next_completion(const struct round *round)
 		if (time(NULL) > deadline)
 			fail("%s: no completion in %d s", round->trial->name, PATIENCE_S);
 		if (spins > SPINS_BEFORE_NAP)
-			usleep(20);
+			nap(side);
 	}
 	return done;
 }
