@@ -132,18 +132,30 @@ static void apply(struct mlx5_qp *qp, const struct ib_uverbs_modify_qp *change)
 		mlx5_sweep_soon(mlx5_context_of(qp), SIM_MS);
 }
 
+/* Programs set XRC QPs up as they do RC ones, so the kernel drops what is for the other half. */
+static uint32_t ignored_attributes(const struct mlx5_qp *qp)
+{
+	if (qp->transport == MLX5_XRC_SEND)
+		return IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
+	if (qp->transport == MLX5_XRC_RECV)
+		return IBV_QP_MAX_QP_RD_ATOMIC | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY;
+	return 0;
+}
+
 int mlx5_modify_qp(struct sim_call *call, struct sim_qp *base,
-		   const struct ib_uverbs_ex_modify_qp *change)
+		   const struct ib_uverbs_ex_modify_qp *command)
 {
 	struct mlx5_qp *qp = mlx5_qp_working(mlx5_qp(base));
+	struct ib_uverbs_modify_qp change = command->base;
 	struct mlx5_ib_modify_qp_resp reply = { 0 };
 	struct mlx5_ib_modify_qp request;
 	int error = read_driver_data(call, &request);
 
-	if (error || change->base.attr_mask & ~KNOWN_MASK)
+	change.attr_mask &= ~ignored_attributes(qp);
+	if (error || change.attr_mask & ~KNOWN_MASK)
 		return error ? error : EOPNOTSUPP;
-	error = may_change(qp, &change->base) ? check_values(qp, &change->base) : EINVAL;
-	if (!error && qp->transport == MLX5_DCT && change->base.qp_state == IBV_QPS_RTR) {
+	error = may_change(qp, &change) ? check_values(qp, &change) : EINVAL;
+	if (!error && qp->transport == MLX5_DCT && change.qp_state == IBV_QPS_RTR) {
 		if (call->udata_out.length < offsetof(struct mlx5_ib_modify_qp_resp, ece_options))
 			return EINVAL;
 		error = mlx5_qp_take_number(qp);
@@ -153,7 +165,7 @@ int mlx5_modify_qp(struct sim_call *call, struct sim_qp *base,
 		return error;
 	if (request.ece_options && mlx5_device_of(qp)->ece)
 		qp->ece = request.ece_options & ECE_SUPPORTED;
-	apply(qp, &change->base);
+	apply(qp, &change);
 	reply.response_length = MIN(sizeof(reply), call->udata_out.length);
 	reply.ece_options = qp->ece;
 	return sim_udata_out(call, &reply, sizeof(reply));
