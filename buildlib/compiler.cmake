@@ -21,3 +21,9 @@ if(DVERBS_SANITIZE)
 		-fno-omit-frame-pointer)
 	add_link_options(-fsanitize=${DVERBS_SANITIZE})
 endif()
+
+# gcc warns that ThreadSanitizer cannot see a fence. Ours order memory between processes, which it
+# does not follow anyway.
+if(DVERBS_SANITIZE MATCHES "thread" AND CMAKE_C_COMPILER_ID STREQUAL "GNU")
+	add_compile_options(-Wno-tsan)
+endif()
