@@ -168,7 +168,10 @@ static int run_simulated(const struct plan *plan)
 	run_preload(plan->our_providers, true);
 	/* A trapped store is read out of the registers, which valgrind otherwise updates late. */
 	if (plan->strict)
-		run_put_first("VALGRIND_OPTS", "--px-default=allregs-at-mem-access", " ");
+		run_put_first(
+			"VALGRIND_OPTS",
+			"--px-default=allregs-at-mem-access --px-file-backed=allregs-at-mem-access",
+			" ");
 	sigprocmask(SIG_BLOCK, &signals, &before);
 	status = supervise(start_command(plan->command, &before), &simulator, &signals);
 	verdict = simulator_stop(&simulator);

@@ -69,21 +69,27 @@ struct sim_region *sim_region_create(struct sim_context *context, uint64_t key, 
 	return region;
 }
 
-void sim_region_destroy(struct sim_region *region)
+static void free_region(void *node)
 {
-	if (!region)
-		return;
-	tdelete(region, &region->context->regions, compare_keys);
+	struct sim_region *region = node;
+
 	madvise(region->bytes, region->length, MADV_REMOVE);
 	munmap(region->bytes, region->length);
 	free(region->doorbells);
 	free(region);
 }
 
+void sim_region_destroy(struct sim_region *region)
+{
+	if (!region)
+		return;
+	tdelete(region, &region->context->regions, compare_keys);
+	free_region(region);
+}
+
 void sim_regions_close(struct sim_context *context)
 {
-	while (context->regions)
-		sim_region_destroy(*(struct sim_region **)context->regions);
+	tdestroy(context->regions, free_region);
 	if (context->region_fd >= 0)
 		close(context->region_fd);
 }

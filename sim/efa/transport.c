@@ -41,12 +41,12 @@ static enum dv_efa_status gather(struct message *message)
 		message->length = wqe->count;
 		return DV_EFA_OK;
 	}
-	for (size_t i = 0; i < wqe->count; i++) {
-		if (!resolve(message->work->qp->base.pd, &buffers[i],
-			     buffers[i].key & DV_EFA_LKEY_MASK, access,
-			     &message->local[message->local_count++]))
-			return DV_EFA_BAD_LKEY;
+	message->local_count = wqe->count;
+	for (size_t i = 0; i < message->local_count; i++) {
 		message->length += buffers[i].len;
+		if (!resolve(message->work->qp->base.pd, &buffers[i],
+			     buffers[i].key & DV_EFA_LKEY_MASK, access, &message->local[i]))
+			return DV_EFA_BAD_LKEY;
 	}
 	return DV_EFA_OK;
 }

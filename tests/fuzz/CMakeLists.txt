@@ -1,6 +1,12 @@
 # libFuzzer targets, built with clang and -DDVERBS_FUZZ=ON.
 
 option(DVERBS_FUZZ "Build the libFuzzer targets, which need clang" OFF)
+
+# Never built. It tells clang-tidy how to read these sources in a build without fuzzers.
+add_library(sim-fuzz-sources OBJECT EXCLUDE_FROM_ALL
+	sim_client.c sim_commands.c sim_descriptors.c sim_memory.c)
+target_link_libraries(sim-fuzz-sources PRIVATE sim-device)
+
 if(NOT DVERBS_FUZZ)
 	return()
 elseif(NOT CMAKE_C_COMPILER_ID STREQUAL "Clang")

@@ -26,10 +26,10 @@ static void on_fault(int number, siginfo_t *info, void *context)
 
 #ifdef __x86_64__
 
-#define RUN(instructions, to, from)   \
-	__asm__ volatile(instructions \
-			 : "+D"(to)   \
-			 : "S"(from)  \
+#define RUN(instructions, to, from)      \
+	__asm__ volatile("" instructions \
+			 : "+D"(to)      \
+			 : "S"(from)     \
 			 : "rax", "rcx", "r9", "r13", "xmm1", "xmm9", "memory")
 
 static void store_plainly(uint8_t *to, const uint8_t *from)
@@ -62,10 +62,10 @@ static void store_wide(uint8_t *to, const uint8_t *from)
 
 #else
 
-#define RUN(instructions, to, from)   \
-	__asm__ volatile(instructions \
-			 : "+r"(to)   \
-			 : "r"(from)  \
+#define RUN(instructions, to, from)      \
+	__asm__ volatile("" instructions \
+			 : "+r"(to)      \
+			 : "r"(from)     \
 			 : "x9", "x10", "x11", "v0", "v1", "v2", "v3", "memory")
 
 static void store_plainly(uint8_t *to, const uint8_t *from)
