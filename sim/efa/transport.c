@@ -41,7 +41,7 @@ static enum dv_efa_status gather(struct message *message)
 		message->length = wqe->count;
 		return DV_EFA_OK;
 	}
-	message->local_count = wqe->count;
+	message->local_count = MIN(wqe->count, SIM_COUNT(message->local));
 	for (size_t i = 0; i < message->local_count; i++) {
 		message->length += buffers[i].len;
 		if (!resolve(message->work->qp->base.pd, &buffers[i],

@@ -3,9 +3,10 @@
 option(DVERBS_FUZZ "Build the libFuzzer targets, which need clang" OFF)
 
 # Never built. It tells clang-tidy how to read these sources in a build without fuzzers.
-add_library(sim-fuzz-sources OBJECT EXCLUDE_FROM_ALL
-	sim_client.c sim_commands.c sim_descriptors.c sim_memory.c)
-target_link_libraries(sim-fuzz-sources PRIVATE sim-device)
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+add_library(fuzz-sources OBJECT EXCLUDE_FROM_ALL ${sources})
+target_include_directories(fuzz-sources PRIVATE ${PROJECT_SOURCE_DIR}/lib)
+target_link_libraries(fuzz-sources PRIVATE provider-common sim-device)
 
 if(NOT DVERBS_FUZZ)
 	return()

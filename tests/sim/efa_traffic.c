@@ -4,6 +4,8 @@
 
 #include <infiniband/efadv.h>
 #include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -130,19 +132,29 @@ static void take_event(struct endpoint *end)
 	ibv_ack_cq_events(cq, 1);
 }
 
+/* A stopped device samples nothing. */
+static void signal_device(int number)
+{
+	const char *pid = getenv("DVERBS_SIM_PID");
+
+	ck_assert(pid && !kill(strtol(pid, NULL, 10), number));
+}
+
 /* The poll after the arming rings the same doorbell again, without the arm bit. */
 START_TEST(a_sleeper_is_woken_although_it_polled_after_arming)
 {
 	struct ibv_wc done;
 
 	reopen_pair((struct endpoint_options){ .with_channel = true });
-	for (int round = 0; round < 50; round++) {
+	for (int round = 0; round < 10; round++) {
 		endpoint_receive(&bob, 1, endpoint_sge(&bob, 0, 8));
 		endpoint_receive(&bob, 2, endpoint_sge(&bob, 0, 8));
 		endpoint_send(&alice, 1, endpoint_sge(&alice, 0, 8));
 		endpoint_expect(&alice, DV_EFA_OK);
+		signal_device(SIGSTOP);
 		ck_assert_int_eq(ibv_req_notify_cq(bob.cq, 0), 0);
 		endpoint_expect(&bob, DV_EFA_OK);
+		signal_device(SIGCONT);
 		endpoint_send(&alice, 2, endpoint_sge(&alice, 0, 8));
 		for (take_event(&bob);
 		     ibv_req_notify_cq(bob.cq, 0) || !ibv_poll_cq(bob.cq, 1, &done);)
@@ -193,12 +205,15 @@ void add_traffic_tests(Suite *suite)
 	tcase_add_test(tests, a_datagram_without_a_receive_is_dropped);
 	tcase_add_test(tests, the_source_is_the_receivers_ah);
 	tcase_add_test(tests, a_long_read_follows_the_iova);
-	tcase_add_test(tests, a_sleeper_is_woken_although_it_polled_after_arming);
 	tcase_add_test(tests, an_unread_event_goes_with_its_cq);
 
 	tests = pair_case(suite, "dma-buf traffic");
 	tcase_set_tags(tests, "ioctl");
 	tcase_add_test(tests, a_memfd_serves_as_a_dma_buf);
+
+	tests = pair_case(suite, "sampled arming");
+	tcase_set_tags(tests, "sampled");
+	tcase_add_test(tests, a_sleeper_is_woken_although_it_polled_after_arming);
 
 	tests = pair_case(suite, "exact arming");
 	tcase_set_tags(tests, "strict");
