@@ -175,7 +175,9 @@ static int start_rank(struct perf_rank *rank, const struct settings *settings)
 	}
 	close(ends[0]);
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
-	prctl(PR_SET_PTRACER, getppid()); /* under Yama, lets the other ranks read this one */
+	/* Under Yama, this lets the other ranks read our messages in place. */
+	if (settings->attr.flags & DVL_NO_NIC)
+		prctl(PR_SET_PTRACER, getppid());
 	if (!send_cards(ends[1], open_rank(rank, settings), 1) ||
 	    !receive_cards(ends[1], rank->cards, rank->count))
 		exit(1);

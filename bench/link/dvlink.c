@@ -59,3 +59,9 @@ unsigned int side_poll(struct side *side)
 		check(done[i].status);
 	return side->pending -= count;
 }
+
+void side_close(struct side *side)
+{
+	dvl_close(side->ep);
+	free(side);
+}

@@ -99,3 +99,10 @@ void side_recv(struct side *side, void *buf, size_t len, uint64_t tag)
 	check(fi_trecv(side->ep, buf, len, NULL, FI_ADDR_UNSPEC, tag, 0, side));
 	side->pending++;
 }
+
+/* Its shared memory has a name, which would outlive the process. */
+void side_close(struct side *side)
+{
+	check(fi_close(&side->ep->fid));
+	free(side);
+}

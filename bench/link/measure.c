@@ -186,6 +186,7 @@ static void time_pair(const char *transport)
 		bandwidth = rate > bandwidth ? rate : bandwidth;
 	}
 	trade(sockets[first], &address);
+	side_close(side);
 	free(bytes);
 	if (first && wait(NULL) > 0)
 		printf("%.0f %.1f\n", latency, bandwidth);

@@ -20,4 +20,6 @@ void side_recv(struct side *side, void *buf, size_t len, uint64_t tag);
 /* Makes progress once, and returns how many sends and receives have not completed. */
 unsigned int side_poll(struct side *side);
 
+void side_close(struct side *side);
+
 #endif

@@ -91,3 +91,9 @@ unsigned int side_poll(struct side *side)
 	ucp_worker_progress(side->worker);
 	return side->pending;
 }
+
+void side_close(struct side *side)
+{
+	ucp_worker_destroy(side->worker);
+	free(side);
+}

@@ -3,7 +3,9 @@ add_library(dvlink-objects OBJECT
 	cache.c channel.c containers.c devices.c endpoint.c error.c match.c nic.c peer.c progress.c
 	rail.c receive.c region.c request.c send.c session.c shm_copy.c shm_in.c shm_out.c target.c
 	transfer.c)
-target_compile_options(dvlink-objects PRIVATE -fno-semantic-interposition)
+# Packing neighbouring fields into vectors costs the short paths more than it saves.
+target_compile_options(dvlink-objects PRIVATE
+	-fno-semantic-interposition -fno-plt -fno-tree-slp-vectorize)
 target_link_libraries(dvlink-objects PUBLIC dverbs)
 
 dverbs_shared_library(dvlink monitor.c)

@@ -15,7 +15,9 @@
 /* Most payloads are a word or two, for which a call costs more than the copy. */
 DV_ALWAYS_INLINE void copy_bytes(uint8_t *to, const uint8_t *from, size_t len)
 {
-	if (len - 8 <= 8) {
+	if (len == 8) {
+		memcpy(to, from, 8);
+	} else if (len - 8 <= 8) {
 		memcpy(to, from, 8);
 		memcpy(to + len - 8, from + len - 8, 8);
 	} else if (len) {

@@ -65,9 +65,8 @@ static void tell_room(struct dvl_endpoint *ep, struct inbox *inbox)
 	struct peer *peer;
 
 	inbox->told = inbox->taken;
-	atomic_store_explicit(&lane->taken_slots, inbox->taken.slots, memory_order_release);
-	atomic_store_explicit(&lane->taken_bytes, inbox->taken.bytes, memory_order_release);
-	atomic_thread_fence(memory_order_seq_cst);
+	atomic_store(&lane->taken_slots, inbox->taken.slots);
+	atomic_store(&lane->taken_bytes, inbox->taken.bytes);
 	if (!atomic_load(&lane->stalled))
 		return;
 	atomic_store(&lane->stalled, 0);
@@ -90,7 +89,7 @@ static __attribute__((cold)) void break_off(struct dvl_endpoint *ep, struct inbo
 DV_ALWAYS_INLINE const struct lane_slot *next_slot(const struct inbox *inbox)
 {
 	const struct lane_slot *slot = &inbox->lane->slots[inbox->taken.slots % LANE_SLOTS];
-	const uint32_t stamp = atomic_load_explicit(&slot->stamp, memory_order_acquire);
+	const uint32_t stamp = atomic_load(&slot->stamp);
 
 	return stamp == inbox->taken.slots + 1 && !inbox->broken ? slot : NULL;
 }
@@ -169,8 +168,7 @@ DV_ALWAYS_INLINE bool poll_lanes(struct dvl_endpoint *ep, int most)
 	struct shm *shm = ep->shm;
 	bool worked = false;
 
-	if (dv_unlikely(atomic_load_explicit(&shm->segment->claims, memory_order_relaxed) !=
-			shm->claims)) {
+	if (dv_unlikely(atomic_load(&shm->segment->claims) != shm->claims)) {
 		adopt_lanes(ep);
 		worked = true;
 	}
@@ -212,5 +210,4 @@ void shm_arm(struct shm *shm)
 	while (read(shm->wake[0], bytes, sizeof(bytes)) == sizeof(bytes))
 		continue;
 	atomic_store(&shm->segment->sleeping, 1);
-	atomic_thread_fence(memory_order_seq_cst);
 }

@@ -4,7 +4,8 @@ target_link_libraries(link-world PUBLIC test-support)
 
 set(monitor ${PROJECT_SOURCE_DIR}/lib/link/monitor.c)
 dverbs_test_program(link-suite LIBRARIES link-world dvlink-objects SOURCES ${monitor}
-	suite.c device_memory.c flow.c formats.c messages.c model.c peers.c transfers.c waiting.c)
+	suite.c device_memory.c flow.c formats.c messages.c model.c peers.c striping.c transfers.c
+	waiting.c)
 dverbs_test_program(link-rails SOURCES rails.c LIBRARIES link-world dvlink)
 dverbs_test_program(link-cache SOURCES cache.c LIBRARIES link-world dvlink)
 dverbs_test_program(link-cache-blind SOURCES cache.c blind_monitor.c
@@ -43,10 +44,21 @@ foreach(device efa mlx5)
 endforeach()
 
 dverbs_add_test(link-cache COMMAND link-cache SIM efa:max_mr=16 STRICT ENV ${nic})
-dverbs_add_test(link-cache-blind COMMAND link-cache-blind SIM efa STRICT
-	ENV ${nic} CK_RUN_CASE=pages)
-set_tests_properties(link-cache-blind PROPERTIES
-	PASS_REGULAR_EXPRESSION "a stale registration was used")
+# The simulator pins through io_uring. Where that is forbidden, a stale registration seems to work.
+if(NOT CMAKE_CROSSCOMPILING)
+	include(CheckCSourceRuns)
+	check_c_source_runs([[
+		#include <sys/syscall.h>
+		#include <unistd.h>
+		int main(void) { long attr[32] = { 0 }; return syscall(SYS_io_uring_setup, 1, attr) < 0; }
+	]] DVERBS_HAS_IO_URING)
+endif()
+if(DVERBS_HAS_IO_URING)
+	dverbs_add_test(link-cache-blind COMMAND link-cache-blind SIM efa STRICT
+		ENV ${nic} CK_RUN_CASE=pages)
+	set_tests_properties(link-cache-blind PROPERTIES
+		PASS_REGULAR_EXPRESSION "a stale registration was used")
+endif()
 
 dverbs_add_test(link-idle-peers COMMAND link-idle-peers SIM efa)
 set(perf dverbs-command perf --verify --time 0)
@@ -60,6 +72,7 @@ foreach(device efa mlx5)
 		SEED 9 FAULT ${faults} LABEL soak TIMEOUT 900)
 endforeach()
 dverbs_add_test(link-shm-16-ranks COMMAND ${perf} --shm --ranks 16 --max-size 9000)
+dverbs_add_test(link-shm-long-messages COMMAND ${perf} --shm --time 10)
 dverbs_add_test(link-two-hosts COMMAND ${DVERBS_ISOLATED} ${CMAKE_CURRENT_SOURCE_DIR}/two_hosts.sh
 	SIM efa)
 dverbs_add_test(link-perf-refuses COMMAND ${perf} --ranks 1)

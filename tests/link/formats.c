@@ -221,12 +221,34 @@ START_TEST(a_forged_put_stays_inside_its_region)
 }
 END_TEST
 
+START_TEST(a_sender_helps_only_while_it_is_wanted)
+{
+	const uint8_t *message = filled(LARGE, 1);
+	uint8_t *landing = zeroed(LARGE);
+	struct wire_help help = { .len = LARGE, .addr = (uintptr_t)landing, .ticket = 8 };
+	struct shm_link *link;
+
+	world_setup();
+	settle(1, 0);
+	link = record_of(0, 1)->shm;
+	help.lane = link->lane - link->segment->lanes;
+	link->lane->help = (help.ticket + HELP_STATES) | HELP_WANTED;
+	shm_help(EP(1), record_of(1, 0), &help, message);
+	ck_assert(is_zero(landing, LARGE));
+	link->lane->help = help.ticket | HELP_WANTED;
+	shm_help(EP(1), record_of(1, 0), &help, message);
+	ck_assert(link->lane->help == (help.ticket | HELP_DONE));
+	test_expect_filled(landing, LARGE, 1);
+}
+END_TEST
+
 void add_format_tests(Suite *suite)
 {
 	TCase *tests = world_case(suite, "formats");
 
 	tcase_add_test(tests, an_address_has_these_bytes);
 	tcase_add_test(tests, a_segment_has_these_bytes);
+	tcase_add_test(tests, a_sender_helps_only_while_it_is_wanted);
 	tcase_add_test(tests, a_foreign_address_or_segment_is_refused_by_name);
 	tcase_add_test(tests, attributes_can_grow_and_are_checked);
 	tcase_add_test(tests, a_segment_is_private_and_leaves_nothing);

@@ -16,5 +16,7 @@ Suite *test_suite(void)
 		add_format_tests(suite);
 	else if (!getenv("LINK_NO_RDMA"))
 		add_device_memory_tests(suite);
+	if (!strcmp(getenv("LINK_RAILS") ?: "", "2"))
+		add_striping_tests(suite);
 	return suite;
 }

@@ -1,0 +1,87 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Choosing two rails, and a peer that loses one without a word. */
+#include <limits.h>
+#include <stdio.h>
+
+#include <link/nic.h>
+
+#include "world.h"
+
+START_TEST(a_write_to_a_lost_rail_fails_and_a_read_is_retried)
+{
+	const bool put = _i;
+	uint8_t *far = filled(LARGE, 1), *near = filled(LARGE, 2);
+	struct dvl_region *region;
+	struct dvl_key key;
+	const struct dvl_transfer transfer = { &(struct dvl_local){ near, LARGE, NULL }, 1,
+					       &(struct dvl_remote){ (uintptr_t)far, LARGE, &key },
+					       1 };
+	struct op first = { 0 }, second = { 0 };
+
+	world_setup();
+	ok(dvl_register(EP(0), far, LARGE, DVL_ALLOW_PUT, &region));
+	dvl_get_key(region, &key);
+	settle(2, 0);
+	rail_doom(EP(0), &EP(0)->nic->rails[1], "the test says so");
+	pump_until(!rail_has_queues(&EP(0)->nic->rails[1]));
+	if (put) {
+		ok(dvl_put(EP(2), 0, &transfer, &first, OPTIONS(.flags = DVL_SIGNAL)));
+		await_status(&first, -ETIMEDOUT);
+		settle(2, 0);
+		ck_assert_uint_eq(nodes[0].signal_count, 0);
+	}
+	ok((put ? dvl_put : dvl_get)(EP(2), 0, &transfer, &second, NULL));
+	await_status(&second, 0);
+	test_expect_filled(put ? far : near, LARGE, put ? 2 : 1);
+	ck_assert_uint_eq(info_of(2, 0).rails, 1);
+	exchange(1, 0, LARGE);
+}
+END_TEST
+
+static void place_on_node(const struct ibv_device *device, const char *node)
+{
+	char path[PATH_MAX];
+	FILE *file;
+
+	expect(strncmp(device->ibdev_path, "/sys/", strlen("/sys/")) !=
+	       0); /* the simulator's tree */
+	snprintf(path, sizeof(path), "%s/device/numa_node", device->ibdev_path);
+	file = fopen(path, "we");
+	expect(file && fputs(node, file) >= 0 && !fclose(file));
+}
+
+static void expect_rails(const char *names, uint32_t count, const struct ibv_device *first)
+{
+	EP(0) = node_open(0, (struct dvl_attr){ .nics = names });
+	ck_assert_uint_eq(info_of(0, DVL_ANY_PEER).rails, count);
+	ck_assert_str_eq(EP(0)->nic->rails[0].context->device->name, first->name);
+	node_close(0);
+}
+
+START_TEST(it_takes_the_nearest_nics_or_those_named)
+{
+	struct ibv_device **devices = ibv_get_device_list(NULL);
+	const int low = strcmp(devices[0]->name, devices[1]->name) > 0;
+	const struct ibv_device *first = devices[low], *second = devices[!low];
+	char names[2 * IBV_SYSFS_NAME_MAX + 8];
+
+	place_on_node(first, "999\n");
+	expect_rails(NULL, 1, second);
+	place_on_node(second, "999\n");
+	expect_rails(NULL, 2, first);
+	place_on_node(first, "-1\n");
+	place_on_node(second, "-1\n");
+	snprintf(names, sizeof(names), " %s, %s\r\n", second->name, first->name);
+	names[1] += 'A' - 'a';
+	expect_rails(names, 2, second);
+	ibv_free_device_list(devices);
+}
+END_TEST
+
+void add_striping_tests(Suite *suite)
+{
+	TCase *tests = world_case(suite, "striping");
+
+	tcase_add_loop_test(tests, a_write_to_a_lost_rail_fails_and_a_read_is_retried, 0, 2);
+	tcase_add_test(tests, it_takes_the_nearest_nics_or_those_named);
+}
