@@ -2,12 +2,18 @@
 /* Memory for rings and doorbell records, from the program's allocator if it has given one. */
 #include "context.h"
 
+#include <strings.h>
+#include <sys/mman.h>
+
+#include <linux/mman.h>
+
 /* libibverbs exports these at a public version, but declares them in its private header. */
 int ibv_dontfork_range(void *base, size_t size);
 int ibv_dofork_range(void *base, size_t size);
 
 enum {
 	RECORD_SIZE = 2 * sizeof(dv_be32),
+	HUGE_PAGE_SIZE = 2 << 20,
 };
 
 /* Records take a cache line each, so that queues of different threads share none. */
@@ -37,6 +43,8 @@ static void return_pages(struct mlx5_context *context, const struct buffer *buff
 {
 	if (buffer->source == BUFFER_HEAP)
 		free(buffer->start);
+	else if (buffer->source == BUFFER_HUGE_PAGES)
+		munmap(buffer->start, buffer->size);
 	else
 		context->allocator.free(buffer->start, context->allocator.data);
 }
@@ -67,6 +75,43 @@ static int take_pages(struct mlx5_context *context, struct buffer *buffer, size_
 	return 0;
 }
 
+static bool take_huge_pages(struct buffer *buffer, size_t size)
+{
+	const size_t whole = roundup(size, HUGE_PAGE_SIZE);
+	void *start = mmap(NULL, whole, PROT_READ | PROT_WRITE,
+			   MAP_PRIVATE | MAP_ANONYMOUS | MAP_HUGETLB | MAP_HUGE_2MB, -1, 0);
+
+	if (start == MAP_FAILED)
+		return false;
+	if (ibv_dontfork_range(start, whole)) {
+		munmap(start, whole);
+		return false;
+	}
+	*buffer = (struct buffer){ .start = start, .size = whole, .source = BUFFER_HUGE_PAGES };
+	return true;
+}
+
+/* The context's allocator comes before what the environment asks for. */
+static int take_ring(struct mlx5_context *context, struct buffer *buffer, size_t size,
+		     uint64_t resource)
+{
+	const char *variable = resource == MLX5DV_RES_TYPE_CQ	 ? "MLX_CQ_ALLOC_TYPE"
+			       : resource == MLX5DV_RES_TYPE_SRQ ? "MLX_SRQ_ALLOC_TYPE"
+								 : "MLX_QP_ALLOC_TYPE";
+	const char *type = size && !context->allocator.alloc ? getenv(variable) ?: "" : "";
+	const bool insists = !strcasecmp(type, "HUGE");
+
+	if ((insists || !strcasecmp(type, "PREFER_HUGE") || !strcasecmp(type, "ALL")) &&
+	    take_huge_pages(buffer, size))
+		return 0;
+	if (insists)
+		return refuse(ENOMEM,
+			      "%s is HUGE, and there are no free huge pages for a queue of %zu "
+			      "bytes; raise vm.nr_hugepages, or set it to PREFER_HUGE",
+			      variable, size);
+	return take_pages(context, buffer, size);
+}
+
 int buffer_alloc(struct mlx5_context *context, struct mlx5_pd *parent, struct buffer *buffer,
 		 size_t size, size_t alignment, uint64_t resource)
 {
@@ -75,7 +120,7 @@ int buffer_alloc(struct mlx5_context *context, struct mlx5_pd *parent, struct bu
 				 alignment, resource);
 
 	if (start == IBV_ALLOCATOR_USE_DEFAULT)
-		return take_pages(context, buffer, size);
+		return take_ring(context, buffer, size, resource);
 	if (!start && size)
 		return refuse(ENOMEM, "the parent domain's allocator has no %zu bytes for a queue",
 			      size);

@@ -194,6 +194,7 @@ void parent_release(struct mlx5_pd *parent);
 enum buffer_source {
 	BUFFER_NONE,
 	BUFFER_HEAP,
+	BUFFER_HUGE_PAGES,
 	BUFFER_CONTEXT_ALLOCATOR,
 	BUFFER_PARENT_DOMAIN,
 };
