@@ -10,6 +10,8 @@ function(dverbs_peer_library name headers)
 		add_library(peer-${name} INTERFACE)
 		target_include_directories(peer-${name} SYSTEM INTERFACE ${headers})
 		target_link_libraries(peer-${name} INTERFACE ${libraries})
+		# An RPATH, unlike a RUNPATH, holds whatever LD_LIBRARY_PATH says.
+		target_link_options(peer-${name} INTERFACE LINKER:--disable-new-dtags)
 	endif()
 endfunction()
 
