@@ -61,6 +61,7 @@ demo() {
 build_with_peers() {
 	install_packages "${build_packages[@]}" "${test_packages[@]}" "${interop_packages[@]}"
 	install_peers "$peers"
+	tests/interop/kernel/fetch.sh "$peers/linux"
 	configure build -DDVERBS_PEERS="$peers"
 	build build
 }

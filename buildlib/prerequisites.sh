@@ -4,7 +4,8 @@
 build_packages=(build-essential cmake ninja-build pkg-config libibverbs-dev libjansson-dev
 	ibverbs-providers ibverbs-utils valgrind)
 test_packages=(check perftest iproute2 jq bash-completion)
-interop_packages=(libfabric-dev libfabric-bin python3-pyverbs ucx-utils)
+interop_packages=(qemu-system-x86 busybox-static
+	libfabric-dev libfabric-bin python3-pyverbs ucx-utils)
 lint_packages=(clang-format clang-tidy shellcheck)
 fuzz_packages=(clang libclang-rt-dev)
 

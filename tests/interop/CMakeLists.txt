@@ -8,6 +8,7 @@ if(NOT TARGET peer-mpi)
 	message(FATAL_ERROR "${DVERBS_MPI_PREFIX} holds no Open MPI; ./build.sh interop installs it")
 endif()
 
+add_subdirectory(kernel)
 include(ucx_mlx5.cmake)
 
 # client_test(NAME SIM PROFILES MOVES MEBIBYTES WORK... COMMAND ... [ENV ...] [SOAK])
@@ -94,3 +95,14 @@ mpi_test(ucx.rc_mlx5 SIM mlx5 MOVES 350 send write read
 mpi_test(ucx.dc_mlx5 SIM mlx5 MOVES 350 send write.*dest_qp read.*dest_qp SOAK
 	ENV UCX_TLS=dc_mlx5,self UCX_FENCE_MODE=weak ${ucx})
 mpi_test(ucx.srd SIM efa MOVES 350 send write read SOAK ENV UCX_TLS=srd,self ${ucx})
+
+function(pyverbs_test name label nic)
+	add_test(NAME interop.pyverbs.${name}
+		COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/pyverbs.sh ${nic} ${ARGN})
+	set_tests_properties(interop.pyverbs.${name} PROPERTIES TIMEOUT 600 LABELS ${label}
+		ENVIRONMENT DVERBS=$<TARGET_FILE:dverbs-command>)
+endfunction()
+
+pyverbs_test(efa interop efa --sim efa)
+pyverbs_test(mlx5 interop mlx5 --sim mlx5)
+pyverbs_test(mlx5-roce soak mlx5 --sim mlx5-roce)

@@ -1,0 +1,21 @@
+# shellcheck shell=sh
+# SPDX-License-Identifier: BSD-2-Clause
+# The first process of the emulated machine.
+set -e
+trap 'reboot -f' EXIT
+
+/bin/busybox --install -s /bin
+mount -t devtmpfs dev /dev
+mount -t proc proc /proc
+mount -t sysfs sys /sys
+for module in crc32_generic dummy ib_core ib_uverbs udp_tunnel ip6_udp_tunnel rdma_rxe; do
+	insmod /$module.ko
+done
+ip link set lo up
+ip address add 192.0.2.1/24 dev dummy0
+ip link set dummy0 up
+rdma link add rxe0 type rxe netdev dummy0
+
+uname -r
+/bin/program
+echo "the program passed"
