@@ -29,8 +29,9 @@ include_directories(include)
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/include)
 file(CREATE_LINK ${PROJECT_SOURCE_DIR}/include/dverbs ${PROJECT_BINARY_DIR}/include/dverbs SYMBOLIC)
 add_library(dverbs-headers INTERFACE)
-target_include_directories(dverbs-headers INTERFACE
-	"$<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include;${IBVERBS_INCLUDE_DIRS}>")
+target_include_directories(dverbs-headers INTERFACE $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include>)
+target_include_directories(dverbs-headers SYSTEM INTERFACE
+	"$<BUILD_INTERFACE:${IBVERBS_INCLUDE_DIRS}>")
 add_library(dverbs-uapi INTERFACE)
 target_include_directories(dverbs-uapi INTERFACE kernel-headers)
 

@@ -30,12 +30,12 @@ build_deb() {
 # On Debian, rpm knows of no installed package.
 build_rpm() {
 	rpmbuild -bb --nodeps --define "_topdir $work/rpm" --define "_sourcedir $work" \
-		--define "_buildhost dverbs" redhat/dverbs.spec
+		--define "_buildhost dverbs" --define "_docdir_fmt %%{NAME}" redhat/dverbs.spec
 	mv "$work"/rpm/RPMS/*/*.rpm "$packages"
 }
 
 check_versions
-install_packages "${build_packages[@]}" debhelper rpm
+install_packages "${build_packages[@]}" debhelper rpm elfutils
 # Outside the checkout, whose path may hold a space that neither builder can take.
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT

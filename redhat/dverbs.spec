@@ -73,11 +73,12 @@ measures devices, and runs verbs programs on simulated NICs.
 export CFLAGS="-D_FORTIFY_SOURCE=2 -fstack-protector-strong -fstack-clash-protection %{optflags}"
 export LDFLAGS="-Wl,-z,relro,-z,now %{?build_ldflags}"
 cmake -S . -B build -G Ninja -DCMAKE_INSTALL_PREFIX=%{_prefix} -DCMAKE_INSTALL_LIBDIR=%{_lib} \
-    -DDVERBS_RELOCATABLE=OFF -DDVERBS_TESTS=OFF
+    -DCMAKE_INSTALL_SO_NO_EXE=OFF -DDVERBS_RELOCATABLE=OFF -DDVERBS_TESTS=OFF
 cmake --build build %{?_smp_mflags}
 
 %install
 DESTDIR=%{buildroot} cmake --install build
+gzip -9n %{buildroot}%{_mandir}/man?/*
 
 %post libs -p /sbin/ldconfig
 
@@ -89,6 +90,7 @@ if [ "$1" -eq 0 ]; then
 fi
 
 %files providers
+%doc docs/install.md
 %license LICENSE
 %dir %{_libdir}/dverbs
 %{_libdir}/dverbs/efa

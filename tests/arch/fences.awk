@@ -99,7 +99,7 @@ FNR == NR && /^[0-9a-f]+ <.*>:$/ {
 }
 FNR == NR && /^[A-Za-z_0-9.]+[(][)]:$/ { source = substr($0, 1, length($0) - 3) }
 FNR == NR && /^inlined by / {
-	site = callers ? site : $3
+	site = callers && site !~ /barrier\.h/ ? site : $3
 	callers = callers substr($NF, 2, length($NF) - 2) "<"
 }
 FNR == NR && /^ +[0-9a-f]+:\t/ {

@@ -123,6 +123,7 @@ rpm_in_root() {
 
 install_rpm() {
 	rpm_in_root --upgrade --replacepkgs "$packages"/dverbs-{providers,libs,devel,tools}-[0-9]*.rpm
+	as_admin ldconfig # as glibc there does after each transaction
 }
 
 remove_rpm() {
