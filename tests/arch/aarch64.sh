@@ -31,27 +31,24 @@ cross_compile() {
 	quietly cmake -S "$checkout" -B "$build" -G Ninja -DCMAKE_SYSTEM_NAME=Linux \
 		-DCMAKE_SYSTEM_PROCESSOR=aarch64 -DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc \
 		-DCMAKE_EXE_LINKER_FLAGS="-Wl,-rpath-link,$search_path" -DDVERBS_WERROR=ON
-	quietly ninja -C "$build" -j "$(nproc)" efa mlx5 direct-paths test-direct test-efa-provider
+	quietly ninja -C "$build" -j "$(nproc)" efa mlx5 direct-paths test-direct test-stress
 }
 
-# Takes options for dverbs run, then --, then variables and a program of the cross build.
+# Takes a profile and a test program. --strict needs process_vm_readv, which qemu-user lacks.
 emulate() {
-	local options=() preloads=$build/lib/libdverbs-shim.so:$build/lib/libefa.so.1:$build/lib/libmlx5.so.1
-
-	while [[ $1 != -- ]]; do
-		options+=("$1")
-		shift
-	done
-	echo "Under qemu: ${*: -1} on ${options[*]}"
-	prints '^100%' timeout 300 "$dverbs" run "${options[@]}" -- env -u LD_PRELOAD "${@:2:$#-2}" \
+	echo "Under qemu: $2 on $1"
+	prints '^100%' timeout 300 "$dverbs" run --sim "$1" -- env -u LD_PRELOAD \
+		CK_EXCLUDE_TAGS=long STRESS_OPERATIONS=5000 \
 		qemu-aarch64 -L /usr/aarch64-linux-gnu -E LD_LIBRARY_PATH="$search_path" \
-		-E LD_PRELOAD="$preloads" "$build/tests/${*: -1}"
+		-E LD_PRELOAD="$(printf '%s:' "$build"/lib/lib{dverbs-shim.so,efa.so.1,mlx5.so.1})" \
+		"$build/tests/$2"
 }
 
 search_path=$libraries:$sysroot/lib/aarch64-linux-gnu
 [[ -d $sysroot ]] || fetch_libraries
 cross_compile
 "$checkout/tests/arch/fences.sh" "$build/lib" aarch64-linux-gnu-objdump
-emulate --sim efa --strict -- CK_EXCLUDE_TAGS=long direct/test-direct
-emulate --sim mlx5 --strict -- CK_EXCLUDE_TAGS=long direct/test-direct
-emulate --sim efa1 --strict -- EFA_TEST_HAS=ioctl efa/test-efa-provider
+for nic in efa mlx5; do
+	emulate $nic direct/test-direct
+	emulate $nic common/test-stress
+done
