@@ -15,6 +15,7 @@ usage="usage: ./build.sh STEP
   fuzz      each fuzz target, briefly
   lint      clang-format, clang-tidy and shellcheck
   packages  .deb and .rpm packages, into build/packages
+  release   the packages, then their checks and those of the ABI and of aarch64; needs root
 
 DVERBS_PEERS names a folder for the conda-forge peers instead of build/peers.
 DVERBS_WERROR=ON makes compiler warnings errors."
@@ -112,6 +113,12 @@ fuzz)
 	;;
 packages)
 	buildlib/packages.sh
+	;;
+release)
+	install_packages "${build_packages[@]}"
+	configure build
+	build build dverbs-command
+	buildlib/release_checks.sh
 	;;
 -h | --help | help)
 	echo "$usage"

@@ -35,7 +35,7 @@ build_rpm() {
 }
 
 check_versions
-install_packages "${build_packages[@]}" debhelper rpm elfutils
+install_packages "${build_packages[@]}" "${packaging_packages[@]}"
 # Outside the checkout, whose path may hold a space that neither builder can take.
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT

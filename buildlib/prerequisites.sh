@@ -7,6 +7,9 @@ test_packages=(check perftest iproute2 jq bash-completion)
 interop_packages=(qemu-system-x86 busybox-static
 	libfabric-dev libfabric-bin python3-pyverbs ucx-utils)
 lint_packages=(clang-format clang-tidy shellcheck)
+packaging_packages=(debhelper rpm elfutils)
+release_packages=(lintian rpmlint debootstrap abigail-tools clang git gcc-aarch64-linux-gnu
+	libc6-dev-arm64-cross qemu-user)
 fuzz_packages=(clang libclang-rt-dev)
 
 # Each peer is a conda-forge environment: its folder's name, then what it holds.

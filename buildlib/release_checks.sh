@@ -33,8 +33,7 @@ finish() {
 	done
 }
 
-install_packages "${build_packages[@]}" debhelper rpm elfutils lintian rpmlint debootstrap \
-	abigail-tools clang git gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
+install_packages "${build_packages[@]}" "${packaging_packages[@]}" "${release_packages[@]}"
 work=$(mktemp -d)
 trap 'wait; as_root rm -rf --one-file-system "$work"' EXIT
 declare -A running

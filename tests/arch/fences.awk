@@ -107,7 +107,7 @@ FNR == NR && /^ +[0-9a-f]+:\t/ {
 	$1 = ""
 	sub(/ (#|\/\/) .*/, "")
 	add_instruction(address, substr($0, 2))
-	callers = ""
+	callers = site = ""
 }
 FNR == NR { next }
 

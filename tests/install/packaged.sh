@@ -64,6 +64,7 @@ build_examples() {
 		gcc "$source" $(pkg-config --cflags --libs libdverbs libdvlink) \
 			-o "/tmp/$(basename "$source" .c)"; done' "$1"
 	quietly as_user dverbs run --sim efa -- /tmp/kv_cache
+	quietly as_user dverbs run --sim mlx5 -- /tmp/direct_write
 }
 
 switch_the_host() {
