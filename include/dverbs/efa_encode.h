@@ -82,7 +82,7 @@ DV_ALWAYS_INLINE uint64_t dv_efa_part_word(const uint8_t *bytes, size_t len)
 	       (uint64_t)bytes[len - 1] << (len - 1) * 8;
 }
 
-/* Gather @len inline bytes into @words zeroed words, which they fit. @words is a constant. */
+/* Gather @len bytes into @words zeroed words, any of which it may store. @words is a constant. */
 DV_ALWAYS_INLINE void dv_efa_put_inline(uint64_t *word, size_t words, const void *data, size_t len)
 {
 	const uint8_t *bytes = (const uint8_t *)data;

@@ -317,10 +317,12 @@ static void set_inline(struct ibv_qp_ex *ex, void *data, size_t bytes)
 {
 	struct efa_sq *sq = &qp_of(ex)->sq;
 
-	if (dv_likely(takes_inline(sq, bytes)))
-		dv_efa_put_inline(make_inline(sq, bytes), DV_EFA_WIDE_MAX_INLINE / 8, data, bytes);
-	else
+	if (dv_unlikely(!takes_inline(sq, bytes)))
 		refuse_inline(qp_of(ex), bytes);
+	else if (sq->wqe_size == DV_EFA_WQE_SIZE)
+		dv_efa_put_inline(make_inline(sq, bytes), DV_EFA_MAX_INLINE / 8, data, bytes);
+	else
+		dv_efa_put_inline(make_inline(sq, bytes), DV_EFA_WIDE_MAX_INLINE / 8, data, bytes);
 }
 
 static void set_inline_list(struct ibv_qp_ex *ex, size_t count, const struct ibv_data_buf *list)

@@ -254,6 +254,25 @@ START_TEST(session_that_fills_the_ring_keeps_to_the_batch_limit)
 }
 END_TEST
 
+START_TEST(session_fills_the_ring_with_the_most_inline_data)
+{
+	uint32_t length = _i ? most_inline() : rig.device.inline_buf_size;
+	struct ibv_qp *qp = make_qp(.depth = 64, .max_inline = length);
+	struct ibv_qp_ex *session = start_session(qp, 0);
+
+	for (uint32_t i = 0; i < 64; i++) {
+		receive_bytes(qp, length, RECV_ID);
+		ibv_wr_send(session);
+		ibv_wr_set_ud_addr(session, rig.ah, qp->qp_num, QKEY);
+		ibv_wr_set_inline_data(session, rig.source, length);
+	}
+	ck_assert_int_eq(ibv_wr_complete(session), 0);
+	for (uint32_t i = 0; i < 2 * 64; i++)
+		await_success(rig.cq);
+	expect_arrival(0, length);
+}
+END_TEST
+
 START_TEST(list_is_posted_up_to_the_request_that_does_not_fit)
 {
 	struct ibv_cq *receives =
@@ -425,6 +444,7 @@ void add_transfer_tests(Suite *suite)
 	tcase_add_loop_test(tests, read_fetches_and_completes_as_a_send, 0, 2);
 	tcase_add_test(tests, aborted_and_failed_sessions_leave_no_trace);
 	tcase_add_loop_test(tests, session_that_fills_the_ring_keeps_to_the_batch_limit, 0, 2);
+	tcase_add_loop_test(tests, session_fills_the_ring_with_the_most_inline_data, 0, 2);
 	tcase_add_test(tests, list_is_posted_up_to_the_request_that_does_not_fit);
 	tcase_add_test(tests, receive_queue_holds_what_creation_said);
 	tcase_add_test(tests, posts_are_refused_in_the_wrong_state);
