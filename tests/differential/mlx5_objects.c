@@ -120,7 +120,7 @@ static void create_srq(struct link_shape *shape)
 	struct ibv_xrcd_init_attr xrcd = { IBV_XRCD_INIT_ATTR_FD | IBV_XRCD_INIT_ATTR_OFLAGS, -1,
 					   O_CREAT };
 	struct ibv_srq_init_attr_ex attr = {
-		.attr = { shape->cap.max_recv_wr, shape->cap.max_recv_sge },
+		.attr = { shape->cap.max_recv_wr, shape->cap.max_recv_sge, 0 },
 		.comp_mask = IBV_SRQ_INIT_ATTR_TYPE | IBV_SRQ_INIT_ATTR_PD,
 		.pd = pd,
 	};
@@ -314,7 +314,7 @@ void attempt_cq(void)
 void attempt_srq(void)
 {
 	struct ibv_srq_init_attr attr = { .attr = { PICK(1, 2, 31, 32, 16384, 32767, 32768, 32769),
-						    PICK(0, 1, 2, 4, 33) } };
+						    PICK(0, 1, 2, 4, 33), 0 } };
 	struct ibv_srq *srq = log_created("create_srq", ibv_create_srq(pd, &attr));
 
 	if (!srq)

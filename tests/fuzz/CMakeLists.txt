@@ -68,3 +68,9 @@ dverbs_fuzzer(link-packets LIBRARIES dverbs BRIEFLY -runs=3000 -len_control=0 -m
 target_include_directories(fuzz-link-packets PRIVATE ${PROJECT_SOURCE_DIR}/lib)
 target_link_options(fuzz-link-packets PRIVATE
 	LINKER:--wrap=readlink,--wrap=process_vm_readv,--wrap=process_vm_writev)
+
+set(mlx5_sources buffer.c cq.c cqe.c device.c domain.c owners.c poll.c poll_ex.c settings.c
+	srq_list.c stall.c uar.c)
+list(TRANSFORM mlx5_sources PREPEND ${PROJECT_SOURCE_DIR}/providers/mlx5/)
+dverbs_fuzzer(mlx5-poll LIBRARIES provider-common PkgConfig::IBVERBS
+	SOURCES mlx5_poll.c ${mlx5_sources})

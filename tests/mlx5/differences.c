@@ -235,7 +235,7 @@ START_TEST(xrc_objects_are_destroyed_cleanly)
 {
 	struct ibv_xrcd_init_attr domain = { IBV_XRCD_INIT_ATTR_FD | IBV_XRCD_INIT_ATTR_OFLAGS, -1,
 					     O_CREAT };
-	struct ibv_srq_init_attr_ex srq = { .attr = { 1, 1 },
+	struct ibv_srq_init_attr_ex srq = { .attr = { 1, 1, 0 },
 					    .comp_mask = IBV_SRQ_INIT_ATTR_TM - 1,
 					    .srq_type = IBV_SRQT_XRC };
 	struct ibv_qp_init_attr_ex target = { .qp_type = IBV_QPT_XRC_RECV,
@@ -272,7 +272,7 @@ END_TEST
 
 START_TEST(an_srq_holds_its_parent_domain)
 {
-	struct ibv_srq_init_attr attr = { .attr = { 1, 1 } };
+	struct ibv_srq_init_attr attr = { .attr = { 1, 1, 0 } };
 	struct ibv_srq *srq;
 	struct ibv_pd *parent;
 

@@ -70,7 +70,7 @@ START_TEST(rings_come_from_the_parent_domain)
 	ck_assert((cq.parent_domain = near.pd = ibv_alloc_parent_domain(near.context, &attr)));
 	ck_assert((near.cq = ibv_cq_ex_to_cq(ibv_create_cq_ex(near.context, &cq))));
 	ck_assert((near.srq = ibv_create_srq(near.pd,
-					     &(struct ibv_srq_init_attr){ .attr = { 1, 1 } })));
+					     &(struct ibv_srq_init_attr){ .attr = { 1, 1, 0 } })));
 	talk_to_self();
 	REFUSED(ibv_dealloc_pd(near.pd), EBUSY, "parent domain");
 	ck_assert(!ibv_destroy_srq(near.srq) && !ibv_destroy_cq(near.cq) &&
