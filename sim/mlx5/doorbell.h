@@ -41,6 +41,8 @@ struct mlx5_uar {
 	struct sim_doorbell arm;
 	/* Under --strict: how many doorbells each send register has taken. */
 	uint32_t rings[DV_MLX5_UAR_USABLE_REGISTERS];
+	uint64_t last_thread[DV_MLX5_UAR_USABLE_REGISTERS];
+	bool threads_share[DV_MLX5_UAR_USABLE_REGISTERS];
 	LIST_ENTRY(mlx5_uar) link;
 };
 

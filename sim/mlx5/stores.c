@@ -119,6 +119,17 @@ static unsigned int register_at(uint32_t offset)
 	return (offset - DV_MLX5_UAR_SEND_REGISTERS) / MLX5_REGISTER_SIZE;
 }
 
+static void count_ring(struct mlx5_burst *burst)
+{
+	struct mlx5_uar *uar = burst->uar;
+	size_t index = register_at(burst->offset);
+
+	if (uar->rings[index] && uar->last_thread[index] != burst->thread)
+		uar->threads_share[index] = true;
+	uar->last_thread[index] = burst->thread;
+	burst->ring = ++uar->rings[index];
+}
+
 static void ring(struct mlx5_burst *burst)
 {
 	struct mlx5_uar *uar = burst->uar;
@@ -126,7 +137,7 @@ static void ring(struct mlx5_burst *burst)
 	struct mlx5_qp *qp;
 
 	burst->rung = true;
-	burst->ring = ++uar->rings[register_at(burst->offset)];
+	count_ring(burst);
 	burst->qpn = dv_swap32(ctrl->qpn_units) >> 8;
 	trace_store(uar, "send", burst->offset, burst->bytes, DOORBELL_SIZE);
 	qp = find_own_qp(uar->context, burst->qpn);
@@ -142,6 +153,7 @@ static void ring(struct mlx5_burst *burst)
 	}
 }
 
+/* UCX's timer thread toggles a register's half without a lock, so a shared one may repeat it. */
 static void check_blueflame(const struct mlx5_burst *burst, struct mlx5_qp *qp)
 {
 	struct mlx5_sq *sq = &qp->sq;
@@ -156,7 +168,8 @@ static void check_blueflame(const struct mlx5_burst *burst, struct mlx5_qp *qp)
 		mlx5_sq_violation(
 			qp, &wqe, "blueflame-bytes",
 			"the copy in the BlueFlame register differs from the WQE in the ring");
-	else if (sq->blueflame_offset == burst->offset && sq->blueflame_ring + 1 == burst->ring)
+	else if (sq->blueflame_offset == burst->offset && sq->blueflame_ring + 1 == burst->ring &&
+		 !burst->uar->threads_share[register_at(burst->offset)])
 		mlx5_sq_violation(qp, &wqe, "blueflame-half",
 				  "two copies in a row went to one half of the BlueFlame register");
 	sq->blueflame_offset = burst->offset;
