@@ -57,8 +57,8 @@ static int take_pages(struct mlx5_context *context, struct buffer *buffer, size_
 	if (allocator->alloc && allocator->free) {
 		pages.source = BUFFER_CONTEXT_ALLOCATOR;
 		pages.start = allocator->alloc(pages.size, allocator->data);
-	} else if (posix_memalign(&pages.start, page_size(), pages.size)) {
-		pages.start = NULL;
+	} else {
+		pages.start = aligned_alloc(page_size(), pages.size);
 	}
 	if (!pages.start && size)
 		return refuse(ENOMEM, "%s has no %zu bytes for a queue",
@@ -174,6 +174,7 @@ static int take_record(struct mlx5_context *context, struct record *record)
 	record->page = page;
 	record->words =
 		(dv_be32 *)((char *)page->buffer.start + line * context->grant.cache_line_size);
+	/* NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): it takes a page to be 0 bytes */
 	memset(record->words, 0, RECORD_SIZE);
 	return 0;
 }

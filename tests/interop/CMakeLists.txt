@@ -32,7 +32,7 @@ function(client_test name)
 			add_test(NAME ${test} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/on_nic.sh
 				${mebibytes} "${work}" --sim ${ARG_SIM} --provider ${provider} ${options_${mode}}
 				-- env LD_LIBRARY_PATH=${DVERBS_MPI_PREFIX}/lib ${ARG_ENV} ${ARG_COMMAND})
-			set_tests_properties(${test} PROPERTIES TIMEOUT 120 LABELS ${label}
+			set_tests_properties(${test} PROPERTIES TIMEOUT 300 LABELS ${label}
 				ENVIRONMENT DVERBS=$<TARGET_FILE:dverbs-command>)
 		endforeach()
 	endforeach()

@@ -75,7 +75,7 @@ static void create_qp(struct rxe_qp *qp, enum ibv_qp_type type, struct ibv_srq *
 	struct ibv_qp_init_attr_ex attr = { .send_cq = &send_cq.ibv,
 					    .recv_cq = &recv_cq.ibv,
 					    .srq = srq,
-					    .cap = { DEPTH, DEPTH, 1, 1 },
+					    .cap = { DEPTH, DEPTH, 1, 1, 0 },
 					    .qp_type = type,
 					    .sq_sig_all = 1,
 					    .comp_mask = IBV_QP_INIT_ATTR_PD,
