@@ -22,6 +22,7 @@ DVERBS_WERROR=ON makes compiler warnings errors."
 
 peers=${DVERBS_PEERS:-$PWD/build/peers}
 jobs=$(nproc)
+quick_to_compile=(-DCMAKE_C_FLAGS_RELWITHDEBINFO='-O1 -g1')
 
 # Takes a folder, then options for CMake.
 configure() {
@@ -37,7 +38,8 @@ build() {
 
 # Takes a folder, then options for CTest.
 run_tests() {
-	(cd "$1" && ctest -j "$jobs" --output-on-failure --no-tests=error "${@:2}")
+	# Most tests spend part of their time asleep.
+	(cd "$1" && ctest -j $((jobs + 1)) --output-on-failure --no-tests=error "${@:2}")
 }
 
 heading() {
@@ -59,32 +61,40 @@ demo() {
 	$dverbs bench --rounds 30 post_send wr_write wr_write_x16 post_recv poll_send poll_empty
 }
 
-build_with_peers() {
+configure_with_peers() {
 	install_packages "${build_packages[@]}" "${test_packages[@]}" "${interop_packages[@]}"
 	install_peers "$peers"
 	tests/interop/kernel/fetch.sh "$peers/linux"
 	configure build -DDVERBS_PEERS="$peers"
+}
+
+build_with_peers() {
+	configure_with_peers
 	build build
 }
 
 # Takes options for CTest.
 fuzz() {
 	install_packages "${build_packages[@]}" "${test_packages[@]}" "${fuzz_packages[@]}"
-	configure build/fuzz -DCMAKE_C_COMPILER=clang -DDVERBS_FUZZ=ON
+	configure build/fuzz -DCMAKE_C_COMPILER=clang -DDVERBS_FUZZ=ON "${quick_to_compile[@]}"
 	build build/fuzz fuzzers
 	run_tests build/fuzz -R '^fuzz' "$@"
 }
 
 sanitize() {
 	install_packages "${build_packages[@]}" "${test_packages[@]}"
-	configure build/asan -DDVERBS_SANITIZE=address,undefined
+	configure build/asan -DDVERBS_SANITIZE=address,undefined "${quick_to_compile[@]}"
 	build build/asan
 	run_tests build/asan -LE 'interop|soak'
+	configure build/tsan -DDVERBS_SANITIZE=thread "${quick_to_compile[@]}"
+	build build/tsan test-stress efa mlx5
+	run_tests build/tsan -R '^stress' -LE soak
 }
 
+# The benchmark's peers and the interop clients need their headers.
 lint() {
-	install_packages "${build_packages[@]}" "${test_packages[@]}" "${lint_packages[@]}"
-	configure build
+	configure_with_peers
+	install_packages "${lint_packages[@]}"
 	buildlib/lint.sh build
 }
 

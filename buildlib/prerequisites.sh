@@ -5,7 +5,7 @@ build_packages=(build-essential cmake ninja-build pkg-config libibverbs-dev libj
 	ibverbs-providers ibverbs-utils valgrind)
 test_packages=(check perftest iproute2 jq bash-completion)
 interop_packages=(qemu-system-x86 busybox-static
-	libfabric-dev libfabric-bin python3-pyverbs ucx-utils)
+	libfabric-dev libfabric-bin python3-pyverbs libucx-dev ucx-utils)
 lint_packages=(clang-format clang-tidy shellcheck)
 packaging_packages=(debhelper rpm elfutils)
 release_packages=(lintian rpmlint debootstrap abigail-tools clang git gcc-aarch64-linux-gnu

@@ -64,7 +64,7 @@ DV_ALWAYS_INLINE uint32_t post(struct direct_rig *rig, uint32_t count, bool writ
 	}
 
 POST_STEP(send_singly, false, 0, false)
-POST_STEP(post_inline, DV_NIC == DV_NIC_MLX5, DV_INLINE, true)
+POST_STEP(post_inline, dv_serves(DV_NIC_MLX5), DV_INLINE, true)
 POST_STEP(write_singly, true, 0, false)
 POST_STEP(write_blueflame, true, 0, true)
 
@@ -157,7 +157,7 @@ static uint32_t poll_empty(struct rig *base, uint32_t first, uint32_t count)
 static step_fn *step_of(struct rig *rig, enum step step)
 {
 	step_fn *const steps[STEPS] = {
-		[POST_SEND] = DV_NIC == DV_NIC_EFA ? send_singly : write_blueflame,
+		[POST_SEND] = rig->setup.efa ? send_singly : write_blueflame,
 		[POST_SEND_INLINE] = post_inline,
 		[WRITE] = rig->setup.blueflame ? write_blueflame : write_singly,
 		[WRITE_BATCHES] = write_batches,

@@ -151,9 +151,17 @@ DV_ALWAYS_INLINE uint64_t dv_summed(uint64_t value)
 	return value;
 }
 
+/* Whether the program was compiled to drive @nic. */
+DV_ALWAYS_INLINE bool dv_serves(enum dv_nic nic)
+{
+	const uint32_t named = DV_NIC;
+
+	return named == DV_NIC_ANY || named == (uint32_t)nic;
+}
+
 DV_ALWAYS_INLINE bool dv_is_efa(uint32_t nic)
 {
-	return DV_NIC == DV_NIC_ANY ? nic == DV_NIC_EFA : DV_NIC == DV_NIC_EFA;
+	return !dv_serves(DV_NIC_MLX5) || (dv_serves(DV_NIC_EFA) && nic == DV_NIC_EFA);
 }
 
 #ifdef __cplusplus

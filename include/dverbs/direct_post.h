@@ -16,7 +16,7 @@ DV_ALWAYS_INLINE bool dv_takes(const struct dv_sq *sq, enum dv_route route,
 	const bool efa = route == DV_ROUTE_EFA, inlined = request->flags & DV_INLINE;
 	const uint32_t known = DV_INLINE | DV_UNSIGNALED | (efa ? 0 : DV_FENCE);
 
-	if (DV_NIC != DV_NIC_ANY && dv_is_efa(0) != efa)
+	if (!dv_serves(efa ? DV_NIC_EFA : DV_NIC_MLX5))
 		return false;
 	if (request->flags & ~known || (efa && dv_mlx5_is_atomic(request)))
 		return false;
@@ -76,7 +76,7 @@ DV_ALWAYS_INLINE void dv_burst_load(struct dv_burst *burst)
 DV_ALWAYS_INLINE void dv_burst_write_back(const struct dv_burst *burst)
 {
 	burst->sq->cursor.staged = burst->cursor.staged;
-	if (DV_NIC != DV_NIC_EFA)
+	if (dv_serves(DV_NIC_MLX5))
 		burst->sq->cursor.newest = burst->cursor.newest;
 }
 

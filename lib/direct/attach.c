@@ -196,14 +196,9 @@ int dv_rq_share(struct dv_rq *rq, struct ibv_qp *qp)
 
 static void remove_route(struct route *route)
 {
-	struct dv_ledger *ledger = route->ledger;
-
-	nic_of(ledger)->purge(route);
-	routes_remove(routes_of(ledger), route);
-	if (route == &ledger->route)
-		route->qp = NULL;
-	else
-		free(route);
+	nic_of(route->ledger)->purge(route);
+	routes_remove(routes_of(route->ledger), route);
+	route->qp = NULL;
 }
 
 int dv_rq_unshare(struct dv_rq *rq, struct ibv_qp *qp)
@@ -218,17 +213,22 @@ int dv_rq_unshare(struct dv_rq *rq, struct ibv_qp *qp)
 		return refuse(ENOENT, "the QP does not share this dv_rq");
 	/* Only a stopped QP takes no further slots, whose completions nobody would expect. */
 	err = stop_qp(qp);
-	if (!err)
-		remove_route(route);
-	return err;
+	if (err)
+		return err;
+	remove_route(route);
+	if (route != &rq->ledger->route)
+		free(route);
+	return 0;
 }
 
 static void close_ledger(struct dv_ledger *ledger)
 {
 	struct route *sharer;
 
-	while (ledger->srq && (sharer = routes_find_sharer(routes_of(ledger), ledger)))
+	while (ledger->srq && (sharer = routes_find_sharer(routes_of(ledger), ledger))) {
 		remove_route(sharer);
+		free(sharer);
+	}
 	if (ledger->route.qp)
 		remove_route(&ledger->route);
 	ledger->cq->promised -= ledger->depth;

@@ -131,6 +131,7 @@ static int create_target(struct dv_queues *queues, const struct dv_queues_attr *
 		.comp_mask = IBV_QP_INIT_ATTR_PD,
 		.pd = state->pd,
 	};
+	int err;
 
 	init.srq = state->srq = ibv_create_srq(state->pd, &list);
 	if (!state->srq)
@@ -138,7 +139,9 @@ static int create_target(struct dv_queues *queues, const struct dv_queues_attr *
 	state->dct = state->provider.nic->create_qp(&state->provider, QP_DCT, &init, attr);
 	if (!state->dct)
 		return verb_failed(errno, "create a DC target");
-	return start_qp(state->dct, QP_DCT, &state->settings, IBV_QPS_RTR);
+	err = start_qp(state->dct, QP_DCT, &state->settings, IBV_QPS_RTR);
+	queues->address.qpn = state->dct->qp_num;
+	return err;
 }
 
 static int create_qp(struct dv_queues *queues, const struct dv_queues_attr *attr, struct dv_cq *cq)
@@ -164,6 +167,7 @@ static int create_qp(struct dv_queues *queues, const struct dv_queues_attr *attr
 	state->qp = state->provider.nic->create_qp(&state->provider, state->kind, &init, attr);
 	if (!state->qp)
 		return verb_failed(errno, "create the QP");
+	queues->address.qpn = state->qp->qp_num;
 	return start_qp(state->qp, state->kind, &state->settings,
 			state->kind == QP_RC ? IBV_QPS_INIT : IBV_QPS_RTS);
 }
@@ -188,8 +192,6 @@ static int create_and_attach(struct dv_queues *queues, const struct dv_queues_at
 		err = attach_sq(&queues->sq, state->qp, cq, &sends);
 	if (!err && attr->recv_depth)
 		err = attach_rq(&queues->rq, dc ? state->dct : state->qp, cq, &receives);
-	if (!err)
-		queues->address.qpn = (state->dct ?: state->qp)->qp_num;
 	return err;
 }
 

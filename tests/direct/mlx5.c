@@ -113,7 +113,7 @@ static uint32_t fill_with_receives(struct dv_rq *rq)
 START_TEST(qps_share_an_srq_and_one_that_leaves_returns_its_slots)
 {
 	struct ibv_srq *srq =
-		ibv_create_srq(pd, &(struct ibv_srq_init_attr){ .attr = { DEPTH, 1 + _i } });
+		ibv_create_srq(pd, &(struct ibv_srq_init_attr){ .attr = { DEPTH, 1 + _i, 0 } });
 	struct connection staying, leaving;
 	struct dv_completion none;
 	struct dv_rq rq;

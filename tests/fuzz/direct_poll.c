@@ -104,7 +104,7 @@ void *provider_symbol(const struct provider *provider, const char *name)
 {
 	if (!nic.efa)
 		return init_obj;
-	return strcmp(name, "efadv_query_cq") ? (void *)query_wqs : query_cq;
+	return strcmp(name, "efadv_query_cq") ? (void *)query_wqs : (void *)query_cq;
 }
 
 int query_limits(const struct provider *provider, struct ibv_context *context, uint8_t port,
