@@ -34,12 +34,6 @@ struct dv_sq_details {
 	 * register is shared under a lock; QPs of one thread domain point to the same word.
 	 */
 	uint32_t *blueflame_offset;
-	bool scatters_to_cqe; /* mlx5: small reads and atomics would arrive in the CQE */
-};
-
-struct dv_rq_details {
-	bool scatters_to_cqe; /* mlx5: small receives would arrive in the CQE */
-	bool unsolicited;     /* EFA: a write with immediate takes no receive */
 };
 
 /* A limit as the device reports it, as the descriptor format holds it, and as we enforce it. */
@@ -64,8 +58,7 @@ struct dv_provider_ext {
 	 */
 	int (*claim_cq)(struct ibv_cq *cq, struct dv_cq_details *details);
 	int (*claim_sq)(struct ibv_qp *qp, struct dv_sq_details *details);
-	/* For a QP on an SRQ this only reports the details. */
-	int (*claim_rq)(struct ibv_qp *qp, struct dv_rq_details *details);
+	int (*claim_rq)(struct ibv_qp *qp);
 	int (*claim_srq)(struct ibv_srq *srq); /* NULL on EFA */
 };
 

@@ -148,7 +148,6 @@ static int open_rq(struct dv_rq *rq, struct ibv_qp *qp, struct dv_cq_state *cq,
 		   const struct attach_hints *hints, struct dv_limits *limits)
 {
 	struct efadv_wq_attr ring = { 0 }, other = { 0 };
-	struct dv_rq_details details;
 	int err = find_rings(&cq->provider, qp, &other, &ring);
 
 	if (err)
@@ -156,7 +155,7 @@ static int open_rq(struct dv_rq *rq, struct ibv_qp *qp, struct dv_cq_state *cq,
 	if (ring.entry_size != sizeof(struct dv_efa_recv) || !powerof2(ring.num_entries))
 		return refuse(EOPNOTSUPP, "QP %u has %u receives of %u bytes, an unknown format",
 			      qp->qp_num, ring.num_entries, ring.entry_size);
-	if (cq->provider.ext && (err = cq->provider.ext->claim_rq(qp, &details)))
+	if (cq->provider.ext && (err = cq->provider.ext->claim_rq(qp)))
 		return verb_failed(err, "take over the receive queue");
 	rq->ledger = ledger_new(ring.buffer, ring.num_entries, ring.entry_size,
 				MIN(ring.num_entries, limits->recv_depth), hints);

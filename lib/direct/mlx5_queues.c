@@ -217,7 +217,6 @@ static int open_rq(struct dv_rq *rq, struct ibv_qp *qp, struct dv_cq_state *cq,
 		   const struct attach_hints *hints, struct dv_limits *limits)
 {
 	const struct dv_provider_ext *ext = cq->provider.ext;
-	struct dv_rq_details details;
 	struct receive_ring ring;
 	int err = qp->srq ? find_shared_ring(&cq->provider, qp->srq, &ring)
 			  : find_own_ring(&cq->provider, qp, &ring);
@@ -225,7 +224,7 @@ static int open_rq(struct dv_rq *rq, struct ibv_qp *qp, struct dv_cq_state *cq,
 	err = err ?: check_unused(qp, ring.record);
 	if (err)
 		return err;
-	if (ext && (err = qp->srq ? ext->claim_srq(qp->srq) : ext->claim_rq(qp, &details)))
+	if (ext && (err = qp->srq ? ext->claim_srq(qp->srq) : ext->claim_rq(qp)))
 		return verb_failed(err, "take over the receive queue");
 	/* One slot of an SRQ stays spare, to link freed ones to. */
 	rq->ledger = ledger_new(ring.slots, ring.count, ring.stride, ring.count - !!qp->srq, hints);

@@ -94,9 +94,8 @@ static int claim_sq(struct ibv_qp *qp, struct dv_sq_details *details)
 	return claim_queue(&efa_qp_of(qp)->sq.queue, "send");
 }
 
-static int claim_rq(struct ibv_qp *qp, struct dv_rq_details *details)
+static int claim_rq(struct ibv_qp *qp)
 {
-	*details = (struct dv_rq_details){ .unsolicited = efa_qp_of(qp)->rq.unsolicited };
 	return claim_queue(&efa_qp_of(qp)->rq.queue, "receive");
 }
 

@@ -125,17 +125,16 @@ static int claim_sq(struct ibv_qp *ibv, struct dv_sq_details *details)
 		return EOPNOTSUPP;
 	close_sends(sq);
 	qp->send_claimed = true;
-	*details = (struct dv_sq_details){ .scatters_to_cqe = qp->scatters_sends };
+	*details = (struct dv_sq_details){ 0 };
 	if (sq->blueflame_units[true] && !sq->doorbell->needs_lock)
 		details->blueflame_offset = &sq->doorbell->offset;
 	return 0;
 }
 
-static int claim_rq(struct ibv_qp *ibv, struct dv_rq_details *details)
+static int claim_rq(struct ibv_qp *ibv)
 {
 	struct mlx5_qp *qp = to_qp(ibv);
 
-	*details = (struct dv_rq_details){ .scatters_to_cqe = qp->scatters_receives };
 	if (ibv->srq)
 		return 0;
 	if (qp->recv_claimed || qp->rq.posted)

@@ -40,7 +40,6 @@ static void apply_plan(struct mlx5_context *context, struct mlx5_qp *qp,
 		       const struct ibv_qp_init_attr_ex *attr, const struct qp_plan *plan)
 {
 	uint32_t flags = plan->request.flags;
-	bool scatters = flags & MLX5_QP_FLAG_SCATTER_CQE;
 
 	if (attr->qp_type != IBV_QPT_XRC_RECV) {
 		qp->send_cq = to_cq(attr->send_cq);
@@ -48,10 +47,6 @@ static void apply_plan(struct mlx5_context *context, struct mlx5_qp *qp,
 	}
 	qp->parent = parent_hold(attr->comp_mask & IBV_QP_INIT_ATTR_PD ? attr->pd : NULL);
 	qp->is_dct = flags & MLX5_QP_FLAG_TYPE_DCT;
-	qp->scatters_receives = scatters && (plan->transport <= TRANSPORT_UC || qp->is_dct);
-	qp->scatters_sends = scatters &&
-			     (attr->sq_sig_all || flags & MLX5_QP_FLAG_ALLOW_SCATTER_CQE) &&
-			     (plan->transport == TRANSPORT_RC || flags & MLX5_QP_FLAG_TYPE_DCI);
 	qp->sq.transport = plan->transport;
 	qp->sq.has_atomics = context->has_atomics;
 	qp->sq.claimed = qp->send_cq && qp->send_cq->claimed;

@@ -116,7 +116,6 @@ struct mlx5_qp {
 	uint32_t owner_index;
 	uint32_t ece_wanted, ece_granted;
 	bool has_owner, is_dct;
-	bool scatters_sends, scatters_receives;
 	bool send_claimed, recv_claimed; /* the queue itself, and not just its CQ */
 };
 

@@ -49,17 +49,15 @@ END_TEST
 START_TEST(claim_of_one_queue_lasts_through_a_reset)
 {
 	struct ibv_qp *qp = make_qp(.flags = EFADV_QP_FLAGS_UNSOLICITED_WRITE_RECV);
-	struct dv_rq_details details;
 
 	ck_assert_int_eq(claim_sq(qp), 0);
 	receive_bytes(qp, 8, RECV_ID);
-	ck_assert_int_eq(provider_ext()->claim_rq(qp, &details), EBUSY);
+	ck_assert_int_eq(provider_ext()->claim_rq(qp), EBUSY);
 	set_state(qp, IBV_QPS_RESET);
 	bring_to_rts(qp, 0);
 	expect_sends_refused(qp);
 	ck_assert_int_eq(claim_sq(qp), EBUSY);
-	ck_assert_int_eq(provider_ext()->claim_rq(qp, &details), 0);
-	ck_assert(details.unsolicited);
+	ck_assert_int_eq(provider_ext()->claim_rq(qp), 0);
 }
 END_TEST
 

@@ -71,7 +71,7 @@ static int claim_sq(struct ibv_qp *qp, struct dv_sq_details *details)
 	return 0;
 }
 
-static int claim_rq(struct ibv_qp *qp, struct dv_rq_details *details)
+static int claim_rq(struct ibv_qp *qp)
 {
 	return 0;
 }
