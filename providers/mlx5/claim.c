@@ -83,9 +83,10 @@ static int close_queues(const struct owner_table *owners, const struct mlx5_cq *
 static int claim_cq(struct ibv_cq *ibv, struct dv_cq_details *details)
 {
 	struct mlx5_cq *cq = to_cq(ibv);
+	enum buffer_source source = cq->rings->buffer.source;
 	int err;
 
-	if (cq->compressed || cq->rings->buffer.source != BUFFER_HEAP)
+	if (cq->compressed || source == BUFFER_CONTEXT_ALLOCATOR || source == BUFFER_PARENT_DOMAIN)
 		return refuse(EOPNOTSUPP, "the direct API cannot poll CQ %u, as %s", cq->number,
 			      cq->compressed ? "its entries are compressed"
 					     : "its ring is from the program's allocator");
