@@ -32,10 +32,12 @@ static void clear_stale(struct dv_mlx5_unit *wqe, uint32_t units)
 	}
 	if (op != DV_MLX5_OP_SEND_IMM && op != DV_MLX5_OP_WRITE_IMM && op != DV_MLX5_OP_SEND_INV)
 		CLEAR(control->imm);
-	if (current.shape.transport == XRC)
-		CLEAR(((struct dv_mlx5_xrc *)next++)->reserved);
-	else if (current.shape.transport == UD || current.shape.transport == DC)
+	if (current.shape.transport == XRC) {
+		CLEAR(((struct dv_mlx5_xrc *)next)->reserved);
+		next++;
+	} else if (current.shape.transport == UD || current.shape.transport == DC) {
 		next = wqe + DV_MLX5_BLOCK_UNITS;
+	}
 	next += atomic || op == DV_MLX5_OP_WRITE || op == DV_MLX5_OP_WRITE_IMM ||
 		op == DV_MLX5_OP_READ;
 	if (op == DV_MLX5_OP_FETCH_ADD)

@@ -269,9 +269,11 @@ void attempt_qp(void)
 					PICK(1, 1, 2, 5, 30, 49, 64), PICK(0, 1, 2, 3, 32, 33),
 					PICK(0, 0, 12, 13, 220, 780, 1024) };
 	if (one_in(2)) {
+		uint64_t sparse = random_bits();
+
+		sparse &= random_bits();
 		attr.comp_mask |= IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
-		attr.send_ops_flags =
-			random_bits() & random_bits() & (one_in(4) ? 0x7ff : kinds[transport].ops);
+		attr.send_ops_flags = sparse & (one_in(4) ? 0x7ff : kinds[transport].ops);
 	}
 	if (one_in(3)) {
 		dv.comp_mask |= MLX5DV_QP_INIT_ATTR_MASK_QP_CREATE_FLAGS;

@@ -363,6 +363,7 @@ static void send_list(void)
 		count = MIN(count, current.shape.cap.max_send_wr);
 	}
 	receives = current.receives;
+	REQUIRE(count);
 	for (uint32_t i = 0; i < count; i++) {
 		while (!pick_request(&requests[i], &receives, count == 1))
 			;
