@@ -119,7 +119,14 @@ START_TEST(xrc_delivers_within_a_shared_domain)
 	ck_assert(!ibv_destroy_srq(outside) && !ibv_close_xrcd(private) && !close(file));
 	ck_assert_int_eq(ibv_close_xrcd(open.xrcd), EBUSY);
 	/* Stock crashes when it destroys a QP that it opened, so far stays until the exit. */
-	far.context = NULL;
+	if (test_on_stock()) {
+		far.context = NULL;
+		return;
+	}
+	ck_assert(!ibv_destroy_qp(far.qp) && !ibv_destroy_srq(far.srq));
+	ck_assert_int_eq(ibv_close_xrcd(open.xrcd), 0);
+	far.qp = NULL;
+	far.srq = NULL;
 }
 
 static void send_dc(enum ibv_wr_opcode opcode, uint32_t dct, uint64_t key, uint32_t length,
