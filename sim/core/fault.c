@@ -165,8 +165,7 @@ static uint64_t parse_chance(const char *name, const char *text)
 
 void sim_faults_parse(const char *spec)
 {
-	char *copy = sim_text_copy(spec);
-	char *rest = copy;
+	char *rest = strdupa(spec); /* a mistake in it ends the process */
 	char *item;
 
 	while ((item = sim_text_next(&rest, ","))) {
@@ -179,7 +178,6 @@ void sim_faults_parse(const char *spec)
 		else if (!value || !sim_text_number(value, &rates[fault]) || !rates[fault])
 			sim_die("%s needs a count from 1, as in %s=100", name, name);
 	}
-	free(copy);
 }
 
 json_t *sim_faults_describe(void)
