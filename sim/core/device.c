@@ -63,8 +63,7 @@ static const struct sim_setting *find_setting(struct sim_device *device, const c
 /* A name without a value switches a setting on. */
 static void apply_settings(struct sim_device *device, const char *list)
 {
-	char *copy = sim_text_copy(list ? list : "");
-	char *rest = copy;
+	char *rest = strdupa(list ? list : "");
 	char *item;
 
 	while ((item = sim_text_next(&rest, ":"))) {
@@ -81,7 +80,6 @@ static void apply_settings(struct sim_device *device, const char *list)
 				(uintmax_t)setting->min, (uintmax_t)setting->max);
 		*value_of(device, setting) = value;
 	}
-	free(copy);
 }
 
 static const struct sim_profile *find_profile(const char *name, const struct sim_model **model)
@@ -137,13 +135,11 @@ static void create_device(char *spec)
 
 void sim_devices_create(const char *spec)
 {
-	char *copy = sim_text_copy(spec);
-	char *rest = copy;
+	char *rest = strdupa(spec);
 	char *item;
 
 	while ((item = sim_text_next(&rest, ",")))
 		create_device(item);
-	free(copy);
 }
 
 static void describe_settings(json_t *into, struct sim_device *device,

@@ -5,11 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-char *sim_text_copy(const char *text)
-{
-	return strcpy(sim_alloc(strlen(text) + 1), text);
-}
-
 char *sim_text_next(char **rest, const char *separator)
 {
 	char *part = strsep(rest, separator);

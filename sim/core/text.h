@@ -19,6 +19,5 @@ bool sim_text_number(const char *text, uint64_t *number);
  */
 FILE *sim_text_start_choices(const char *kind, const char *name);
 void sim_text_end_choices(FILE *list) __attribute__((noreturn));
-char *sim_text_copy(const char *text);
 
 #endif
