@@ -90,7 +90,7 @@ void region_release(struct dvl_endpoint *ep, struct dvl_region *region)
 static int register_for_caller(struct dvl_endpoint *ep, const struct source *source, uint32_t flags,
 			       struct dvl_region **out)
 {
-	struct dvl_region *region;
+	struct dvl_region *region = NULL;
 	int err;
 
 	if (flags && flags != DVL_ALLOW_PUT && flags != DVL_READ_ONLY)

@@ -156,8 +156,11 @@ static __attribute__((noinline)) int send_slowly(struct dvl_endpoint *ep, dvl_pe
 {
 	struct peer *peer = table_get(&ep->numbered, number);
 	struct request *send;
-	int err = peer ? check_options(&options, SEND_FLAGS) : refuse_number(ep, number);
+	int err;
 
+	if (!peer)
+		return refuse_number(ep, number);
+	err = check_options(&options, SEND_FLAGS);
 	if (!err)
 		err = check_source(buf, len, options);
 	if (!err)

@@ -124,7 +124,7 @@ static void link_free(struct shm_link *link)
 
 void shm_connect(struct dvl_endpoint *ep, struct peer *peer)
 {
-	struct segment_header header;
+	struct segment_header header = { 0 };
 	const int fd = open_segment(&peer->address, &header);
 	struct shm_link *link = fd < 0 ? NULL : calloc(1, sizeof(*link));
 
