@@ -106,6 +106,7 @@ DV_ALWAYS_INLINE void channel_take_credit(struct peer *peer, const struct wire_h
 	if (header->ack - peer->acked - 1 >= peer->sent - peer->acked)
 		return;
 	peer->acked = header->ack;
+	peer->backoff = 0; /* it is taking packets again */
 	peer->eager_bound = header->word & HEADER_SLOW_DOWN ? 0 : peer->max_eager + 1;
 }
 

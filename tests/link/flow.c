@@ -98,8 +98,8 @@ START_TEST(a_slow_receivers_memory_is_bounded)
 		ENVELOPE = 256,
 	};
 	const uint8_t *source = filled(EAGER, 1);
-	uint8_t *landing = zeroed(EAGER);
-	struct op *sent = new_ops(COUNT + 1);
+	uint8_t *landing = zeroed((size_t)COUNT * EAGER);
+	struct op *sent = new_ops(COUNT + 1), *received = new_ops(COUNT);
 
 	world_open(3, (struct dvl_attr){ .unexpected_bytes = BUDGET });
 	for (int i = 0; i < COUNT; i++)
@@ -108,14 +108,11 @@ START_TEST(a_slow_receivers_memory_is_bounded)
 	ck_assert_uint_le(info_of(0, 2).unexpected_bytes,
 			  BUDGET + (CREDITS + 1) * EAGER + COUNT * ENVELOPE);
 	ck_assert(!sent[COUNT - 1].done);
-	for (int i = 0; i < COUNT; i++) {
-		struct op received = { 0 };
-
-		memset(landing, 0, EAGER);
-		ok(dvl_recv(EP(0), 2, landing, EAGER, 0, &received, NULL));
-		await_status(&received, 0);
-		expect(!memcmp(landing, source, EAGER));
-	}
+	for (size_t i = 0; i < COUNT; i++)
+		ok(dvl_recv(EP(0), 2, landing + i * EAGER, EAGER, 0, &received[i], NULL));
+	await_all(received, COUNT);
+	for (size_t i = 0; i < COUNT; i++)
+		expect(!memcmp(landing + i * EAGER, source, EAGER));
 	await_all(sent, COUNT);
 
 	/* Once it has caught up, a send again needs no receive. */
