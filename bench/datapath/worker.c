@@ -26,10 +26,11 @@ static const struct bench_case cases[] = {
 	{ "poll_recv", .post = SEND, .measured = POLL_RECVS },
 	{ "poll_ex_send", .post = POST_SEND, .measured = POLL_SENDS, .extended_poll = true },
 	{ "poll_empty", .measured = POLL_EMPTY },
+	/* Before the many QPs, whose freed memory it would reuse unseen. */
+	{ "create_qp", .measured = POLL_EMPTY, .manner = CREATING },
 	{ "poll_send_many_qps", .post = WRITE_TO_EACH, .measured = POLL_SENDS,
 	  .many_senders = true },
 	{ "wr_write_two_threads", .post = WRITE, .measured = WRITE, .manner = TWO_THREADS },
-	{ "create_qp", .measured = POLL_EMPTY, .manner = CREATING },
 };
 
 #define CASES (sizeof(cases) / sizeof(*cases))
