@@ -217,7 +217,7 @@ static int open_rq(struct dv_rq *rq, struct ibv_qp *qp, struct dv_cq_state *cq,
 		   const struct attach_hints *hints, struct dv_limits *limits)
 {
 	const struct dv_provider_ext *ext = cq->provider.ext;
-	struct receive_ring ring;
+	struct receive_ring ring = { 0 };
 	int err = qp->srq ? find_shared_ring(&cq->provider, qp->srq, &ring)
 			  : find_own_ring(&cq->provider, qp, &ring);
 
