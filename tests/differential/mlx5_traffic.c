@@ -367,6 +367,9 @@ static void send_list(void)
 	for (uint32_t i = 0; i < count; i++) {
 		while (!pick_request(&requests[i], &receives, count == 1))
 			;
+		/* A list may be refused halfway, and what went out must not stay in the queue. */
+		if (current.shape.builders && !builders)
+			requests[i].wr.send_flags |= IBV_SEND_SIGNALED;
 		if (i)
 			requests[i - 1].wr.next = &requests[i].wr;
 		if (current.shape.transport == UD && !receives)
