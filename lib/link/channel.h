@@ -34,7 +34,9 @@ DV_ALWAYS_INLINE struct wire_header channel_header(const struct dvl_endpoint *ep
 						   enum packet_type type, uint32_t flags,
 						   uint64_t tag, uint32_t data)
 {
-	peer->told = peer->expected;
+	/* A hello, which is also the probe, gives its reader no credit. */
+	if (type != PACKET_HELLO)
+		peer->told = peer->expected;
 	return (struct wire_header){
 		.word = peer->word | type << HEADER_TYPE_SHIFT | flags | ep->slow_down,
 		.seq = type > PACKET_CREDIT ? peer->sent++ : 0,

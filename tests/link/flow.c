@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Slow receivers, shallow queues and small pools. */
+#include <unistd.h>
+
 #include "world.h"
 
 static struct op *new_ops(size_t count)
@@ -69,6 +71,27 @@ START_TEST(a_receiver_that_stops_polling_holds_up_no_other)
 	nodes[2].paused = false;
 	receive_in_order(2, 0, count);
 	await_all(sent, count);
+}
+END_TEST
+
+/* The receiver probes between the messages, and sends nothing else that could carry credit. */
+START_TEST(a_slow_one_way_stream_keeps_its_credit)
+{
+	const uint32_t count = 160, *values = counting(count);
+
+	world_open(2, (struct dvl_attr){ .probe_ms = 1 });
+	for (uint32_t i = 0, value; i < count; i++) {
+		struct op received = { 0 };
+
+		ok(dvl_recv(EP(1), 0, &value, sizeof(value), 0, &received, NULL));
+		for (unsigned int turns = 0; i % 16 == 0 && turns < 40; turns++) {
+			usleep(100);
+			pump();
+		}
+		ok(dvl_send(EP(0), 1, &values[i], 4, 0, NULL, OPTIONS(.flags = DVL_QUIET)));
+		await_status(&received, 0);
+		expect(value == i);
+	}
 }
 END_TEST
 
@@ -203,6 +226,7 @@ void add_flow_tests(Suite *suite)
 	TCase *tests = world_case(suite, "flow"), *crowds = world_case(suite, "crowds");
 
 	tcase_add_loop_test(tests, a_receiver_that_stops_polling_holds_up_no_other, 1, 3);
+	tcase_add_test(tests, a_slow_one_way_stream_keeps_its_credit);
 	tcase_add_test(tests, a_slow_receivers_memory_is_bounded);
 	tcase_add_test(tests, pending_sends_are_limited);
 	tcase_add_test(tests, each_completion_sends_to_a_new_peer);
