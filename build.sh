@@ -24,16 +24,22 @@ peers=${DVERBS_PEERS:-$PWD/build/peers}
 jobs=$(nproc)
 quick_to_compile=(-DCMAKE_C_FLAGS_RELWITHDEBINFO='-O1 -g1')
 
-# Takes a folder, then options for CMake.
+# Takes a folder, then options for CMake. A folder that was configured by hand keeps its generator.
 configure() {
-	cmake -S . -B "$1" -G Ninja -DDVERBS_WERROR="${DVERBS_WERROR:-OFF}" --log-level=WARNING \
-		"${@:2}" >/dev/null
+	CMAKE_GENERATOR=Ninja cmake -S . -B "$1" -DDVERBS_TESTS=ON \
+		-DDVERBS_WERROR="${DVERBS_WERROR:-OFF}" "${@:2}" >/dev/null
 }
 
 # Takes a folder, then targets.
 build() {
+	local command=(cmake --build "$1" --parallel "$jobs" ${2:+--target "${@:2}"})
+
 	echo "Building in $1"
-	ninja --quiet -C "$1" -j "$jobs" "${@:2}"
+	if [[ -t 1 ]]; then
+		"${command[@]}"
+	else
+		"${command[@]}" | sed '/^\[[ 0-9]/d' # a log needs no progress
+	fi
 }
 
 # Takes a folder, then options for CTest.

@@ -30,9 +30,11 @@ fail() {
 as_root() {
 	if ((EUID == 0)); then
 		"$@"
-	else
-		command -v sudo >/dev/null || fail "sudo is missing; run as root: $*"
+	elif command -v sudo >/dev/null; then
 		sudo "$@"
+	else
+		echo "build.sh: this needs root, and there is no sudo" >&2
+		return 1
 	fi
 }
 
@@ -40,18 +42,20 @@ install_packages() {
 	local missing=() package
 
 	if ! command -v dpkg-query >/dev/null; then
-		echo "This is no Debian or Ubuntu machine; it needs the equivalents of: $*"
+		echo "Without dpkg nothing is installed. This needs what Debian calls: $*"
 		return
 	fi
 	for package; do
-		[[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
+		grep -qx installed <(dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null) ||
 			missing+=("$package")
 	done
 	((${#missing[@]})) || return 0
 	echo "Installing with apt-get: ${missing[*]}"
-	as_root apt-get -qq update
-	as_root env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=600 \
-		install --no-install-recommends "${missing[@]}" >/dev/null
+	# An update also fails for a source that has nothing to do with these.
+	as_root sh -c 'apt-get -qq update; DEBIAN_FRONTEND=noninteractive apt-get -qq \
+		-o DPkg::Lock::Timeout=600 install --no-install-recommends "$@"' sh "${missing[@]}" >/dev/null ||
+		fail "have root run this, then try again:" \
+			$'\n'"  apt-get update && apt-get install --no-install-recommends ${missing[*]}"
 }
 
 # Takes the folder that holds the peers.

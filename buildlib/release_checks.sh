@@ -33,6 +33,7 @@ finish() {
 	done
 }
 
+as_root true
 install_packages "${build_packages[@]}" "${packaging_packages[@]}" "${release_packages[@]}"
 work=$(mktemp -d)
 trap 'wait; as_root rm -rf --one-file-system "$work"' EXIT
