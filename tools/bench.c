@@ -7,12 +7,14 @@
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "commands.h"
 #include "run.h"
 
 enum {
-	MOST_ROUNDS = 1000000
+	MOST_ROUNDS = 1000000,
+	ROUNDS_A_TURN = 10,
 };
 
 static const char usage[] =
@@ -39,23 +41,32 @@ static const struct {
 	{ "ucx", "stock", "bench-ucx", "mlx5" },
 };
 
+#define PATHS (sizeof(paths) / sizeof(*paths))
+
 struct options {
 	bool json, count_instructions;
-	const char *nic, *rounds;
+	const char *nic;
+	long rounds;
 	char **cases;
 };
 
-static void check_options(const struct options *options)
+static const char *parse_nic(const char *text)
+{
+	for (size_t i = 0; i < sizeof(nics) / sizeof(*nics); i++)
+		if (!strcasecmp(text, nics[i]))
+			return nics[i];
+	errx(EXIT_USAGE, "there is no NIC '%s'; the NICs are efa and mlx5", text);
+}
+
+static long parse_rounds(const char *text)
 {
 	char *end;
-	const long rounds = strtol(options->rounds, &end, 10);
+	const long rounds = strtol(text, &end, 10);
 
-	if (options->nic && strcasecmp(options->nic, "efa") != 0 &&
-	    strcasecmp(options->nic, "mlx5") != 0)
-		errx(EXIT_USAGE, "there is no NIC '%s'; the NICs are efa and mlx5", options->nic);
 	if (*end || rounds < 1 || rounds > MOST_ROUNDS)
 		errx(EXIT_USAGE, "--rounds takes a number from 1 to %d, not '%s'", MOST_ROUNDS,
-		     options->rounds);
+		     text);
+	return rounds;
 }
 
 static struct options parse_options(int argc, char **argv)
@@ -65,23 +76,22 @@ static struct options parse_options(int argc, char **argv)
 		{ "rounds", required_argument, NULL, 'r' }, { "time-only", no_argument, NULL, 't' },
 		{ "help", no_argument, NULL, 'h' },	    { 0 },
 	};
-	struct options options = { .count_instructions = true, .rounds = "100" };
+	struct options options = { .count_instructions = true, .rounds = 100 };
 	int option;
 
 	while ((option = getopt_long(argc, argv, "h", known, NULL)) != -1) {
 		if (option == 'j')
 			options.json = true;
 		else if (option == 'n')
-			options.nic = optarg;
+			options.nic = parse_nic(optarg);
 		else if (option == 'r')
-			options.rounds = optarg;
+			options.rounds = parse_rounds(optarg);
 		else if (option == 't')
 			options.count_instructions = false;
 		else
 			exit_with_usage(usage, option);
 	}
 	options.cases = argv + optind;
-	check_options(&options);
 	return options;
 }
 
@@ -95,22 +105,60 @@ static void keep_to_one_cpu(void)
 	sched_setaffinity(0, sizeof(cpus), &cpus);
 }
 
-static int measure_nic(const char *nic, const struct options *options, json_t *rows)
+static size_t find_jobs(const char *nic, char **cases, struct bench_job jobs[PATHS])
+{
+	size_t count = 0;
+
+	for (size_t i = 0; i < PATHS; i++) {
+		char *worker;
+
+		if (paths[i].only_nic && strcmp(paths[i].only_nic, nic) != 0)
+			continue;
+		worker = run_find_file(paths[i].worker);
+		if (worker)
+			jobs[count++] =
+				(struct bench_job){ nic,   paths[i].name, paths[i].provider, worker,
+						    cases, json_object(), json_object() };
+		else if (!paths[i].only_nic)
+			errx(1, "%s is missing from this installation", paths[i].worker);
+	}
+	return count;
+}
+
+/*
+ * A shared host slows down for seconds at a time, and a process may be unlucky in where its memory
+ * lies. So the paths take turns, each in a new process.
+ */
+static int time_jobs(struct bench_job *jobs, size_t count, long rounds)
 {
 	int status = 0;
 
-	for (size_t i = 0; i < sizeof(paths) / sizeof(*paths) && !status; i++) {
-		char *worker = run_find_file(paths[i].worker);
-		const struct bench_job job = { nic,    paths[i].name,	paths[i].provider,
-					       worker, options->rounds, options->cases };
+	for (long done = 0; done < rounds && !status; done += ROUNDS_A_TURN) {
+		const long turn = MIN(rounds - done, ROUNDS_A_TURN);
 
-		if (!worker && !paths[i].only_nic)
-			errx(1, "%s is missing from this installation", paths[i].worker);
-		if (worker && (!paths[i].only_nic || !strcmp(paths[i].only_nic, nic))) {
-			fprintf(stderr, "measuring %s, %s...\n", nic, job.path);
-			status = run_bench_job(&job, options->count_instructions, rows);
+		fprintf(stderr, "timing %s, rounds %ld to %ld of %ld...\n", jobs->nic, done + 1,
+			done + turn, rounds);
+		for (size_t i = 0; i < count && !status; i++)
+			status = time_bench_job(&jobs[i], turn);
+	}
+	return status;
+}
+
+static int measure_nic(const char *nic, const struct options *options, json_t *rows)
+{
+	struct bench_job jobs[PATHS];
+	const size_t count = find_jobs(nic, options->cases, jobs);
+	int status = time_jobs(jobs, count, options->rounds);
+
+	for (struct bench_job *job = jobs; job < jobs + count; job++) {
+		if (!status && options->count_instructions) {
+			fprintf(stderr, "counting instructions on %s, %s...\n", nic, job->path);
+			status = count_bench_job(job);
 		}
-		free(worker);
+		append_bench_rows(job, rows);
+		json_decref(job->best);
+		json_decref(job->counts);
+		free(job->worker);
 	}
 	return status;
 }
@@ -139,7 +187,7 @@ int bench_command(int argc, char **argv)
 	for (size_t i = 0; i < sizeof(nics) / sizeof(*nics) && !status; i++) {
 		json_t *rows;
 
-		if (options.nic && strcasecmp(options.nic, nics[i]) != 0)
+		if (options.nic && options.nic != nics[i])
 			continue;
 		rows = json_array();
 		status = measure_nic(nics[i], &options, rows);

@@ -12,13 +12,16 @@ struct bench_job {
 	const char *nic;
 	const char *path;
 	const char *provider;
-	const char *worker;
-	const char *rounds;
-	char **cases; /* ends with NULL; all of them if it is empty */
+	char *worker;
+	char **cases;	/* ends with NULL; all of them if it is empty */
+	json_t *best;	/* by case, what the worker printed for its quickest round */
+	json_t *counts; /* by case, instructions an operation */
 };
 
-/* bench_job.c: appends the job's rows to @rows. Returns 0, or the worker's exit status. */
-int run_bench_job(const struct bench_job *job, bool count_instructions, json_t *rows);
+/* bench_job.c: the first two return 0, or the worker's exit status. */
+int time_bench_job(struct bench_job *job, long rounds);
+int count_bench_job(struct bench_job *job);
+void append_bench_rows(const struct bench_job *job, json_t *rows);
 bool have_callgrind(void);
 
 /* bench_table.c */

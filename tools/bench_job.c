@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Runs a benchmark worker on the simulator, once for its times and once under callgrind. */
+/* Runs a benchmark worker on the simulator, for its times or under callgrind. */
 #include "bench.h"
 
 #include <err.h>
@@ -34,20 +34,22 @@ static const char **append(const char **end, const char *const *words, const cha
 	return end;
 }
 
-static int run_worker(const struct bench_job *job, const char *const *wrapper, const char *rounds,
+static int run_worker(const struct bench_job *job, const char *const *wrapper, long rounds,
 		      json_t *printed)
 {
 	const char *argv[MOST_ARGUMENTS + 1] = { 0 }, **end = argv, **limit = argv + MOST_ARGUMENTS;
+	char digits[24];
 	FILE *output;
 	json_t *row;
 	int status;
 
+	snprintf(digits, sizeof(digits), "%ld", rounds);
 	end = append(end,
 		     (const char *[]){ "/proc/self/exe", "run", "--sim", job->nic, "--provider",
 				       job->provider, "--", NULL },
 		     limit);
 	end = append(end, wrapper, limit);
-	end = append(end, (const char *[]){ job->worker, job->nic, job->path, rounds, NULL },
+	end = append(end, (const char *[]){ job->worker, job->nic, job->path, digits, NULL },
 		     limit);
 	append(end, (const char *const *)job->cases, limit);
 	status = run_and_capture(argv, &output);
@@ -87,8 +89,12 @@ static json_t *tenths(double value)
 	return json_real(round(value * 10) / 10);
 }
 
-/* Maps each case's name to its instructions an operation. */
-static int count_instructions_of(const struct bench_job *job, json_t *counts)
+static const char *case_of(const json_t *row)
+{
+	return json_string_value(json_object_get(row, "case"));
+}
+
+int count_bench_job(struct bench_job *job)
 {
 	const int file = memfd_create("callgrind", MFD_CLOEXEC);
 	json_t *printed = json_array(), *totals, *row;
@@ -99,16 +105,15 @@ static int count_instructions_of(const struct bench_job *job, json_t *counts)
 	snprintf(option, sizeof(option), "--callgrind-out-file=/proc/%d/fd/%d", getpid(), file);
 	status = run_worker(job,
 			    (const char *[]){ "valgrind", "--quiet", "--tool=callgrind", option,
-					      "--combine-dumps=yes",
-					      "--toggle-collect=counted_round",
-					      "--dump-after=counted_round", NULL },
-			    "0", printed);
+					      "--combine-dumps=yes", "--toggle-collect=counted_lap",
+					      "--dump-after=counted_lap", NULL },
+			    0, printed);
 	totals = read_dumps(strchr(option, '/'));
 	json_array_foreach(printed, i, row) {
 		const json_t *total = json_array_get(totals, (size_t)number(row, "dump"));
 
 		if (total)
-			json_object_set_new(counts, json_string_value(json_object_get(row, "case")),
+			json_object_set_new(job->counts, case_of(row),
 					    tenths(json_number_value(total) / number(row, "ops")));
 	}
 	json_decref(totals);
@@ -117,33 +122,37 @@ static int count_instructions_of(const struct bench_job *job, json_t *counts)
 	return status;
 }
 
-static json_t *finish_row(const struct bench_job *job, const json_t *timed, const json_t *counts)
+int time_bench_job(struct bench_job *job, long rounds)
 {
-	const char *name = json_string_value(json_object_get(timed, "case"));
-	json_t *row = json_pack("{ss ss ss sO? so sO}", "nic", job->nic, "case", name, "path",
-				job->path, "instructions", json_object_get(counts, name), "ns",
-				tenths(number(timed, "ns")), "library",
-				json_object_get(timed, "library"));
-
-	if (number(timed, "qps") > 1)
-		json_object_set(row, "qps", json_object_get(timed, "qps"));
-	if (number(timed, "bytes") > 0)
-		json_object_set(row, "bytes", json_object_get(timed, "bytes"));
-	return row;
-}
-
-int run_bench_job(const struct bench_job *job, bool count_instructions, json_t *rows)
-{
-	json_t *timed = json_array(), *counts = json_object(), *row;
-	int status = run_worker(job, (const char *[]){ NULL }, job->rounds, timed);
+	json_t *printed = json_array(), *row;
+	const int status = run_worker(job, (const char *[]){ NULL }, rounds, printed);
 	size_t i;
 
-	if (!status && count_instructions)
-		status = count_instructions_of(job, counts);
-	json_array_foreach(timed, i, row) {
-		json_array_append_new(rows, finish_row(job, row, counts));
+	json_array_foreach(printed, i, row) {
+		const json_t *best = json_object_get(job->best, case_of(row));
+
+		if (!best || number(row, "ns") < number(best, "ns"))
+			json_object_set(job->best, case_of(row), row);
 	}
-	json_decref(timed);
-	json_decref(counts);
+	json_decref(printed);
 	return status;
+}
+
+void append_bench_rows(const struct bench_job *job, json_t *rows)
+{
+	const char *name;
+	json_t *timed;
+
+	json_object_foreach(job->best, name, timed) {
+		json_t *row = json_pack(
+			"{ss ss ss sO? so sO}", "nic", job->nic, "case", name, "path", job->path,
+			"instructions", json_object_get(job->counts, name), "ns",
+			tenths(number(timed, "ns")), "library", json_object_get(timed, "library"));
+
+		if (number(timed, "qps") > 1)
+			json_object_set(row, "qps", json_object_get(timed, "qps"));
+		if (number(timed, "bytes") > 0)
+			json_object_set(row, "bytes", json_object_get(timed, "bytes"));
+		json_array_append_new(rows, row);
+	}
 }

@@ -8,7 +8,6 @@
 #include "path.h"
 
 enum {
-	MOST_SENDERS = 1000,
 	INLINE_BYTES = 8
 };
 

@@ -19,7 +19,7 @@ struct direct_rig {
 	struct device device;
 	struct sender receiver;
 	uint32_t sender_count;
-	struct dv_completion polled[MOST_OPS + BATCH];
+	struct dv_completion polled[LAP + BATCH];
 	struct sender sender[MOST_SENDERS];
 };
 
@@ -35,15 +35,15 @@ static struct dv_remote target_of(const struct direct_rig *rig, uint32_t index)
 				   rig->device.mr->rkey };
 }
 
-DV_ALWAYS_INLINE uint32_t post(struct direct_rig *rig, uint32_t count, bool write, uint32_t flags,
-			       bool blueflame)
+DV_ALWAYS_INLINE uint32_t post(struct direct_rig *rig, uint32_t first, uint32_t count, bool write,
+			       uint32_t flags, bool blueflame)
 {
 	struct dv_sq *sq = &rig->sender[0].queues.sq;
 	const struct dv_peer peer = rig->sender[0].peer;
 	const struct dv_buf source = source_of(rig);
-	struct dv_remote target = target_of(rig, 0);
+	struct dv_remote target = target_of(rig, first);
 
-	for (const uint64_t end = target_of(rig, count).addr; target.addr != end;
+	for (const uint64_t end = target_of(rig, first + count).addr; target.addr != end;
 	     target.addr += 8) {
 		if (write ? dv_sq_write(sq, &peer, source, target, target.addr, flags)
 			  : dv_sq_send(sq, &peer, source, target.addr, flags))
@@ -57,10 +57,10 @@ DV_ALWAYS_INLINE uint32_t post(struct direct_rig *rig, uint32_t count, bool writ
 }
 
 /* A step of its own for each loop, so that all but the buffers is a constant. */
-#define POST_STEP(name, write, flags, blueflame)                                       \
-	static uint32_t name(struct rig *rig, uint32_t first, uint32_t count)          \
-	{                                                                              \
-		return post((struct direct_rig *)rig, count, write, flags, blueflame); \
+#define POST_STEP(name, write, flags, blueflame)                                              \
+	static uint32_t name(struct rig *rig, uint32_t first, uint32_t count)                 \
+	{                                                                                     \
+		return post((struct direct_rig *)rig, first, count, write, flags, blueflame); \
 	}
 
 POST_STEP(send_singly, false, 0, false)
@@ -72,9 +72,9 @@ static uint32_t write_batches(struct rig *base, uint32_t first, uint32_t count)
 {
 	struct direct_rig *rig = (struct direct_rig *)base;
 	const struct dv_buf source = source_of(rig);
-	struct dv_remote target = target_of(rig, 0);
+	struct dv_remote target = target_of(rig, first);
 
-	for (const uint64_t end = target_of(rig, count).addr; target.addr != end;) {
+	for (const uint64_t end = target_of(rig, first + count).addr; target.addr != end;) {
 		const uint64_t batch_end = target.addr + sizeof(uint64_t) * BATCH;
 		struct dv_burst burst;
 
@@ -92,13 +92,13 @@ static uint32_t write_to_each(struct rig *base, uint32_t first, uint32_t count)
 {
 	struct direct_rig *rig = (struct direct_rig *)base;
 
-	for (uint32_t i = 0; i < count; i++) {
+	for (uint32_t i = first; i < first + count; i++) {
 		struct sender *from = &rig->sender[i % rig->sender_count];
 		const struct dv_remote target = target_of(rig, i);
 
 		if (dv_sq_write(&from->queues.sq, &from->peer, source_of(rig), target, target.addr,
 				0))
-			return i;
+			return 0;
 		dv_sq_ring(&from->queues.sq);
 	}
 	return count;
@@ -110,8 +110,8 @@ static uint32_t post_recv(struct rig *base, uint32_t first, uint32_t count)
 	struct dv_rq *rq = &rig->receiver.queues.rq;
 	struct dv_buf buffer = source_of(rig);
 
-	buffer.addr = target_of(rig, 0).addr;
-	for (const uint64_t end = target_of(rig, count).addr; buffer.addr != end;
+	buffer.addr = target_of(rig, first).addr;
+	for (const uint64_t end = target_of(rig, first + count).addr; buffer.addr != end;
 	     buffer.addr += 8) {
 		if (dv_rq_recv(rq, buffer, buffer.addr))
 			return 0;
@@ -134,14 +134,14 @@ static uint32_t poll_sends(struct rig *base, uint32_t first, uint32_t count)
 {
 	struct direct_rig *rig = (struct direct_rig *)base;
 
-	return poll_cq(&rig->sender[0].queues.cq, rig->polled + first, count);
+	return poll_cq(&rig->sender[0].queues.cq, rig->polled, count);
 }
 
 static uint32_t poll_recvs(struct rig *base, uint32_t first, uint32_t count)
 {
 	struct direct_rig *rig = (struct direct_rig *)base;
 
-	return poll_cq(&rig->receiver.queues.cq, rig->polled + first, count);
+	return poll_cq(&rig->receiver.queues.cq, rig->polled, count);
 }
 
 static uint32_t poll_empty(struct rig *base, uint32_t first, uint32_t count)

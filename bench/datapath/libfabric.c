@@ -14,10 +14,6 @@
 #include <rdma/fi_endpoint.h>
 #include <rdma/fi_rma.h>
 
-enum {
-	MOST_ENDPOINTS = 1000
-};
-
 struct endpoint {
 	struct fid_ep *ep;
 	fi_addr_t address;
@@ -32,11 +28,11 @@ struct fabric_rig {
 	struct fid_av *av;
 	struct fid_mr *mr;
 	struct fid_cq *send_cq, *recv_cq;
-	struct endpoint receiver, sender[MOST_ENDPOINTS];
+	struct endpoint receiver, sender[MOST_SENDERS];
 	uint32_t sender_count;
 	/* An operation's id is the index of its context. */
 	struct fi_context2 sends[MOST_OPS], recvs[MOST_OPS];
-	struct fi_cq_entry polled[MOST_OPS + BATCH];
+	struct fi_cq_entry polled[LAP + BATCH];
 };
 
 static uint32_t send_singly(struct rig *base, uint32_t first, uint32_t count)
@@ -46,16 +42,16 @@ static uint32_t send_singly(struct rig *base, uint32_t first, uint32_t count)
 	void *key = fi_mr_desc(rig->mr);
 
 	/* With a key or without, libfabric copies so short a message into the descriptor. */
-	for (uint32_t i = 0; i < count; i++)
+	for (uint32_t i = first; i < first + count; i++)
 		if (fi_send(rig->sender[0].ep, source, base->setup.len, key, rig->receiver.address,
 			    &rig->sends[i]))
-			return i;
+			return 0;
 	return count;
 }
 
 /* fi_writemsg() is quicker than fi_write(), which builds the same structures for each call. */
-static inline __attribute__((always_inline)) uint32_t post_writes(struct rig *base, uint32_t count,
-								  uint32_t batch, bool from_each)
+static inline __attribute__((always_inline)) uint32_t
+post_writes(struct rig *base, uint32_t first, uint32_t count, uint32_t batch, bool from_each)
 {
 	struct fabric_rig *rig = (struct fabric_rig *)base;
 	struct memory *memory = base->setup.memory;
@@ -66,7 +62,7 @@ static inline __attribute__((always_inline)) uint32_t post_writes(struct rig *ba
 		&source, &key, 1, rig->receiver.address, &target, 1, NULL, 0
 	};
 
-	for (uint32_t i = 0; i < count; i++) {
+	for (uint32_t i = first; i < first + count; i++) {
 		const struct endpoint *from = &rig->sender[from_each ? i % rig->sender_count : 0];
 
 		if (from_each)
@@ -74,24 +70,24 @@ static inline __attribute__((always_inline)) uint32_t post_writes(struct rig *ba
 		target.addr = (uintptr_t)&memory->target[i];
 		message.context = &rig->sends[i];
 		if (fi_writemsg(from->ep, &message, (i + 1) % batch ? FI_MORE : 0))
-			return i;
+			return 0;
 	}
 	return count;
 }
 
 static uint32_t write_singly(struct rig *rig, uint32_t first, uint32_t count)
 {
-	return post_writes(rig, count, 1, false);
+	return post_writes(rig, first, count, 1, false);
 }
 
 static uint32_t write_batches(struct rig *rig, uint32_t first, uint32_t count)
 {
-	return post_writes(rig, count, BATCH, false);
+	return post_writes(rig, first, count, BATCH, false);
 }
 
 static uint32_t write_to_each(struct rig *rig, uint32_t first, uint32_t count)
 {
-	return post_writes(rig, count, 1, true);
+	return post_writes(rig, first, count, 1, true);
 }
 
 static uint32_t post_recv(struct rig *base, uint32_t first, uint32_t count)
@@ -101,11 +97,11 @@ static uint32_t post_recv(struct rig *base, uint32_t first, uint32_t count)
 	void *key = fi_mr_desc(rig->mr);
 	struct fi_msg message = { &buffer, &key, 1, FI_ADDR_UNSPEC, NULL, 0 };
 
-	for (uint32_t i = 0; i < count; i++) {
+	for (uint32_t i = first; i < first + count; i++) {
 		buffer.iov_base = &base->setup.memory->target[i];
 		message.context = &rig->recvs[i];
 		if (fi_recvmsg(rig->receiver.ep, &message, 0))
-			return i;
+			return 0;
 	}
 	return count;
 }
@@ -126,14 +122,14 @@ static uint32_t poll_sends(struct rig *base, uint32_t first, uint32_t count)
 {
 	struct fabric_rig *rig = (struct fabric_rig *)base;
 
-	return poll_cq(rig->send_cq, rig->polled + first, count);
+	return poll_cq(rig->send_cq, rig->polled, count);
 }
 
 static uint32_t poll_recvs(struct rig *base, uint32_t first, uint32_t count)
 {
 	struct fabric_rig *rig = (struct fabric_rig *)base;
 
-	return poll_cq(rig->recv_cq, rig->polled + first, count);
+	return poll_cq(rig->recv_cq, rig->polled, count);
 }
 
 static uint32_t poll_empty(struct rig *base, uint32_t first, uint32_t count)
@@ -142,7 +138,7 @@ static uint32_t poll_empty(struct rig *base, uint32_t first, uint32_t count)
 
 	for (uint32_t i = 0; i < count; i++)
 		if (fi_cq_read(rig->send_cq, rig->polled, BATCH) != -FI_EAGAIN)
-			return i;
+			return 0;
 	return count;
 }
 
@@ -192,7 +188,7 @@ static int find_fabric(struct fi_info **found)
 static int open_domain(struct fabric_rig *rig)
 {
 	struct fi_cq_attr cq = { .size = QUEUE_DEPTH * 2, .format = FI_CQ_FORMAT_CONTEXT };
-	struct fi_av_attr av = { .type = FI_AV_TABLE, .count = MOST_ENDPOINTS };
+	struct fi_av_attr av = { .type = FI_AV_TABLE, .count = MOST_SENDERS };
 	struct setup *setup = &rig->rig.setup;
 	int err = find_fabric(&rig->info);
 
@@ -203,7 +199,7 @@ static int open_domain(struct fabric_rig *rig)
 	if (!setup->senders) {
 		const size_t most = rig->info->domain_attr->ep_cnt;
 
-		setup->senders = most < MOST_ENDPOINTS ? most : MOST_ENDPOINTS;
+		setup->senders = most < MOST_SENDERS ? most : MOST_SENDERS;
 		cq.size = setup->senders * BATCH * 2;
 	}
 	err = fi_fabric(rig->info->fabric_attr, &rig->fabric, NULL);

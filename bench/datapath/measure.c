@@ -10,22 +10,33 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <time.h>
 #include <unistd.h>
 
 enum {
 	CREATED_QPS = 64,
 	FIRST_SETTLE_US = 300,
+	PAUSE_US = 50,
 	PATIENCE_S = 60,
 	THREADS = 2
 };
 
+struct tally {
+	uint32_t count;
+	bool seen[MOST_OPS];
+};
+
+/* What one thread drives. */
 struct lane {
 	const struct path *path;
 	const struct bench_case *what;
 	struct rig *rig;
 	struct memory memory;
-	uint32_t ops, done;
+	uint32_t ops; /* in a round */
+	struct tally sent, received;
+	useconds_t settle_us;
+	bool came_early;
 	double ns;
 };
 
@@ -55,10 +66,10 @@ static double clock_cost_ns(void)
 }
 
 /* callgrind is told to count this function, and to write a dump each time that it returns. */
-uint32_t counted_round(step_fn *step, struct rig *rig, uint32_t ops);
-__attribute__((noinline)) uint32_t counted_round(step_fn *step, struct rig *rig, uint32_t ops)
+uint32_t counted_lap(step_fn *step, struct rig *rig, uint32_t first);
+__attribute__((noinline)) uint32_t counted_lap(step_fn *step, struct rig *rig, uint32_t first)
 {
-	uint32_t done = step(rig, 0, ops);
+	uint32_t done = step(rig, first, LAP);
 
 	dumps++;
 	return done;
@@ -99,33 +110,9 @@ static void resume_device(void)
 	kill(device_process(), SIGCONT);
 }
 
-static void do_all(struct lane *lane, enum step step)
+static bool is_poll(enum step step)
 {
-	if (lane->path->step(lane->rig, step)(lane->rig, 0, lane->ops) != lane->ops)
-		errx(1, "%s: a request was refused", lane->what->name);
-}
-
-/* Poll what the measured step has left, and see each id once. */
-static void collect(struct lane *lane, enum step poll)
-{
-	uint32_t done = poll == lane->what->measured ? lane->done : 0;
-	const double deadline = now_ns() + PATIENCE_S * 1e9;
-	bool seen[MOST_OPS] = { false };
-
-	while (done < lane->ops) {
-		done += lane->path->step(lane->rig, poll)(lane->rig, done, lane->ops - done);
-		if (now_ns() > deadline)
-			errx(1, "%s: %u of %u completions came", lane->what->name, done, lane->ops);
-		if (done < lane->ops)
-			usleep(50);
-	}
-	for (uint32_t i = 0; i < done; i++) {
-		int64_t id = lane->path->polled_id(lane->rig, i);
-
-		if (id < 0 || id >= lane->ops || seen[id])
-			errx(1, "%s: completion %u failed, or has a wrong id", lane->what->name, i);
-		seen[id] = true;
-	}
+	return step == POLL_SENDS || step == POLL_RECVS;
 }
 
 static bool takes_receives(const struct lane *lane)
@@ -136,45 +123,126 @@ static bool takes_receives(const struct lane *lane)
 	       (lane->rig->setup.efa && (post == POST_SEND || post == POST_SEND_INLINE));
 }
 
+static void post(struct lane *lane, enum step step, uint32_t first, uint32_t count)
+{
+	if (lane->path->step(lane->rig, step)(lane->rig, first, count) != count)
+		errx(1, "%s: a request was refused", lane->what->name);
+}
+
+static void await_bytes(const struct lane *lane, uint32_t first, uint32_t count)
+{
+	const double deadline = now_ns() + PATIENCE_S * 1e9;
+
+	for (uint32_t i = first; i < first + count; i++) {
+		while (*(const volatile uint64_t *)&lane->memory.target[i] != lane->memory.source) {
+			if (now_ns() > deadline)
+				errx(1, "%s: the bytes of operation %u did not arrive",
+				     lane->what->name, i);
+			usleep(PAUSE_US);
+		}
+	}
+}
+
+/* Left to itself the device would empty one queue after the other, and interleave nothing. */
+static void post_in_waves(struct lane *lane)
+{
+	const uint32_t wave = lane->what->many_senders ? lane->rig->setup.senders : lane->ops;
+
+	for (uint32_t first = 0; first < lane->ops; first += wave) {
+		post(lane, lane->what->post, first, MIN(wave, lane->ops - first));
+		if (lane->what->many_senders)
+			await_bytes(lane, first, MIN(wave, lane->ops - first));
+	}
+}
+
+static struct tally *tally_of(struct lane *lane, enum step poll)
+{
+	return poll == POLL_SENDS ? &lane->sent : &lane->received;
+}
+
+/* Sees that each id of the round comes once. */
+static void check_polled(struct lane *lane, enum step poll, uint32_t found)
+{
+	struct tally *tally = tally_of(lane, poll);
+
+	for (uint32_t i = 0; i < found; i++) {
+		int64_t id = lane->path->polled_id(lane->rig, i);
+
+		if (id < 0 || id >= lane->ops || tally->seen[id])
+			errx(1, "%s: completion %u failed, or has a wrong id", lane->what->name,
+			     tally->count + i);
+		tally->seen[id] = true;
+	}
+	tally->count += found;
+}
+
+static void poll_the_rest(struct lane *lane, enum step poll)
+{
+	const double deadline = now_ns() + PATIENCE_S * 1e9;
+	const struct tally *tally = tally_of(lane, poll);
+
+	while (tally->count < lane->ops) {
+		const uint32_t found = lane->path->step(lane->rig, poll)(
+			lane->rig, tally->count, MIN(lane->ops - tally->count, LAP));
+
+		check_polled(lane, poll, found);
+		if (now_ns() > deadline)
+			errx(1, "%s: %u of %u completions came", lane->what->name, tally->count,
+			     lane->ops);
+		if (found < LAP)
+			usleep(PAUSE_US);
+	}
+}
+
 static void prepare(struct lane *lane)
 {
 	const struct bench_case *what = lane->what;
 
 	lane->memory.source += UINT64_C(0x0101010101010101);
+	lane->sent = lane->received = (struct tally){ 0 };
 	if (takes_receives(lane) && what->measured != POST_RECV)
-		do_all(lane, POST_RECV);
-	if (what->measured == POLL_SENDS || what->measured == POLL_RECVS)
-		do_all(lane, what->post);
+		post(lane, POST_RECV, 0, lane->ops);
+	if (is_poll(what->measured))
+		post_in_waves(lane);
 }
 
 static void finish(struct lane *lane)
 {
 	const struct bench_case *what = lane->what;
-	const bool polled = what->measured == POLL_SENDS || what->measured == POLL_RECVS;
 
-	if (!polled && lane->done != lane->ops)
-		errx(1, "%s: an operation failed", what->name);
 	if (what->post == NOTHING)
 		return;
 	if (what->measured == POST_RECV)
-		do_all(lane, what->post);
-	/* A path keeps one poll's completions at a time, so the measured ones go first. */
-	collect(lane, what->measured == POLL_RECVS ? POLL_RECVS : POLL_SENDS);
+		post(lane, what->post, 0, lane->ops);
+	poll_the_rest(lane, POLL_SENDS);
 	if (takes_receives(lane))
-		collect(lane, what->measured == POLL_RECVS ? POLL_SENDS : POLL_RECVS);
+		poll_the_rest(lane, POLL_RECVS);
 	for (uint32_t i = 0; i < lane->ops; i++)
 		if (lane->memory.target[i] != lane->memory.source)
 			errx(1, "%s: the bytes of operation %u did not arrive", what->name, i);
 }
 
+/* Only the last lap's time is kept. The others bring back what the device's process evicted. */
 static void time_lane(struct lane *lane)
 {
-	step_fn *step = lane->path->step(lane->rig, lane->what->measured);
-	double start = now_ns();
+	const enum step measured = lane->what->measured;
+	step_fn *step = lane->path->step(lane->rig, measured);
 
-	lane->done = lane->what->manner == ALONE ? counted_round(step, lane->rig, lane->ops)
-						 : step(lane->rig, 0, lane->ops);
-	lane->ns = now_ns() - start;
+	for (uint32_t first = 0; first < lane->ops; first += LAP) {
+		const double start = now_ns();
+		const uint32_t done = lane->what->manner == ALONE
+					      ? counted_lap(step, lane->rig, first)
+					      : step(lane->rig, first, LAP);
+
+		lane->ns = now_ns() - start;
+		if (is_poll(measured))
+			check_polled(lane, measured, done);
+		else if (done != LAP)
+			errx(1, "%s: an operation failed", lane->what->name);
+		lane->came_early = done != LAP;
+		if (lane->came_early)
+			return;
+	}
 }
 
 static void *time_lane_in_step(void *lane)
@@ -188,8 +256,7 @@ static void *time_lane_in_step(void *lane)
 	return NULL;
 }
 
-/* The benchmark keeps to one CPU, so that the rings stay in its cache; the second thread leaves it.
- */
+/* The second thread leaves the one CPU that the benchmark keeps to. */
 static void time_both(struct lane lane[THREADS])
 {
 	pthread_attr_t elsewhere;
@@ -207,32 +274,41 @@ static void time_both(struct lane lane[THREADS])
 	pthread_attr_destroy(&elsewhere);
 }
 
-/* A poll that came before the device was done does not count, and the next one waits longer. */
+/* False if a poll came before the device was done. The next one then waits longer. */
+static bool run_round(struct lane *lane, int lanes)
+{
+	for (int i = 0; i < lanes; i++)
+		prepare(&lane[i]);
+	if (is_poll(lane->what->measured))
+		usleep(lane->settle_us);
+	stop_device();
+	if (lanes == THREADS)
+		time_both(lane);
+	else
+		time_lane(lane);
+	resume_device();
+	for (int i = 0; i < lanes; i++)
+		finish(&lane[i]);
+	if (lane->came_early)
+		lane->settle_us += lane->settle_us / 2;
+	return !lane->came_early;
+}
+
 static void run_rounds(struct lane *lane, int lanes, uint32_t rounds, struct result *result)
 {
-	const bool polls = lane->what->measured == POLL_SENDS || lane->what->measured == POLL_RECVS;
 	const double clock_cost = clock_cost_ns();
-	useconds_t settle_us = FIRST_SETTLE_US;
 
+	/* A single lap binds the symbols, and leaves the end of a lone ring in each measured lap.
+	 */
+	lane[0].ops = lane[lanes - 1].ops = LAP;
+	lane->settle_us = FIRST_SETTLE_US;
+	run_round(lane, lanes);
+	lane[0].ops = lane[lanes - 1].ops = lane->what->many_senders ? MOST_OPS : QUEUE_DEPTH;
 	while (rounds) {
-		for (int i = 0; i < lanes; i++)
-			prepare(&lane[i]);
-		if (polls)
-			usleep(settle_us);
-		stop_device();
-		if (lanes == THREADS)
-			time_both(lane);
-		else
-			time_lane(lane);
-		resume_device();
-		for (int i = 0; i < lanes; i++)
-			finish(&lane[i]);
-		if (lane->done < lane->ops) {
-			settle_us += settle_us / 2;
+		if (!run_round(lane, lanes))
 			continue;
-		}
-		result->ns = fmin(result->ns,
-				  (fmax(lane[0].ns, lane[lanes - 1].ns) - clock_cost) / lane->ops);
+		result->ns =
+			fmin(result->ns, (fmax(lane[0].ns, lane[lanes - 1].ns) - clock_cost) / LAP);
 		result->dump = lanes == 1 ? dumps - 1 : -1;
 		rounds--;
 	}
@@ -287,10 +363,9 @@ struct result measure(const struct path *path, struct setup setup, const struct 
 		lane[i] = (struct lane){ .path = path, .what = what, .rig = path->open(&setup) };
 		if (!lane[i].rig)
 			exit(1);
-		lane[i].ops = what->many_senders ? MOST_OPS : QUEUE_DEPTH;
 	}
 	if (can_run(lane)) {
-		result.ops = lane->ops;
+		result.ops = LAP;
 		result.senders = lane->rig->setup.senders;
 		result.library = lane->rig->setup.library;
 		if (what->manner == CREATING)

@@ -20,9 +20,9 @@ struct bench_case {
 };
 
 struct result {
-	uint32_t ops; /* in a round; 0 if the path cannot do the case */
+	uint32_t ops; /* under the clock; 0 if the path cannot do the case */
 	double ns;    /* an operation, in the best round */
-	long dump;    /* under callgrind, the dump that holds the last good round; else -1 */
+	long dump;    /* under callgrind, the dump that holds the last good lap; else -1 */
 	long bytes;   /* CREATING: address space for each QP */
 	uint32_t senders;
 	const char *library;

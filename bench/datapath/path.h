@@ -8,9 +8,12 @@
 #include <stdint.h>
 
 enum {
-	BATCH = 16,	  /* writes to a doorbell, and completions to a poll */
-	MOST_OPS = 1024,  /* in a round */
-	QUEUE_DEPTH = 256 /* of a lone QP, and the operations in its round */
+	BATCH = 16,	       /* writes to a doorbell, and completions to a poll */
+	LAP = 256,	       /* operations under the clock */
+	QUEUE_DEPTH = 2 * LAP, /* of a lone QP: a lap to warm up, and the one to measure */
+	MOST_SENDERS = 1000,   /* each with a queue of BATCH */
+	MOST_OPS = 1024 + LAP, /* in a round over those, whose warm-up reaches them all */
+	CREATED_DEPTH = 256,
 };
 
 /* All of it is registered. Operation i moves @source to @target[i], whose address is its id. */
@@ -25,7 +28,7 @@ struct setup {
 	bool unlocked; /* under a thread domain, with single-threaded CQs */
 	bool extended_poll;
 	bool blueflame;	  /* else the 8-byte doorbell */
-	uint32_t senders; /* QPs on the send CQ; 0 for as many as the device has, up to 1,000 */
+	uint32_t senders; /* QPs on the send CQ; 0 for as many as the device takes */
 	uint32_t len;	  /* 8, but the compiler must not know */
 	struct memory *memory;
 	const char *library; /* the file whose code is measured */
@@ -52,8 +55,8 @@ enum step {
 };
 
 /*
- * Does @count operations and returns that, or less if one was refused. A poll returns how many it
- * found before the CQ ran empty. A poll keeps what it found, from index @first on.
+ * Does the @count operations from @first on and returns that, or less if one was refused. A poll
+ * returns how many it found before the CQ ran empty, and keeps them until the next.
  */
 typedef uint32_t step_fn(struct rig *rig, uint32_t first, uint32_t count);
 
@@ -65,7 +68,7 @@ struct path {
 	step_fn *(*step)(struct rig *rig, enum step step);
 	/* The index i of a kept completion's operation, or -1 if it failed. */
 	int64_t (*polled_id)(struct rig *rig, uint32_t index);
-	/* Optional: add one idle QP of QUEUE_DEPTH to the rig; false on failure. */
+	/* Optional: add one idle QP of CREATED_DEPTH to the rig; false on failure. */
 	bool (*add_qp)(struct rig *rig);
 	bool has_locks; /* so that each case also runs unlocked */
 };

@@ -16,7 +16,6 @@
 #define DOMAIN "mlx5_0"
 
 enum {
-	MOST_ENDPOINTS = 1000,
 	ADDRESS_BYTES = 256 /* more than any address or packed key of this transport */
 };
 
@@ -35,11 +34,11 @@ struct uct_rig {
 	uct_iface_h iface;
 	uct_mem_h memh;
 	uct_rkey_bundle_t key;
-	uct_ep_h ep[MOST_ENDPOINTS];
+	uct_ep_h ep[MOST_SENDERS];
 	uint32_t ep_count;
 	bool posted_short;
 	struct request request[MOST_OPS]; /* an operation's id is its index */
-	struct request *polled[MOST_OPS], **next_polled;
+	struct request *polled[LAP + BATCH], **next_polled;
 };
 
 static void check(ucs_status_t status, const char *what)
@@ -55,29 +54,29 @@ static void keep_completion(uct_completion_t *completion)
 	*request->rig->next_polled++ = request;
 }
 
-static inline __attribute__((always_inline)) uint32_t put_zcopy(struct rig *base, uint32_t count,
-								bool from_each)
+static inline __attribute__((always_inline)) uint32_t put_zcopy(struct rig *base, uint32_t first,
+								uint32_t count, bool from_each)
 {
 	struct uct_rig *rig = (struct uct_rig *)base;
 	struct memory *memory = base->setup.memory;
 	const uct_iov_t source = { &memory->source, base->setup.len, rig->memh, 0, 1 };
 
-	for (uint32_t i = 0; i < count; i++)
+	for (uint32_t i = first; i < first + count; i++)
 		if (uct_ep_put_zcopy(rig->ep[from_each ? i % rig->ep_count : 0], &source, 1,
 				     (uintptr_t)&memory->target[i], rig->key.rkey,
 				     &rig->request[i].completion) != UCS_INPROGRESS)
-			return i;
+			return 0;
 	return count;
 }
 
 static uint32_t write_singly(struct rig *rig, uint32_t first, uint32_t count)
 {
-	return put_zcopy(rig, count, false);
+	return put_zcopy(rig, first, count, false);
 }
 
 static uint32_t write_to_each(struct rig *rig, uint32_t first, uint32_t count)
 {
-	return put_zcopy(rig, count, true);
+	return put_zcopy(rig, first, count, true);
 }
 
 static uint32_t put_short(struct rig *base, uint32_t first, uint32_t count)
@@ -86,10 +85,10 @@ static uint32_t put_short(struct rig *base, uint32_t first, uint32_t count)
 	struct memory *memory = base->setup.memory;
 
 	rig->posted_short = true;
-	for (uint32_t i = 0; i < count; i++)
+	for (uint32_t i = first; i < first + count; i++)
 		if (uct_ep_put_short(rig->ep[0], &memory->source, base->setup.len,
 				     (uintptr_t)&memory->target[i], rig->key.rkey) != UCS_OK)
-			return i;
+			return 0;
 	return count;
 }
 
@@ -102,8 +101,8 @@ static uint32_t flush_short_puts(struct rig *base, uint32_t first, uint32_t coun
 		;
 	if (uct_ep_flush(rig->ep[0], 0, NULL) != UCS_OK)
 		return 0;
-	for (uint32_t i = first; i < first + count; i++)
-		rig->polled[i] = &rig->request[i];
+	for (uint32_t i = 0; i < count; i++)
+		rig->polled[i] = &rig->request[first + i];
 	return count;
 }
 
@@ -111,10 +110,10 @@ static uint32_t poll_sends(struct rig *base, uint32_t first, uint32_t count)
 {
 	struct uct_rig *rig = (struct uct_rig *)base;
 
-	rig->next_polled = rig->polled + first;
-	while (uct_iface_progress(rig->iface))
+	rig->next_polled = rig->polled;
+	while (rig->next_polled < rig->polled + count && uct_iface_progress(rig->iface))
 		;
-	return rig->next_polled - (rig->polled + first);
+	return rig->next_polled - rig->polled;
 }
 
 static uint32_t poll_empty(struct rig *base, uint32_t first, uint32_t count)
@@ -123,7 +122,7 @@ static uint32_t poll_empty(struct rig *base, uint32_t first, uint32_t count)
 
 	for (uint32_t i = 0; i < count; i++)
 		if (uct_iface_progress(iface))
-			return i;
+			return 0;
 	return count;
 }
 
@@ -194,7 +193,7 @@ static void open_interface(struct uct_rig *rig)
 	uct_iface_config_t *config;
 
 	/* UCX keeps part of a send queue in reserve, so a whole round needs a deeper one. */
-	setenv("UCX_RC_MLX5_TX_QUEUE_LEN", rig->rig.setup.senders == 1 ? "512" : "32", true);
+	setenv("UCX_RC_MLX5_TX_QUEUE_LEN", rig->rig.setup.senders == 1 ? "1024" : "32", true);
 	setenv("UCX_RC_MLX5_MMIO_MODE", rig->rig.setup.blueflame ? "bf_post" : "db", true);
 	check(ucs_async_context_create(UCS_ASYNC_MODE_POLL, &rig->async), "create a context");
 	check(uct_worker_create(rig->async, UCS_THREAD_MODE_SINGLE, &rig->worker),
@@ -228,7 +227,7 @@ static struct rig *open_rig(const struct setup *setup)
 		errx(1, "cannot set UCX up");
 	rig->rig.setup = *setup;
 	rig->rig.setup.library = library.dli_fname;
-	rig->rig.setup.senders = setup->senders ?: MOST_ENDPOINTS;
+	rig->rig.setup.senders = setup->senders ?: MOST_SENDERS;
 	for (struct request *at = rig->request; at < rig->request + MOST_OPS; at++)
 		*at = (struct request){ { keep_completion, 1, UCS_OK }, rig };
 	open_domain(rig);

@@ -90,7 +90,7 @@ struct rig *verbs_open(const struct setup *setup)
 
 bool verbs_add_qp(struct rig *rig)
 {
-	return create_qp((struct verbs_rig *)rig, QUEUE_DEPTH);
+	return create_qp((struct verbs_rig *)rig, CREATED_DEPTH);
 }
 
 void verbs_close(struct rig *base)

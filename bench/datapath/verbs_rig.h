@@ -14,7 +14,7 @@ struct verbs_rig {
 	struct ibv_ah *ah;
 	uint32_t qp_count;
 	struct ibv_qp *qp[MOST_SENDERS];
-	struct ibv_wc polled[MOST_OPS + BATCH];
+	struct ibv_wc polled[LAP + BATCH];
 };
 
 struct rig *verbs_open(const struct setup *setup);

@@ -15,7 +15,8 @@ static struct ibv_sge source_of(const struct verbs_rig *rig)
 				 rig->device.mr->lkey };
 }
 
-SPECIALISED uint32_t post(struct rig *base, uint32_t count, bool write, unsigned int flags)
+SPECIALISED uint32_t post(struct rig *base, uint32_t first, uint32_t count, bool write,
+			  unsigned int flags)
 {
 	struct verbs_rig *rig = (struct verbs_rig *)base;
 	struct ibv_sge source = source_of(rig);
@@ -26,7 +27,7 @@ SPECIALISED uint32_t post(struct rig *base, uint32_t count, bool write, unsigned
 		.opcode = write ? IBV_WR_RDMA_WRITE : IBV_WR_SEND,
 		.send_flags = IBV_SEND_SIGNALED | flags,
 	};
-	const uint64_t target = target_of(base, 0);
+	const uint64_t target = target_of(base, first);
 
 	if (write)
 		request.wr.rdma.rkey = rig->device.mr->rkey;
@@ -44,18 +45,18 @@ SPECIALISED uint32_t post(struct rig *base, uint32_t count, bool write, unsigned
 
 static uint32_t post_send(struct rig *rig, uint32_t first, uint32_t count)
 {
-	return post(rig, count, false, 0);
+	return post(rig, first, count, false, 0);
 }
 
 static uint32_t post_write(struct rig *rig, uint32_t first, uint32_t count)
 {
-	return post(rig, count, true, 0);
+	return post(rig, first, count, true, 0);
 }
 
 static uint32_t post_inline(struct rig *rig, uint32_t first, uint32_t count)
 {
-	return rig->setup.efa ? post(rig, count, false, IBV_SEND_INLINE)
-			      : post(rig, count, true, IBV_SEND_INLINE);
+	return rig->setup.efa ? post(rig, first, count, false, IBV_SEND_INLINE)
+			      : post(rig, first, count, true, IBV_SEND_INLINE);
 }
 
 SPECIALISED uint32_t write_from(struct verbs_rig *rig, struct ibv_qp *from, bool efa,
@@ -85,33 +86,34 @@ SPECIALISED uint32_t write_from(struct verbs_rig *rig, struct ibv_qp *from, bool
 	return end - first;
 }
 
-SPECIALISED uint32_t write_batches_of(struct rig *base, uint32_t batch, uint32_t count)
+SPECIALISED uint32_t write_batches_of(struct rig *base, uint32_t batch, uint32_t first,
+				      uint32_t count)
 {
 	struct verbs_rig *rig = (struct verbs_rig *)base;
 
-	return base->setup.efa ? write_from(rig, rig->qp[0], true, batch, 0, count)
-			       : write_from(rig, rig->qp[0], false, batch, 0, count);
+	return base->setup.efa ? write_from(rig, rig->qp[0], true, batch, first, first + count)
+			       : write_from(rig, rig->qp[0], false, batch, first, first + count);
 }
 
 static uint32_t write_singly(struct rig *rig, uint32_t first, uint32_t count)
 {
-	return write_batches_of(rig, 1, count);
+	return write_batches_of(rig, 1, first, count);
 }
 
 static uint32_t write_batches(struct rig *rig, uint32_t first, uint32_t count)
 {
-	return write_batches_of(rig, BATCH, count);
+	return write_batches_of(rig, BATCH, first, count);
 }
 
 static uint32_t write_to_each(struct rig *base, uint32_t first, uint32_t count)
 {
 	struct verbs_rig *rig = (struct verbs_rig *)base;
-	uint32_t i = 0;
+	uint32_t i = first;
 
-	while (i < count &&
+	while (i < first + count &&
 	       write_from(rig, rig->qp[i % rig->qp_count], base->setup.efa, 1, i, i + 1))
 		i++;
-	return i;
+	return i - first;
 }
 
 static uint32_t post_recv(struct rig *base, uint32_t first, uint32_t count)
@@ -119,7 +121,7 @@ static uint32_t post_recv(struct rig *base, uint32_t first, uint32_t count)
 	struct verbs_rig *rig = (struct verbs_rig *)base;
 	struct ibv_sge buffer = source_of(rig);
 	struct ibv_recv_wr *refused, request = { .sg_list = &buffer, .num_sge = 1 };
-	const uint64_t target = target_of(base, 0);
+	const uint64_t target = target_of(base, first);
 	struct ibv_qp *qp = rig->qp[0];
 
 	for (uint64_t at = target; at != target + 8 * (uint64_t)count; at += 8) {
@@ -145,20 +147,20 @@ static uint32_t poll_sends(struct rig *base, uint32_t first, uint32_t count)
 {
 	struct verbs_rig *rig = (struct verbs_rig *)base;
 
-	return poll_cq(rig->send_cq, rig->polled + first, count);
+	return poll_cq(rig->send_cq, rig->polled, count);
 }
 
 static uint32_t poll_recvs(struct rig *base, uint32_t first, uint32_t count)
 {
 	struct verbs_rig *rig = (struct verbs_rig *)base;
 
-	return poll_cq(rig->recv_cq, rig->polled + first, count);
+	return poll_cq(rig->recv_cq, rig->polled, count);
 }
 
 static uint32_t poll_sends_extended(struct rig *base, uint32_t first, uint32_t count)
 {
 	struct verbs_rig *rig = (struct verbs_rig *)base;
-	struct ibv_wc *to = rig->polled + first, *end = to + count;
+	struct ibv_wc *to = rig->polled, *end = to + count;
 	struct ibv_poll_cq_attr attr = { 0 };
 	struct ibv_cq_ex *cq = rig->send_cq;
 
@@ -171,7 +173,7 @@ static uint32_t poll_sends_extended(struct rig *base, uint32_t first, uint32_t c
 		} while (++to != batch_end && !ibv_next_poll(cq));
 		ibv_end_poll(cq);
 	}
-	return to - (rig->polled + first);
+	return to - rig->polled;
 }
 
 static uint32_t poll_empty(struct rig *base, uint32_t first, uint32_t count)

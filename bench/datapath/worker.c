@@ -105,8 +105,7 @@ int main(int argc, char **argv)
 
 			if (!chosen[i] || !applies(&cases[i], &setup, !rounds))
 				continue;
-			/* The first round binds symbols, so the second is the one to count. */
-			result = measure(path, setup, &cases[i], rounds ?: 2);
+			result = measure(path, setup, &cases[i], rounds ?: 1);
 			if (result.ops)
 				print_result(cases[i].name, &setup, &result);
 		}
