@@ -17,16 +17,14 @@ NR == 1 {
 	next
 }
 
-/^  [^ ]/ && match(substr($0, 3), /  +/) {
-	tagged(substr($0, 3, RSTART - 1), substr($0, RSTART + 2))
-	in_table = 1
+/^[A-Z][^.]*:$/ {
+	put(".SS " escape($0))
 	next
 }
 
-in_table && !/^ / {
-	in_table = 0
-	if (NF)
-		put(".PP")
+/^  [^ ]/ && match(substr($0, 3), /  +/) {
+	tagged(substr($0, 3, RSTART - 1), substr($0, RSTART + 2))
+	next
 }
 
 {

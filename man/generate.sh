@@ -13,7 +13,7 @@ render() {
 calls() {
 	mkdir -p "$folder/man3" "$folder/man7"
 	render -v header=direct.h -v overview=dverbs-direct -v libraries="-ldverbs -libverbs" \
-		-v summary="post and poll on EFA and mlx5 NICs without a library call" "$1" "$2"
+		-v summary="write descriptors and ring doorbells on EFA and mlx5 NICs" "$1" "$2"
 	render -v header=link.h -v overview=dvlink -v libraries=-ldvlink \
 		-v summary="messages, puts and gets over shared memory, EFA and mlx5" "$3"
 }

@@ -10,7 +10,7 @@ function replace_all(text, from, to,    done, at) {
 
 function escape(text) {
 	text = replace_all(replace_all(text, "\\", "\\e"), "-", "\\-")
-	text = replace_all(replace_all(text, "'", "\\(aq"), "`", "\\(ga")
+	text = replace_all(text, "'", "\\(aq")
 	return text ~ /^\./ ? "\\&" text : text
 }
 
@@ -30,7 +30,7 @@ function put(line) {
 
 function prose(text) {
 	sub(/^ +/, "", text)
-	text = emphasise(escape(text), "@[a-z_]+", "I", 1, 0)
+	text = emphasise(emphasise(escape(text), "@[a-z_]+", "I", 1, 0), "`[^`]*`", "B", 1, 1)
 	put(text == "" ? ".PP" : emphasise(text, "[a-z0-9_]+[(][)]", "B", 0, 0))
 }
 

@@ -50,14 +50,6 @@ struct options {
 	char **cases;
 };
 
-static const char *parse_nic(const char *text)
-{
-	for (size_t i = 0; i < sizeof(nics) / sizeof(*nics); i++)
-		if (!strcasecmp(text, nics[i]))
-			return nics[i];
-	errx(EXIT_USAGE, "there is no NIC '%s'; the NICs are efa and mlx5", text);
-}
-
 static long parse_rounds(const char *text)
 {
 	char *end;

@@ -6,6 +6,8 @@
 #include <string.h>
 #include <sys/utsname.h>
 
+#include <infiniband/verbs.h>
+
 #include <dverbs/direct_types.h>
 
 #include "check/pass.h"
@@ -13,14 +15,15 @@
 #include "devices.h"
 #include "run.h"
 #include "subprocess.h"
+#include "text.h"
 
-static const char usage[] = "usage: dverbs check [DEVICE...]\n"
-			    "\n"
-			    "Two processes exchange sends, writes, reads and atomics over the "
-			    "first port of each device,\n"
-			    "and check every byte and completion: on the stock provider and on "
-			    "ours, through verbs and\n"
-			    "through the direct API. It exits with 1 if any pass fails.\n";
+static const char usage[] =
+	"usage: dverbs check [DEVICE...]\n"
+	"\n"
+	"Two processes exchange sends, writes, reads and atomics over the first port of each\n"
+	"device, if it is active, and check every byte and completion: on the stock provider and\n"
+	"on ours, through verbs and through the direct API. It exits with 1 if a pass fails, or\n"
+	"if none could run.\n";
 
 static const struct pass {
 	const char *api;
@@ -36,17 +39,12 @@ struct tally {
 	int passed, failed, unavailable;
 };
 
-static const char *text(const json_t *object, const char *key)
-{
-	return json_string_value(json_object_get(object, key));
-}
-
 static void run_pass(const char *worker, const char *device, const char *provider,
 		     const struct pass *pass, struct tally *tally)
 {
 	const char transport[] = { '0' + pass->transport, '\0' };
 	FILE *output;
-	char line[1024];
+	char line[1024] = "";
 	int status = run_and_capture((const char *[]){ "/proc/self/exe", "run", "--provider",
 						       provider, "--", worker, device, provider,
 						       pass->api, transport, NULL },
@@ -54,7 +52,7 @@ static void run_pass(const char *worker, const char *device, const char *provide
 
 	if (fgets(line, sizeof(line), output))
 		fputs(line, stdout);
-	if (status && status != PASS_UNAVAILABLE && !ftell(output))
+	if (!*line)
 		printf("FAILED with status %d\n", status);
 	else if (status && !strncmp(line, "ok", 2))
 		printf("%22sFAILED afterwards, with status %d\n", "", status);
@@ -67,16 +65,21 @@ static void run_pass(const char *worker, const char *device, const char *provide
 static void check_device(const char *worker, const json_t *device, struct tally *tally)
 {
 	static const char *const providers[] = { "stock", "dverbs" };
-	const char *name = text(device, "name"), *nic = text(device, "nic");
+	const char *name = field(device, "name"), *nic = field(device, "nic");
 
-	if (text(device, "error") || !nic) {
-		printf("\n%s: %s\n", name, text(device, "error") ?: "neither EFA nor mlx5");
-		tally->failed += !!text(device, "error");
+	if (field(device, "error") || !nic) {
+		printf("\n%s: %s\n", name, field(device, "error") ?: "neither EFA nor mlx5");
+		tally->failed += !!field(device, "error");
 		return;
 	}
 	printf("\n%s: part %#llx, firmware %s, link layer %s, port %s\n", name,
-	       json_integer_value(json_object_get(device, "part_id")), text(device, "firmware"),
-	       text(device, "link_layer"), text(device, "port_state"));
+	       json_integer_value(json_object_get(device, "part_id")), field(device, "firmware"),
+	       field(device, "link_layer"), field(device, "port_state"));
+	if (strcmp(field(device, "port_state"), ibv_port_state_str(IBV_PORT_ACTIVE)) != 0) {
+		puts("  not run: the port is not active");
+		tally->unavailable++;
+		return;
+	}
 	for (size_t provider = 0; provider < 2; provider++) {
 		for (size_t i = 0; i < sizeof(passes) / sizeof(*passes); i++) {
 			const char *transport =
@@ -98,7 +101,7 @@ static json_t *choose_devices(json_t *all, char **names)
 
 	for (char **name = names; *name; name++) {
 		json_array_foreach(all, i, device) {
-			if (!strcasecmp(text(device, "name"), *name))
+			if (is_word(*name, field(device, "name")))
 				json_array_append(chosen, device);
 		}
 		if (json_array_size(chosen) <= (size_t)(name - names))

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The subcommands of dverbs. Each gets its own name as argv[0], and returns the exit status. */
+/* The subcommands of dverbs. Each has its arguments from argv[1], and returns the exit status. */
 #ifndef TOOLS_COMMANDS_H
 #define TOOLS_COMMANDS_H
 
@@ -18,5 +18,7 @@ int run_command(int argc, char **argv);
 
 /* For getopt's @option: 'h' is a request, and anything else a mistake. */
 __attribute__((noreturn)) void exit_with_usage(const char *usage, int option);
+/* The value of --nic, as "efa" or "mlx5". Exits on any other. */
+const char *parse_nic(const char *typed);
 
 #endif

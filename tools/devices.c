@@ -10,6 +10,7 @@
 #include <dverbs/direct.h>
 
 #include "host.h"
+#include "text.h"
 
 static const struct host this_host = { .root = "" };
 
@@ -79,9 +80,8 @@ static const char *why_stock(const char *nic)
 {
 	const enum host_state state = host_state(&this_host, nic);
 
-	if (variable_holds("DVERBS_PROVIDER", "stock"))
-		return "dverbs run --provider stock, or DVERBS_PROVIDER=stock, chose it for this "
-		       "job";
+	if (is_word(getenv("DVERBS_PROVIDER") ?: "", "stock"))
+		return "this job has dverbs run --provider stock, or DVERBS_PROVIDER=stock";
 	if (variable_holds("DVERBS_PRELOADED", nic))
 		return "ours declined this libibverbs, for the reason that it gave on stderr";
 	if (state == HOST_ENABLED)
@@ -153,6 +153,11 @@ json_t *describe_host(void)
 	for (const char *const *nic = host_nics; *nic; nic++)
 		json_object_set_new(host, *nic, json_string(states[host_state(&this_host, *nic)]));
 	return host;
+}
+
+const char *field(const json_t *object, const char *key)
+{
+	return json_string_value(json_object_get(object, key));
 }
 
 void suggest_simulator(const char *command)

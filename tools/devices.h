@@ -9,6 +9,8 @@
 json_t *describe_devices(void);
 /* For each NIC, whether `dverbs enable` is in force. */
 json_t *describe_host(void);
+/* A string in either, or NULL. */
+const char *field(const json_t *object, const char *key);
 /* Says on stderr that there are none, and how to try @command on the simulator. */
 void suggest_simulator(const char *command);
 

@@ -12,6 +12,7 @@
 #include "commands.h"
 #include "host.h"
 #include "run.h"
+#include "text.h"
 
 #define COMMON_OPTIONS                              \
 	"  --nic efa|mlx5  switch this NIC alone\n" \
@@ -20,19 +21,18 @@
 static const char enable_usage[] =
 	"usage: dverbs enable [--nic efa|mlx5] [--root DIR] [--yes]\n"
 	"\n"
-	"Gives our providers to every program that starts on this host from now on. It adds a "
-	"file\n"
-	"to /etc/ld.so.conf.d and a line to the stock provider's file in /etc/libibverbs.d.\n"
+	"Gives our providers to every program that starts on this host from now on, by a file\n"
+	"in /etc/ld.so.conf.d and a line in the stock provider's file in /etc/libibverbs.d.\n"
 	"First it names what ours lack, and asks. `dverbs disable` undoes it, and\n"
 	"`dverbs run --provider stock` exempts one job.\n"
 	"\n" COMMON_OPTIONS "  --yes           do not ask\n";
 
 static const char disable_usage[] =
-	"usage: dverbs disable [--nic efa|mlx5] [--root DIR]\n"
+	"usage: dverbs disable [--nic efa|mlx5] [--root DIR] [--yes]\n"
 	"\n"
 	"Takes out what `dverbs enable` added, so that programs that start from now on get the\n"
 	"stock providers. Removing the package does the same.\n"
-	"\n" COMMON_OPTIONS;
+	"\n" COMMON_OPTIONS "  --yes           changes nothing, since disable never asks\n";
 
 static const char mlx5_gaps[] =
 	"Our mlx5 provider lacks these features of the stock one:\n"
@@ -51,17 +51,6 @@ struct request {
 	const char *only_nic;
 	bool confirmed;
 };
-
-static const char *parse_nic(const char *text)
-{
-	char word[8], rest;
-
-	if (sscanf(text, " %7s %c", word, &rest) == 1)
-		for (const char *const *nic = host_nics; *nic; nic++)
-			if (!strcasecmp(word, *nic))
-				return *nic;
-	errx(EXIT_USAGE, "there is no NIC '%s'; the NICs are efa and mlx5", text);
-}
 
 static void parse_root(const char *text, char root[PATH_MAX])
 {
@@ -84,7 +73,7 @@ static void parse_options(int argc, char **argv, const char *usage, struct reque
 					       { 0 } };
 
 	request->host.root = request->root;
-	for (int option; (option = getopt_long(argc, argv, "hy", known, NULL)) != -1;) {
+	for (int option; (option = getopt_long(argc, argv, "h", known, NULL)) != -1;) {
 		if (option == 'n' && request->only_nic)
 			errx(EXIT_USAGE, "--nic is given twice; without it both are switched");
 		if (option == 'n')
@@ -124,12 +113,11 @@ static void find_providers(const char *root, char folder[PATH_MAX])
 
 static bool user_agrees(void)
 {
-	char line[64], word[8], rest;
+	char line[64];
 
 	printf("Go ahead? [y/N]%c", isatty(STDIN_FILENO) ? ' ' : '\n');
 	fflush(stdout);
-	return fgets(line, sizeof(line), stdin) && sscanf(line, " %7s %c", word, &rest) == 1 &&
-	       (!strcasecmp(word, "y") || !strcasecmp(word, "yes"));
+	return fgets(line, sizeof(line), stdin) && (is_word(line, "y") || is_word(line, "yes"));
 }
 
 int enable_command(int argc, char **argv)

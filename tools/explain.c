@@ -10,18 +10,23 @@
 #include <dverbs/wc_status.h>
 
 #include "commands.h"
+#include "text.h"
 
 static const char usage[] =
 	"usage: dverbs explain [--nic efa|mlx5] STATUS [VENDOR_CODE]\n"
-	"       dverbs explain [--nic efa|mlx5] 'A LINE FROM THE LOG OF NCCL, UCX OR LIBFABRIC'\n"
+	"       dverbs explain [--nic efa|mlx5] 'LINE'\n"
 	"\n"
-	"STATUS is a number or a name such as IBV_WC_RETRY_EXC_ERR.\n";
+	"Gives the cause and remedy of a failed completion. STATUS is a number or a name such as\n"
+	"IBV_WC_RETRY_EXC_ERR; LINE is from the log of NCCL, UCX, libfabric or perftest.\n"
+	"\n"
+	"  --nic efa|mlx5  whose vendor code it is; otherwise the text and the codes decide\n";
 
 #define NUMBER "(0x[0-9a-f]+|[0-9]+)\\b"
 #define STATUS(name) [IBV_WC_##name] = #name
 
 enum {
-	UNKNOWN = -1
+	UNKNOWN = -1,
+	MOST_GROUPS = 4, /* in a pattern */
 };
 
 static const char *const status_names[] = {
@@ -43,74 +48,117 @@ struct failure {
 	long status, vendor;
 };
 
-/* The number that the last group of @pattern matches in @text. */
-static long find_number(const char *text, const char *pattern)
+/* Where the last group of @pattern matches in @text, or NULL. */
+static const char *find(const char *text, const char *pattern)
 {
-	long number = UNKNOWN;
-	regmatch_t group[4];
+	const char *found = NULL;
+	regmatch_t group[MOST_GROUPS + 1];
 	regex_t regex;
 
 	if (regcomp(&regex, pattern, REG_EXTENDED | REG_ICASE))
 		errx(1, "no memory for a pattern");
-	if (!regexec(&regex, text, regex.re_nsub + 1, group, 0)) {
-		const char *digits = text + group[regex.re_nsub].rm_so;
-
-		number = strtol(digits, NULL, strncasecmp(digits, "0x", 2) ? 10 : 16);
-	}
+	if (!regexec(&regex, text, regex.re_nsub + 1, group, 0))
+		found = text + group[regex.re_nsub].rm_so;
 	regfree(&regex);
+	return found;
+}
+
+static long find_number(const char *text, const char *pattern)
+{
+	const char *digits = find(text, pattern);
+	long number;
+	char *end;
+
+	if (!digits)
+		return UNKNOWN;
+	number = strtol(digits, &end, strncasecmp(digits, "0x", 2) ? 10 : 16);
+	if (number > UINT32_MAX)
+		errx(1, "%.*s is too large for a status or a vendor code", (int)(end - digits),
+		     digits);
 	return number;
 }
 
-/* The last match wins, since RNR_RETRY_EXC_ERR holds RETRY_EXC_ERR. */
+/* Logs use these words for much else. */
+static bool is_vague(int status)
+{
+	return status == IBV_WC_SUCCESS || status == IBV_WC_FATAL_ERR ||
+	       status == IBV_WC_GENERAL_ERR;
+}
+
+/* By its constant, or by the words of ibv_wc_status_str(). */
 static long find_named_status(const char *text)
 {
-	long status = UNKNOWN;
+	for (int status = IBV_WC_GENERAL_ERR; status >= 0; status--) {
+		const char *name = status_names[status], *words = ibv_wc_status_str(status);
+		char *pattern =
+			is_vague(status)
+				? text_of("WC_%s\\b|(^\\s*|with error: )(%s|%s)\\s*($|[[0-9])",
+					  name, name, words)
+				: text_of("(WC_|\\b)(%s|%s)\\b", name, words);
+		const bool named = find(text, pattern);
 
-	for (int i = IBV_WC_SUCCESS; i <= IBV_WC_GENERAL_ERR; i++)
-		if (strcasestr(text, status_names[i]) || strcasestr(text, ibv_wc_status_str(i)))
-			status = i;
+		free(pattern);
+		if (named)
+			return status;
+	}
+	return UNKNOWN;
+}
+
+static long find_status(const char *text)
+{
+	long status = find_number(text, "(status|completion.* with error)[ =:]+" NUMBER);
+
+	if (status == UNKNOWN)
+		status = find_named_status(text);
+	if (status == UNKNOWN)
+		status = find_number(text, "prov_errno[^0-9]*" NUMBER);
+	/* A line of a log may start with a number too: a rank, or a date. */
+	if (status == UNKNOWN && find(text, "^\\s*" NUMBER "[ ,/]*(vend.*|" NUMBER ")?\\s*$"))
+		status = find_number(text, NUMBER);
 	return status;
+}
+
+static long find_vendor_code(const char *text)
+{
+	/* "syndrom" is perftest's word for it. */
+	const long code =
+		find_number(text, "\\b(vend(or)?[ _]?(err|error|code)?|syndrom)[ =:]+" NUMBER);
+
+	return code != UNKNOWN || find(text, "^\\s*(status|prov_errno)")
+		       ? code
+		       : find_number(text, "^\\s*\\w+[ ,/]+" NUMBER "\\s*$");
+}
+
+/* libfabric passes EFA's code on by itself, and aws-ofi-nccl prints it after its own. */
+static bool read_libfabric_failure(const char *text, struct failure *failure)
+{
+	const long code = find_number(text, "(prov_errno[^0-9]*|RC: -?[0-9]+[.] Error: )" NUMBER);
+
+	/* Over other NICs the number is a verbs status, and comes with its words. */
+	if (code == UNKNOWN || failure->nic == DV_NIC_MLX5 || code == find_named_status(text))
+		return false;
+	if (code > UINT8_MAX)
+		errx(1, "code %ld is libfabric's own, and comes from no completion", code);
+	*failure = (struct failure){ DV_NIC_EFA, dv_efa_wc_status(code), code };
+	return true;
 }
 
 static void read_failure(const char *text, struct failure *failure)
 {
 	const long syndrome = find_number(text, "\\bsynd(rome)?[ =:]+" NUMBER);
-	/* libfabric passes EFA's code on by itself, and aws-ofi-nccl prints it after its own. */
-	const long efa_code =
-		find_number(text, "(prov_errno[^0-9]*|RC: -?[0-9]+[.] Error: )" NUMBER);
 
-	failure->vendor = find_number(text, "\\bvend(or)?[ _]?(err|error|code)?[ =:]+" NUMBER);
-	if (failure->vendor == UNKNOWN)
-		failure->vendor = find_number(text, "^\\s*\\w+[ ,/]+" NUMBER "\\s*$");
-	if (efa_code > UINT8_MAX && failure->nic != DV_NIC_MLX5)
-		errx(1, "code %ld is libfabric's own, and comes from no completion", efa_code);
-	if (efa_code != UNKNOWN && failure->nic != DV_NIC_MLX5) {
-		*failure = (struct failure){ DV_NIC_EFA, dv_efa_wc_status(efa_code), efa_code };
+	if (read_libfabric_failure(text, failure))
 		return;
-	}
-	if (!failure->nic && (syndrome != UNKNOWN || strcasestr(text, "mlx5")))
-		failure->nic = DV_NIC_MLX5;
+	failure->vendor = find_vendor_code(text);
 	failure->status = syndrome != UNKNOWN && syndrome <= UINT8_MAX
 				  ? (long)dv_mlx5_wc_status(syndrome)
-				  : find_named_status(text);
-	if (failure->status == UNKNOWN)
-		failure->status = find_number(
-			text, "(status[ =:]+|with error[ =:]+|prov_errno[^0-9]*)" NUMBER);
-	if (failure->status == UNKNOWN)
-		failure->status = find_number(text, "^\\s*" NUMBER);
+				  : find_status(text);
+	if (!failure->nic && (syndrome != UNKNOWN || find(text, "mlx5")))
+		failure->nic = DV_NIC_MLX5;
 	/* EFA's vendor code implies its status; the two agree on mlx5 only by chance. */
 	if (!failure->nic && failure->vendor > 0 && failure->vendor <= DV_EFA_FEATURE_MISMATCH &&
 	    dv_efa_wc_status(failure->vendor) == failure->status)
 		failure->nic = DV_NIC_EFA;
-}
-
-static enum dv_nic parse_nic(const char *name)
-{
-	if (!strcasecmp(name, "efa"))
-		return DV_NIC_EFA;
-	if (strcasecmp(name, "mlx5") != 0)
-		errx(EXIT_USAGE, "there is no NIC '%s'; the NICs are efa and mlx5", name);
-	return DV_NIC_MLX5;
 }
 
 static void print_failure(const struct failure *failure)
@@ -137,7 +185,7 @@ int explain_command(int argc, char **argv)
 	int option;
 
 	while ((option = getopt_long(argc, argv, "h", known, NULL)) == 'n')
-		failure.nic = parse_nic(optarg);
+		failure.nic = is_word(parse_nic(optarg), "efa") ? DV_NIC_EFA : DV_NIC_MLX5;
 	if (option != -1 || optind == argc)
 		exit_with_usage(usage, option);
 	words = open_memstream(&text, &size);
@@ -149,7 +197,8 @@ int explain_command(int argc, char **argv)
 	read_failure(text, &failure);
 	free(text);
 	if (failure.status == UNKNOWN)
-		errx(1, "that names no completion status; give its number or name");
+		errx(1, "that names no completion status; give its number or name, then any vendor "
+			"code");
 	if (failure.status > IBV_WC_GENERAL_ERR)
 		errx(1, "there is no status %ld; they run from 0 to %d", failure.status,
 		     IBV_WC_GENERAL_ERR);

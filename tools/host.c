@@ -17,8 +17,9 @@
 #define LOADER_FOLDER "/etc/ld.so.conf.d"
 #define LOADER_FILE "00-dverbs-%s.conf"
 #define DRIVER_FOLDER "/etc/libibverbs.d"
-/* libibverbs ignores what follows a driver's name. Later releases must find this very text. */
-#define LINE_END "/lib%s # added by dverbs enable"
+/* Every release knows its line by this, whatever format follows. To libibverbs it is a comment. */
+#define LINE_MARK "/lib%s # added by dverbs enable"
+#define FORMAT ", format 1"
 
 const char *const host_nics[] = { "efa", "mlx5", NULL };
 
@@ -53,14 +54,15 @@ static bool names_stock(const char *line, const char *nic)
 /* Takes over @text. Our line ends in a newline only if the file did, so it goes without trace. */
 static void parse_driver_file(struct driver_file *file, char *text, const char *nic)
 {
-	char *end_of_ours = text_of(LINE_END, nic);
+	char *mark = text_of(LINE_MARK, nic);
 
 	for (char *at = text; *at;) {
 		const size_t len = strcspn(at, "\n");
 		char *line = text_of("%.*s", (int)len, at), *next = at + len + !!at[len];
 
-		if (strstr(line, end_of_ours)) {
-			file->has_ours = file->ours_wins = true;
+		if (strstr(line, mark)) {
+			file->has_ours = true;
+			file->ours_wins |= line[strspn(line, " \t")] != '#';
 			at -= !at[len] && at != text;
 			memmove(at, next, strlen(next) + 1);
 		} else {
@@ -71,7 +73,7 @@ static void parse_driver_file(struct driver_file *file, char *text, const char *
 		free(line);
 	}
 	file->others = text;
-	free(end_of_ours);
+	free(mark);
 }
 
 typedef bool driver_visitor(const struct host *host, const struct driver_file *file, void *data);
@@ -176,7 +178,8 @@ static bool is_fit_for_all(const struct host *host, char *path)
 	for (char *slash; (slash = strrchr(path, '/')); *slash = '\0') {
 		if (!stat_file(host, path, &status))
 			return complain(host, "find", path);
-		if ((status.st_uid && status.st_uid != geteuid()) || status.st_mode & S_IWOTH) {
+		if ((status.st_uid && status.st_uid != geteuid()) ||
+		    status.st_mode & (S_IWGRP | S_IWOTH)) {
 			warnx("other users can change %s%s; install dverbs where only root can",
 			      host->root, path);
 			return false;
@@ -206,16 +209,13 @@ bool host_can_enable(const struct host *host, const char *nic, const char *folde
 	bool fit;
 
 	if (strpbrk(folder, " \t\n#=")) {
-		warnx("cannot name '%s' in the host's settings: they take no space, # or = in a "
-		      "path",
-		      folder);
+		warnx("the host's settings take no space, # or = in a path, as in '%s'", folder);
 		return false;
 	}
 	if (!take_census(host, nic).stock) {
-		warnx("no file in %s" DRIVER_FOLDER
-		      " names the stock %s provider, which takes over "
-		      "if ours declines; install it (ibverbs-providers)",
-		      host->root, nic);
+		warnx("no file in %s%s has the line 'driver %s' for the stock provider, which "
+		      "takes over if ours declines; install it (ibverbs-providers)",
+		      host->root, DRIVER_FOLDER, nic);
 		return false;
 	}
 	provider = text_of("%s/%s/lib%s.so.1", folder, nic, nic);
@@ -269,9 +269,8 @@ static bool loader_prefers(const struct host *host, const char *nic, const char 
 bool host_enable(const struct host *host, const char *nic, const char *folder)
 {
 	char *path = text_of(LOADER_FOLDER "/" LOADER_FILE, nic);
-	char *text = text_of("# Added by dverbs enable; dverbs disable removes it.\n%s/%s\n",
-			     folder, nic);
-	char *line = text_of("driver %s" LINE_END, folder, nic);
+	char *text = text_of("# added by dverbs enable" FORMAT "\n%s/%s\n", folder, nic);
+	char *line = text_of("driver %s" LINE_MARK FORMAT, folder, nic);
 	const bool done = (host_write(host, path, text) || complain(host, "write", path)) &&
 			  rebuild_loader_cache(host) && loader_prefers(host, nic, folder) &&
 			  visit_driver_files(host, nic, add_our_line, line);

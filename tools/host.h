@@ -24,8 +24,7 @@ extern const char *const host_nics[];
 
 enum host_state host_state(const struct host *host, const char *nic);
 
-/* These say on stderr why they fail. @folder holds our providers, as programs in the root see it.
- */
+/* These say on stderr why they fail. @folder, a path within the root, holds our providers. */
 bool host_can_enable(const struct host *host, const char *nic, const char *folder);
 bool host_enable(const struct host *host, const char *nic, const char *folder);
 bool host_disable(const struct host *host, const char *nic);

@@ -14,11 +14,6 @@ static const char usage[] =
 	"\n"
 	"  --json  print one JSON object instead\n";
 
-static const char *text(const json_t *object, const char *key)
-{
-	return json_string_value(json_object_get(object, key));
-}
-
 static void print_limits(json_t *limits)
 {
 	static const char *const columns[] = { "device", "format", "effective" };
@@ -46,17 +41,17 @@ static void print_device(const json_t *device)
 	json_t *operation;
 	size_t i;
 
-	if (text(device, "error")) {
-		printf("%s: cannot be opened: %s\n", text(device, "name"), text(device, "error"));
+	if (field(device, "error")) {
+		printf("%s: cannot be opened: %s\n", field(device, "name"), field(device, "error"));
 		return;
 	}
-	printf("%s: %s, part %#llx, firmware %s, port %s\n", text(device, "name"),
-	       text(device, "nic") ?: "neither EFA nor mlx5",
-	       json_integer_value(json_object_get(device, "part_id")), text(device, "firmware"),
-	       text(device, "port_state"));
-	printf("  provider    %s (%s)\n", text(device, "provider"), ours ? "dverbs" : "stock");
-	printf("  because     %s\n", text(device, "why"));
-	if (!text(device, "nic"))
+	printf("%s: %s, part %#llx, firmware %s, port %s\n", field(device, "name"),
+	       field(device, "nic") ?: "neither EFA nor mlx5",
+	       json_integer_value(json_object_get(device, "part_id")), field(device, "firmware"),
+	       field(device, "port_state"));
+	printf("  provider    %s (%s)\n", field(device, "provider"), ours ? "dverbs" : "stock");
+	printf("  because     %s\n", field(device, "why"));
+	if (!field(device, "nic"))
 		return;
 	printf("  operations ");
 	json_array_foreach(json_object_get(device, "operations"), i, operation) {
@@ -99,7 +94,7 @@ int info_command(int argc, char **argv)
 			print_device(device);
 		}
 		printf("For all programs on this host, dverbs is %s on efa and %s on mlx5.\n",
-		       text(host, "efa"), text(host, "mlx5"));
+		       field(host, "efa"), field(host, "mlx5"));
 	}
 	json_decref(host);
 	json_decref(devices);

@@ -1,10 +1,21 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
+#include <err.h>
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
-#include <strings.h>
 
 #include "commands.h"
+#include "host.h"
+#include "text.h"
+
+static const char after_commands[] =
+	"\n"
+	"`dverbs COMMAND --help` describes one; `dverbs --version` prints the version.\n"
+	"The exit status is 0 for success, 1 for a failure and 2 for a wrong command line.\n"
+	"\n"
+	"Variables that the libraries read, in any program:\n"
+	"  DVERBS_VERBOSE=1       print why each refused call was refused\n"
+	"  DVERBS_PROVIDER=stock  leave the devices to the stock providers\n";
 
 static const struct command {
 	const char *name;
@@ -27,8 +38,7 @@ static void print_usage(FILE *to)
 	fputs("usage: dverbs COMMAND [ARGUMENT...]\n\n", to);
 	for (const struct command *command = commands; command->name; command++)
 		fprintf(to, "  %-8s  %s\n", command->name, command->summary);
-	fputs("\n`dverbs COMMAND --help` describes one; `dverbs --version` prints the version.\n",
-	      to);
+	fputs(after_commands, to);
 }
 
 void exit_with_usage(const char *usage, int option)
@@ -37,23 +47,43 @@ void exit_with_usage(const char *usage, int option)
 	exit(option == 'h' ? 0 : EXIT_USAGE);
 }
 
-int main(int argc, char **argv)
+const char *parse_nic(const char *typed)
+{
+	for (const char *const *nic = host_nics; *nic; nic++)
+		if (is_word(typed, *nic))
+			return *nic;
+	errx(EXIT_USAGE, "there is no NIC '%s'; the NICs are efa and mlx5", typed);
+}
+
+static int dispatch(int argc, char **argv)
 {
 	const char *name = argc > 1 ? argv[1] : "";
 
-	for (const struct command *command = commands; command->name; command++)
-		if (!strcasecmp(name, command->name))
+	for (const struct command *command = commands; command->name; command++) {
+		if (is_word(name, command->name)) {
+			argv[1] = program_invocation_short_name; /* for getopt's messages */
 			return command->run(argc - 1, argv + 1);
-	if (!strcmp(name, "--version")) {
+		}
+	}
+	if (is_word(name, "--version")) {
 		puts("dverbs " DVERBS_VERSION);
 		return 0;
 	}
-	if (!strcmp(name, "--help") || !strcmp(name, "-h") || !strcasecmp(name, "help")) {
+	if (is_word(name, "--help") || is_word(name, "-h") || is_word(name, "help")) {
 		print_usage(stdout);
 		return 0;
 	}
 	if (*name)
-		fprintf(stderr, "dverbs: there is no command '%s'\n", name);
+		warnx("there is no command '%s'", name);
 	print_usage(stderr);
 	return EXIT_USAGE;
+}
+
+int main(int argc, char **argv)
+{
+	const int status = dispatch(argc, argv);
+
+	if (fflush(stdout) || ferror(stdout))
+		errx(EXIT_FAILURE, "the output could not be written");
+	return status;
 }

@@ -6,14 +6,13 @@
 #include <errno.h>
 #include <getopt.h>
 #include <signal.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "commands.h"
+#include "text.h"
 
 enum {
 	GRACE_SECONDS = 2,
@@ -23,17 +22,27 @@ enum {
 static const char usage[] =
 	"usage: dverbs run [OPTION...] -- COMMAND...\n"
 	"\n"
+	"Runs COMMAND and its children on our providers, and changes nothing on the host.\n"
+	"\n"
 	"  --provider dverbs|stock     whose providers COMMAND gets; ours unless stated\n"
 	"  --sim PROFILE[,PROFILE...]  one simulated device for each, such as efa or mlx5;\n"
 	"                              PROFILE:name=value:name=value changes its settings\n"
 	"  --fabric NAME               share the devices with your other runs of this name\n"
+	"\n"
 	"With --sim:\n"
 	"  --strict                    trap every doorbell, and fail on a broken device contract\n"
 	"  --seed N                    reorder what may be reordered, and repeat random choices\n"
 	"  --fault KIND[=VALUE],...    inject faults, such as ud-loss=1% or port-down=1000\n"
 	"  --trace FILE                write commands, descriptors and completions as JSON Lines\n"
 	"\n"
-	"`--sim help`, `--sim PROFILE:help` and `--fault help` list the choices.\n";
+	"`--sim help`, `--sim PROFILE:help` and `--fault help` list the choices.\n"
+	"\n"
+	"The exit status is that of COMMAND, or else:\n"
+	"  1         COMMAND succeeded, but broke a rule of --strict\n"
+	"  2         an option is wrong\n"
+	"  125       the simulator failed, or the providers cannot be preloaded\n"
+	"  126, 127  COMMAND cannot be executed, or was not found\n"
+	"  128+N     signal N ended COMMAND\n";
 
 struct plan {
 	bool our_providers;
@@ -46,16 +55,12 @@ struct plan {
 	char **command;
 };
 
-static bool parse_provider(const char *text)
+static bool parse_provider(const char *typed)
 {
-	char word[8] = "";
-	char rest;
-
-	if (sscanf(text, " %7s %c", word, &rest) != 1 ||
-	    (strcasecmp(word, "dverbs") != 0 && strcasecmp(word, "stock") != 0))
+	if (!is_word(typed, "dverbs") && !is_word(typed, "stock"))
 		errx(EXIT_USAGE, "there is no provider '%s'; the providers are dverbs and stock",
-		     text);
-	return !strcasecmp(word, "dverbs");
+		     typed);
+	return is_word(typed, "dverbs");
 }
 
 static void parse_options(int argc, char **argv, struct plan *plan)
@@ -66,7 +71,7 @@ static void parse_options(int argc, char **argv, struct plan *plan)
 		{ "strict", no_argument, NULL, 'x' },
 		{ "seed", required_argument, NULL, 's' },
 		{ "fault", required_argument, NULL, 'f' },
-		{ "trace", required_argument, NULL, 's' },
+		{ "trace", required_argument, NULL, 't' },
 		{ "fabric", required_argument, NULL, 'n' },
 		{ "help", no_argument, NULL, 'h' },
 		{ 0 },
@@ -75,16 +80,14 @@ static void parse_options(int argc, char **argv, struct plan *plan)
 
 	for (int first = optind, option;
 	     (option = getopt_long(argc, argv, "+h", options, &index)) != -1; first = optind) {
-		if (option == 'h' || option == '?') {
-			fputs(usage, option == 'h' ? stdout : stderr);
-			exit(option == 'h' ? 0 : EXIT_USAGE);
-		}
+		if (option == 'h' || option == '?')
+			exit_with_usage(usage, option);
 		if (option == 'p') {
 			plan->our_providers = parse_provider(optarg);
 			continue;
 		}
 		plan->strict |= option == 'x';
-		plan->lists_faults |= option == 'f' && !strcasecmp(optarg, "help");
+		plan->lists_faults |= option == 'f' && is_word(optarg, "help");
 		plan->has_devices |= option == 'd';
 		if (option != 'd' && option != 'n')
 			plan->needs_sim = options[index].name;
@@ -121,6 +124,13 @@ static pid_t start_command(char **command, const sigset_t *mask)
 	return 0;
 }
 
+/* A key of the terminal signals the command too. A hangup may come to us alone. */
+static bool comes_from_a_key(const siginfo_t *info)
+{
+	return info->si_code == SI_KERNEL &&
+	       (info->si_signo == SIGINT || info->si_signo == SIGQUIT);
+}
+
 /*
  * Passes signals on until the command ends. Without a simulator its calls fail, but a poll of a
  * ring cannot, so it is then given a moment to end by itself.
@@ -139,8 +149,7 @@ static int supervise(pid_t command, struct simulator *simulator, const sigset_t 
 		if (number < 0 && errno == EAGAIN) {
 			kill(command, next_resort);
 			next_resort = SIGKILL;
-		} else if (number > 0 && number != SIGCHLD && info.si_code != SI_KERNEL) {
-			/* What the terminal sends has reached the command already. */
+		} else if (number > 0 && number != SIGCHLD && !comes_from_a_key(&info)) {
 			kill(command, number);
 		}
 	}

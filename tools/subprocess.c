@@ -2,6 +2,7 @@
 #include "subprocess.h"
 
 #include <err.h>
+#include <signal.h>
 #include <spawn.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
@@ -19,6 +20,7 @@ int run_and_capture(const char **argv, FILE **output)
 	*output = fdopen(file, "r");
 	if (!*output)
 		err(1, "cannot hold the output of %s", argv[0]);
+	signal(SIGCHLD, SIG_DFL); /* if our parent ignored it, the status would be lost */
 	posix_spawn_file_actions_init(&actions);
 	posix_spawn_file_actions_adddup2(&actions, file, STDOUT_FILENO);
 	failed = posix_spawnp(&pid, argv[0], &actions, NULL, (char **)argv, environ);

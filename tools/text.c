@@ -4,8 +4,19 @@
 #include <err.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "run.h"
+
+#define SPACE " \t\r\n"
+
+bool is_word(const char *typed, const char *word)
+{
+	const size_t len = strlen(word);
+
+	typed += strspn(typed, SPACE);
+	return !strncasecmp(typed, word, len) && !typed[len + strspn(typed + len, SPACE)];
+}
 
 char *text_of(const char *format, ...)
 {

@@ -81,6 +81,10 @@ switch_the_host() {
 		is_served_by $nic stock env DVERBS_PROVIDER=stock /tmp/linked
 	done
 	quietly as_user "${unpreloaded[@]}" dverbs check
+	sed -i '/dverbs/s/^/#/' "$root/etc/libibverbs.d/efa.driver"
+	echo 'driver mlx5' >>"$root/etc/libibverbs.d/mlx5.driver"
+	prints 'partly enabled on efa and partly enabled on mlx5' as_user dverbs info
+	sed -i '$d' "$root/etc/libibverbs.d/mlx5.driver"
 	quietly as_admin dverbs disable
 	host_gives stock stock
 }

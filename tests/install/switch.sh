@@ -54,7 +54,8 @@ switches_one_nic() {
 	prints '^efa: .* get dverbs' enable_it --nic ' EFA' <<<$' Yes\r'
 	prints "^$ours/efa/" loads_first efa
 	prints '^/distro/' loads_first mlx5
-	prints "^driver $ours/libefa " tail -n 1 "$drivers/efa.driver"
+	prints "^driver $ours/libefa # added by dverbs enable, format 1$" tail -n 1 "$drivers/efa.driver"
+	prints 'format 1$' head -n 1 "$root/etc/ld.so.conf.d/00-dverbs-efa.conf"
 	prints "^driver $ours/libefa " tail -n 1 "$drivers/both.saved"
 	refuses '' grep dverbs "$drivers/mlx5.driver" "$drivers/other.driver"
 	prints '^mlx5: dverbs was not enabled' disable_it
@@ -80,6 +81,23 @@ keeps_later_edits() {
 	diff <(printf 'driver efa\n# a note\n') "$drivers/efa.driver"
 	echo 'driver efa' >"$drivers/efa.driver"
 	is_untouched
+}
+
+removes_what_any_release_added() {
+	echo 'driver /old/libefa # added by dverbs enable, format 2' >>"$drivers/efa.driver"
+	prints '^efa: .* get the stock' disable_it
+	is_untouched
+}
+
+leaves_other_files_whole() {
+	printf 'driver efa\n\0rest' >"$drivers/binary"
+	{ echo 'driver efa' && seq -f '# %g' 20000; } >"$drivers/long"
+	cp "$drivers"/{binary,long} "$scratch"
+	quietly enable_it --yes
+	quietly disable_it
+	cmp {"$drivers","$scratch"}/binary
+	cmp {"$drivers","$scratch"}/long
+	rm "$drivers"/{binary,long}
 }
 
 follows_links_within_the_root() {
@@ -108,9 +126,15 @@ refuses_what_is_unfit() {
 	refuses 'not a folder' "$dverbs" disable --root "$dverbs"
 	refuses 'ibverbs-providers' "$dverbs" enable --yes --root "$root/distro"
 	refuses 'only an installed' "$build/bin/dverbs" enable --yes --root "$root"
-	chmod o+w "$root/opt"
-	refuses 'other users can change' enable_it --yes
-	chmod o-wx "$root/opt"
+	refuses 'given twice' enable_it --yes --nic efa --nic mlx5
+	mv "$root/opt" "$root/o#t"
+	refuses 'take no space, #' "$root/o#t/bin/dverbs" enable --yes --root "$root"
+	mv "$root/o#t" "$root/opt"
+	for mode in 757 775; do
+		chmod $mode "$root/opt"
+		refuses 'other users can change' enable_it --yes
+	done
+	chmod 754 "$root/opt"
 	refuses 'other users cannot read' enable_it --yes
 	is_untouched
 }
@@ -121,6 +145,8 @@ asks_first
 switches_one_nic
 switches_both_once
 keeps_later_edits
+removes_what_any_release_added
+leaves_other_files_whole
 follows_links_within_the_root
 undoes_a_switch_that_would_not_hold
 refuses_what_is_unfit

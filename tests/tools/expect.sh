@@ -1,6 +1,7 @@
 # shellcheck shell=bash
 # Assertions for the tests of the dverbs command, which is $DVERBS. Sourced.
-set -euo pipefail
+# shellcheck source=tests/support/script.sh
+. "$(dirname "$0")/../support/script.sh"
 
 # Takes an exit status, an extended regular expression for the output, then dverbs' arguments.
 expect() {
@@ -8,16 +9,11 @@ expect() {
 
 	output=$("$DVERBS" "${@:3}" 2>&1) || status=$?
 	if ((status != $1)) || ! grep -Eq -- "$2" <<<"$output"; then
-		printf 'dverbs %s: expected status %s and /%s/, but got %s:\n%s\n' "${*:3}" "$1" "$2" \
-			"$status" "$output" >&2
-		exit 1
+		fail "dverbs ${*:3}: expected status $1 and /$2/, but got $status:"$'\n'"$output"
 	fi
 }
 
 # Takes JSON, then a jq filter that must be true of it.
 expect_json() {
-	if ! jq --slurp --exit-status "$2" <<<"$1" >/dev/null; then
-		printf 'this does not hold: %s\n%s\n' "$2" "$1" >&2
-		exit 1
-	fi
+	jq --slurp --exit-status "$2" <<<"$1" >/dev/null || fail "this does not hold: $2"$'\n'"$1"
 }

@@ -21,10 +21,24 @@ expect 0 '^IBV_WC_RETRY_EXC_ERR \(12\), vendor code 129' explain \
 	'send completion with error: transport retry counter exceeded [qpn=0x1a wrid=0x1 vendor_err=0x81]'
 expect 0 'used to answer' explain 'err: Input/output error (5), prov_errno: Unresponsive receiver (13)'
 expect 0 'security group' explain 'NET/OFI Request 0x7f10 completed with error. RC: 113. Error: 15 (Unreachable remote)'
+expect 0 '^IBV_WC_RETRY_EXC_ERR \(12\)$' explain 'prov_errno: transport retry counter exceeded (12)'
+expect 0 '^IBV_WC_RETRY_EXC_ERR \(12\)$' explain --nic ' mlx5' 'prov_errno 12'
+expect 0 '^IBV_WC_RETRY_EXC_ERR \(12\), vendor code 129' explain 'Failed status 12: wr_id 0 syndrom 0x81'
+expect 0 '^IBV_WC_RETRY_EXC_ERR \(12\), mlx5' explain \
+	'with status=IBV_WC_RETRY_EXC_ERR(12) opcode=IBV_WC_SEND(0) vendor_err=129 hca mlx5_0'
+expect 0 '^IBV_WC_RETRY_EXC_ERR' explain 'Transport retry count exceeded (synd 0x15 vend 0x81)'
+expect 0 '^IBV_WC_GENERAL_ERR' explain 'send completion with error: general error [qpn=0x1a]'
+expect 0 '^IBV_WC_SUCCESS' explain success
+expect 0 '^IBV_WC_WR_FLUSH_ERR \(5\)$' explain status 5
 
+# Words and numbers that only look like a status.
+expect 0 '^IBV_WC_RETRY_EXC_ERR' explain 'Fatal error in MPI_Send: unsuccessful, status 12'
+for text in '3: NCCL WARN timeout' 'ibv_create_qp failed with error 12' 'Fatal error in MPI_Init' \
+	'poll: Success' 1.5 '12 81h' '12 129 5' 'segmentation fault' ''; do
+	expect 1 'names no completion status' explain "$text"
+done
+expect 1 '99999999999999999999 is too large' explain 12 99999999999999999999
 expect 1 "libfabric's own" explain 'prov_errno 4126'
 expect 1 'no status 99' explain 99
-expect 1 'names no completion status' explain 'segmentation fault'
 expect 2 'the NICs are efa and mlx5' explain --nic mlx4 12
 expect 2 '^usage' explain
-expect 0 '^usage' explain --help

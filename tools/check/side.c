@@ -121,7 +121,9 @@ int main(int argc, char **argv)
 	side.partner = ends[side.leads];
 	close(ends[!side.leads]);
 	result = run_side(&side, argv[1], !strcmp(argv[2], "stock"));
-	if (side.leads && (waitpid(child, &status, 0) != child || !WIFEXITED(status)))
+	if (!side.leads)
+		return result;
+	if (waitpid(child, &status, 0) != child || !WIFEXITED(status))
 		fail("the second process crashed");
-	return result;
+	return WEXITSTATUS(status) == result ? result : 1;
 }
