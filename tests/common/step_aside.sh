@@ -16,6 +16,7 @@ copy() {
 }
 copy "$system/libibverbs.so.1"
 copy "$system/librdmacm.so.1"
+[ ! -e "$system/libhns.so.1" ] || copy "$system/libhns.so.1" # newer perftest links it
 copy "$system"/libibverbs/libefa-rdmav*.so
 
 status=0
