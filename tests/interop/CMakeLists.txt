@@ -9,12 +9,12 @@ if(NOT TARGET peer-mpi)
 endif()
 
 add_subdirectory(kernel)
-include(ucx_mlx5.cmake)
+include(ucx.cmake)
 
 # client_test(NAME SIM PROFILES MOVES MEBIBYTES WORK... COMMAND ... [ENV ...] [SOAK])
 #
-# One test for each provider, each again under --strict, and in the soak with other seeds and
-# delays. on_nic.sh explains MOVES.
+# One test for each provider, each again under --strict, and in the soak with --strict and
+# reordering. on_nic.sh explains MOVES.
 function(client_test name)
 	cmake_parse_arguments(PARSE_ARGV 1 ARG "SOAK" "SIM" "MOVES;COMMAND;ENV")
 	list(POP_FRONT ARG_MOVES mebibytes)
@@ -62,7 +62,7 @@ endforeach()
 client_test(ucx-1.22.srd SIM efa,efa MOVES 4 send write read
 	ENV UCX_TLS=srd ORIGIN_PORT=efa_0:1 TARGET_PORT=efa_1:1 EXPECT_UCX=1.22
 		EXPECT_TRANSPORT=srd/efa_0:1
-	COMMAND ${DVERBS_ISOLATED} $<TARGET_FILE:ucx-mlx5>)
+	COMMAND ${DVERBS_ISOLATED} $<TARGET_FILE:interop-ucx>)
 
 add_executable(interop-mpi mpi.c)
 target_link_libraries(interop-mpi PRIVATE peer-mpi)
@@ -81,12 +81,10 @@ function(mpi_test name)
 	client_test(mpi.${name} ${ARGN} $<TARGET_FILE:interop-mpi> 64)
 endfunction()
 
-foreach(own_path 0 1)
-	mpi_test(libfabric.own_path_${own_path} SIM efa MOVES 350 send write read ${soak}
-		ENV ${libfabric_on_nic} FI_EFA_USE_DATA_PATH_DIRECT=${own_path}
-		COMMAND ${mpirun} ${over_libfabric})
-	set(soak SOAK)
-endforeach()
+mpi_test(libfabric.own_path_0 SIM efa MOVES 350 send write read
+	ENV ${libfabric_on_nic} FI_EFA_USE_DATA_PATH_DIRECT=0 COMMAND ${mpirun} ${over_libfabric})
+mpi_test(libfabric.own_path_1 SIM efa MOVES 350 send write read SOAK
+	ENV ${libfabric_on_nic} FI_EFA_USE_DATA_PATH_DIRECT=1 COMMAND ${mpirun} ${over_libfabric})
 
 # A strong fence reads through a key that UCX can make only with DEVX.
 set(ucx COMMAND ${mpirun} ${over_ucx})

@@ -210,7 +210,7 @@ START_TEST(data_arrives_intact)
 
 Suite *test_suite(void)
 {
-	Suite *suite = suite_create("UCX on mlx5");
+	Suite *suite = suite_create("UCX");
 	TCase *tests = tcase_create("ucp");
 
 	tcase_add_test(tests, data_arrives_intact);

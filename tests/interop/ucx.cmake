@@ -2,7 +2,7 @@
 # serves both, as they share an ABI.
 
 pkg_check_modules(UCX REQUIRED IMPORTED_TARGET ucx)
-dverbs_test_program(ucx-mlx5 SOURCES ucx_mlx5.c LIBRARIES PkgConfig::UCX)
+dverbs_test_program(interop-ucx SOURCES ucx.c LIBRARIES PkgConfig::UCX)
 
 set(ucx_1.13 "")
 set(ucx_1.22 LD_LIBRARY_PATH=${DVERBS_PEERS}/mpi/lib "PATH=${DVERBS_PEERS}/mpi/bin:$ENV{PATH}")
@@ -25,7 +25,7 @@ function(ucx_test name profile transport)
 	endforeach()
 endfunction()
 
-set(checked COMMAND ${DVERBS_ISOLATED} $<TARGET_FILE:ucx-mlx5>)
+set(checked COMMAND ${DVERBS_ISOLATED} $<TARGET_FILE:interop-ucx>)
 foreach(transport rc_mlx5 dc_mlx5 ud_mlx5 rc_verbs)
 	ucx_test(${transport} mlx5 ${transport} STRICT ${checked})
 endforeach()
