@@ -8,7 +8,7 @@ Version: 0.1.0
 Release: 1%{?dist}
 Summary: User-space driver for AWS EFA and NVIDIA mlx5 NICs
 License: BSD-2-Clause
-Packager: The dverbs project <maintainers@dverbs.example>
+Packager: The dverbs project
 Source0: %{name}-%{version}.tar.gz
 ExclusiveArch: x86_64 aarch64
 
@@ -121,5 +121,5 @@ fi
 %{_mandir}/man1/*
 
 %changelog
-* Fri Dec 25 2026 The dverbs project <maintainers@dverbs.example> - 0.1.0-1
+* Fri Dec 25 2026 The dverbs project - 0.1.0-1
 - First release

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Opens the first device. packaged.sh links it with libefa and libmlx5, as UCX and libfabric are.
- */
+/* Opens the first device. packaged.sh links it with libefa and libmlx5, as libfabric is. */
 #include <stdio.h>
 
 #include <infiniband/verbs.h>
