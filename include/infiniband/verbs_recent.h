@@ -17,7 +17,6 @@ enum {
 };
 
 enum {
-	RECENT_IN_ORDER_WHOLE_MSG = 1 << 0,
 	RECENT_IN_ORDER_ALIGNED_128_BYTES = 1 << 1,
 };
 
@@ -33,7 +32,6 @@ enum {
 	RECENT_MR_ADDR = 1 << 1,
 	RECENT_MR_FD = 1 << 2,
 	RECENT_MR_FD_OFFSET = 1 << 3,
-	RECENT_MR_DMAH = 1 << 4,
 };
 
 struct recent_mr_init_attr {
@@ -70,12 +68,9 @@ struct recent_comp_cntr_init_attr {
 	uint32_t flags;
 };
 
+/* The first and the last of the operations that a counter can count. */
 enum {
 	RECENT_COMP_CNTR_OP_SEND = 1 << 0,
-	RECENT_COMP_CNTR_OP_RECV = 1 << 1,
-	RECENT_COMP_CNTR_OP_READ = 1 << 2,
-	RECENT_COMP_CNTR_OP_REMOTE_READ = 1 << 3,
-	RECENT_COMP_CNTR_OP_WRITE = 1 << 4,
 	RECENT_COMP_CNTR_OP_REMOTE_WRITE = 1 << 5,
 };
 

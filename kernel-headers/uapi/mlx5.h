@@ -18,9 +18,7 @@ enum {
 
 /* In the comp_mask of mlx5_ib_alloc_ucontext_resp. */
 enum {
-	UAPI_MLX5_CONTEXT_SQD2RTS = 1 << 3,
 	UAPI_MLX5_CONTEXT_REAL_TIME_TS = 1 << 4,
-	UAPI_MLX5_CONTEXT_MKEY_UPDATE_TAG = 1 << 5,
 };
 
 /* The page number that mmap takes for an mlx5_ib_mmap_cmd and the index of a page. */
@@ -42,10 +40,6 @@ struct uapi_mlx5_clock_page {
 	uint64_t overflow_period;
 };
 static_assert(sizeof(struct uapi_mlx5_clock_page) == 56, "clock page");
-
-enum {
-	UAPI_MLX5_DEVICE_OOO_DP = 1 << 4,
-};
 
 struct uapi_mlx5_register {
 	uint32_t value;
@@ -105,15 +99,9 @@ struct uapi_mlx5_qp_cmd {
 static_assert(offsetof(struct uapi_mlx5_qp_cmd, access_key) == 40, "QP command");
 static_assert(sizeof(struct uapi_mlx5_qp_cmd) == 56, "QP command");
 
-/* In the comp_mask of mlx5_ib_modify_qp. */
-enum {
-	UAPI_MLX5_MODIFY_QP_OOO_DP = 1 << 0,
-};
-
 /* Methods of UVERBS_OBJECT_DM. */
 enum {
-	UAPI_MLX5_METHOD_DM_MAP_OP_ADDR = UAPI_DRIVER_NS,
-	UAPI_MLX5_METHOD_DM_QUERY,
+	UAPI_MLX5_METHOD_DM_QUERY = UAPI_DRIVER_NS + 1,
 };
 
 enum {

@@ -7,7 +7,10 @@ add_library(provider-common STATIC
 	cmd_modify.c
 	cmd_qp.c
 	cmd_srq.c
+	domain.c
+	forward.c
 	libibverbs.c
+	mr.c
 	refusal.c
 	uverbs.c
 )

@@ -30,8 +30,6 @@ int cmd_reg_mr(struct ibv_pd *pd, struct provider_mr *mr, void *addr, size_t len
 int cmd_reg_dmabuf_mr(struct ibv_pd *pd, struct provider_mr *mr, uint64_t offset, size_t length,
 		      uint64_t iova, int fd, int access, const struct udata *udata);
 int cmd_dereg_mr(struct ibv_mr *mr);
-/* 0 if the fields that are set describe either memory or a dma-buf. */
-int check_mr_init_attr(const struct recent_mr_init_attr *attr);
 
 /* cmd_cq.c */
 

@@ -90,18 +90,11 @@ int cmd_create_cq(struct ibv_context *context, struct ibv_cq *cq, const struct c
 
 int cmd_destroy_cq(struct ibv_cq *cq)
 {
-	struct ib_uverbs_destroy_cq request = { .cq_handle = cq->handle };
 	struct ib_uverbs_destroy_cq_resp reply = { 0 };
-	union uverbs_call call;
-	int err;
+	int err = uverbs_destroy_with_events(cq->context, UVERBS_OBJECT_CQ,
+					     UVERBS_METHOD_CQ_DESTROY, IB_USER_VERBS_CMD_DESTROY_CQ,
+					     cq->handle, &reply, sizeof(reply));
 
-	uverbs_begin(&call, UVERBS_OBJECT_CQ, UVERBS_METHOD_CQ_DESTROY);
-	uverbs_out(&call, UVERBS_ATTR_DESTROY_CQ_RESP, &reply, sizeof(reply));
-	uverbs_handle(&call, UVERBS_ATTR_DESTROY_CQ_HANDLE, cq->handle);
-	err = uverbs_try_ioctl(cq->context, &call);
-	if (err == UVERBS_NO_METHOD)
-		err = uverbs_write(cq->context, IB_USER_VERBS_CMD_DESTROY_CQ, &request,
-				   sizeof(request), &reply, sizeof(reply), NULL);
 	if (err)
 		return uverbs_destroy_result(err, "destroy the CQ");
 

@@ -105,21 +105,3 @@ int cmd_dereg_mr(struct ibv_mr *mr)
 	return uverbs_destroy(mr->context, UVERBS_OBJECT_MR, UVERBS_METHOD_MR_DESTROY,
 			      IB_USER_VERBS_CMD_DEREG_MR, mr->handle, "deregister the MR");
 }
-
-int check_mr_init_attr(const struct recent_mr_init_attr *attr)
-{
-	const uint64_t dmabuf = RECENT_MR_FD | RECENT_MR_FD_OFFSET | RECENT_MR_IOVA;
-	uint64_t mask = attr->comp_mask;
-
-	if (mask & ~(dmabuf | RECENT_MR_ADDR))
-		return refuse(EOPNOTSUPP,
-			      "MR comp_mask %#" PRIx64
-			      ": only ADDR, IOVA, FD and FD_OFFSET are supported",
-			      mask);
-	if (mask != dmabuf && (mask & ~RECENT_MR_IOVA) != RECENT_MR_ADDR)
-		return refuse(EINVAL,
-			      "MR comp_mask %#" PRIx64
-			      ": give either ADDR, or FD with FD_OFFSET and IOVA",
-			      mask);
-	return 0;
-}

@@ -305,18 +305,11 @@ int cmd_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask,
 
 int cmd_destroy_qp(struct ibv_qp *qp)
 {
-	struct ib_uverbs_destroy_qp request = { .qp_handle = qp->handle };
 	struct ib_uverbs_destroy_qp_resp reply = { 0 };
-	union uverbs_call call;
-	int err;
+	int err = uverbs_destroy_with_events(qp->context, UVERBS_OBJECT_QP,
+					     UVERBS_METHOD_QP_DESTROY, IB_USER_VERBS_CMD_DESTROY_QP,
+					     qp->handle, &reply, sizeof(reply));
 
-	uverbs_begin(&call, UVERBS_OBJECT_QP, UVERBS_METHOD_QP_DESTROY);
-	uverbs_out(&call, UVERBS_ATTR_DESTROY_QP_RESP, &reply, sizeof(reply));
-	uverbs_handle(&call, UVERBS_ATTR_DESTROY_QP_HANDLE, qp->handle);
-	err = uverbs_try_ioctl(qp->context, &call);
-	if (err == UVERBS_NO_METHOD)
-		err = uverbs_write(qp->context, IB_USER_VERBS_CMD_DESTROY_QP, &request,
-				   sizeof(request), &reply, sizeof(reply), NULL);
 	if (err)
 		return uverbs_destroy_result(err, "destroy the QP");
 	uverbs_await_acks(&qp->mutex, &qp->cond, &qp->events_completed, reply.events_reported);

@@ -123,18 +123,11 @@ int cmd_query_srq(struct ibv_srq *srq, struct ibv_srq_attr *attr)
 
 int cmd_destroy_srq(struct ibv_srq *srq)
 {
-	struct ib_uverbs_destroy_srq request = { .srq_handle = srq->handle };
 	struct ib_uverbs_destroy_srq_resp reply = { 0 };
-	union uverbs_call call;
-	int err;
+	int err = uverbs_destroy_with_events(
+		srq->context, UVERBS_OBJECT_SRQ, UVERBS_METHOD_SRQ_DESTROY,
+		IB_USER_VERBS_CMD_DESTROY_SRQ, srq->handle, &reply, sizeof(reply));
 
-	uverbs_begin(&call, UVERBS_OBJECT_SRQ, UVERBS_METHOD_SRQ_DESTROY);
-	uverbs_out(&call, UVERBS_ATTR_DESTROY_SRQ_RESP, &reply, sizeof(reply));
-	uverbs_handle(&call, UVERBS_ATTR_DESTROY_SRQ_HANDLE, srq->handle);
-	err = uverbs_try_ioctl(srq->context, &call);
-	if (err == UVERBS_NO_METHOD)
-		err = uverbs_write(srq->context, IB_USER_VERBS_CMD_DESTROY_SRQ, &request,
-				   sizeof(request), &reply, sizeof(reply), NULL);
 	if (err)
 		return uverbs_destroy_result(err, "destroy the SRQ");
 	uverbs_await_acks(&srq->mutex, &srq->cond, &srq->events_completed, reply.events_reported);

@@ -415,36 +415,14 @@ uint32_t provider_driver_id(void)
 	return registered->driver_id;
 }
 
+const void *provider_of(const struct ibv_device *device)
+{
+	return ((const struct library_device *)device)->ops;
+}
+
 bool provider_owns(const struct ibv_device *device)
 {
-	return ((const struct library_device *)device)->ops == &device_ops;
-}
-
-static void *find_beside(const struct device_ops *ops, const char *name, const char *version)
-{
-	void *owner = NULL, *function = NULL;
-	Dl_info place;
-
-	if (dladdr(ops, &place))
-		owner = dlopen(place.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
-	if (owner) {
-		function = dlvsym(owner, name, version);
-		dlclose(owner);
-	}
-	return function;
-}
-
-void *stock_function(const struct ibv_device *device, const char *name, const char *version,
-		     struct stock_lookup *latest)
-{
-	const struct device_ops *ops = ((const struct library_device *)device)->ops;
-
-	if (latest->provider != ops)
-		*latest = (struct stock_lookup){ ops, find_beside(ops, name, version) };
-	if (!latest->function)
-		return refuse_null(EOPNOTSUPP, "the provider that serves %s has no %s",
-				   device->name, name);
-	return latest->function;
+	return provider_of(device) == &device_ops;
 }
 
 void *context_create(struct ibv_device *device, int cmd_fd, size_t size)

@@ -65,25 +65,8 @@ static inline struct provider_context *to_provider_context(struct ibv_context *c
 void provider_register(const struct provider *provider);
 uint32_t provider_driver_id(void);
 bool provider_owns(const struct ibv_device *device);
-
-/*
- * The function of that name in the library that serves someone else's device, so that our dv
- * exports can pass the call on. NULL, with a text and errno EOPNOTSUPP, if it has none.
- */
-#define STOCK_FUNCTION(device, function, version)                                             \
-	({                                                                                    \
-		static _Thread_local struct stock_lookup latest;                              \
-		(__typeof__(&(function)))stock_function(device, #function, version, &latest); \
-	})
-
-/* Programs make some dv calls for each completion, so each call site remembers its answer. */
-struct stock_lookup {
-	const void *provider;
-	void *function;
-};
-
-void *stock_function(const struct ibv_device *device, const char *name, const char *version,
-		     struct stock_lookup *latest);
+/* An address in the library that serves the device. */
+const void *provider_of(const struct ibv_device *device);
 
 /* A zeroed context of size bytes with the provider's ops set. Closes cmd_fd if it fails. */
 void *context_create(struct ibv_device *device, int cmd_fd, size_t size);

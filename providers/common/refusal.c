@@ -4,7 +4,6 @@
 
 #include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <time.h>
 
 static bool verbose;
@@ -62,4 +61,10 @@ const struct dv_refusal *last_refusal(void)
 			 "the %s %u is full at its depth of %u; poll its completions to free slots",
 			 latest.full_queue, latest.number, latest.depth);
 	return &latest.refusal;
+}
+
+void *allocate(size_t size, const char *what)
+{
+	return calloc(1, size)
+		       ?: refuse_null(ENOMEM, "out of memory for %s of %zu bytes", what, size);
 }

@@ -7,6 +7,7 @@
 #define PROVIDERS_REFUSAL_H
 
 #include <errno.h>
+#include <stdlib.h>
 
 #include <dverbs/provider_ext.h>
 
@@ -26,5 +27,8 @@ REFUSAL(2) void leave_refusal(int err, const char *format, ...);
 __attribute__((cold)) int refuse_full(const char *queue, uint32_t number, uint32_t depth);
 
 const struct dv_refusal *last_refusal(void);
+
+/* Zeroed memory for an object. NULL with a text that names what. */
+void *allocate(size_t size, const char *what);
 
 #endif

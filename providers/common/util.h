@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Arithmetic and struct helpers for both providers. */
+/* Small helpers for both providers. */
 #ifndef PROVIDERS_UTIL_H
 #define PROVIDERS_UTIL_H
 
+#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 #include <unistd.h>
@@ -27,6 +28,14 @@ static inline uint64_t round_down_pow2(uint64_t value)
 static inline size_t page_size(void)
 {
 	return sysconf(_SC_PAGESIZE);
+}
+
+/* How rdma-core reads a variable that is a switch. */
+static inline bool is_switched_on(const char *variable)
+{
+	const char *value = getenv(variable);
+
+	return value && strcmp(value, "0") != 0;
 }
 
 /*

@@ -2,7 +2,6 @@
 /* Encodes commands for the kernel, and remembers which routes it lacks. */
 #include "uverbs.h"
 
-#include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 
@@ -194,13 +193,6 @@ int uverbs_result(int err, const char *action)
 	return err ? refuse(err, "the kernel refused to %s: %m", action) : 0;
 }
 
-static bool is_switched_on(const char *variable)
-{
-	const char *value = getenv(variable);
-
-	return value && strcmp(value, "0") != 0;
-}
-
 int uverbs_destroy_result(int err, const char *action)
 {
 	/* libibverbs' own switches, which it applies in the command layer that we replace. */
@@ -227,6 +219,25 @@ int uverbs_destroy(struct ibv_context *context, uint16_t object, uint16_t method
 	if (err == UVERBS_NO_METHOD)
 		err = uverbs_write(context, write_command, request, size, NULL, 0, NULL);
 	return uverbs_destroy_result(err, action);
+}
+
+int uverbs_destroy_with_events(struct ibv_context *context, uint16_t object, uint16_t method,
+			       uint32_t write_command, uint32_t handle, void *reply,
+			       size_t reply_size)
+{
+	/* The three objects have the same request, and number their attributes alike. */
+	struct ib_uverbs_destroy_cq request = { .cq_handle = handle };
+	union uverbs_call call;
+	int err;
+
+	uverbs_begin(&call, object, method);
+	uverbs_out(&call, UVERBS_ATTR_DESTROY_CQ_RESP, reply, reply_size);
+	uverbs_handle(&call, UVERBS_ATTR_DESTROY_CQ_HANDLE, handle);
+	err = uverbs_try_ioctl(context, &call);
+	if (err != UVERBS_NO_METHOD)
+		return err;
+	return uverbs_write(context, write_command, &request, sizeof(request), reply, reply_size,
+			    NULL);
 }
 
 void uverbs_await_acks(pthread_mutex_t *mutex, pthread_cond_t *cond, const uint32_t *acknowledged,

@@ -78,6 +78,11 @@ int uverbs_destroy_result(int err, const char *action);
 int uverbs_destroy(struct ibv_context *context, uint16_t object, uint16_t method,
 		   uint32_t write_command, uint32_t handle, const char *action);
 
+/* Destroy a CQ, QP or SRQ, whose reply counts its events. Leaves no text. */
+int uverbs_destroy_with_events(struct ibv_context *context, uint16_t object, uint16_t method,
+			       uint32_t write_command, uint32_t handle, void *reply,
+			       size_t reply_size);
+
 /* Wait until the program has acknowledged as many events as the kernel says it delivered. */
 void uverbs_await_acks(pthread_mutex_t *mutex, pthread_cond_t *cond, const uint32_t *acknowledged,
 		       uint32_t delivered);

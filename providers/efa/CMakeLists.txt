@@ -7,7 +7,7 @@ dverbs_provider(efa
 	dv.c
 	ext.c
 	mapping.c
-	memory.c
+	mr.c
 	poll.c
 	qp.c
 	qp_attr.c

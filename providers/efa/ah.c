@@ -4,12 +4,10 @@
 
 struct ibv_ah *efa_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
 {
-	struct efa_ah *ah = calloc(1, sizeof(*ah));
+	struct efa_ah *ah = allocate(sizeof(*ah), "an AH");
 	struct uapi_efa_ah_resp reply = { 0 };
 
-	if (!ah)
-		return refuse_null(ENOMEM, "out of memory for an AH");
-	if (cmd_create_ah(pd, &ah->ibv, attr, &(struct udata){ UDATA_OUT(&reply) })) {
+	if (!ah || cmd_create_ah(pd, &ah->ibv, attr, &(struct udata){ UDATA_OUT(&reply) })) {
 		free(ah);
 		return NULL;
 	}

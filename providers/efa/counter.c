@@ -59,9 +59,9 @@ struct recent_comp_cntr *efa_new_counter(struct ibv_context *context,
 
 	if (check_counter_attr(attr, efa_attr))
 		return NULL;
-	counter = calloc(1, sizeof(*counter));
+	counter = allocate(sizeof(*counter), "a counter");
 	if (!counter)
-		return refuse_null(ENOMEM, "out of memory for a counter");
+		return NULL;
 
 	completions = place(&counter->completions,
 			    efa_attr->flags & EFADV_COMP_CNTR_INIT_WITH_COMP_EXTERNAL_MEM,

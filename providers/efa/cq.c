@@ -36,14 +36,11 @@ static int check_cq_attr(const struct efa_context *context, const struct ibv_cq_
 			      attr->flags);
 	if (attr->channel && !efa_has(context, UAPI_EFA_CAP_CQ_EVENTS))
 		return refuse(EOPNOTSUPP, "this device has no completion events; give no channel");
-	if (attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_PD &&
-	    !(attr->parent_domain && efa_pd_of(attr->parent_domain)->base))
-		return refuse(EINVAL, "the CQ's parent_domain is not from ibv_alloc_parent_domain");
 	if (efa_attr->flags & EFADV_CQ_INIT_FLAGS_EXT_MEM_DMABUF &&
 	    (uintptr_t)efa_attr->ext_mem_dmabuf.buffer % alignof(uint64_t))
 		return refuse(EINVAL, "the CQ's external buffer at %p is not aligned to 8 bytes",
 			      (void *)efa_attr->ext_mem_dmabuf.buffer);
-	return 0;
+	return check_cq_parent(attr);
 }
 
 void efa_free_cq(struct efa_cq *cq)
@@ -154,10 +151,9 @@ struct ibv_cq_ex *efa_new_cq(struct ibv_context *ibv, struct ibv_cq_init_attr_ex
 		goto destroy;
 
 	if (attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_PD)
-		cq->domain = efa_pd_of(attr->parent_domain);
+		cq->domain = parent_hold(attr->parent_domain);
 	cq->single_threaded = creation_flags(attr) & IBV_CREATE_CQ_ATTR_SINGLE_THREADED ||
 			      (cq->domain && cq->domain->td);
-	efa_domain_hold(cq->domain);
 	efa_cq_lay_out_rings(cq);
 	efa_cq_set_readers(cq, attr->wc_flags, efa_attr->wc_flags);
 	efa_cq_choose_paths(cq);
@@ -193,7 +189,7 @@ int efa_destroy_cq(struct ibv_cq *ibv)
 
 	if (err)
 		return err;
-	efa_domain_release(cq->domain);
+	parent_release(cq->domain);
 	efa_free_cq(cq);
 	return 0;
 }

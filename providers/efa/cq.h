@@ -40,7 +40,7 @@ struct efa_cq {
 
 	uint8_t *buffer; /* NULL if the CPU cannot see the rings */
 	bool single_threaded, tagged_sends, external, claimed;
-	struct efa_pd *domain;
+	struct provider_pd *domain;
 	struct efa_mapping ring_mapping, doorbell_mapping;
 
 	/*

@@ -153,14 +153,14 @@ static const struct verbs_ops ops = {
 
 	.alloc_pd = efa_alloc_pd,
 	.alloc_parent_domain = efa_alloc_parent_domain,
-	.dealloc_pd = efa_dealloc_pd,
+	.dealloc_pd = dealloc_pd,
 	.alloc_td = efa_alloc_td,
 	.dealloc_td = efa_dealloc_td,
 
-	.reg_mr = efa_reg_mr,
-	.reg_mr_ex = efa_reg_mr_ex,
-	.reg_dmabuf_mr = efa_reg_dmabuf_mr,
-	.dereg_mr = efa_dereg_mr,
+	.reg_mr = reg_mr,
+	.reg_mr_ex = reg_mr_ex,
+	.reg_dmabuf_mr = reg_dmabuf_mr,
+	.dereg_mr = dereg_mr,
 
 	.create_ah = efa_create_ah,
 	.destroy_ah = efa_destroy_ah,

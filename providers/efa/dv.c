@@ -1,24 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/*
- * The efadv exports. They adapt the caller's structs, which may be of any release, and pass an
- * object of the stock provider on to it: programs bind these names to us even if we step aside.
- */
+/* The efadv exports. They adapt the caller's structs, which may be of any release. */
 #include "qp.h"
 
 #include <inttypes.h>
 
-static bool is_foreign(const struct ibv_context *context)
-{
-	return !provider_owns(context->device);
-}
-
-/* The result of the same call in the library that serves the context, or failure if it has none. */
-#define FORWARD(context, function, version, failure, ...)                     \
-	({                                                                    \
-		__typeof__(&(function)) stock =                               \
-			STOCK_FUNCTION((context)->device, function, version); \
-		stock ? stock(__VA_ARGS__) : (failure);                       \
-	})
+#include <common/forward.h>
 
 static int check_inlen(const char *type, uint32_t inlen, size_t least)
 {
@@ -50,8 +36,8 @@ int efadv_query_device(struct ibv_context *context, struct efadv_device_attr *at
 	struct efadv_device_attr all;
 
 	if (is_foreign(context))
-		return FORWARD(context, efadv_query_device, "EFA_1.1", EOPNOTSUPP, context, attr,
-			       inlen);
+		return FORWARD(context->device, EOPNOTSUPP, efadv_query_device, "EFA_1.1", context,
+			       attr, inlen);
 	if (CHECK_INLEN(struct efadv_device_attr, inline_buf_size_ex, inlen))
 		return EINVAL;
 	efa_describe_device(efa_context_of(context), &all);
@@ -69,8 +55,8 @@ int efadv_get_max_sq_depth(struct ibv_context *context, struct efadv_sq_depth_at
 	const struct efa_context *ours = efa_context_of(context);
 
 	if (is_foreign(context))
-		return FORWARD(context, efadv_get_max_sq_depth, "EFA_1.5", -EOPNOTSUPP, context,
-			       attr, inlen);
+		return FORWARD(context->device, -EOPNOTSUPP, efadv_get_max_sq_depth, "EFA_1.5",
+			       context, attr, inlen);
 	if (CHECK_INLEN(struct efadv_sq_depth_attr, max_inline_data, inlen) ||
 	    check_comp_mask(attr->comp_mask))
 		return -EINVAL;
@@ -85,8 +71,8 @@ int efadv_get_max_rq_depth(struct ibv_context *context, struct efadv_rq_depth_at
 			   uint32_t inlen)
 {
 	if (is_foreign(context))
-		return FORWARD(context, efadv_get_max_rq_depth, "EFA_1.5", -EOPNOTSUPP, context,
-			       attr, inlen);
+		return FORWARD(context->device, -EOPNOTSUPP, efadv_get_max_rq_depth, "EFA_1.5",
+			       context, attr, inlen);
 	if (CHECK_INLEN(struct efadv_rq_depth_attr, max_recv_sge, inlen) ||
 	    check_comp_mask(attr->comp_mask))
 		return -EINVAL;
@@ -98,7 +84,8 @@ int efadv_query_ah(struct ibv_ah *ah, struct efadv_ah_attr *attr, uint32_t inlen
 	struct efadv_ah_attr all = { 0 };
 
 	if (is_foreign(ah->context))
-		return FORWARD(ah->context, efadv_query_ah, "EFA_1.1", EOPNOTSUPP, ah, attr, inlen);
+		return FORWARD(ah->context->device, EOPNOTSUPP, efadv_query_ah, "EFA_1.1", ah, attr,
+			       inlen);
 	if (CHECK_INLEN(struct efadv_ah_attr, ahn, inlen))
 		return EINVAL;
 	all.ahn = efa_ah_number(ah);
@@ -112,7 +99,8 @@ int efadv_query_mr(struct ibv_mr *mr, struct efadv_mr_attr *attr, uint32_t inlen
 	int err;
 
 	if (is_foreign(mr->context))
-		return FORWARD(mr->context, efadv_query_mr, "EFA_1.3", EOPNOTSUPP, mr, attr, inlen);
+		return FORWARD(mr->context->device, EOPNOTSUPP, efadv_query_mr, "EFA_1.3", mr, attr,
+			       inlen);
 	if (CHECK_INLEN(struct efadv_mr_attr, rdma_recv_ic_id, inlen))
 		return EINVAL;
 	err = efa_describe_mr(mr, &all);
@@ -127,8 +115,8 @@ struct ibv_cq_ex *efadv_create_cq(struct ibv_context *context, struct ibv_cq_ini
 	struct ibv_cq_ex *cq;
 
 	if (is_foreign(context))
-		return FORWARD(context, efadv_create_cq, "EFA_1.2", NULL, context, attr, efa_attr,
-			       inlen);
+		return FORWARD(context->device, NULL, efadv_create_cq, "EFA_1.2", context, attr,
+			       efa_attr, inlen);
 	if (CHECK_INLEN(struct efadv_cq_init_attr, wc_flags, inlen) ||
 	    read_input(&all, sizeof(all), efa_attr, inlen) || check_comp_mask(all.comp_mask))
 		return NULL;
@@ -143,7 +131,8 @@ int efadv_query_cq(struct ibv_cq *cq, struct efadv_cq_attr *attr, uint32_t inlen
 	struct efadv_cq_attr all = { .entry_size = DV_EFA_CQE_SIZE, .num_entries = cq->cqe };
 
 	if (is_foreign(cq->context))
-		return FORWARD(cq->context, efadv_query_cq, "EFA_1.4", EOPNOTSUPP, cq, attr, inlen);
+		return FORWARD(cq->context->device, EOPNOTSUPP, efadv_query_cq, "EFA_1.4", cq, attr,
+			       inlen);
 	if (CHECK_INLEN(struct efadv_cq_attr, num_entries, inlen))
 		return EINVAL;
 	all.buffer = efa_cq_of(cq)->buffer;
@@ -155,7 +144,7 @@ int efadv_query_cq(struct ibv_cq *cq, struct efadv_cq_attr *attr, uint32_t inlen
 struct efadv_cq *efadv_cq_from_ibv_cq_ex(struct ibv_cq_ex *cq)
 {
 	if (is_foreign(cq->context))
-		return FORWARD(cq->context, efadv_cq_from_ibv_cq_ex, "EFA_1.2", NULL, cq);
+		return FORWARD(cq->context->device, NULL, efadv_cq_from_ibv_cq_ex, "EFA_1.2", cq);
 	return &efa_cq_of(ibv_cq_ex_to_cq(cq))->dv;
 }
 
@@ -170,8 +159,8 @@ struct ibv_qp *efadv_create_driver_qp(struct ibv_pd *pd, struct ibv_qp_init_attr
 				      uint32_t driver_qp_type)
 {
 	if (is_foreign(pd->context))
-		return FORWARD(pd->context, efadv_create_driver_qp, "EFA_1.0", NULL, pd, attr,
-			       driver_qp_type);
+		return FORWARD(pd->context->device, NULL, efadv_create_driver_qp, "EFA_1.0", pd,
+			       attr, driver_qp_type);
 	if (check_is_driver_type(attr->qp_type))
 		return NULL;
 	return efa_new_basic_qp(pd, attr, driver_qp_type);
@@ -183,7 +172,7 @@ struct ibv_qp *efadv_create_qp_ex(struct ibv_context *context, struct ibv_qp_ini
 	struct efadv_qp_init_attr all;
 
 	if (is_foreign(context))
-		return FORWARD(context, efadv_create_qp_ex, "EFA_1.1", NULL, context, attr,
+		return FORWARD(context->device, NULL, efadv_create_qp_ex, "EFA_1.1", context, attr,
 			       efa_attr, inlen);
 	if (check_is_driver_type(attr->qp_type) ||
 	    CHECK_INLEN(struct efadv_qp_init_attr, driver_qp_type, inlen) ||
@@ -222,8 +211,8 @@ int efadv_query_qp_wqs(struct ibv_qp *qp, struct efadv_wq_attr *sq, struct efadv
 		       uint32_t inlen)
 {
 	if (is_foreign(qp->context))
-		return FORWARD(qp->context, efadv_query_qp_wqs, "EFA_1.4", EOPNOTSUPP, qp, sq, rq,
-			       inlen);
+		return FORWARD(qp->context->device, EOPNOTSUPP, efadv_query_qp_wqs, "EFA_1.4", qp,
+			       sq, rq, inlen);
 	if (CHECK_INLEN(struct efadv_wq_attr, max_batch, inlen))
 		return EINVAL;
 	describe_queues(efa_qp_of(qp), sq, rq, inlen);
@@ -233,7 +222,8 @@ int efadv_query_qp_wqs(struct ibv_qp *qp, struct efadv_wq_attr *sq, struct efadv
 struct efadv_qp *efadv_qp_from_ibv_qp_ex(struct ibv_qp_ex *qp)
 {
 	if (is_foreign(qp->qp_base.context))
-		return FORWARD(qp->qp_base.context, efadv_qp_from_ibv_qp_ex, "EFA_1.6", NULL, qp);
+		return FORWARD(qp->qp_base.context->device, NULL, efadv_qp_from_ibv_qp_ex,
+			       "EFA_1.6", qp);
 	return &efa_qp_of(&qp->qp_base)->dv;
 }
 
@@ -245,8 +235,8 @@ struct ibv_comp_cntr *efadv_create_comp_cntr(struct ibv_context *context,
 	struct efadv_comp_cntr_init_attr all;
 
 	if (is_foreign(context))
-		return FORWARD(context, efadv_create_comp_cntr, "EFA_1.7", NULL, context, attr,
-			       efa_attr, inlen);
+		return FORWARD(context->device, NULL, efadv_create_comp_cntr, "EFA_1.7", context,
+			       attr, efa_attr, inlen);
 	if (CHECK_INLEN(struct efadv_comp_cntr_init_attr, err_cntr_ext_mem, inlen) ||
 	    read_input(&all, sizeof(all), efa_attr, inlen))
 		return NULL;

@@ -3,14 +3,13 @@
 #ifndef EFA_EFA_H
 #define EFA_EFA_H
 
-#include <stdlib.h>
-
 #include <dverbs/efa_encode.h>
 #include <infiniband/efadv.h>
 #include <uapi/efa.h>
 
-#include <common/cmd.h>
+#include <common/domain.h>
 #include <common/lock.h>
+#include <common/mr.h>
 
 struct efa_limits {
 	uint32_t send_sge, recv_sge, rdma_sge;
@@ -31,14 +30,6 @@ struct efa_context {
 	uint16_t *generations;
 };
 
-/* A protection domain or, if it has a base, a parent domain. */
-struct efa_pd {
-	struct ibv_pd ibv;
-	struct efa_pd *base;
-	struct efa_td *td;
-	uint32_t users; /* those that the kernel knows nothing of */
-};
-
 struct efa_ah {
 	struct ibv_ah ibv;
 	uint16_t number;
@@ -47,11 +38,6 @@ struct efa_ah {
 static inline struct efa_context *efa_context_of(struct ibv_context *context)
 {
 	return CONTAINER_OF(context, struct efa_context, base.ibv);
-}
-
-static inline struct efa_pd *efa_pd_of(struct ibv_pd *pd)
-{
-	return (struct efa_pd *)pd;
 }
 
 static inline uint16_t efa_ah_number(const struct ibv_ah *ah)
@@ -97,21 +83,12 @@ void efa_unmap(const struct efa_mapping *mapping);
 struct ibv_pd *efa_alloc_pd(struct ibv_context *context);
 struct ibv_pd *efa_alloc_parent_domain(struct ibv_context *context,
 				       struct ibv_parent_domain_init_attr *attr);
-int efa_dealloc_pd(struct ibv_pd *pd);
 struct ibv_td *efa_alloc_td(struct ibv_context *context, struct ibv_td_init_attr *attr);
 int efa_dealloc_td(struct ibv_td *td);
-/* A queue keeps its parent domain from being freed. Both ignore NULL and plain PDs. */
-void efa_domain_hold(struct efa_pd *domain);
-void efa_domain_release(struct efa_pd *domain);
 
-/* memory.c */
+/* mr.c */
 
-struct ibv_mr *efa_reg_mr(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova, int access);
-struct ibv_mr *efa_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t length, uint64_t iova,
-				 int fd, int access);
-struct ibv_mr *efa_reg_mr_ex(struct ibv_pd *pd, struct recent_mr_init_attr *attr);
 int efa_describe_mr(struct ibv_mr *mr, struct efadv_mr_attr *attr);
-int efa_dereg_mr(struct ibv_mr *mr);
 
 /* ah.c */
 

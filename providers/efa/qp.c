@@ -53,7 +53,7 @@ static int plan_qp(const struct efa_context *context, struct efa_qp *qp,
 {
 	int err = plan_sq(context, qp, attr, efa_attr) ?: plan_rq(qp, &attr->cap, efa_attr);
 
-	qp->locked = !efa_pd_of(attr->pd)->td;
+	qp->locked = !to_pd(attr->pd)->td;
 	if (!err && attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS)
 		err = efa_wr_init(qp, attr->send_ops_flags, efa_attr->wr_flags);
 	return err;
@@ -183,7 +183,7 @@ struct ibv_qp *efa_new_qp(struct ibv_context *ibv, struct ibv_qp_init_attr_ex *a
 	if (err)
 		goto destroy;
 
-	efa_domain_hold(efa_pd_of(attr->pd));
+	parent_hold(attr->pd);
 	start_queues(qp);
 	efa_qp_choose_paths(qp);
 	return &qp->base.ibv;
@@ -282,7 +282,7 @@ int efa_destroy_qp(struct ibv_qp *ibv)
 	if (err)
 		return err;
 	stop_queues(qp);
-	efa_domain_release(efa_pd_of(ibv->pd));
+	parent_release(to_pd(ibv->pd));
 	free_qp(qp);
 	return 0;
 }

@@ -9,7 +9,6 @@ dverbs_provider(mlx5
 	dm.c
 	domain.c
 	dv.c
-	forward.c
 	mr.c
 	owners.c
 	poll.c

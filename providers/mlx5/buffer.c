@@ -24,15 +24,8 @@ struct record_page {
 	bool taken[];
 };
 
-void *allocate(size_t size, const char *what)
-{
-	void *memory = calloc(1, size);
-
-	return memory ? memory
-		      : refuse_null(ENOMEM, "out of memory for %s of %zu bytes", what, size);
-}
-
-static void *ask_parent(struct mlx5_pd *parent, size_t size, size_t alignment, uint64_t resource)
+static void *ask_parent(struct provider_pd *parent, size_t size, size_t alignment,
+			uint64_t resource)
 {
 	if (!parent || !parent->alloc || !parent->free)
 		return IBV_ALLOCATOR_USE_DEFAULT;
@@ -112,7 +105,7 @@ static int take_ring(struct mlx5_context *context, struct buffer *buffer, size_t
 	return take_pages(context, buffer, size);
 }
 
-int buffer_alloc(struct mlx5_context *context, struct mlx5_pd *parent, struct buffer *buffer,
+int buffer_alloc(struct mlx5_context *context, struct provider_pd *parent, struct buffer *buffer,
 		 size_t size, size_t alignment, uint64_t resource)
 {
 	void *start = ask_parent(parent,
@@ -128,7 +121,7 @@ int buffer_alloc(struct mlx5_context *context, struct mlx5_pd *parent, struct bu
 	return 0;
 }
 
-void buffer_free(struct mlx5_context *context, struct mlx5_pd *parent, struct buffer *buffer)
+void buffer_free(struct mlx5_context *context, struct provider_pd *parent, struct buffer *buffer)
 {
 	int saved_errno = errno;
 
@@ -179,7 +172,7 @@ static int take_record(struct mlx5_context *context, struct record *record)
 	return 0;
 }
 
-int record_alloc(struct mlx5_context *context, struct mlx5_pd *parent, struct record *record)
+int record_alloc(struct mlx5_context *context, struct provider_pd *parent, struct record *record)
 {
 	void *words = ask_parent(parent, RECORD_SIZE, RECORD_SIZE, MLX5DV_RES_TYPE_DBR);
 	int err;
@@ -211,7 +204,7 @@ static void return_record(struct mlx5_context *context, const struct record *rec
 	}
 }
 
-void record_free(struct mlx5_context *context, struct mlx5_pd *parent, struct record *record)
+void record_free(struct mlx5_context *context, struct provider_pd *parent, struct record *record)
 {
 	int saved_errno = errno;
 

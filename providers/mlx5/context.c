@@ -52,10 +52,9 @@ static int request_grant(struct mlx5_context *context)
 
 static int look_up_grant(struct mlx5_context *context)
 {
-	union uverbs_call attrs;
+	union uverbs_call attrs = { 0 };
 	int err;
 
-	uverbs_begin(&attrs, 0, 0);
 	uverbs_out(&attrs, MLX5_IB_ATTR_QUERY_CONTEXT_RESP_UCTX, &context->grant,
 		   sizeof(context->grant));
 	err = cmd_query_context(&context->base.ibv, &(struct udata){ .attrs = &attrs });
@@ -116,6 +115,12 @@ static const struct verbs_ops ops = {
 	FOR_EACH_VERB(SLOT)
 	.query_port = cmd_query_port,
 	.query_port_speed = cmd_query_port_speed,
+	.dealloc_pd = dealloc_pd,
+	.unimport_pd = unimport_pd,
+	.reg_mr = reg_mr,
+	.reg_mr_ex = reg_mr_ex,
+	.reg_dmabuf_mr = reg_dmabuf_mr,
+	.dereg_mr = dereg_mr,
 	.rereg_mr = cmd_rereg_mr,
 	.advise_mr = cmd_advise_mr,
 	.modify_cq = cmd_modify_cq,

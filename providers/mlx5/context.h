@@ -3,7 +3,6 @@
 #ifndef MLX5_CONTEXT_H
 #define MLX5_CONTEXT_H
 
-#include <stdlib.h>
 #include <sys/queue.h>
 
 #include <dverbs/mlx5_encode.h>
@@ -11,7 +10,9 @@
 #include <uapi/mlx5.h>
 
 #include <common/cmd_extra.h>
+#include <common/domain.h>
 #include <common/lock.h>
+#include <common/mr.h>
 
 #define COLD __attribute__((cold, noinline))
 #define OUT_OF_LINE __attribute__((noinline))
@@ -161,33 +162,9 @@ bool owner_matches(const struct owner_table *table, uint32_t index, const struct
 /* domain.c */
 
 struct mlx5_td {
-	struct ibv_td ibv;
+	struct provider_td base;
 	struct doorbell *doorbell;
-	uint32_t users;
 };
-
-/* A protection domain, or a parent domain that wraps one. */
-struct mlx5_pd {
-	struct ibv_pd ibv;
-	uint32_t number;
-	uint32_t users; /* that the kernel does not know of */
-
-	struct mlx5_pd *wrapped;
-	struct mlx5_td *td;
-	void *(*alloc)(struct ibv_pd *pd, void *cookie, size_t size, size_t alignment,
-		       uint64_t resource);
-	void (*free)(struct ibv_pd *pd, void *cookie, void *memory, uint64_t resource);
-	void *cookie;
-};
-
-static inline struct mlx5_pd *to_pd(struct ibv_pd *pd)
-{
-	return (struct mlx5_pd *)pd;
-}
-
-/* Keeps a parent domain alive for a queue. NULL for a plain PD, or none. */
-struct mlx5_pd *parent_hold(struct ibv_pd *pd);
-void parent_release(struct mlx5_pd *parent);
 
 /* buffer.c */
 
@@ -218,13 +195,11 @@ struct record {
  * Zeroed whole pages, unless the parent domain supplies the memory, with that alignment and
  * without a promise that the CPU may write to it. Freeing what is all zeros does nothing.
  */
-int buffer_alloc(struct mlx5_context *context, struct mlx5_pd *parent, struct buffer *buffer,
+int buffer_alloc(struct mlx5_context *context, struct provider_pd *parent, struct buffer *buffer,
 		 size_t size, size_t alignment, uint64_t resource);
-void buffer_free(struct mlx5_context *context, struct mlx5_pd *parent, struct buffer *buffer);
-int record_alloc(struct mlx5_context *context, struct mlx5_pd *parent, struct record *record);
-void record_free(struct mlx5_context *context, struct mlx5_pd *parent, struct record *record);
-/* Zeroed memory for an object. NULL with a text that names what. */
-void *allocate(size_t size, const char *what);
+void buffer_free(struct mlx5_context *context, struct provider_pd *parent, struct buffer *buffer);
+int record_alloc(struct mlx5_context *context, struct provider_pd *parent, struct record *record);
+void record_free(struct mlx5_context *context, struct provider_pd *parent, struct record *record);
 
 /* context.c and device.c */
 
@@ -296,10 +271,5 @@ struct mlx5_dm {
 	volatile uint32_t *words;
 	size_t length;
 };
-
-/* mr.c */
-
-struct ibv_mr *register_dmabuf(struct ibv_pd *pd, uint64_t offset, size_t length, uint64_t iova,
-			       int fd, int access, const struct udata *udata);
 
 #endif

@@ -40,10 +40,7 @@ static int check_attr(const struct ibv_cq_init_attr_ex *attr)
 	if (attr->wc_flags & ~SUPPORTED_WC_FIELDS)
 		return refuse(EOPNOTSUPP, "CQ wc_flags %#" PRIx64 ": only bits %#x are supported",
 			      attr->wc_flags, SUPPORTED_WC_FIELDS);
-	if (attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_PD &&
-	    !(attr->parent_domain && to_pd(attr->parent_domain)->wrapped))
-		return refuse(EINVAL, "the CQ's parent_domain is not from ibv_alloc_parent_domain");
-	return attr->cqe < MAX_SLOTS ? 0 : refuse_size(attr->cqe);
+	return attr->cqe < MAX_SLOTS ? check_cq_parent(attr) : refuse_size(attr->cqe);
 }
 
 static int choose_format(const struct mlx5_context *context, const struct mlx5dv_cq_init_attr *dv,
@@ -204,10 +201,9 @@ static int create_in_kernel(struct mlx5_cq *cq, const struct ibv_cq_init_attr_ex
 		.flags_dispensable = !ignores_overrun,
 	};
 	struct mlx5_ib_create_cq_resp reply = { 0 };
-	union uverbs_call attrs;
+	union uverbs_call attrs = { 0 };
 	int err;
 
-	uverbs_begin(&attrs, 0, 0);
 	if (uar && uar->kernel_index > UINT16_MAX) {
 		uverbs_in32(&attrs, UAPI_MLX5_ATTR_CREATE_CQ_UAR_INDEX, uar->kernel_index);
 	} else if (uar) {

@@ -55,7 +55,7 @@ struct mlx5_cq {
 	 */
 	struct cq_ring *rings;
 	struct record record;
-	struct mlx5_pd *parent;
+	struct provider_pd *parent;
 	struct stall stall;
 	struct mlx5dv_clock_info clock;
 };

@@ -30,34 +30,36 @@ static void hide_unsupported(struct ibv_device_attr_ex *attr,
 							 pacing->qp_rate_limit_max, paced_types };
 }
 
-static int query_device(struct mlx5_context *context, const struct ibv_query_device_ex_input *input,
-			struct ibv_device_attr_ex *attr, size_t size,
-			struct uapi_mlx5_device_resp *reply)
+/* As the kernel gives it. A size of just orig_attr leaves the reply as it is. */
+static int ask_kernel(struct mlx5_context *context, const struct ibv_query_device_ex_input *input,
+		      struct ibv_device_attr_ex *attr, size_t size,
+		      struct uapi_mlx5_device_resp *reply)
 {
 	const struct udata udata = { UDATA_OUT(reply) };
 	bool has_udata = context->grant.cmds_supp_uhw & MLX5_USER_CMDS_SUPP_UHW_QUERY_DEVICE;
-	struct ibv_device_attr_ex all = { 0 };
 	uint64_t firmware;
-	int err = cmd_query_device(&context->base.ibv, input, &all, MIN(size, sizeof(all)),
-				   &firmware, has_udata ? &udata : NULL);
+	int err = cmd_query_device(&context->base.ibv, input, attr, size, &firmware,
+				   has_udata ? &udata : NULL);
 
-	if (err)
-		return err;
-	snprintf(all.orig_attr.fw_ver, sizeof(all.orig_attr.fw_ver), "%d.%d.%04d",
-		 (uint16_t)(firmware >> 32), (uint16_t)(firmware >> 16), (uint16_t)firmware);
-	if (reply == &context->device)
-		context->reported_read_sge = all.orig_attr.max_sge_rd;
-	hide_unsupported(&all, &reply->pacing);
-	write_sized(attr, size, &all, sizeof(all));
-	return 0;
+	if (!err)
+		snprintf(attr->orig_attr.fw_ver, sizeof(attr->orig_attr.fw_ver), "%d.%d.%04d",
+			 (uint16_t)(firmware >> 32), (uint16_t)(firmware >> 16),
+			 (uint16_t)firmware);
+	return err;
 }
 
 int mlx5_query_device_ex(struct ibv_context *ibv, const struct ibv_query_device_ex_input *input,
 			 struct ibv_device_attr_ex *attr, size_t size)
 {
 	struct uapi_mlx5_device_resp reply = { 0 };
+	struct ibv_device_attr_ex all = { 0 };
+	int err = ask_kernel(to_context(ibv), input, &all, MIN(size, sizeof(all)), &reply);
 
-	return query_device(to_context(ibv), input, attr, size, &reply);
+	if (err)
+		return err;
+	hide_unsupported(&all, &reply.pacing);
+	write_sized(attr, size, &all, sizeof(all));
+	return 0;
 }
 
 int get_port_traits(struct mlx5_context *context, uint8_t port, struct port_traits *traits)
@@ -87,11 +89,12 @@ int get_port_traits(struct mlx5_context *context, uint8_t port, struct port_trai
 int learn_device(struct mlx5_context *context)
 {
 	struct ibv_device_attr_ex attr;
-	int err = query_device(context, NULL, &attr, sizeof(attr), &context->device);
+	int err = ask_kernel(context, NULL, &attr, sizeof(attr), &context->device);
 
 	if (err)
 		return err;
 	context->has_atomics = attr.orig_attr.atomic_cap != IBV_ATOMIC_NONE;
+	context->reported_read_sge = attr.orig_attr.max_sge_rd;
 	context->max_dm_size = attr.max_dm_size;
 	/* A port that does not answer now is asked again when it is used. */
 	for (int port = 1; port <= MIN(context->grant.num_ports, CACHED_PORTS); port++)

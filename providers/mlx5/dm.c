@@ -79,10 +79,9 @@ static bool reserve_memory(struct ibv_context *context, struct mlx5_dm *dm,
 			   const struct ibv_alloc_dm_attr *attr)
 {
 	struct placement place = { 0 };
-	union uverbs_call attrs;
+	union uverbs_call attrs = { 0 };
 	int err;
 
-	uverbs_begin(&attrs, 0, 0);
 	uverbs_optional(uverbs_in64(&attrs, MLX5_IB_ATTR_ALLOC_DM_REQ_TYPE, MLX5DV_DM_TYPE_MEMIC));
 	uverbs_out(&attrs, MLX5_IB_ATTR_ALLOC_DM_RESP_START_OFFSET, &place.start,
 		   sizeof(place.start));

@@ -1,39 +1,22 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The mlx5dv_* calls that we implement. unsupported.def lists the rest. */
-#include "forward.h"
 #include "qp.h"
 #include "verbs.h"
 
 #include <inttypes.h>
 
-#define STOCK(device, function, version)                                                        \
-	({                                                                                      \
-		static _Thread_local struct stock_lookup latest;                                \
-		(__typeof__(&(function)))forwarded_function(device, #function, "MLX5_" version, \
-							    &latest);                           \
-	})
-
-/* The stock library's result, or failed if it lacks the function. */
-#define FORWARD(device, failed, function, version, ...)                           \
-	({                                                                        \
-		__typeof__(&(function)) stock = STOCK(device, function, version); \
-		stock ? stock(__VA_ARGS__) : (failed);                            \
-	})
-
-static bool is_ours(const struct ibv_context *context)
-{
-	return provider_owns(context->device);
-}
+#include <common/forward.h>
 
 bool mlx5dv_is_supported(struct ibv_device *device)
 {
-	return provider_owns(device) || FORWARD(device, false, mlx5dv_is_supported, "1.8", device);
+	return provider_owns(device) ||
+	       FORWARD(device, false, mlx5dv_is_supported, "MLX5_1.8", device);
 }
 
 struct ibv_context *mlx5dv_open_device(struct ibv_device *device, struct mlx5dv_context_attr *attr)
 {
 	if (!provider_owns(device))
-		return FORWARD(device, NULL, mlx5dv_open_device, "1.7", device, attr);
+		return FORWARD(device, NULL, mlx5dv_open_device, "MLX5_1.7", device, attr);
 	if (attr && (attr->flags & ~MLX5DV_CONTEXT_FLAGS_DEVX ||
 		     attr->comp_mask & ~RECENT_MLX5DV_OPEN_FD_ARRAY))
 		return refuse_null(EINVAL,
@@ -50,9 +33,9 @@ struct ibv_context *mlx5dv_open_device(struct ibv_device *device, struct mlx5dv_
 
 int mlx5dv_query_device(struct ibv_context *context, struct mlx5dv_context *out)
 {
-	if (!is_ours(context))
-		return FORWARD(context->device, EOPNOTSUPP, mlx5dv_query_device, "1.0", context,
-			       out);
+	if (is_foreign(context))
+		return FORWARD(context->device, EOPNOTSUPP, mlx5dv_query_device, "MLX5_1.0",
+			       context, out);
 	describe_device(to_context(context), out);
 	return 0;
 }
@@ -63,9 +46,9 @@ int _mlx5dv_query_port(struct ibv_context *context, uint32_t port, struct mlx5dv
 	union uverbs_call call;
 	int err;
 
-	if (!is_ours(context))
-		return FORWARD(context->device, EOPNOTSUPP, _mlx5dv_query_port, "1.19", context,
-			       port, info, size);
+	if (is_foreign(context))
+		return FORWARD(context->device, EOPNOTSUPP, _mlx5dv_query_port, "MLX5_1.19",
+			       context, port, info, size);
 	uverbs_begin(&call, UVERBS_OBJECT_DEVICE, UAPI_MLX5_METHOD_QUERY_PORT);
 	uverbs_in32(&call, UAPI_MLX5_ATTR_QUERY_PORT_NUM, port);
 	uverbs_out(&call, UAPI_MLX5_ATTR_QUERY_PORT_RESP, info, MIN(size, UINT16_MAX));
@@ -77,9 +60,9 @@ int mlx5dv_get_data_direct_sysfs_path(struct ibv_context *context, char *buf, si
 {
 	union uverbs_call call;
 
-	if (!is_ours(context))
+	if (is_foreign(context))
 		return FORWARD(context->device, EOPNOTSUPP, mlx5dv_get_data_direct_sysfs_path,
-			       "1.25", context, buf, buf_len);
+			       "MLX5_1.25", context, buf, buf_len);
 	uverbs_begin(&call, UVERBS_OBJECT_DEVICE, UAPI_MLX5_METHOD_DATA_DIRECT_PATH);
 	uverbs_out(&call, UAPI_MLX5_ATTR_DATA_DIRECT_PATH, buf, MIN(buf_len, UINT16_MAX));
 	return uverbs_result(uverbs_ioctl(context, &call), "name the data-direct device");
@@ -87,18 +70,18 @@ int mlx5dv_get_data_direct_sysfs_path(struct ibv_context *context, char *buf, si
 
 int mlx5dv_get_clock_info(struct ibv_context *context, struct mlx5dv_clock_info *info)
 {
-	if (!is_ours(context))
-		return FORWARD(context->device, EOPNOTSUPP, mlx5dv_get_clock_info, "1.4", context,
-			       info);
+	if (is_foreign(context))
+		return FORWARD(context->device, EOPNOTSUPP, mlx5dv_get_clock_info, "MLX5_1.4",
+			       context, info);
 	return read_clock_info(to_context(context), info);
 }
 
 int mlx5dv_set_context_attr(struct ibv_context *context, enum mlx5dv_set_ctx_attr_type type,
 			    void *attr)
 {
-	if (!is_ours(context))
-		return FORWARD(context->device, EOPNOTSUPP, mlx5dv_set_context_attr, "1.2", context,
-			       type, attr);
+	if (is_foreign(context))
+		return FORWARD(context->device, EOPNOTSUPP, mlx5dv_set_context_attr, "MLX5_1.2",
+			       context, type, attr);
 	if (type != MLX5DV_CTX_ATTR_BUF_ALLOCATORS)
 		return refuse(
 			EOPNOTSUPP,
@@ -113,8 +96,9 @@ struct ibv_cq_ex *mlx5dv_create_cq(struct ibv_context *context, struct ibv_cq_in
 {
 	struct ibv_cq_ex *cq;
 
-	if (!is_ours(context))
-		return FORWARD(context->device, NULL, mlx5dv_create_cq, "1.1", context, attr, dv);
+	if (is_foreign(context))
+		return FORWARD(context->device, NULL, mlx5dv_create_cq, "MLX5_1.1", context, attr,
+			       dv);
 	cq = cq_create(context, attr, dv);
 	if (cq)
 		cq_init_public(ibv_cq_ex_to_cq(cq), attr->channel, attr->cq_context);
@@ -124,8 +108,9 @@ struct ibv_cq_ex *mlx5dv_create_cq(struct ibv_context *context, struct ibv_cq_in
 struct ibv_qp *mlx5dv_create_qp(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr,
 				struct mlx5dv_qp_init_attr *dv)
 {
-	if (!is_ours(context))
-		return FORWARD(context->device, NULL, mlx5dv_create_qp, "1.3", context, attr, dv);
+	if (is_foreign(context))
+		return FORWARD(context->device, NULL, mlx5dv_create_qp, "MLX5_1.3", context, attr,
+			       dv);
 	return qp_create(context, attr, dv);
 }
 
@@ -134,17 +119,18 @@ struct mlx5dv_qp_ex *mlx5dv_qp_ex_from_ibv_qp_ex(struct ibv_qp_ex *qp)
 	/* perftest asks this of its DCTs, which have no ibv_qp_ex. */
 	if (!qp)
 		return NULL;
-	if (!is_ours(qp->qp_base.context))
+	if (is_foreign(qp->qp_base.context))
 		return FORWARD(qp->qp_base.context->device, NULL, mlx5dv_qp_ex_from_ibv_qp_ex,
-			       "1.10", qp);
+			       "MLX5_1.10", qp);
 	return &to_qp(qp)->dv;
 }
 
 struct ibv_dm *mlx5dv_alloc_dm(struct ibv_context *context, struct ibv_alloc_dm_attr *attr,
 			       struct mlx5dv_alloc_dm_attr *dv)
 {
-	if (!is_ours(context))
-		return FORWARD(context->device, NULL, mlx5dv_alloc_dm, "1.10", context, attr, dv);
+	if (is_foreign(context))
+		return FORWARD(context->device, NULL, mlx5dv_alloc_dm, "MLX5_1.10", context, attr,
+			       dv);
 	if (dv->type != MLX5DV_DM_TYPE_MEMIC)
 		return refuse_null(EOPNOTSUPP,
 				   "device memory of type %d: only MLX5DV_DM_TYPE_MEMIC is "
@@ -160,15 +146,19 @@ struct ibv_dm *mlx5dv_alloc_dm(struct ibv_context *context, struct ibv_alloc_dm_
 struct ibv_mr *mlx5dv_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t length,
 				    uint64_t iova, int fd, int access, int mlx5_access)
 {
-	union uverbs_call attrs;
+	union uverbs_call attrs = { 0 };
+	struct provider_mr *mr;
 
-	if (!is_ours(pd->context))
-		return FORWARD(pd->context->device, NULL, mlx5dv_reg_dmabuf_mr, "1.25", pd, offset,
-			       length, iova, fd, access, mlx5_access);
-	uverbs_begin(&attrs, 0, 0);
+	if (is_foreign(pd->context))
+		return FORWARD(pd->context->device, NULL, mlx5dv_reg_dmabuf_mr, "MLX5_1.25", pd,
+			       offset, length, iova, fd, access, mlx5_access);
+	mr = new_mr();
+	if (!mr)
+		return NULL;
 	uverbs_in32(&attrs, UAPI_MLX5_ATTR_DMABUF_MR_ACCESS, mlx5_access);
-	return register_dmabuf(pd, offset, length, iova, fd, access,
-			       &(struct udata){ .attrs = &attrs });
+	return keep_mr_unless(cmd_reg_dmabuf_mr(pd, mr, offset, length, iova, fd, access,
+						&(struct udata){ .attrs = &attrs }),
+			      mr);
 }
 
 /* In these structs, the fields after comp_mask exist only if the caller asks for them. */
@@ -278,10 +268,11 @@ int init_obj_latest(struct mlx5dv_obj *obj, uint64_t kinds)
 	struct ibv_context *context = context_of(obj, kinds);
 	__typeof__(&mlx5dv_init_obj) noted;
 
+	if (context && is_foreign(context))
+		return FORWARD(context->device, EOPNOTSUPP, mlx5dv_init_obj, "MLX5_1.2", obj,
+			       kinds);
 	if (context)
-		return is_ours(context) ? expose(obj, kinds)
-					: FORWARD(context->device, EOPNOTSUPP, mlx5dv_init_obj,
-						  "1.2", obj, kinds);
+		return expose(obj, kinds);
 	if (!(kinds & RECENT_MLX5DV_OBJ_DEVX))
 		return refuse(EINVAL, "obj_type %#" PRIx64 " names no object", kinds);
 	noted = function_of_noted_library("mlx5dv_init_obj", "MLX5_1.2");
@@ -294,8 +285,9 @@ int init_obj_first(struct mlx5dv_obj *obj, uint64_t kinds)
 	struct ibv_context *context = context_of(obj, kinds);
 	int err;
 
-	if (context && !is_ours(context))
-		return FORWARD(context->device, EOPNOTSUPP, mlx5dv_init_obj, "1.0", obj, kinds);
+	if (context && is_foreign(context))
+		return FORWARD(context->device, EOPNOTSUPP, mlx5dv_init_obj, "MLX5_1.0", obj,
+			       kinds);
 	err = init_obj_latest(obj, kinds);
 	if (!err && kinds & MLX5DV_OBJ_CQ)
 		obj->cq.out->cq_uar = &to_cq(obj->cq.in)->context->uars.cq_page;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Memory regions and windows. */
+/* Memory windows, and the kinds of region that only mlx5 has. */
 #include "context.h"
 #include "verbs.h"
 
@@ -8,54 +8,6 @@ enum {
 			       IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC |
 			       IBV_ACCESS_ZERO_BASED | IB_UVERBS_ACCESS_OPTIONAL_RANGE,
 };
-
-static struct provider_mr *new_mr(void)
-{
-	return allocate(sizeof(struct provider_mr), "an MR");
-}
-
-static struct ibv_mr *keep_unless(int err, struct provider_mr *mr)
-{
-	if (!err)
-		return &mr->ibv;
-	free(mr);
-	return NULL;
-}
-
-struct ibv_mr *mlx5_reg_mr(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova, int access)
-{
-	struct provider_mr *mr = new_mr();
-
-	return mr ? keep_unless(cmd_reg_mr(pd, mr, addr, length, iova, access), mr) : NULL;
-}
-
-struct ibv_mr *register_dmabuf(struct ibv_pd *pd, uint64_t offset, size_t length, uint64_t iova,
-			       int fd, int access, const struct udata *udata)
-{
-	struct provider_mr *mr = new_mr();
-
-	if (!mr)
-		return NULL;
-	return keep_unless(cmd_reg_dmabuf_mr(pd, mr, offset, length, iova, fd, access, udata), mr);
-}
-
-struct ibv_mr *mlx5_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t length, uint64_t iova,
-				  int fd, int access)
-{
-	return register_dmabuf(pd, offset, length, iova, fd, access, NULL);
-}
-
-struct ibv_mr *mlx5_reg_mr_ex(struct ibv_pd *pd, struct recent_mr_init_attr *attr)
-{
-	if (check_mr_init_attr(attr))
-		return NULL;
-	if (attr->comp_mask & RECENT_MR_FD)
-		return register_dmabuf(pd, attr->fd_offset, attr->length, attr->iova, attr->fd,
-				       attr->access, NULL);
-	return mlx5_reg_mr(pd, attr->addr, attr->length,
-			   attr->comp_mask & RECENT_MR_IOVA ? attr->iova : (uintptr_t)attr->addr,
-			   attr->access);
-}
 
 struct ibv_mr *mlx5_reg_dm_mr(struct ibv_pd *pd, struct ibv_dm *dm, uint64_t offset, size_t length,
 			      unsigned int access)
@@ -66,7 +18,7 @@ struct ibv_mr *mlx5_reg_dm_mr(struct ibv_pd *pd, struct ibv_dm *dm, uint64_t off
 		return refuse_null(EINVAL, "access %#x: device memory allows only %#x", access,
 				   DEVICE_MEMORY_ACCESS);
 	mr = new_mr();
-	return mr ? keep_unless(cmd_reg_dm_mr(pd, mr, dm, offset, length, access), mr) : NULL;
+	return mr ? keep_mr_unless(cmd_reg_dm_mr(pd, mr, dm, offset, length, access), mr) : NULL;
 }
 
 struct ibv_mr *mlx5_alloc_null_mr(struct ibv_pd *pd)
@@ -89,21 +41,12 @@ struct ibv_mr *mlx5_import_mr(struct ibv_pd *pd, uint32_t handle)
 {
 	struct provider_mr *mr = new_mr();
 
-	return mr ? keep_unless(cmd_import_mr(pd, mr, handle), mr) : NULL;
+	return mr ? keep_mr_unless(cmd_import_mr(pd, mr, handle), mr) : NULL;
 }
 
 void mlx5_unimport_mr(struct ibv_mr *mr)
 {
 	free(mr);
-}
-
-int mlx5_dereg_mr(struct ibv_mr *mr)
-{
-	int err = ((struct provider_mr *)mr)->kind == MR_NULL ? 0 : cmd_dereg_mr(mr);
-
-	if (!err)
-		free(mr);
-	return err;
 }
 
 struct ibv_mw *mlx5_alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type)

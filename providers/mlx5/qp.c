@@ -103,7 +103,7 @@ static int choose_doorbell(struct mlx5_context *context, struct mlx5_qp *qp,
 			   struct uapi_mlx5_qp_cmd *request)
 {
 	if (qp->parent && qp->parent->td)
-		qp->sq.doorbell = qp->parent->td->doorbell;
+		qp->sq.doorbell = ((struct mlx5_td *)qp->parent->td)->doorbell;
 	else if (context->uars.uncached)
 		qp->sq.doorbell = qp->borrowed_doorbell = doorbell_for_qp(context);
 	else

@@ -110,7 +110,7 @@ struct mlx5_qp {
 
 	struct buffer buffer; /* the receive ring, then the send ring */
 	struct record record;
-	struct mlx5_pd *parent;
+	struct provider_pd *parent;
 	struct doorbell *borrowed_doorbell; /* to be released */
 	struct mlx5_cq *send_cq, *recv_cq;
 	uint32_t owner_index;
@@ -145,7 +145,7 @@ struct mlx5_srq {
 	uint32_t number;
 	struct buffer buffer;
 	struct record record;
-	struct mlx5_pd *parent;
+	struct provider_pd *parent;
 	struct mlx5_cq *cq; /* only with XRC */
 	uint32_t owner_index;
 	bool has_owner;

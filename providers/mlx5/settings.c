@@ -18,11 +18,6 @@ bool setting_is(const char *name, const char *text)
 	return value && strcmp(value, text) == 0;
 }
 
-static bool is_switched_on(const char *name)
-{
-	return getenv(name) && !setting_is(name, "0");
-}
-
 int read_number_setting(const char *name, int *value)
 {
 	const char *text = getenv(name);

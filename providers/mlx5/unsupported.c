@@ -3,8 +3,7 @@
  * The exports in unsupported.def. Programs bind them at load time, so they must exist. None takes
  * more than six arguments, all integers or pointers, so one signature can pass any of them on.
  */
-#include "forward.h"
-
+#include <common/forward.h>
 #include <common/refusal.h>
 
 typedef uintptr_t any_function(void *first, void *b, void *c, void *d, void *e, void *f);
@@ -41,8 +40,8 @@ static any_function *stock_for(const char *name, const char *version, const char
 	struct stock_lookup lookup = { 0 };
 	any_function *stock = NULL;
 
-	if (context && !provider_owns(context->device))
-		return forwarded_function(context->device, name, version, &lookup);
+	if (context && is_foreign(context))
+		return stock_function(context->device, name, version, &lookup);
 	if (subject == OTHER)
 		stock = function_of_noted_library(name, version);
 	if (!stock)

@@ -8,10 +8,10 @@
 /* clang-format off */
 #define FOR_EACH_VERB(X) \
 	X(query_device_ex) X(query_rt_values) X(free_context) \
-	X(alloc_pd) X(dealloc_pd) X(import_pd) X(unimport_pd) \
-	X(alloc_td) X(dealloc_td) X(alloc_parent_domain) X(open_xrcd) X(close_xrcd) \
-	X(reg_mr) X(reg_mr_ex) X(reg_dmabuf_mr) X(reg_dm_mr) X(alloc_null_mr) \
-	X(dereg_mr) X(import_mr) X(unimport_mr) X(alloc_mw) X(bind_mw) X(dealloc_mw) \
+	X(alloc_pd) X(import_pd) X(alloc_td) X(dealloc_td) X(alloc_parent_domain) \
+	X(open_xrcd) X(close_xrcd) \
+	X(reg_dm_mr) X(alloc_null_mr) X(import_mr) X(unimport_mr) \
+	X(alloc_mw) X(bind_mw) X(dealloc_mw) \
 	X(alloc_dm) X(free_dm) X(import_dm) X(unimport_dm) \
 	X(create_ah) X(destroy_ah) \
 	X(create_cq) X(create_cq_ex) X(resize_cq) X(destroy_cq) X(poll_cq) X(req_notify_cq) \

@@ -36,7 +36,7 @@ endfunction()
 
 set(efa ${PROJECT_SOURCE_DIR}/providers/efa)
 dverbs_fuzzer(efa-poll LIBRARIES provider-common
-	SOURCES efa_poll.c ${efa}/cq.c ${efa}/domain.c ${efa}/mapping.c ${efa}/poll.c
+	SOURCES efa_poll.c ${efa}/cq.c ${efa}/mapping.c ${efa}/poll.c
 	${efa}/queue.c ${efa}/wc.c)
 
 dverbs_fuzzer(sim-mlx5-wqe LIBRARIES dverbs-headers
@@ -69,7 +69,7 @@ target_include_directories(fuzz-link-packets PRIVATE ${PROJECT_SOURCE_DIR}/lib)
 target_link_options(fuzz-link-packets PRIVATE
 	LINKER:--wrap=readlink,--wrap=process_vm_readv,--wrap=process_vm_writev)
 
-set(mlx5_sources buffer.c cq.c cqe.c device.c domain.c owners.c poll.c poll_ex.c settings.c
+set(mlx5_sources buffer.c cq.c cqe.c device.c owners.c poll.c poll_ex.c settings.c
 	srq_list.c stall.c uar.c)
 list(TRANSFORM mlx5_sources PREPEND ${PROJECT_SOURCE_DIR}/providers/mlx5/)
 dverbs_fuzzer(mlx5-poll LIBRARIES provider-common PkgConfig::IBVERBS

@@ -1,0 +1,46 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Finds the stock library's functions. */
+#include "forward.h"
+
+#include <dlfcn.h>
+
+#include <common/refusal.h>
+
+/* The library that a call was last passed on to. We hold a reference. */
+static void *noted_library;
+
+static void *find_beside(const void *provider, const char *name, const char *version)
+{
+	void *library = NULL, *function = NULL;
+	Dl_info place;
+
+	if (dladdr(provider, &place))
+		library = dlopen(place.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
+	if (library)
+		function = dlvsym(library, name, version);
+	if (function)
+		library = __atomic_exchange_n(&noted_library, library, __ATOMIC_ACQ_REL);
+	if (library)
+		dlclose(library);
+	return function;
+}
+
+void *stock_function(const struct ibv_device *device, const char *name, const char *version,
+		     struct stock_lookup *latest)
+{
+	const void *provider = provider_of(device);
+
+	if (latest->provider != provider)
+		*latest = (struct stock_lookup){ provider, find_beside(provider, name, version) };
+	if (!latest->function)
+		return refuse_null(EOPNOTSUPP, "the provider that serves %s has no %s",
+				   device->name, name);
+	return latest->function;
+}
+
+void *function_of_noted_library(const char *name, const char *version)
+{
+	void *library = __atomic_load_n(&noted_library, __ATOMIC_ACQUIRE);
+
+	return library ? dlvsym(library, name, version) : NULL;
+}
