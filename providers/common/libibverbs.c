@@ -374,9 +374,20 @@ static const struct device_match *list_matches(const struct provider *provider)
 }
 
 /* On a host that loads us into every program, this is how one job opts out. */
-static bool stock_is_asked_for(void)
+static bool stock_is_asked_for(const struct provider *provider)
 {
-	return !strcmp(secure_getenv("DVERBS_PROVIDER") ?: "", "stock");
+	const char *setting = secure_getenv("DVERBS_PROVIDER") ?: "";
+	char word[8], more;
+	int words = sscanf(setting, "%7s %c", word, &more);
+
+	if (words == 1 && !strcasecmp(word, "stock"))
+		return true;
+	if (words > 1 || (words == 1 && strcasecmp(word, "dverbs") != 0))
+		fprintf(stderr,
+			"dverbs: DVERBS_PROVIDER is \"%.40s\", which is neither stock nor dverbs; "
+			"%s devices stay with dverbs\n",
+			setting, provider->name);
+	return false;
 }
 
 void provider_register(const struct provider *provider)
@@ -384,7 +395,7 @@ void provider_register(const struct provider *provider)
 	int saved_errno = errno;
 	const char *doubt;
 
-	if (stock_is_asked_for())
+	if (stock_is_asked_for(provider))
 		return;
 	doubt = doubt_about_library();
 	if (doubt) {

@@ -26,6 +26,12 @@ stress_test(efa efa)
 stress_test(efa.id64 efa-newest:sub_cqs=2)
 stress_test(mlx5 mlx5)
 
+# EFA's rings are the kernel's own pages.
+dverbs_test_program(test-fork SOURCES fork.c LIBRARIES verbs-setup)
+dverbs_add_test(fork.mlx5 SIM mlx5 COMMAND test-fork)
+
+dverbs_add_test(step_aside.choice SIM efa COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/choice.sh)
+
 # The isolating script is told to expect the stock provider; the tool itself is left to try ours.
 dverbs_add_test(step_aside.read_bw SIM efa
 	COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/step_aside.sh ${IBVERBS_LIBDIR}
