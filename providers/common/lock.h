@@ -36,6 +36,8 @@ DV_ALWAYS_INLINE void spin_unlock(struct spinlock *lock)
 /* Lock before stores to write-combining memory. On x86-64 the locked exchange is the fence. */
 DV_ALWAYS_INLINE void spin_lock_wc(struct spinlock *lock)
 {
+	/* An acquire alone would let the compiler move a doorbell record past that fence. */
+	__atomic_signal_fence(__ATOMIC_SEQ_CST);
 	spin_lock(lock);
 #ifndef __x86_64__
 	dv_wc_fence();
