@@ -142,8 +142,7 @@ struct owner_table {
 	size_t indexed; /* size, or 0 if completions carry no user index */
 	struct owner_table *outgrown;
 	struct owner *entries;
-	/* The same queues for the quick paths. A missing sender has a stand-in that they pass on.
-	 */
+	/* The same queues for the quick paths. A missing sender is a stand-in that they pass on. */
 	struct recv_queue **receivers;
 	struct send_queue *senders[];
 };

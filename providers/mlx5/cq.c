@@ -351,8 +351,7 @@ void cq_purge(struct mlx5_cq *cq, uint32_t owner_index, struct mlx5_srq *srq)
 	unlock_if(cq->locked, &cq->lock);
 }
 
-/* The device ends the old ring with a marker, which takes an index. So what waits moves up by one.
- */
+/* The device ends the old ring with a marker, which takes an index, so what waits moves up one. */
 static void carry_over(struct mlx5_cq *cq, const struct cq_ring *ring)
 {
 	uint32_t written = count_written(cq);

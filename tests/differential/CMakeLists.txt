@@ -29,4 +29,4 @@ function(differential_test name)
 endfunction()
 
 include(efa.cmake)
-include(mlx5.cmake OPTIONAL)
+include(mlx5.cmake)

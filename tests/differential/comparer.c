@@ -58,8 +58,7 @@ static bool parse_exemption(struct exemption *exemption, char *text)
 	return !conditions && (!text || !*text);
 }
 
-/* The value of a key in a line of compact JSON, or NULL. Parsing would take longer than the runs.
- */
+/* The value of a key in a line of compact JSON, or NULL. Parsing would outlast the runs. */
 static char *find_value(char *line, const char *key)
 {
 	size_t length = strlen(key);

@@ -350,8 +350,7 @@ static bool pick_request(struct request *request, uint32_t *receives, bool alone
 	return true;
 }
 
-/* The ibv_wr_* calls of stock write into a live WQE if the queue is full, so it never is for them.
- */
+/* Stock's ibv_wr_* calls write into a live WQE if the queue is full, so it never is for them. */
 static void send_list(void)
 {
 	bool builders = current.shape.builders && (current.shape.transport == DC || !one_in(4));

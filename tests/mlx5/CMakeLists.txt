@@ -1,4 +1,4 @@
-dverbs_test_program(test-mlx5-provider LIBRARIES sim-mlx5-ends dverbs-uapi
+dverbs_test_program(test-mlx5-provider LIBRARIES sim-mlx5-ends dverbs-uapi verbs-setup
 	SOURCES differences.c dv.c past_bugs.c reports.c rig.c settings.c)
 add_dependencies(test-mlx5-provider mlx5)
 

@@ -341,7 +341,7 @@ START_TEST(claimed_queues_refuse_verbs)
 	struct ibv_wc wc;
 
 	open_rc();
-	ext = provider_ext();
+	ext = provider_extension(near.context);
 	post_receive(&far, 1, bytes_at(&far, 0, 8));
 	REFUSED(ext->claim_cq(far.cq, &cq), EBUSY, "used through verbs");
 	ck_assert_int_eq(ext->claim_cq(near.cq, &cq), 0);

@@ -1,21 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "rig.h"
 
-#include <dlfcn.h>
-
-const struct dv_provider_ext *provider_ext(void)
-{
-	void *library = dlopen(test_provider_file(near.context), RTLD_NOW | RTLD_NOLOAD);
-	__typeof__(&dverbs_provider_ext) get =
-		library ? dlsym(library, "dverbs_provider_ext") : NULL;
-
-	ck_assert(get && !dlclose(library));
-	return get(DV_PROVIDER_EXT_VERSION);
-}
-
 void expect_text(const char *words)
 {
-	const char *text = test_on_stock() ? words : provider_ext()->last_refusal()->text;
+	const char *text =
+		test_on_stock() ? words : provider_extension(near.context)->last_refusal()->text;
 
 	ck_assert_msg(strstr(text, words), "\"%s\" does not say \"%s\"", text, words);
 }

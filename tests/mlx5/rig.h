@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Tests of the mlx5 provider. They run on a strict device, which has finished when a post returns.
- */
+/* Tests of the mlx5 provider, on a strict device: it has finished when a post returns. */
 #ifndef TESTS_MLX5_RIG_H
 #define TESTS_MLX5_RIG_H
 
@@ -9,6 +8,7 @@
 #include <dverbs/mlx5_format.h>
 #include <dverbs/provider_ext.h>
 #include <sim-mlx5/ends.h>
+#include <verbs_setup.h>
 
 #define REFUSED(call, err, words)            \
 	do {                                 \
@@ -22,7 +22,6 @@ enum {
 	PLAIN_OPS = IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_RDMA_WRITE | IBV_QP_EX_WITH_RDMA_READ,
 };
 
-const struct dv_provider_ext *provider_ext(void);
 /* The last refusal must say this. Stock leaves no text, and passes. */
 void expect_text(const char *words);
 
