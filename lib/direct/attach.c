@@ -7,12 +7,14 @@ static const struct attach_hints no_hints;
 struct dv_ledger *ledger_new(void *ring, uint32_t slots, uint32_t stride, uint32_t depth,
 			     const struct attach_hints *hints)
 {
-	struct dv_ledger *ledger = calloc(1, sizeof(*ledger) + slots * sizeof(dv_id));
+	const size_t size = roundup(sizeof(struct dv_ledger) + slots * sizeof(dv_id), CACHE_LINE);
+	struct dv_ledger *ledger = aligned_alloc(CACHE_LINE, size);
 
 	if (!ledger) {
 		leave_text("no memory for the state of a queue of %u slots", slots);
 		return NULL;
 	}
+	memset(ledger, 0, size);
 	ledger->ring = ring;
 	ledger->mask = slots - 1;
 	ledger->stride = stride;
@@ -101,6 +103,12 @@ static struct route route_to(struct dv_ledger *ledger, struct ibv_qp *qp)
 			       .qp = qp };
 }
 
+static void add_route(struct route *route)
+{
+	nic_of(route->ledger)->expect(route);
+	routes_add(routes_of(route->ledger), route);
+}
+
 static int open_ledger(struct dv_ledger *ledger, struct ibv_qp *qp, struct dv_cq_state *cq,
 		       enum qp_kind kind, const struct dv_limits *limits)
 {
@@ -116,7 +124,7 @@ static int open_ledger(struct dv_ledger *ledger, struct ibv_qp *qp, struct dv_cq
 		free(ledger);
 		return err;
 	}
-	routes_add(routes_of(ledger), &ledger->route);
+	add_route(&ledger->route);
 	cq->promised += ledger->depth;
 	return 0;
 }
@@ -190,7 +198,7 @@ int dv_rq_share(struct dv_rq *rq, struct ibv_qp *qp)
 		return refuse(ENOMEM, "no memory to add QP %u to an SRQ", qp->qp_num);
 	*route = route_to(rq->ledger, qp);
 	nic_of(rq->ledger)->purge(route);
-	routes_add(routes_of(rq->ledger), route);
+	add_route(route);
 	return 0;
 }
 

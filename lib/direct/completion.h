@@ -13,26 +13,31 @@ enum taken {
 
 static_assert(DV_SENT == 0 && IBV_WC_SUCCESS == 0, "a send that succeeded is zeros after its QP");
 
+/* What to add to a QP number for the word of a completion that holds it. */
+#define COMPLETION_TRAITS(kind, flags) ((uint64_t)(kind) << 32 | (uint64_t)(flags) << 40)
+
 DV_ALWAYS_INLINE void start_completion(struct dv_completion *out, uint64_t id, uint64_t qpn)
 {
 	out->id = id;
 	memcpy((char *)out + offsetof(struct dv_completion, qpn), &qpn, sizeof(qpn));
 }
 
-/* Step over @count entries, which do not reach the end of the lap. */
-DV_ALWAYS_INLINE void advance(struct dv_cq_state *cq, struct cq_ring *ring, size_t stride,
-			      uint32_t count)
+/* One load of an aligned word that the device may be writing. A volatile one costs gcc a lea. */
+DV_ALWAYS_INLINE uint64_t load_word(const void *at)
 {
-	ring->next += count * stride;
-	ring->left -= count;
-	cq->consumed += count;
+	uint64_t word;
+
+	memcpy(&word, __builtin_assume_aligned(at, sizeof(word)), sizeof(word));
+	return dv_summed(word);
 }
 
 static inline void step(struct dv_cq_state *cq, struct cq_ring *ring)
 {
-	advance(cq, ring, cq->stride, 1);
-	if (!ring->left)
-		*ring = (struct cq_ring){ ring->start, ring->start, cq->entries, ring->phase ^ 1 };
+	const bool wraps = ring->next == ring->last;
+
+	ring->next = wraps ? ring->start : ring->next + cq->stride;
+	ring->phase ^= wraps;
+	cq->consumed++;
 }
 
 typedef enum taken take_fn(struct dv_cq_state *cq, const void *entry, struct dv_completion *out);
@@ -63,10 +68,48 @@ DV_ALWAYS_INLINE int take_each(struct dv_cq_state *cq, struct cq_ring *ring, siz
 	return count;
 }
 
-/* The most that a first pass may take: it stops short of the lap's last entry, and never wraps. */
-DV_ALWAYS_INLINE int straight_run(const struct cq_ring *ring, int max)
+/*
+ * A first pass takes plain successes of one kind of queue, and stops short of the lap's last entry.
+ * Its loop has one counter, which runs up to 0: the bytes to the end of the caller's array.
+ */
+struct run {
+	const char *entries_end;
+	char *done_end;
+	ptrdiff_t bytes;
+};
+
+DV_ALWAYS_INLINE struct run plan_run(const struct cq_ring *ring, ptrdiff_t stride,
+				     struct dv_completion *done, int max)
 {
-	return MIN(max, (int)ring->left - 1);
+	const size_t scale = stride / sizeof(*done);
+	const ptrdiff_t straight = (size_t)(ring->last - ring->next) / scale;
+	const ptrdiff_t bytes = MIN(max * (ptrdiff_t)sizeof(*done), straight);
+
+	return (struct run){ (const char *)dv_summed((uintptr_t)ring->next + bytes * scale),
+			     (char *)dv_summed((uintptr_t)done + bytes), bytes };
+}
+
+DV_ALWAYS_INLINE const void *entry_of(struct run run, ptrdiff_t stride, ptrdiff_t at)
+{
+	return run.entries_end + at * (stride / (ptrdiff_t)sizeof(struct dv_completion));
+}
+
+DV_ALWAYS_INLINE struct dv_completion *completion_of(struct run run, ptrdiff_t at)
+{
+	return (struct dv_completion *)(run.done_end + at);
+}
+
+/* Steps over the entries before @at, and returns their number. */
+DV_ALWAYS_INLINE int end_run(struct dv_cq *cq, struct dv_cq_state *state, struct run run,
+			     ptrdiff_t stride, ptrdiff_t at, size_t flags_offset)
+{
+	char *next = (char *)entry_of(run, stride, at);
+	const int count = (size_t)(next - state->ring->next) / stride;
+
+	state->ring->next = next;
+	state->consumed += count;
+	cq->next_flags = (const uint8_t *)next + flags_offset;
+	return count;
 }
 
 DV_ALWAYS_INLINE bool peek_finds_entry(const struct dv_cq *cq)

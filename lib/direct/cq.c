@@ -54,7 +54,7 @@ struct dv_cq_state *cq_state_new(uint32_t rings, void *buffer, uint32_t entries,
 	for (uint32_t i = 0; i < rings; i++) {
 		char *start = (char *)buffer + i * size;
 
-		state->ring[i] = (struct cq_ring){ start, start, entries, 0 };
+		state->ring[i] = (struct cq_ring){ start, start, start + size - stride, 0 };
 	}
 	return state;
 }

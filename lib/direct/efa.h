@@ -18,7 +18,7 @@ void efa_tags_free(struct dv_cq_state *cq);
 /* Give @ledger a fresh tag for each request of its depth, in place of those that it had. */
 int efa_take_tags(struct dv_ledger *ledger);
 void efa_release_tags(struct dv_ledger *ledger);
-void efa_expect(struct dv_ledger *ledger);
+void efa_expect(struct route *route);
 void efa_purge(const struct route *route);
 
 /* efa_poll.c */

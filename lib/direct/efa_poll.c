@@ -6,7 +6,8 @@
 
 #define FLAGS offsetof(struct dv_efa_cqe, flags)
 
-DV_ALWAYS_INLINE void describe_receive(const struct dv_efa_cqe *cqe, struct dv_completion *out)
+DV_ALWAYS_INLINE void describe_receive(const struct dv_efa_cqe *restrict cqe,
+				       struct dv_completion *restrict out)
 {
 	out->kind = DV_RECEIVED;
 	out->flags = cqe->flags / DV_EFA_CQE_IMM & DV_HAS_IMM;
@@ -63,31 +64,23 @@ static enum taken take_any(struct dv_cq_state *cq, const void *entry, struct dv_
 	return REPORTED;
 }
 
-/* Takes plain successes of one kind of queue from the only ring, and returns how many. */
-DV_ALWAYS_INLINE int take_run(const struct dv_cq_state *cq, bool sends, struct dv_completion *out,
-			      int most)
+DV_ALWAYS_INLINE bool take_if_plain(const struct dv_cq_state *cq, struct dv_ledger *const *owners,
+				    uint64_t first_ticket, size_t phase, bool sends,
+				    const struct dv_efa_cqe *cqe, struct dv_completion *out)
 {
-	const struct dv_efa_cqe *cqe = (const void *)cq->ring->next, *end = cqe + most;
-	const uint64_t first_ticket = efa_first_ticket(cq, true), phase = cq->ring->phase;
-	struct dv_ledger *const *owners = cq->owners;
+	/* One load holds the phase and all that a send completion says. */
+	const uint64_t word = load_word(cqe);
+	const uint64_t tag = word & cq->tag_mask, ticket = first_ticket + tag;
+	struct dv_ledger *owner = owners[tag];
 
-	do {
-		/* One load holds the phase and all that a send completion says. */
-		const uint64_t word = __atomic_load_n((const dv_id *)cqe, __ATOMIC_RELAXED);
-		const uint64_t tag = word & cq->tag_mask, ticket = first_ticket + tag;
-		struct dv_ledger *owner = owners[tag];
-
-		if (dv_unlikely((word ^ owner->route.expected[sends][phase]) & cq->checked))
-			break;
-		dv_host_acquire();
-		start_completion(out, *(const dv_id *)(ticket * sizeof(dv_id)),
-				 owner->route.wide_qpn);
-		if (!sends)
-			describe_receive(cqe, out);
-		return_tag(owner, sends ? ticket : tag);
-		out++;
-	} while (++cqe != end);
-	return cqe - (const struct dv_efa_cqe *)cq->ring->next;
+	if (dv_unlikely((word ^ owner->route.expected[sends][phase]) & cq->checked))
+		return false;
+	dv_host_acquire();
+	start_completion(out, *(const dv_id *)(ticket * sizeof(dv_id)), owner->route.wide_qpn);
+	if (!sends)
+		describe_receive(cqe, out);
+	return_tag(owner, sends ? ticket : tag);
+	return true;
 }
 
 static void tell_device(struct dv_cq_state *cq, uint32_t events, uint32_t arm)
@@ -121,14 +114,19 @@ static __attribute__((noinline)) int poll_rest(struct dv_cq *cq, struct dv_compl
 DV_ALWAYS_INLINE int poll_run(struct dv_cq *cq, bool sends, struct dv_completion *done, int max)
 {
 	struct dv_cq_state *state = cq->state;
-	const int most = straight_run(state->ring, max);
+	const struct run run = plan_run(state->ring, DV_EFA_CQE_SIZE, done, max);
+	const uint64_t first_ticket = efa_first_ticket(state, true), phase = state->ring->phase;
+	struct dv_ledger *const *owners = state->owners;
+	ptrdiff_t at = -run.bytes;
 	int count;
 
-	if (dv_unlikely(most <= 0))
+	if (dv_unlikely(run.bytes <= 0))
 		return poll_rest(cq, done, max, 0);
-	count = take_run(state, sends, done, most);
-	advance(state, state->ring, DV_EFA_CQE_SIZE, count);
-	cq->next_flags = (const uint8_t *)state->ring->next + FLAGS;
+	while (take_if_plain(state, owners, first_ticket, phase, sends,
+			     entry_of(run, DV_EFA_CQE_SIZE, at), completion_of(run, at)) &&
+	       (at += sizeof(*done)))
+		;
+	count = end_run(cq, state, run, DV_EFA_CQE_SIZE, at, FLAGS);
 	if (dv_unlikely(state->doorbell || (count != max && peek_finds_entry(cq))))
 		return poll_rest(cq, done, max, count);
 	return count;

@@ -174,7 +174,6 @@ static int rewind_queue(struct dv_ledger *ledger)
 		sq->cursor.staged = sq->cursor.stop = sq->rung = sq->limit = sq->batch_end = 0;
 	else
 		ledger->rq->staged = ledger->rq->stop = 0;
-	efa_expect(ledger);
 	efa_purge(&ledger->route);
 	return efa_take_tags(ledger);
 }
@@ -250,6 +249,7 @@ const struct nic efa_nic = {
 	.open_sq = open_sq,
 	.open_rq = open_rq,
 	.rewind = rewind_queue,
+	.expect = efa_expect,
 	.purge = efa_purge,
 	.close_queue = efa_release_tags,
 	.encode_peer = encode_peer,

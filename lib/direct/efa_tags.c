@@ -19,14 +19,14 @@ enum {
 /* Owns the free tags. */
 static struct dv_ledger nobody = { .route.expected = EXPECTS_NOTHING, .slot = { 0 } };
 
-void efa_expect(struct dv_ledger *ledger)
+void efa_expect(struct route *route)
 {
-	const bool sends = ledger->sq;
+	const bool sends = route->ledger->sq;
 	const uint64_t queue = sends ? DV_EFA_CQE_SEND_QUEUE : DV_EFA_CQE_RECV_QUEUE;
 
 	for (uint64_t phase = 0; phase < 2; phase++)
-		ledger->route.expected[sends][phase] = ledger->route.wide_qpn << EFA_QPN_SHIFT |
-						       (queue | phase) << EFA_FLAGS_SHIFT;
+		route->expected[sends][phase] =
+			route->wide_qpn << EFA_QPN_SHIFT | (queue | phase) << EFA_FLAGS_SHIFT;
 }
 
 static int grow_owners(struct dv_cq_state *cq, uint32_t from, uint32_t count)

@@ -11,6 +11,10 @@
 #include <dverbs/provider_ext.h>
 #include <dverbs/wc_status.h>
 
+enum {
+	CACHE_LINE = 64
+};
+
 /* error.c */
 
 __attribute__((cold, format(printf, 1, 2))) void leave_text(const char *format, ...);
@@ -60,14 +64,13 @@ void *provider_symbol(const struct provider *provider, const char *name);
 
 /* Leads from the QP number in a completion to a queue. Those of an SRQ share one ledger. */
 struct route {
-	/* By sends and phase: the word that tells a plain success, with its tag or index left out.
-	 */
+	struct route *next;
+	struct ibv_qp *qp;
+	struct dv_ledger *ledger;
+	uint32_t qpn;
+	/* By sends and phase: the word that tells a plain success, without its tag or index. */
 	uint64_t expected[2][2];
 	uint64_t wide_qpn; /* as the word of a dv_completion that it fills */
-	uint32_t qpn;
-	struct dv_ledger *ledger;
-	struct ibv_qp *qp;
-	struct route *next;
 };
 
 /* A hash table whose empty buckets hold a route that matches nothing, to spare the poll a test. */
@@ -107,23 +110,17 @@ int query_qp_settings(struct ibv_qp *qp, enum qp_kind kind, struct ibv_qp_attr *
 
 /* Queues and CQs */
 
-/* The library's side of a send or receive queue. A poll touches nothing else of it. */
+/* The library's side of a send or receive queue. */
 struct dv_ledger {
-	struct route route; /* first, so that a send queue's route is its ledger */
-	uint64_t qpn;	    /* EFA: as wide as the word of a dv_completion that it fills */
-	uint64_t returned;  /* free tags lie from the queue's position up to here */
-	uint32_t mask;	    /* ring slots, or on mlx5's send queue blocks, less one */
-	uint64_t completed; /* mlx5 send: ends in the index of the newest completion */
-	uint32_t depth;	    /* how many of the ring's slots may be in use */
-	uint32_t stride;
-	char *ring;
-
 	struct dv_sq *sq; /* one of these two */
 	struct dv_rq *rq;
 	struct dv_cq_state *cq;
 	enum qp_kind kind;
 	struct dv_limits limits;
 	struct ibv_qp_attr settings; /* kept from a reset that failed halfway */
+	char *ring;
+	uint32_t depth; /* how many of the ring's slots may be in use */
+	uint32_t stride;
 
 	/* EFA */
 	uint32_t stale_unsolicited; /* so many in the CQ are from an earlier life of the QP */
@@ -137,15 +134,27 @@ struct dv_ledger {
 	uint32_t hidden_count;
 	uint32_t *shared_half; /* the toggle of a register that QPs of one thread domain share */
 
-	dv_id slot[]; /* a ring of free tags or, for mlx5's send queue, ids by block */
+	/* A send completion reads one cache line, from route.expected on, and one slot. */
+	_Alignas(CACHE_LINE) char padding[CACHE_LINE - offsetof(struct route, expected)];
+	struct route route;
+	uint64_t returned;  /* free tags lie from the queue's position up to here */
+	uint64_t completed; /* mlx5 send: ends in the index of the newest completion */
+	uint64_t mask;	    /* ring slots, or on mlx5's send queue blocks, less one */
+	dv_id slot[];	    /* a ring of free tags or, for mlx5's send queue, ids by block */
 };
+
+/* Only for a send queue's route, which is never shared. */
+DV_ALWAYS_INLINE struct dv_ledger *ledger_around(struct route *route)
+{
+	return (struct dv_ledger *)((char *)route - offsetof(struct dv_ledger, route));
+}
 
 #define NOTHING_COMPLETED UINT64_MAX
 
 struct cq_ring {
 	char *next;
 	char *start;
-	uint32_t left; /* entries to the end of the lap */
+	char *last;
 	uint32_t phase;
 };
 
@@ -204,6 +213,8 @@ struct nic {
 		       const struct attach_hints *hints, struct dv_limits *limits);
 	/* Empty the queue and start it at position 0, deaf to completions from before. */
 	int (*rewind)(struct dv_ledger *ledger);
+	/* Fill in what a poll expects of the plain completions of @route. */
+	void (*expect)(struct route *route);
 	/* Drop the completions of one QP that the CQ holds; @route is about to come or go. */
 	void (*purge)(const struct route *route);
 	void (*close_queue)(struct dv_ledger *ledger);

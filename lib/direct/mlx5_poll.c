@@ -6,6 +6,10 @@
 
 #define FLAGS offsetof(struct dv_mlx5_cqe, op_own)
 
+enum {
+	PREFETCH_ENTRIES = 16
+};
+
 /* What a purge puts in place of an entry's QP number. No QP has it. */
 #define NO_QP DV_MLX5_NUMBER_MASK
 
@@ -17,6 +21,11 @@ static inline uint32_t qpn_of(const struct dv_mlx5_cqe *cqe)
 static inline uint8_t kind_of(const struct dv_mlx5_cqe *cqe)
 {
 	return cqe->op_own >> DV_MLX5_CQE_KIND_SHIFT;
+}
+
+static inline size_t slot_of(const struct dv_ledger *ledger, const struct dv_mlx5_cqe *cqe)
+{
+	return dv_swap16(cqe->counter) & ledger->mask;
 }
 
 static bool is_send(const struct dv_mlx5_cqe *cqe)
@@ -65,27 +74,47 @@ static uint8_t deliver_response(const struct dv_ledger *ledger, const struct dv_
 		       mlx5_unit_at(ledger, index, mlx5_units_of(ctrl) - 1));
 }
 
-/* Of an entry's last word, as it lies in memory: the QP number and op_own. */
-#define CHECKED_BITS UINT64_C(0xff000000ffffff00)
+/*
+ * An entry's last word holds all that a send completion says. Its summary is that word in host
+ * order, rotated so that the counter comes lowest.
+ */
+enum {
+	QPN_SHIFT = 16,
+	OP_OWN_SHIFT = 48
+};
 
-void mlx5_expect(struct dv_ledger *ledger)
+#define OP_OWN_BITS(bits) ((uint64_t)(bits) << OP_OWN_SHIFT)
+#define SEND_BITS ((uint64_t)DV_MLX5_NUMBER_MASK << QPN_SHIFT | OP_OWN_BITS(0xff))
+/* The plain receives are of kinds 1 to 3. */
+#define RECEIVE_BITS (SEND_BITS & ~OP_OWN_BITS(3 << DV_MLX5_CQE_KIND_SHIFT | DV_MLX5_CQE_SOLICITED))
+
+DV_ALWAYS_INLINE uint64_t summary_of(const struct dv_mlx5_cqe *cqe)
 {
+	const uint64_t word = dv_swap64(load_word(&cqe->op_qpn));
+
+	return word >> 16 | word << 48;
+}
+
+void mlx5_expect(struct route *route)
+{
+	const struct dv_ledger *ledger = route->ledger;
+
 	for (uint64_t phase = 0; phase < 2; phase++)
-		ledger->route.expected[true][phase] =
+		route->expected[!!ledger->sq][phase] =
 			ledger->hidden_count ? NO_ENTRY
-					     : phase << 56 | dv_swap32(ledger->route.qpn);
+					     : OP_OWN_BITS(phase) | route->wide_qpn << QPN_SHIFT;
 }
 
 static enum taken take_send(struct dv_ledger *ledger, const struct dv_mlx5_cqe *cqe,
 			    struct dv_completion *out)
 {
-	const uint32_t block = dv_swap16(cqe->counter) & ledger->mask;
+	const size_t block = slot_of(ledger, cqe);
 	const bool hidden = ledger->hidden[block];
 
 	ledger->completed = dv_swap16(cqe->counter);
 	ledger->hidden[block] = false;
 	if (hidden && !--ledger->hidden_count)
-		mlx5_expect(ledger);
+		mlx5_expect(&ledger->route);
 	start_completion(out, ledger->slot[block], ledger->route.qpn);
 	if (kind_of(cqe) == DV_MLX5_CQE_SEND_ERROR)
 		describe_error(cqe, out);
@@ -94,18 +123,8 @@ static enum taken take_send(struct dv_ledger *ledger, const struct dv_mlx5_cqe *
 	return hidden && !out->status ? DROPPED : REPORTED;
 }
 
-static inline uint64_t tag_of(const struct dv_ledger *ledger, const struct dv_mlx5_cqe *cqe)
-{
-	return mlx5_tag(ledger, dv_swap16(cqe->counter) & ledger->mask);
-}
-
-static inline dv_id id_of(const struct dv_ledger *ledger, uint64_t tag)
-{
-	return *(const dv_id *)(ledger->rq->id_origin + tag);
-}
-
 /* The device follows an SRQ's links, so the slot is linked behind the last free one. */
-static inline void free_slot(struct dv_ledger *ledger, const struct dv_mlx5_cqe *cqe)
+static inline void free_slot(struct dv_ledger *ledger, size_t slot)
 {
 	struct dv_mlx5_srq_link *last;
 
@@ -114,23 +133,33 @@ static inline void free_slot(struct dv_ledger *ledger, const struct dv_mlx5_cqe 
 		return;
 	}
 	last = (struct dv_mlx5_srq_link *)ledger->slot[(ledger->returned - 1) & ledger->mask] - 1;
-	last->next = dv_swap16(dv_swap16(cqe->counter) & ledger->mask);
-	return_tag(ledger, tag_of(ledger, cqe));
+	last->next = dv_swap16(slot);
+	return_tag(ledger, mlx5_tag(ledger, slot));
 }
 
-DV_ALWAYS_INLINE void take_plain_receive(struct dv_ledger *ledger, const struct dv_mlx5_cqe *cqe,
-					 uint32_t qpn, struct dv_completion *out)
+DV_ALWAYS_INLINE void complete_receive(const struct route *route, size_t slot, size_t kind,
+				       const struct dv_mlx5_cqe *cqe, struct dv_completion *out)
 {
-	const uint8_t kind = kind_of(cqe);
+	static const uint64_t traits[DV_MLX5_CQE_UNUSED] = {
+		[DV_MLX5_CQE_RECV_WRITE_IMM] = COMPLETION_TRAITS(DV_WRITTEN, DV_HAS_IMM),
+		[DV_MLX5_CQE_RECV] = COMPLETION_TRAITS(DV_RECEIVED, 0),
+		[DV_MLX5_CQE_RECV_IMM] = COMPLETION_TRAITS(DV_RECEIVED, DV_HAS_IMM),
+		[DV_MLX5_CQE_RECV_INV] = COMPLETION_TRAITS(DV_RECEIVED, 0),
+		[DV_MLX5_CQE_RECV_ERROR] = COMPLETION_TRAITS(DV_RECEIVED, 0),
+	};
+	struct dv_ledger *ledger = route->ledger;
+	uint64_t source;
 
-	start_completion(out, id_of(ledger, tag_of(ledger, cqe)), qpn);
-	out->kind = kind == DV_MLX5_CQE_RECV_WRITE_IMM ? DV_WRITTEN : DV_RECEIVED;
-	out->flags = kind & 1 ? DV_HAS_IMM : 0; /* the two odd kinds */
+	start_completion(out, *(const dv_id *)((const char *)ledger->ids + slot * ledger->stride),
+			 route->wide_qpn | traits[kind]);
 	out->len = dv_swap32(cqe->len);
 	out->imm = dv_swap32(cqe->imm);
-	out->src_qpn = dv_swap32(cqe->flags_src_qp) & DV_MLX5_NUMBER_MASK;
-	out->src = dv_swap16(cqe->slid);
-	free_slot(ledger, cqe);
+	/* The source's LID and QP number are neighbours, so one swap serves both. */
+	memcpy(&source, (const char *)cqe + offsetof(struct dv_mlx5_cqe, flags_src_qp) - 4,
+	       sizeof(source));
+	source = dv_swap64(source) & ((uint64_t)UINT16_MAX << 32 | DV_MLX5_NUMBER_MASK);
+	memcpy((char *)out + offsetof(struct dv_completion, src_qpn), &source, sizeof(source));
+	free_slot(ledger, slot);
 }
 
 static bool sender_retries(const struct dv_ledger *ledger, const struct dv_mlx5_cqe *cqe)
@@ -140,14 +169,15 @@ static bool sender_retries(const struct dv_ledger *ledger, const struct dv_mlx5_
 		cqe->vendor_syndrome == DV_MLX5_VENDOR_BAD_PSN);
 }
 
-static enum taken take_receive(struct dv_ledger *ledger, const struct dv_mlx5_cqe *cqe,
+static enum taken take_receive(const struct route *route, const struct dv_mlx5_cqe *cqe,
 			       struct dv_completion *out)
 {
-	const struct dv_mlx5_data *data = (void *)tag_of(ledger, cqe);
+	struct dv_ledger *ledger = route->ledger;
+	const struct dv_mlx5_data *data = (void *)mlx5_tag(ledger, slot_of(ledger, cqe));
 	const struct dv_buf buf = { dv_swap64(data->addr), dv_swap32(data->len),
 				    dv_swap32(data->lkey) };
 
-	take_plain_receive(ledger, cqe, qpn_of(cqe), out);
+	complete_receive(route, slot_of(ledger, cqe), kind_of(cqe), cqe, out);
 	if (kind_of(cqe) != DV_MLX5_CQE_RECV_ERROR) {
 		if (cqe->op_own & DV_MLX5_CQE_FORMAT_MASK)
 			out->status = deliver(cqe, out->len, data);
@@ -173,47 +203,30 @@ static enum taken take_any(struct dv_cq_state *cq, const void *entry, struct dv_
 	route = routes_find(is_send(cqe) ? &cq->senders : &cq->receivers, qpn_of(cqe));
 	if (!route)
 		return DROPPED;
-	return is_send(cqe) ? take_send(route->ledger, cqe, out)
-			    : take_receive(route->ledger, cqe, out);
+	return is_send(cqe) ? take_send(route->ledger, cqe, out) : take_receive(route, cqe, out);
 }
 
-/* These two take a plain success, and are false for any other entry. */
-DV_ALWAYS_INLINE bool take_if_plain_send(struct routes senders, size_t phase,
-					 const struct dv_mlx5_cqe *cqe, struct dv_completion *out)
+/* Takes a plain success, and is false for any other entry. */
+DV_ALWAYS_INLINE bool take_if_plain(struct routes routes, bool sends, size_t phase,
+				    const struct dv_mlx5_cqe *cqe, struct dv_completion *out)
 {
-	/* One load holds the owner bit and all that a send completion says. */
-	const uint64_t word = __atomic_load_n((const dv_id *)&cqe->op_qpn, __ATOMIC_RELAXED);
-	const uint64_t qpn_and_index = dv_swap64(word) >> 16;
-	struct route *route = senders.bucket[qpn_and_index >> 16 & senders.mask];
-	struct dv_ledger *ledger;
+	const uint64_t summary = summary_of(cqe);
+	struct route *route = routes.bucket[summary >> QPN_SHIFT & routes.mask];
+	/* Nothing is expected of the counter or of a receive's kind, so they pass through. */
+	const uint64_t rest = summary ^ route->expected[sends][phase];
+	const size_t kind = (uint8_t)(rest >> OP_OWN_SHIFT) >> DV_MLX5_CQE_KIND_SHIFT;
 
-	if (dv_unlikely((word ^ route->expected[true][phase]) & CHECKED_BITS))
+	if (dv_unlikely(sends ? rest & SEND_BITS : rest & RECEIVE_BITS || !kind))
 		return false;
 	dv_host_acquire();
-	ledger = (struct dv_ledger *)route;
-	ledger->completed = qpn_and_index;
-	start_completion(out, ledger->slot[qpn_and_index & ledger->mask], route->wide_qpn);
-	return true;
-}
+	if (sends) {
+		struct dv_ledger *ledger = ledger_around(route);
 
-DV_ALWAYS_INLINE bool take_if_plain_receive(struct routes receivers, uint8_t phase,
-					    const struct dv_mlx5_cqe *cqe,
-					    struct dv_completion *out)
-{
-	const uint8_t op_own = __atomic_load_n(&cqe->op_own, __ATOMIC_RELAXED);
-	const uint8_t kind = op_own >> DV_MLX5_CQE_KIND_SHIFT;
-	const struct route *route;
-	uint32_t qpn;
-
-	if (dv_unlikely((op_own & (DV_MLX5_CQE_OWNER | DV_MLX5_CQE_FORMAT_MASK)) != phase ||
-			kind < DV_MLX5_CQE_RECV_WRITE_IMM || kind > DV_MLX5_CQE_RECV_INV))
-		return false;
-	dv_host_acquire();
-	qpn = qpn_of(cqe);
-	route = receivers.bucket[qpn & receivers.mask];
-	if (dv_unlikely(route->qpn != qpn))
-		return false;
-	take_plain_receive(route->ledger, cqe, qpn, out);
+		ledger->completed = rest;
+		start_completion(out, ledger->slot[rest & ledger->mask], route->wide_qpn);
+	} else {
+		complete_receive(route, rest & route->ledger->mask, kind, cqe, out);
+	}
 	return true;
 }
 
@@ -235,43 +248,59 @@ static __attribute__((noinline)) int poll_rest(struct dv_cq *cq, struct dv_compl
 	return count;
 }
 
-DV_ALWAYS_INLINE int poll_run(struct dv_cq *cq, bool sends, struct dv_completion *done, int max)
+DV_ALWAYS_INLINE int poll_run(struct dv_cq *cq, bool sends, ptrdiff_t stride,
+			      struct dv_completion *done, int max)
 {
 	struct dv_cq_state *state = cq->state;
 	const struct routes routes = sends ? state->senders : state->receivers;
-	const int most = straight_run(state->ring, max);
+	const struct run run = plan_run(state->ring, stride, done, max);
 	const size_t phase = state->ring->phase;
-	const size_t stride = state->stride;
-	const char *next = state->ring->next;
-	struct dv_completion *out = done;
+	ptrdiff_t at = -run.bytes;
 	int count;
 
-	if (dv_unlikely(most <= 0))
+	if (dv_unlikely(run.bytes <= 0))
 		return poll_rest(cq, done, max, 0);
-	while ((sends ? take_if_plain_send(routes, phase, (const void *)next, out)
-		      : take_if_plain_receive(routes, phase, (const void *)next, out)) &&
-	       ++out != done + most)
-		next += stride;
-	count = out - done;
-	advance(state, state->ring, stride, count);
-	cq->next_flags = (const uint8_t *)state->ring->next + FLAGS;
+	do {
+		const struct dv_mlx5_cqe *cqe = entry_of(run, stride, at);
+
+		if (!take_if_plain(routes, sends, phase, cqe, completion_of(run, at)))
+			break;
+		/* The NIC wrote these, so they are in no cache of ours. */
+		__builtin_prefetch((const char *)cqe + PREFETCH_ENTRIES * stride);
+	} while ((at += sizeof(*done)));
+	count = end_run(cq, state, run, stride, at, FLAGS);
 	if (dv_unlikely(count != max && peek_finds_entry(cq)))
 		return poll_rest(cq, done, max, count);
 	tell_device(state);
 	return count;
 }
 
+/* Wide entries are the default where cache lines have 128 bytes. */
+static __attribute__((noinline)) int poll_wide(struct dv_cq *cq, bool sends,
+					       struct dv_completion *done, int max)
+{
+	return poll_run(cq, sends, DV_MLX5_WIDE_CQE_SIZE, done, max);
+}
+
 static __attribute__((noinline)) int poll_receives(struct dv_cq *cq, struct dv_completion *done,
 						   int max)
 {
-	return poll_run(cq, false, done, max);
+	return poll_run(cq, false, DV_MLX5_CQE_SIZE, done, max);
+}
+
+static __attribute__((noinline)) int poll_sends(struct dv_cq *cq, struct dv_completion *done,
+						int max)
+{
+	return poll_run(cq, true, DV_MLX5_CQE_SIZE, done, max);
 }
 
 int dv_internal_mlx5_poll(struct dv_cq *cq, struct dv_completion *done, int max)
 {
-	if (*cq->next_flags >> DV_MLX5_CQE_KIND_SHIFT == DV_MLX5_CQE_SENT)
-		return poll_run(cq, true, done, max);
-	return poll_receives(cq, done, max);
+	const bool sends = *cq->next_flags >> DV_MLX5_CQE_KIND_SHIFT == DV_MLX5_CQE_SENT;
+
+	if (dv_unlikely(cq->state->stride != DV_MLX5_CQE_SIZE))
+		return poll_wide(cq, sends, done, max);
+	return sends ? poll_sends(cq, done, max) : poll_receives(cq, done, max);
 }
 
 /* The entry that lies @ahead places past the next one, if the device has written it. */
@@ -304,7 +333,7 @@ void mlx5_purge(const struct route *route)
 		if (qpn_of(cqe) != route->qpn || !(ledger->sq ? is_send(cqe) : is_receive(cqe)))
 			continue;
 		if (ledger->srq && own_slots)
-			free_slot(ledger, cqe);
+			free_slot(ledger, slot_of(ledger, cqe));
 		cqe->op_qpn = dv_swap32(NO_QP);
 	}
 }

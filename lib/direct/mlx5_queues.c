@@ -256,7 +256,7 @@ static int rewind_queue(struct dv_ledger *ledger)
 		*sq->record = 0;
 		ledger->completed = NOTHING_COMPLETED;
 		ledger->hidden_count = 0;
-		mlx5_expect(ledger);
+		mlx5_expect(&ledger->route);
 		memset(ledger->hidden, 0, ledger->mask + 1);
 		return 0;
 	}
@@ -345,6 +345,7 @@ const struct nic mlx5_nic = {
 	.open_sq = open_sq,
 	.open_rq = open_rq,
 	.rewind = rewind_queue,
+	.expect = mlx5_expect,
 	.purge = mlx5_purge,
 	.close_queue = close_queue,
 	.encode_peer = encode_peer,

@@ -60,7 +60,7 @@ bool mlx5_stage_any(struct dv_sq *sq, const struct dv_peer *peer, const struct d
 		sent.flags &= ~DV_UNSIGNALED;
 		ledger->hidden[index] = true;
 		ledger->hidden_count++;
-		mlx5_expect(ledger);
+		mlx5_expect(&ledger->route);
 	}
 	/* Inline bytes may leave the end of the last unit unwritten. */
 	dv_mlx5_put(&wqe[units - 1], 0, 0);

@@ -7,8 +7,11 @@ enum {
 };
 
 /* A whole ledger, so that not even a garbled entry that matched it could lead outside. */
-static struct dv_ledger no_ledger = { .route = { .expected = EXPECTS_NOTHING, .qpn = UINT32_MAX },
-				      .slot = { 0 } };
+static struct dv_ledger no_ledger = {
+	.ids = no_ledger.slot,
+	.route = { .ledger = &no_ledger, .qpn = UINT32_MAX, .expected = EXPECTS_NOTHING },
+	.slot = { 0 },
+};
 static struct route *const no_route = &no_ledger.route;
 
 static struct route **new_buckets(uint32_t count)
