@@ -67,7 +67,7 @@ static bool scatter_to(struct scatter *scatter, const struct dv_mlx5_unit *unit)
 
 	memcpy(&buffer, unit, sizeof(buffer));
 	len = dv_swap32(buffer.len);
-	if (!len || len > DV_MLX5_INLINE)
+	if (!is_plain_length(len))
 		return false;
 	len = MIN(len, scatter->left);
 	if (buffer.lkey != scatter->null_key)

@@ -19,6 +19,7 @@ enum {
 	CONTROL_FLAGS = IBV_SEND_FENCE | IBV_SEND_SIGNALED | IBV_SEND_SOLICITED,
 	WC_RAW_WQE = IBV_WC_DRIVER2,
 	WC_FLAGS_SHIFT = 16,
+	MAX_SGE_LENGTH = INT32_MAX,
 };
 
 /* What a completion needs to know of the WQE that starts on the block with the same index. */
@@ -193,6 +194,12 @@ DV_ALWAYS_INLINE uint32_t address_units(enum transport transport)
 	return transport == TRANSPORT_XRC;
 }
 
+/* The device reads a length of 0 as 2 GiB, and bit 31 as a flag. */
+DV_ALWAYS_INLINE bool is_plain_length(uint32_t len)
+{
+	return (int32_t)len > 0;
+}
+
 DV_ALWAYS_INLINE void put_sge(struct dv_mlx5_unit *unit, const struct ibv_sge *sge)
 {
 	uint64_t len_lkey;
@@ -201,15 +208,20 @@ DV_ALWAYS_INLINE void put_sge(struct dv_mlx5_unit *unit, const struct ibv_sge *s
 	dv_mlx5_put_packed_data(unit, sge->addr, len_lkey);
 }
 
-/* A receive's list, in room units. Empty SGEs are dropped: the device would take them for 2 GiB. */
+/* A receive's list, in room units. An empty SGE is dropped, and one that is too long is cut. */
 DV_ALWAYS_INLINE void put_receive(struct dv_mlx5_unit *list, uint32_t room,
 				  const struct ibv_recv_wr *wr)
 {
 	struct dv_mlx5_unit *unit = list;
 
-	for (int i = 0; i < wr->num_sge; i++)
-		if (dv_likely(wr->sg_list[i].length))
-			put_sge(unit++, &wr->sg_list[i]);
+	for (int i = 0; i < wr->num_sge; i++) {
+		const struct ibv_sge *sge = &wr->sg_list[i];
+
+		if (dv_likely(is_plain_length(sge->length)))
+			put_sge(unit++, sge);
+		else if (sge->length)
+			dv_mlx5_put_data(unit++, sge->addr, MAX_SGE_LENGTH, sge->lkey);
+	}
 	if (unit < list + room)
 		dv_mlx5_put_end(unit);
 }

@@ -106,7 +106,7 @@ DV_ALWAYS_INLINE int post(struct mlx5_qp *qp, struct ibv_recv_wr *wr, struct ibv
 	if (dv_unlikely(!wr || wr->next || wr->num_sge != 1 || !has_quick_room(rq)))
 		return post_list(qp, wr, bad);
 	sge = wr->sg_list;
-	if (dv_unlikely(!sge->length))
+	if (dv_unlikely(!is_plain_length(sge->length)))
 		return post_list(qp, wr, bad);
 	posted = rq->posted;
 	index = posted & rq->mask;

@@ -4,8 +4,7 @@
 
 #include <inttypes.h>
 
-/* The longest SGE or window. */
-#define MAX_LENGTH (UINT32_C(1) << 31)
+#define MAX_WINDOW_LENGTH (UINT32_C(1) << 31)
 
 void refresh_send_queue(struct send_queue *sq)
 {
@@ -192,9 +191,9 @@ int set_sges(struct send_queue *sq, const struct ibv_sge *sges, size_t count, ui
 	if (dv_unlikely(sq->payload == &sq->scratch))
 		return refuse_stray_payload(sq);
 	for (size_t i = 0; i < count; i++) {
-		if (dv_unlikely(sges[i].length > MAX_LENGTH && !fixed_len))
-			return refuse(EINVAL, "SGE %zu has length %u: the limit is %u", i,
-				      sges[i].length, MAX_LENGTH);
+		if (dv_unlikely(sges[i].length > MAX_SGE_LENGTH && !fixed_len))
+			return refuse(EINVAL, "SGE %zu has length %u: the limit is %d", i,
+				      sges[i].length, MAX_SGE_LENGTH);
 		used += sges[i].length != 0;
 	}
 	if (dv_unlikely(used > sq->max_read_sge) && op_of(sq->last) == DV_MLX5_OP_READ)
@@ -326,9 +325,9 @@ int stage_bind(struct send_queue *sq, const struct request *request, enum ibv_mw
 	size_t size = range->length ? sizeof(bind) : offsetof(struct bind_segments, list);
 	int err;
 
-	if (range->length > MAX_LENGTH)
+	if (range->length > MAX_WINDOW_LENGTH)
 		return refuse(EOPNOTSUPP, "a window of %" PRIu64 " bytes: the limit is %u",
-			      range->length, MAX_LENGTH);
+			      range->length, MAX_WINDOW_LENGTH);
 	if (range->length && !range->mr)
 		return refuse(EINVAL, "a window of %" PRIu64 " bytes needs an MR, but mr is NULL",
 			      range->length);

@@ -77,12 +77,6 @@ DV_ALWAYS_INLINE bool has_quick_room(const struct send_queue *sq)
 	return sq->state.posted - retired < sq->state.quick_depth;
 }
 
-/* The device reads a length of 0 as 2 GiB, and bit 31 as a flag. */
-DV_ALWAYS_INLINE bool is_plain_length(uint32_t len)
-{
-	return (int32_t)len > 0;
-}
-
 /*
  * Take the next slot for a WQE of so many blocks, and write its first word. The id and the head
  * come by address so that each is loaded just before its store, which saves registers.

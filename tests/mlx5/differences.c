@@ -3,6 +3,7 @@
 #include "rig.h"
 
 #include <fcntl.h>
+#include <sys/mman.h>
 
 #define RC_SHAPE ((struct shape){ 0 })
 
@@ -92,8 +93,45 @@ START_TEST(impossible_requests_are_refused)
 	REFUSED(try_post(near.qp, request(IBV_WR_RDMA_READ, &sge)), EINVAL,
 		"not an operation of UC");
 	REFUSED(try_post(far.qp, request(IBV_WR_SEND, NULL)), EINVAL, "mlx5dv_wr_set_dc_addr");
-	sge.length = 0x80000001;
-	REFUSED(try_post(near.qp, request(IBV_WR_SEND, &sge)), EINVAL, "length 2147483649");
+}
+END_TEST
+
+/* In a WQE, that length would be an empty inline segment, and the write would succeed. */
+START_TEST(a_send_sge_of_2_gib_is_refused)
+{
+	struct ibv_qp_cap cap = { .max_send_wr = 1, .max_send_sge = 1 };
+	struct ibv_qp_ex *qp = open_with(RC_SHAPE, &cap, PLAIN_OPS);
+	struct ibv_sge sge = bytes_at(&near, 0, DV_MLX5_INLINE + _i);
+
+	REFUSED(try_post(near.qp, request(IBV_WR_RDMA_WRITE, &sge)), EINVAL,
+		"the limit is 2147483647");
+	ibv_wr_start(qp);
+	build_write(qp, 1, sge);
+	ck_assert_int_eq(ibv_wr_complete(qp), EINVAL);
+	test_expect_empty(near.cq);
+}
+END_TEST
+
+/* _i chooses an SRQ, and a message that is small enough to come in the completion. */
+START_TEST(a_receive_sge_past_2_gib_takes_a_message)
+{
+	const uint32_t room = DV_MLX5_INLINE + 4, length = _i & 2 ? 12 : 200;
+	uint8_t *bytes = mmap(NULL, room, PROT_READ | PROT_WRITE,
+			      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+	struct ibv_sge sge;
+	struct ibv_mr *mr;
+
+	open_ends(RC_SHAPE, (struct shape){ .srq = _i & 1 });
+	ck_assert(bytes != MAP_FAILED &&
+		  (mr = ibv_reg_mr(far.pd, bytes, room,
+				   IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_ON_DEMAND)));
+	post_receive(&far, 1, (struct ibv_sge){ (uintptr_t)bytes, room, mr->lkey });
+	test_fill(near.buffer, length, 1);
+	sge = bytes_at(&near, 0, length);
+	perform(request(IBV_WR_SEND, &sge), IBV_WC_SUCCESS);
+	expect(far.cq, IBV_WC_SUCCESS);
+	test_expect_filled(bytes, length, 1);
+	ck_assert(!ibv_dereg_mr(mr) && !munmap(bytes, room));
 }
 END_TEST
 
@@ -363,6 +401,8 @@ void add_difference_tests(Suite *suite)
 	tcase_add_test(tests, caps_fit_the_size_field);
 	tcase_add_test(tests, an_unused_max_recv_wr_is_ignored);
 	tcase_add_test(tests, impossible_requests_are_refused);
+	tcase_add_loop_test(tests, a_send_sge_of_2_gib_is_refused, 0, 2);
+	tcase_add_loop_test(tests, a_receive_sge_past_2_gib_takes_a_message, 0, 4);
 	tcase_add_test(tests, a_full_queue_is_left_alone);
 	tcase_add_test(tests, an_undeclared_bind_counts_for_its_size);
 	tcase_add_loop_test(tests, incomplete_requests_send_nothing_stale, 0, 2);
