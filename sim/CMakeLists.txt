@@ -28,6 +28,27 @@ add_library(sim-device OBJECT
 	efa/recv.c
 	efa/send.c
 	efa/transport.c
+	mlx5/clock.c
+	mlx5/context.c
+	mlx5/cq.c
+	mlx5/describe.c
+	mlx5/device.c
+	mlx5/keys.c
+	mlx5/memory.c
+	mlx5/multicast.c
+	mlx5/path.c
+	mlx5/qp.c
+	mlx5/qp_state.c
+	mlx5/records.c
+	mlx5/requester.c
+	mlx5/responder.c
+	mlx5/rq.c
+	mlx5/sq.c
+	mlx5/srq.c
+	mlx5/stores.c
+	mlx5/uar.c
+	mlx5/wqe.c
+	mlx5/xrc.c
 	uverbs/cq.c
 	uverbs/device.c
 	uverbs/memory.c
@@ -37,7 +58,6 @@ add_library(sim-device OBJECT
 target_include_directories(sim-device PUBLIC .)
 target_compile_options(sim-device PUBLIC -fno-strict-aliasing) # it reads structs out of bytes
 target_link_libraries(sim-device PUBLIC dverbs-headers dverbs-uapi PkgConfig::JANSSON)
-add_subdirectory(mlx5)
 
 add_executable(dverbs-sim main.c fabric.c core/process_access.c core/server.c core/sysfs.c)
 target_link_libraries(dverbs-sim PRIVATE sim-device)

@@ -18,6 +18,7 @@ struct sim_user_buffer {
 };
 
 struct sim_call {
+	const struct sim_command *command;
 	struct sim_context *context;
 	struct sim_device *device;
 	struct sim_process *process; /* the caller, which after a fork is not who opened it */
@@ -83,24 +84,23 @@ struct sim_command {
 	uint16_t request_size;	/* the least; for a plain write command, where udata starts */
 	uint16_t response_size; /* the same for the reply */
 	uint16_t last_attr;	/* mandatory core attributes above it are EPROTONOSUPPORT */
+	uint16_t frees; /* the type of object that it destroys; a failed device still takes it */
 };
 
-#define SIM_WRITE(name_, run_, command, request, response)                             \
-	{                                                                              \
-		.name = (name_), .run = (run_), .number = IB_USER_VERBS_CMD_##command, \
-		.request_size = (request), .response_size = (response)                 \
-	}
-#define SIM_WRITE_EX(name_, run_, command, request, response)                               \
-	{                                                                                   \
-		.name = (name_), .run = (run_),                                             \
-		.number = IB_USER_VERBS_CMD_FLAG_EXTENDED | IB_USER_VERBS_EX_CMD_##command, \
-		.request_size = (request), .response_size = (response)                      \
-	}
-#define SIM_METHOD(name_, run_, object, method, last_attr_)                              \
-	{                                                                                \
-		.name = (name_), .run = (run_), .is_method = true,                       \
-		.number = (uint32_t)(object) << 16 | (method), .last_attr = (last_attr_) \
-	}
+/* These give an entry's fields. SIM_PLAIN is for a command whose structs are named after it. */
+#define SIM_WRITE(name_, run_, command, request, response)                     \
+	.name = (name_), .run = (run_), .number = IB_USER_VERBS_CMD_##command, \
+	.request_size = (request), .response_size = (response)
+#define SIM_PLAIN(verb, command)                                         \
+	SIM_WRITE(#verb, verb, command, sizeof(struct ib_uverbs_##verb), \
+		  sizeof(struct ib_uverbs_##verb##_resp))
+#define SIM_WRITE_EX(name_, run_, command, request, response)                       \
+	.name = (name_), .run = (run_),                                             \
+	.number = IB_USER_VERBS_CMD_FLAG_EXTENDED | IB_USER_VERBS_EX_CMD_##command, \
+	.request_size = (request), .response_size = (response)
+#define SIM_METHOD(name_, run_, object, method, last_attr_) \
+	.name = (name_), .run = (run_), .is_method = true,  \
+	.number = (uint32_t)(object) << 16 | (method), .last_attr = (last_attr_)
 
 /* For the main loop: these run the command at @address in the caller's memory. */
 int sim_call_ioctl(struct sim_call *call, uint64_t address);

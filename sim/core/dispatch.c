@@ -30,23 +30,13 @@ static const struct sim_command *find_command(const struct sim_call *call, bool 
 	return own ? own : search(sim_core_commands, is_method, number);
 }
 
-static bool frees_something(const struct sim_command *command)
-{
-	static const char *const verbs[] = { "destroy", "dealloc", "dereg", "free", "close" };
-
-	for (size_t i = 0; i < SIM_COUNT(verbs); i++)
-		if (strstr(command->name, verbs[i]))
-			return true;
-	return false;
-}
-
 static int admit(struct sim_call *call, const struct sim_command *command)
 {
 	bool opens = !strcmp(command->name, "get_context");
 
 	if (opens == (call->context->state != NULL))
 		return EINVAL;
-	if (call->device->failed && !frees_something(command))
+	if (call->device->failed && !command->frees)
 		return EIO;
 	return sim_fault_fails_command(call->device) ? ENOMEM : call->error;
 }
@@ -66,6 +56,7 @@ static int run(struct sim_call *call, const struct sim_command *command, const c
 {
 	int err = admit(call, command);
 
+	call->command = command;
 	if (!err)
 		err = command->run(call);
 	if (err && call->created)

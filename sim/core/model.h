@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* A simulated device, and what the model of a NIC implements. Models include only this header. */
+/* A simulated device, and what the model of a NIC implements. */
 #ifndef SIM_CORE_MODEL_H
 #define SIM_CORE_MODEL_H
 
@@ -11,7 +11,9 @@
 enum {
 	SIM_MAX_DEVICES = 32,
 	SIM_MAX_GIDS = 8,
-	SIM_PORT = 1, /* every device has one port */
+	SIM_PORT = 1,	       /* every device has one port */
+	SIM_LINK_DISABLED = 3, /* its physical states */
+	SIM_LINK_UP = 5,
 };
 
 /* A value that `--sim PROFILE:name=value` sets: a uint64_t in the model's device struct. */
@@ -82,10 +84,11 @@ struct sim_model {
 	bool shares_ahs;  /* equal AHs count once, so the model enforces max_ah */
 	const struct sim_profile *profiles;
 	const struct sim_setting *settings;
+	const char *strict_settings; /* optional: as a profile's, and applied under --strict */
 	/* A NULL-terminated list of tables, searched before the core's: they add or replace. */
 	const struct sim_command *const *commands;
 	/* Sizes of the model's structs; 0 where the core's own will do. */
-	size_t device_size, pd_size, mr_size, ah_size, cq_size, qp_size;
+	size_t device_size, pd_size, ah_size, cq_size, qp_size;
 
 	/* Runs once the settings are in. Returns NULL, or why they do not go together. */
 	const char *(*init)(struct sim_device *device);
@@ -94,28 +97,26 @@ struct sim_model {
 	/* Runs after the context's objects are gone. The core frees any regions that are left. */
 	void (*close)(struct sim_context *context);
 
+	int (*query_device)(struct sim_call *call); /* only the extended command calls it */
+	int (*create_pd)(struct sim_call *call, struct sim_pd *pd);
+	/* Runs before the memory is looked at; mr->key is filled in. */
+	int (*create_mr)(struct sim_call *call, struct sim_mr *mr);
+	int (*create_ah)(struct sim_call *call, struct sim_ah *ah);
 	int (*create_cq)(struct sim_call *call, struct sim_cq *cq);
 	void (*destroy_cq)(struct sim_cq *cq);
 	int (*create_qp)(struct sim_call *call, struct sim_qp *qp);
 	/* Validates, calls sim_qp_apply(), and acts on the new state. */
 	int (*modify_qp)(struct sim_call *call, struct sim_qp *qp,
 			 const struct ib_uverbs_ex_modify_qp *change);
+	int (*query_qp)(struct sim_call *call, struct sim_qp *qp, uint32_t mask);
 	void (*destroy_qp)(struct sim_qp *qp);
+	/* A fatal error was injected: flush every queue. The core sends the event. */
+	void (*fail)(struct sim_device *device);
 
 	/* The rest is optional. */
-	int (*query_device)(struct sim_call *call); /* only the extended command calls it */
-	int (*query_qp)(struct sim_call *call, struct sim_qp *qp, uint32_t mask);
-	int (*create_pd)(struct sim_call *call, struct sim_pd *pd);
-	void (*destroy_pd)(struct sim_pd *pd);
-	/* Runs before the memory is looked at; mr->key is filled in. */
-	int (*create_mr)(struct sim_call *call, struct sim_mr *mr);
-	void (*destroy_mr)(struct sim_mr *mr);
-	int (*create_ah)(struct sim_call *call, struct sim_ah *ah);
 	void (*destroy_ah)(struct sim_ah *ah);
 	/* Runs before an mmap's key is looked up, so it can refuse it or create the region. */
 	int (*mmap)(struct sim_context *context, uint64_t key, uint64_t length);
-	/* A fatal error was injected: flush every queue. The core sends the event. */
-	void (*fail)(struct sim_device *device);
 };
 
 /* The devices of the fabric, which lives as long as the process. NULL past the last. */

@@ -97,11 +97,30 @@ int sim_object_destroy(struct sim_call *call, void *target, uint32_t *events_rea
 	return 0;
 }
 
+int sim_destroy_command(struct sim_call *call)
+{
+	const struct sim_command *command = call->command;
+	/* A driver's own objects number their attributes as they do themselves. */
+	uint16_t first_attr = command->frees & UAPI_DRIVER_NS;
+	uint64_t handle = command->is_method
+				  ? sim_attr_handle(call, first_attr)
+				  : (uint32_t)call->request[command->response_size ? 1 : 0];
+	uint32_t events;
+	int err = sim_object_destroy(call, sim_object_find(call, command->frees, handle), &events);
+
+	if (err)
+		return err;
+	if (command->last_attr)
+		return sim_attr_out(call, command->last_attr, &events, sizeof(events));
+	return command->response_size ? sim_respond(call, &events, sizeof(events)) : 0;
+}
+
 void sim_object_event(struct sim_object *object, uint32_t event)
 {
 	struct sim_context *context = object->context;
 
-	sim_trace(context->device, "event", "{si si}", "type", event, "handle", object->handle);
+	sim_trace(context->device, "async_event", "{si si}", "type", event, "handle",
+		  object->handle);
 	if (context->async_file && sim_event_send(context->async_file, object->user_handle, event))
 		object->async_events++;
 }
@@ -110,7 +129,7 @@ void sim_device_event(struct sim_device *device, uint32_t event, uint32_t port)
 {
 	struct sim_context *context;
 
-	sim_trace(device, "event", "{si si}", "type", event, "port", port);
+	sim_trace(device, "async_event", "{si si}", "type", event, "port", port);
 	LIST_FOREACH(context, &device->contexts, link)
 		if (context->async_file)
 			sim_event_send(context->async_file, port, event);
@@ -141,6 +160,7 @@ static bool destroy_leaves(struct sim_context *context)
 
 void sim_context_close(struct sim_context *context)
 {
+	context->closing = true;
 	while (destroy_leaves(context))
 		continue;
 	if (context->state)

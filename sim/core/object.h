@@ -13,6 +13,7 @@ struct sim_context {
 	void *state; /* the model's; NULL until GET_CONTEXT succeeds */
 	struct sim_ids objects;
 	struct sim_event_file *async_file;
+	bool closing; /* its objects are going because the client closed it or died */
 	LIST_ENTRY(sim_context) link;
 
 	uint64_t id;
@@ -53,8 +54,18 @@ void sim_object_unuse(struct sim_object *object, void *parent);
  * number that the client did read goes to @events_read unless that is NULL.
  */
 int sim_object_destroy(struct sim_call *call, void *object, uint32_t *events_read);
-/* A whole destroy command whose handle comes first: as the request, or as attribute 0. */
-int sim_destroy_command(struct sim_call *call, uint16_t type);
+
+/* Destroys the object whose handle comes first, and replies with its events if there is room. */
+int sim_destroy_command(struct sim_call *call);
+
+#define SIM_DESTROY(name, type, command) \
+	SIM_WRITE(name, sim_destroy_command, command, sizeof(uint32_t), 0), .frees = (type)
+#define SIM_DESTROY_WITH_EVENTS(name, type, command)                                       \
+	SIM_WRITE(name, sim_destroy_command, command, sizeof(struct ib_uverbs_destroy_qp), \
+		  sizeof(uint32_t)),                                                       \
+		.frees = (type)
+#define SIM_DESTROY_METHOD(name, type, method, last_attr) \
+	SIM_METHOD(name, sim_destroy_command, type, method, last_attr), .frees = (type)
 
 /* @event is an enum ibv_event_type. */
 void sim_object_event(struct sim_object *object, uint32_t event);

@@ -97,13 +97,13 @@ static bool run_one_turn(void)
 	return ran;
 }
 
-bool sim_tasks_run(void)
+void sim_tasks_run(void)
 {
 	uint64_t now = heap_count ? sim_now_ns() : 0;
 
 	while (heap_count && heap[1]->due_ns <= now)
 		sim_task_schedule(heap[1], 0);
-	return run_one_turn();
+	run_one_turn();
 }
 
 void sim_tasks_settle(void)

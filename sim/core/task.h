@@ -27,8 +27,8 @@ void sim_task_schedule(struct sim_task *task, uint64_t delay_ns);
 /* Must be called before a task is freed. */
 void sim_task_cancel(struct sim_task *task);
 
-/* For the main loop: runs each task that is due, and says whether there was one. */
-bool sim_tasks_run(void);
+/* For the main loop: runs each task that is due. */
+void sim_tasks_run(void);
 /* For the main loop: runs tasks until only delayed ones are left. */
 void sim_tasks_settle(void);
 /* Nanoseconds until a task is due, or UINT64_MAX. */

@@ -41,7 +41,6 @@ struct sim_cq {
 	struct sim_object object;
 	uint32_t entries; /* as asked; the model leaves here what the reply should say */
 	uint32_t flags;	  /* IB_UVERBS_CQ_FLAGS_* */
-	uint32_t vector;
 	struct sim_event_file *channel; /* or NULL */
 	uint32_t events;
 };

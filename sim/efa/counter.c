@@ -97,11 +97,6 @@ static struct efa_counter *find_counter(struct sim_call *call, uint16_t id)
 	return sim_attr_object(call, id, UAPI_OBJECT_COMP_CNTR);
 }
 
-static int destroy_counter(struct sim_call *call)
-{
-	return sim_object_destroy(call, find_counter(call, UAPI_ATTR_CNTR_HANDLE), NULL);
-}
-
 static int modify_counter(struct sim_call *call)
 {
 	struct efa_counter *counter = find_counter(call, UAPI_ATTR_CNTR_HANDLE);
@@ -142,15 +137,15 @@ static int attach_counter(struct sim_call *call)
 }
 
 const struct sim_command efa_counter_commands[] = {
-	SIM_METHOD("query_counter_caps", query_caps, UVERBS_OBJECT_DEVICE,
-		   UAPI_METHOD_QUERY_COMP_CNTR_CAPS, UAPI_ATTR_CNTR_CAPS_OPS),
-	SIM_METHOD("create_counter", create_counter, UAPI_OBJECT_COMP_CNTR, UAPI_METHOD_CNTR_CREATE,
-		   UAPI_ATTR_CNTR_HANDLE),
-	SIM_METHOD("destroy_counter", destroy_counter, UAPI_OBJECT_COMP_CNTR,
-		   UAPI_METHOD_CNTR_DESTROY, UAPI_ATTR_CNTR_HANDLE),
-	SIM_METHOD("modify_counter", modify_counter, UAPI_OBJECT_COMP_CNTR, UAPI_METHOD_CNTR_MODIFY,
-		   UAPI_ATTR_CNTR_MODIFY_VALUE),
-	SIM_METHOD("attach_counter", attach_counter, UVERBS_OBJECT_QP, UAPI_METHOD_QP_ATTACH_CNTR,
-		   UAPI_ATTR_ATTACH_CNTR_OPS),
+	{ SIM_METHOD("query_counter_caps", query_caps, UVERBS_OBJECT_DEVICE,
+		     UAPI_METHOD_QUERY_COMP_CNTR_CAPS, UAPI_ATTR_CNTR_CAPS_OPS) },
+	{ SIM_METHOD("create_counter", create_counter, UAPI_OBJECT_COMP_CNTR,
+		     UAPI_METHOD_CNTR_CREATE, UAPI_ATTR_CNTR_HANDLE) },
+	{ SIM_DESTROY_METHOD("destroy_counter", UAPI_OBJECT_COMP_CNTR, UAPI_METHOD_CNTR_DESTROY,
+			     0) },
+	{ SIM_METHOD("modify_counter", modify_counter, UAPI_OBJECT_COMP_CNTR,
+		     UAPI_METHOD_CNTR_MODIFY, UAPI_ATTR_CNTR_MODIFY_VALUE) },
+	{ SIM_METHOD("attach_counter", attach_counter, UVERBS_OBJECT_QP, UAPI_METHOD_QP_ATTACH_CNTR,
+		     UAPI_ATTR_ATTACH_CNTR_OPS) },
 	{ 0 },
 };

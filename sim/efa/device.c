@@ -10,7 +10,6 @@ enum {
 	/* Offset 0 stays unused, so that a provider that forgets an offset cannot get by. */
 	DOORBELLS_PER_PAGE = 4096 / DOORBELL_STRIDE - 1,
 	NODE_UNSPECIFIED = 7,
-	LINK_UP = 5,
 };
 
 struct efa_context {
@@ -132,7 +131,7 @@ static void describe_port(struct sim_device *device, const struct efa_settings *
 		mtu--;
 	device->port.legacy = (struct ib_uverbs_query_port_resp){
 		.state = IBV_PORT_ACTIVE,
-		.phys_state = LINK_UP,
+		.phys_state = SIM_LINK_UP,
 		.max_msg_sz = set->max_msg_sz,
 		.max_mtu = mtu,
 		.active_mtu = mtu,

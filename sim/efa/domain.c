@@ -38,8 +38,8 @@ static int query_interconnects(struct sim_call *call)
 }
 
 const struct sim_command efa_mr_commands[] = {
-	SIM_METHOD("efa_query_mr", query_interconnects, UVERBS_OBJECT_MR, UAPI_EFA_METHOD_MR_QUERY,
-		   0),
+	{ SIM_METHOD("efa_query_mr", query_interconnects, UVERBS_OBJECT_MR,
+		     UAPI_EFA_METHOD_MR_QUERY, 0) },
 	{ 0 },
 };
 

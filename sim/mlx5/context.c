@@ -144,9 +144,10 @@ static int query_port(struct sim_call *call)
 }
 
 const struct sim_command mlx5_context_commands[] = {
-	SIM_METHOD("query_context", query_context, UVERBS_OBJECT_DEVICE,
-		   UVERBS_METHOD_QUERY_CONTEXT, UVERBS_ATTR_QUERY_CONTEXT_CORE_SUPPORT),
-	SIM_METHOD("query_pd", query_pd, UVERBS_OBJECT_PD, MLX5_IB_METHOD_PD_QUERY, 0),
-	SIM_METHOD("query_vport", query_port, UVERBS_OBJECT_DEVICE, UAPI_MLX5_METHOD_QUERY_PORT, 0),
+	{ SIM_METHOD("query_context", query_context, UVERBS_OBJECT_DEVICE,
+		     UVERBS_METHOD_QUERY_CONTEXT, UVERBS_ATTR_QUERY_CONTEXT_CORE_SUPPORT) },
+	{ SIM_METHOD("query_pd", query_pd, UVERBS_OBJECT_PD, MLX5_IB_METHOD_PD_QUERY, 0) },
+	{ SIM_METHOD("query_vport", query_port, UVERBS_OBJECT_DEVICE, UAPI_MLX5_METHOD_QUERY_PORT,
+		     0) },
 	{ 0 },
 };

@@ -261,8 +261,8 @@ static int moderate_cq(struct sim_call *call)
 }
 
 const struct sim_command mlx5_cq_commands[] = {
-	SIM_WRITE("resize_cq", resize_cq, RESIZE_CQ, sizeof(struct ib_uverbs_resize_cq),
-		  sizeof(struct ib_uverbs_resize_cq_resp)),
-	SIM_WRITE_EX("modify_cq", moderate_cq, MODIFY_CQ, sizeof(struct ib_uverbs_ex_modify_cq), 0),
+	{ SIM_PLAIN(resize_cq, RESIZE_CQ) },
+	{ SIM_WRITE_EX("modify_cq", moderate_cq, MODIFY_CQ, sizeof(struct ib_uverbs_ex_modify_cq),
+		       0) },
 	{ 0 },
 };

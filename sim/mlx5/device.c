@@ -5,7 +5,6 @@
 enum {
 	MELLANOX_OUI = 0x02c9,
 	MAX_SGE = 30,
-	PORT_LINK_UP = 5,
 	VL_0_TO_3 = 3,
 	SPEED_HDR = 64,
 	WIDTH_4X = 2,
@@ -119,7 +118,7 @@ static void describe_port(struct mlx5_device *device, const struct card *card)
 {
 	device->base.port.legacy = (struct ib_uverbs_query_port_resp){
 		.state = IBV_PORT_ACTIVE,
-		.phys_state = PORT_LINK_UP,
+		.phys_state = SIM_LINK_UP,
 		.link_layer = device->roce ? IBV_LINK_LAYER_ETHERNET : IBV_LINK_LAYER_INFINIBAND,
 		.flags = device->roce ? IB_UVERBS_QPF_GRH_REQUIRED : 0,
 		.port_cap_flags = card->port_flags,
@@ -164,7 +163,7 @@ static int query_device(struct sim_call *call)
 		.flags = MLX5_IB_QUERY_DEV_RESP_FLAGS_CQE_128B_PAD,
 	};
 
-	if (!sim_udata_in(call, &reply, 0))
+	if (!sim_udata_in(call, NULL, 0))
 		return EINVAL;
 	if (mlx5_device(call->device)->scatter_to_cqe)
 		reply.flags |= MLX5_IB_QUERY_DEV_RESP_FLAGS_SCAT2CQE_DCT;

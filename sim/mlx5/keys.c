@@ -200,7 +200,7 @@ static void release_window(struct sim_object *object)
 	sim_key_remove(object->context->device, &((struct window *)object)->key);
 }
 
-static int alloc_window(struct sim_call *call)
+static int alloc_mw(struct sim_call *call)
 {
 	const struct ib_uverbs_alloc_mw *command = sim_request(call, ib_uverbs_alloc_mw);
 	struct sim_pd *pd = sim_object_find(call, UVERBS_OBJECT_PD, command->pd_handle);
@@ -222,15 +222,9 @@ static int alloc_window(struct sim_call *call)
 	return sim_respond(call, &reply, sizeof(reply));
 }
 
-static int dealloc_window(struct sim_call *call)
-{
-	return sim_destroy_command(call, UVERBS_OBJECT_MW);
-}
-
 const struct sim_command mlx5_window_commands[] = {
-	SIM_WRITE("alloc_mw", alloc_window, ALLOC_MW, sizeof(struct ib_uverbs_alloc_mw),
-		  sizeof(struct ib_uverbs_alloc_mw_resp)),
-	SIM_WRITE("dealloc_mw", dealloc_window, DEALLOC_MW, sizeof(uint32_t), 0),
-	SIM_METHOD("dealloc_mw", dealloc_window, UVERBS_OBJECT_MW, UVERBS_METHOD_MW_DESTROY, 0),
+	{ SIM_PLAIN(alloc_mw, ALLOC_MW) },
+	{ SIM_DESTROY("dealloc_mw", UVERBS_OBJECT_MW, DEALLOC_MW) },
+	{ SIM_DESTROY_METHOD("dealloc_mw", UVERBS_OBJECT_MW, UVERBS_METHOD_MW_DESTROY, 0) },
 	{ 0 },
 };

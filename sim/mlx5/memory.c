@@ -219,11 +219,6 @@ static int query_device_memory(struct sim_call *call)
 			    sizeof(memory->length));
 }
 
-static int free_device_memory(struct sim_call *call)
-{
-	return sim_destroy_command(call, UVERBS_OBJECT_DM);
-}
-
 static int register_device_memory(struct sim_call *call)
 {
 	struct sim_pd *pd =
@@ -251,17 +246,17 @@ static int register_device_memory(struct sim_call *call)
 }
 
 const struct sim_command mlx5_memory_commands[] = {
-	SIM_WRITE("rereg_mr", rereg_mr, REREG_MR, sizeof(struct ib_uverbs_rereg_mr),
-		  sizeof(struct ib_uverbs_rereg_mr_resp)),
-	SIM_METHOD("advise_mr", advise_mr, UVERBS_OBJECT_MR, UVERBS_METHOD_ADVISE_MR,
-		   UVERBS_ATTR_ADVISE_MR_SGE_LIST),
-	SIM_METHOD("data_direct_path", tell_data_direct_path, UVERBS_OBJECT_DEVICE,
-		   UAPI_MLX5_METHOD_DATA_DIRECT_PATH, 0),
-	SIM_METHOD("alloc_dm", alloc_device_memory, UVERBS_OBJECT_DM, UVERBS_METHOD_DM_ALLOC,
-		   UVERBS_ATTR_ALLOC_DM_ALIGNMENT),
-	SIM_METHOD("query_dm", query_device_memory, UVERBS_OBJECT_DM, UAPI_MLX5_METHOD_DM_QUERY, 0),
-	SIM_METHOD("free_dm", free_device_memory, UVERBS_OBJECT_DM, UVERBS_METHOD_DM_FREE, 0),
-	SIM_METHOD("reg_dm_mr", register_device_memory, UVERBS_OBJECT_MR, UVERBS_METHOD_DM_MR_REG,
-		   UVERBS_ATTR_REG_DM_MR_RESP_RKEY),
+	{ SIM_PLAIN(rereg_mr, REREG_MR) },
+	{ SIM_METHOD("advise_mr", advise_mr, UVERBS_OBJECT_MR, UVERBS_METHOD_ADVISE_MR,
+		     UVERBS_ATTR_ADVISE_MR_SGE_LIST) },
+	{ SIM_METHOD("data_direct_path", tell_data_direct_path, UVERBS_OBJECT_DEVICE,
+		     UAPI_MLX5_METHOD_DATA_DIRECT_PATH, 0) },
+	{ SIM_METHOD("alloc_dm", alloc_device_memory, UVERBS_OBJECT_DM, UVERBS_METHOD_DM_ALLOC,
+		     UVERBS_ATTR_ALLOC_DM_ALIGNMENT) },
+	{ SIM_METHOD("query_dm", query_device_memory, UVERBS_OBJECT_DM, UAPI_MLX5_METHOD_DM_QUERY,
+		     0) },
+	{ SIM_DESTROY_METHOD("free_dm", UVERBS_OBJECT_DM, UVERBS_METHOD_DM_FREE, 0) },
+	{ SIM_METHOD("reg_dm_mr", register_device_memory, UVERBS_OBJECT_MR, UVERBS_METHOD_DM_MR_REG,
+		     UVERBS_ATTR_REG_DM_MR_RESP_RKEY) },
 	{ 0 },
 };

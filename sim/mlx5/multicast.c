@@ -117,7 +117,9 @@ static int detach(struct sim_call *call)
 }
 
 const struct sim_command mlx5_multicast_commands[] = {
-	SIM_WRITE("attach_mcast", attach, ATTACH_MCAST, sizeof(struct ib_uverbs_attach_mcast), 0),
-	SIM_WRITE("detach_mcast", detach, DETACH_MCAST, sizeof(struct ib_uverbs_detach_mcast), 0),
+	{ SIM_WRITE("attach_mcast", attach, ATTACH_MCAST, sizeof(struct ib_uverbs_attach_mcast),
+		    0) },
+	{ SIM_WRITE("detach_mcast", detach, DETACH_MCAST, sizeof(struct ib_uverbs_detach_mcast), 0),
+	  .frees = OBJECT_MEMBERSHIP },
 	{ 0 },
 };

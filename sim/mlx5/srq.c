@@ -201,40 +201,17 @@ static int query_srq(struct sim_call *call)
 	return sim_respond(call, &reply, sizeof(reply));
 }
 
-static int destroy_srq(struct sim_call *call)
-{
-	uint32_t handle = sim_request(call, ib_uverbs_destroy_srq)->srq_handle;
-	struct ib_uverbs_destroy_srq_resp reply = { 0 };
-	int error = sim_object_destroy(call, sim_object_find(call, UVERBS_OBJECT_SRQ, handle),
-				       &reply.events_reported);
-
-	return error ? error : sim_respond(call, &reply, sizeof(reply));
-}
-
-static int destroy_by_method(struct sim_call *call)
-{
-	struct ib_uverbs_destroy_srq_resp reply = { 0 };
-	int error = sim_object_destroy(
-		call, sim_attr_object(call, UVERBS_ATTR_DESTROY_SRQ_HANDLE, UVERBS_OBJECT_SRQ),
-		&reply.events_reported);
-
-	return error ? error
-		     : sim_attr_out(call, UVERBS_ATTR_DESTROY_SRQ_RESP, &reply, sizeof(reply));
-}
-
 const struct sim_command mlx5_srq_commands[] = {
-	SIM_WRITE("create_srq", create_basic, CREATE_SRQ, sizeof(struct ib_uverbs_create_srq),
-		  sizeof(struct ib_uverbs_create_srq_resp)),
-	SIM_WRITE("create_srq", create_typed, CREATE_XSRQ, sizeof(struct ib_uverbs_create_xsrq),
-		  sizeof(struct ib_uverbs_create_srq_resp)),
-	SIM_METHOD("create_srq", create_by_method, UVERBS_OBJECT_SRQ, UVERBS_METHOD_SRQ_CREATE,
-		   UVERBS_ATTR_CREATE_SRQ_RESP_SRQ_NUM),
-	SIM_WRITE("modify_srq", modify_srq, MODIFY_SRQ, sizeof(struct ib_uverbs_modify_srq), 0),
-	SIM_WRITE("query_srq", query_srq, QUERY_SRQ, sizeof(struct ib_uverbs_query_srq),
-		  sizeof(struct ib_uverbs_query_srq_resp)),
-	SIM_WRITE("destroy_srq", destroy_srq, DESTROY_SRQ, sizeof(struct ib_uverbs_destroy_srq),
-		  sizeof(struct ib_uverbs_destroy_srq_resp)),
-	SIM_METHOD("destroy_srq", destroy_by_method, UVERBS_OBJECT_SRQ, UVERBS_METHOD_SRQ_DESTROY,
-		   UVERBS_ATTR_DESTROY_SRQ_RESP),
+	{ SIM_WRITE("create_srq", create_basic, CREATE_SRQ, sizeof(struct ib_uverbs_create_srq),
+		    sizeof(struct ib_uverbs_create_srq_resp)) },
+	{ SIM_WRITE("create_srq", create_typed, CREATE_XSRQ, sizeof(struct ib_uverbs_create_xsrq),
+		    sizeof(struct ib_uverbs_create_srq_resp)) },
+	{ SIM_METHOD("create_srq", create_by_method, UVERBS_OBJECT_SRQ, UVERBS_METHOD_SRQ_CREATE,
+		     UVERBS_ATTR_CREATE_SRQ_RESP_SRQ_NUM) },
+	{ SIM_WRITE("modify_srq", modify_srq, MODIFY_SRQ, sizeof(struct ib_uverbs_modify_srq), 0) },
+	{ SIM_PLAIN(query_srq, QUERY_SRQ) },
+	{ SIM_DESTROY_WITH_EVENTS("destroy_srq", UVERBS_OBJECT_SRQ, DESTROY_SRQ) },
+	{ SIM_DESTROY_METHOD("destroy_srq", UVERBS_OBJECT_SRQ, UVERBS_METHOD_SRQ_DESTROY,
+			     UVERBS_ATTR_DESTROY_SRQ_RESP) },
 	{ 0 },
 };

@@ -130,8 +130,6 @@ int mlx5_mmap(struct sim_context *base, uint64_t key, uint64_t length)
 	bool added = command == MLX5_IB_MMAP_ALLOC_WC;
 	uint32_t statics, limit;
 
-	if (!context)
-		return EINVAL;
 	if (command == MLX5_IB_MMAP_GET_CONTIGUOUS_PAGES)
 		return ENOSYS;
 	if (command > MLX5_IB_MMAP_NC_PAGE && !added)
@@ -186,15 +184,8 @@ static int alloc_uar(struct sim_call *call)
 	return sim_attr_out_handle(call, MLX5_IB_ATTR_UAR_OBJ_ALLOC_HANDLE, holder->object.handle);
 }
 
-static int free_uar(struct sim_call *call)
-{
-	void *uar = sim_attr_object(call, MLX5_IB_ATTR_UAR_OBJ_DESTROY_HANDLE, MLX5_IB_OBJECT_UAR);
-
-	return sim_object_destroy(call, uar, NULL);
-}
-
 const struct sim_command mlx5_uar_commands[] = {
-	SIM_METHOD("alloc_uar", alloc_uar, MLX5_IB_OBJECT_UAR, MLX5_IB_METHOD_UAR_OBJ_ALLOC, 0),
-	SIM_METHOD("free_uar", free_uar, MLX5_IB_OBJECT_UAR, MLX5_IB_METHOD_UAR_OBJ_DESTROY, 0),
+	{ SIM_METHOD("alloc_uar", alloc_uar, MLX5_IB_OBJECT_UAR, MLX5_IB_METHOD_UAR_OBJ_ALLOC, 0) },
+	{ SIM_DESTROY_METHOD("free_uar", MLX5_IB_OBJECT_UAR, MLX5_IB_METHOD_UAR_OBJ_DESTROY, 0) },
 	{ 0 },
 };

@@ -50,7 +50,7 @@ static struct mlx5_domain *find_domain(const struct mlx5_device *device, const s
 	return NULL;
 }
 
-static int open_domain(struct sim_call *call)
+static int open_xrcd(struct sim_call *call)
 {
 	const struct ib_uverbs_open_xrcd *command = sim_request(call, ib_uverbs_open_xrcd);
 	struct mlx5_device *device = mlx5_device(call->device);
@@ -80,11 +80,6 @@ static int open_domain(struct sim_call *call)
 	handle->domain = domain;
 	handle->object.release = release_domain;
 	return sim_respond(call, &handle->object.handle, sizeof(handle->object.handle));
-}
-
-static int close_domain(struct sim_call *call)
-{
-	return sim_destroy_command(call, UVERBS_OBJECT_XRCD);
 }
 
 static void release_opened_qp(struct sim_object *object)
@@ -120,11 +115,10 @@ static int open_qp(struct sim_call *call)
 }
 
 const struct sim_command mlx5_xrc_commands[] = {
-	SIM_WRITE("open_xrcd", open_domain, OPEN_XRCD, sizeof(struct ib_uverbs_open_xrcd),
-		  sizeof(struct ib_uverbs_open_xrcd_resp)),
-	SIM_WRITE("close_xrcd", close_domain, CLOSE_XRCD, sizeof(uint32_t), 0),
-	SIM_METHOD("close_xrcd", close_domain, UVERBS_OBJECT_XRCD, UVERBS_METHOD_XRCD_DESTROY, 0),
-	SIM_WRITE("open_qp", open_qp, OPEN_QP, sizeof(struct ib_uverbs_open_qp),
-		  sizeof(struct ib_uverbs_create_qp_resp)),
+	{ SIM_PLAIN(open_xrcd, OPEN_XRCD) },
+	{ SIM_DESTROY("close_xrcd", UVERBS_OBJECT_XRCD, CLOSE_XRCD) },
+	{ SIM_DESTROY_METHOD("close_xrcd", UVERBS_OBJECT_XRCD, UVERBS_METHOD_XRCD_DESTROY, 0) },
+	{ SIM_WRITE("open_qp", open_qp, OPEN_QP, sizeof(struct ib_uverbs_open_qp),
+		    sizeof(struct ib_uverbs_create_qp_resp)) },
 	{ 0 },
 };

@@ -12,11 +12,6 @@ extern const struct sim_command sim_qp_commands[];
 /* All of the above, then NULL. */
 extern const struct sim_command *const sim_core_commands[];
 
-/* A plain write command whose structs are named after it. */
-#define SIM_PLAIN(verb, command)                                         \
-	SIM_WRITE(#verb, verb, command, sizeof(struct ib_uverbs_##verb), \
-		  sizeof(struct ib_uverbs_##verb##_resp))
-
 /* Checks an address as the kernel's core does. Returns 0 or an errno. */
 int sim_check_address(const struct sim_device *device, uint8_t port, bool is_global,
 		      uint8_t sgid_index);

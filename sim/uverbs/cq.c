@@ -17,8 +17,7 @@ void sim_cq_notify(struct sim_cq *cq)
 {
 	if (!cq->channel)
 		return;
-	sim_trace(cq->object.context->device, "event", "{ss si}", "type", "completion", "handle",
-		  cq->object.handle);
+	sim_trace(cq->object.context->device, "cq_event", "{si}", "handle", cq->object.handle);
 	cq->events += sim_event_send(cq->channel, cq->object.user_handle, 0);
 }
 
@@ -58,7 +57,6 @@ static struct sim_cq *create(struct sim_call *call, const struct ib_uverbs_ex_cr
 	cq->object.user_handle = request->user_handle;
 	cq->entries = request->cqe;
 	cq->flags = request->flags;
-	cq->vector = request->comp_vector;
 	if (request->comp_channel >= 0)
 		cq->channel =
 			sim_event_file_find(call, SIM_COMPLETION_EVENTS, request->comp_channel);
@@ -159,14 +157,15 @@ static int destroy_cq_method(struct sim_call *call)
 }
 
 const struct sim_command sim_cq_commands[] = {
-	SIM_PLAIN(create_comp_channel, CREATE_COMP_CHANNEL),
-	SIM_PLAIN(create_cq, CREATE_CQ),
-	SIM_PLAIN(destroy_cq, DESTROY_CQ),
-	SIM_WRITE_EX("create_cq", create_cq_ex, CREATE_CQ, sizeof(struct ib_uverbs_ex_create_cq),
-		     sizeof(struct ib_uverbs_ex_create_cq_resp)),
-	SIM_METHOD("create_cq", create_cq_method, UVERBS_OBJECT_CQ, UVERBS_METHOD_CQ_CREATE,
-		   UAPI_ATTR_CREATE_CQ_BUFFER_OFFSET),
-	SIM_METHOD("destroy_cq", destroy_cq_method, UVERBS_OBJECT_CQ, UVERBS_METHOD_CQ_DESTROY,
-		   UVERBS_ATTR_DESTROY_CQ_RESP),
+	{ SIM_PLAIN(create_comp_channel, CREATE_COMP_CHANNEL) },
+	{ SIM_PLAIN(create_cq, CREATE_CQ) },
+	{ SIM_PLAIN(destroy_cq, DESTROY_CQ), .frees = UVERBS_OBJECT_CQ },
+	{ SIM_WRITE_EX("create_cq", create_cq_ex, CREATE_CQ, sizeof(struct ib_uverbs_ex_create_cq),
+		       sizeof(struct ib_uverbs_ex_create_cq_resp)) },
+	{ SIM_METHOD("create_cq", create_cq_method, UVERBS_OBJECT_CQ, UVERBS_METHOD_CQ_CREATE,
+		     UAPI_ATTR_CREATE_CQ_BUFFER_OFFSET) },
+	{ SIM_METHOD("destroy_cq", destroy_cq_method, UVERBS_OBJECT_CQ, UVERBS_METHOD_CQ_DESTROY,
+		     UVERBS_ATTR_DESTROY_CQ_RESP),
+	  .frees = UVERBS_OBJECT_CQ },
 	{ 0 },
 };

@@ -57,12 +57,11 @@ static int query_device_ex(struct sim_call *call)
 	const struct ib_uverbs_ex_query_device *request =
 		sim_request(call, ib_uverbs_ex_query_device);
 	struct ib_uverbs_ex_query_device_resp response = call->device->attr;
-	const struct sim_model *model = call->device->model;
 	int err;
 
 	if (request->comp_mask || request->reserved)
 		return EINVAL;
-	err = model->query_device ? model->query_device(call) : 0;
+	err = call->device->model->query_device(call);
 	response.response_length = MIN(sizeof(response), call->response.length);
 	return err ? err : sim_respond(call, &response, sizeof(response));
 }
@@ -173,23 +172,23 @@ int sim_check_address(const struct sim_device *device, uint8_t port, bool is_glo
 	SIM_METHOD(name, run, UVERBS_OBJECT_DEVICE, method, last_attr)
 
 const struct sim_command sim_device_commands[] = {
-	SIM_PLAIN(get_context, GET_CONTEXT),
-	SIM_PLAIN(query_device, QUERY_DEVICE),
-	SIM_PLAIN(query_port, QUERY_PORT),
-	SIM_WRITE_EX("query_device", query_device_ex, QUERY_DEVICE,
-		     sizeof(struct ib_uverbs_ex_query_device),
-		     offsetof(struct ib_uverbs_ex_query_device_resp, odp_caps)),
-	DEVICE_METHOD("get_context", get_context_method, UVERBS_METHOD_GET_CONTEXT,
-		      UVERBS_ATTR_GET_CONTEXT_CORE_SUPPORT),
-	DEVICE_METHOD("query_port", query_port_method, UVERBS_METHOD_QUERY_PORT,
-		      UVERBS_ATTR_QUERY_PORT_RESP),
-	DEVICE_METHOD("query_port_speed", query_port_speed, UAPI_METHOD_QUERY_PORT_SPEED,
-		      UAPI_ATTR_PORT_SPEED_RESP),
-	DEVICE_METHOD("query_gid", query_gid, UVERBS_METHOD_QUERY_GID_ENTRY,
-		      UVERBS_ATTR_QUERY_GID_ENTRY_RESP_ENTRY),
-	DEVICE_METHOD("query_gid_table", query_gid_table, UVERBS_METHOD_QUERY_GID_TABLE,
-		      UVERBS_ATTR_QUERY_GID_TABLE_RESP_NUM_ENTRIES),
-	SIM_METHOD("alloc_async_file", alloc_async_file, UVERBS_OBJECT_ASYNC_EVENT,
-		   UVERBS_METHOD_ASYNC_EVENT_ALLOC, UVERBS_ATTR_ASYNC_EVENT_ALLOC_FD_HANDLE),
+	{ SIM_PLAIN(get_context, GET_CONTEXT) },
+	{ SIM_PLAIN(query_device, QUERY_DEVICE) },
+	{ SIM_PLAIN(query_port, QUERY_PORT) },
+	{ SIM_WRITE_EX("query_device", query_device_ex, QUERY_DEVICE,
+		       sizeof(struct ib_uverbs_ex_query_device),
+		       offsetof(struct ib_uverbs_ex_query_device_resp, odp_caps)) },
+	{ DEVICE_METHOD("get_context", get_context_method, UVERBS_METHOD_GET_CONTEXT,
+			UVERBS_ATTR_GET_CONTEXT_CORE_SUPPORT) },
+	{ DEVICE_METHOD("query_port", query_port_method, UVERBS_METHOD_QUERY_PORT,
+			UVERBS_ATTR_QUERY_PORT_RESP) },
+	{ DEVICE_METHOD("query_port_speed", query_port_speed, UAPI_METHOD_QUERY_PORT_SPEED,
+			UAPI_ATTR_PORT_SPEED_RESP) },
+	{ DEVICE_METHOD("query_gid", query_gid, UVERBS_METHOD_QUERY_GID_ENTRY,
+			UVERBS_ATTR_QUERY_GID_ENTRY_RESP_ENTRY) },
+	{ DEVICE_METHOD("query_gid_table", query_gid_table, UVERBS_METHOD_QUERY_GID_TABLE,
+			UVERBS_ATTR_QUERY_GID_TABLE_RESP_NUM_ENTRIES) },
+	{ SIM_METHOD("alloc_async_file", alloc_async_file, UVERBS_OBJECT_ASYNC_EVENT,
+		     UVERBS_METHOD_ASYNC_EVENT_ALLOC, UVERBS_ATTR_ASYNC_EVENT_ALLOC_FD_HANDLE) },
 	{ 0 },
 };

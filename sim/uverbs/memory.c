@@ -2,23 +2,9 @@
 /* Protection domains and what belongs to one: registrations and address handles. */
 #include <uverbs/commands.h>
 
-/*
- * Each object has two ways out. The first undoes the core's part, and is in force while the model
- * may still refuse; the second runs the model's hook before it.
- */
-
-static void forget_pd(struct sim_object *object)
-{
-	sim_ids_remove(&object->context->device->pds, ((struct sim_pd *)object)->number);
-}
-
 static void release_pd(struct sim_object *object)
 {
-	const struct sim_model *model = object->context->device->model;
-
-	if (model->destroy_pd)
-		model->destroy_pd((struct sim_pd *)object);
-	forget_pd(object);
+	sim_ids_remove(&object->context->device->pds, ((struct sim_pd *)object)->number);
 }
 
 static int alloc_pd(struct sim_call *call)
@@ -31,12 +17,9 @@ static int alloc_pd(struct sim_call *call)
 
 	if (err)
 		return err;
-	pd->object.release = forget_pd;
-	err = model->create_pd ? model->create_pd(call, pd) : 0;
-	if (err)
-		return err;
 	pd->object.release = release_pd;
-	return sim_respond(call, &pd->object.handle, sizeof(pd->object.handle));
+	err = model->create_pd(call, pd);
+	return err ? err : sim_respond(call, &pd->object.handle, sizeof(pd->object.handle));
 }
 
 int sim_mr_check_access(uint32_t access)
@@ -49,7 +32,7 @@ int sim_mr_check_access(uint32_t access)
 	return 0;
 }
 
-static void forget_mr(struct sim_object *object)
+static void release_mr(struct sim_object *object)
 {
 	struct sim_mr *mr = (struct sim_mr *)object;
 
@@ -58,34 +41,23 @@ static void forget_mr(struct sim_object *object)
 	sim_key_remove(object->context->device, &mr->key);
 }
 
-static void release_mr(struct sim_object *object)
-{
-	const struct sim_model *model = object->context->device->model;
-
-	if (model->destroy_mr)
-		model->destroy_mr((struct sim_mr *)object);
-	forget_mr(object);
-}
-
 struct sim_mr *sim_mr_create(struct sim_call *call, struct sim_pd *pd, uint64_t iova,
 			     uint64_t length, uint32_t access)
 {
-	const struct sim_model *model = call->device->model;
 	struct sim_mr *mr;
 
 	if (sim_call_fail(call, sim_mr_check_access(access)))
 		return NULL;
-	mr = sim_object_create(call, UVERBS_OBJECT_MR, MAX(model->mr_size, sizeof(*mr)));
+	mr = sim_object_create(call, UVERBS_OBJECT_MR, sizeof(*mr));
 	mr->key = (struct sim_key){
 		.access = access, .pd = pd, .iova = iova, .length = length, .memory = &mr->memory
 	};
 	sim_object_use(&mr->object, pd);
 	if (sim_call_fail(call, sim_key_add(call->device, &mr->key)))
 		return NULL;
-	mr->object.release = forget_mr;
-	if (model->create_mr && sim_call_fail(call, model->create_mr(call, mr)))
-		return NULL;
 	mr->object.release = release_mr;
+	if (sim_call_fail(call, call->device->model->create_mr(call, mr)))
+		return NULL;
 	sim_note(call, "{sI}", "key", (json_int_t)mr->key.value);
 	return mr;
 }
@@ -216,7 +188,7 @@ static int create_ah(struct sim_call *call)
 	if (!attr->is_global)
 		ah->attr.grh = (struct ib_uverbs_global_route){ 0 };
 	sim_object_use(&ah->object, pd);
-	err = device->model->create_ah ? device->model->create_ah(call, ah) : 0;
+	err = device->model->create_ah(call, ah);
 	if (err)
 		return err;
 	device->ah_count++;
@@ -224,42 +196,19 @@ static int create_ah(struct sim_call *call)
 	return sim_respond(call, &ah->object.handle, sizeof(ah->object.handle));
 }
 
-int sim_destroy_command(struct sim_call *call, uint16_t type)
-{
-	uint64_t handle =
-		call->request_length ? (uint32_t)call->request[0] : sim_attr_handle(call, 0);
-
-	return sim_object_destroy(call, sim_object_find(call, type, handle), NULL);
-}
-
-static int dealloc_pd(struct sim_call *call)
-{
-	return sim_destroy_command(call, UVERBS_OBJECT_PD);
-}
-
-static int dereg_mr(struct sim_call *call)
-{
-	return sim_destroy_command(call, UVERBS_OBJECT_MR);
-}
-
-static int destroy_ah(struct sim_call *call)
-{
-	return sim_destroy_command(call, UVERBS_OBJECT_AH);
-}
-
 const struct sim_command sim_memory_commands[] = {
-	SIM_PLAIN(alloc_pd, ALLOC_PD),
-	SIM_PLAIN(reg_mr, REG_MR),
-	SIM_PLAIN(create_ah, CREATE_AH),
-	SIM_WRITE("dealloc_pd", dealloc_pd, DEALLOC_PD, sizeof(uint32_t), 0),
-	SIM_WRITE("dereg_mr", dereg_mr, DEREG_MR, sizeof(uint32_t), 0),
-	SIM_WRITE("destroy_ah", destroy_ah, DESTROY_AH, sizeof(uint32_t), 0),
-	SIM_METHOD("dealloc_pd", dealloc_pd, UVERBS_OBJECT_PD, UVERBS_METHOD_PD_DESTROY, 0),
-	SIM_METHOD("dereg_mr", dereg_mr, UVERBS_OBJECT_MR, UVERBS_METHOD_MR_DESTROY, 0),
-	SIM_METHOD("destroy_ah", destroy_ah, UVERBS_OBJECT_AH, UVERBS_METHOD_AH_DESTROY, 0),
-	SIM_METHOD("reg_dmabuf_mr", reg_dmabuf_mr, UVERBS_OBJECT_MR, UAPI_METHOD_REG_DMABUF_MR,
-		   UAPI_ATTR_DMABUF_MR_RESP_RKEY),
-	SIM_METHOD("query_mr", query_mr, UVERBS_OBJECT_MR, UVERBS_METHOD_QUERY_MR,
-		   UVERBS_ATTR_QUERY_MR_RESP_IOVA),
+	{ SIM_PLAIN(alloc_pd, ALLOC_PD) },
+	{ SIM_PLAIN(reg_mr, REG_MR) },
+	{ SIM_PLAIN(create_ah, CREATE_AH) },
+	{ SIM_DESTROY("dealloc_pd", UVERBS_OBJECT_PD, DEALLOC_PD) },
+	{ SIM_DESTROY("dereg_mr", UVERBS_OBJECT_MR, DEREG_MR) },
+	{ SIM_DESTROY("destroy_ah", UVERBS_OBJECT_AH, DESTROY_AH) },
+	{ SIM_DESTROY_METHOD("dealloc_pd", UVERBS_OBJECT_PD, UVERBS_METHOD_PD_DESTROY, 0) },
+	{ SIM_DESTROY_METHOD("dereg_mr", UVERBS_OBJECT_MR, UVERBS_METHOD_MR_DESTROY, 0) },
+	{ SIM_DESTROY_METHOD("destroy_ah", UVERBS_OBJECT_AH, UVERBS_METHOD_AH_DESTROY, 0) },
+	{ SIM_METHOD("reg_dmabuf_mr", reg_dmabuf_mr, UVERBS_OBJECT_MR, UAPI_METHOD_REG_DMABUF_MR,
+		     UAPI_ATTR_DMABUF_MR_RESP_RKEY) },
+	{ SIM_METHOD("query_mr", query_mr, UVERBS_OBJECT_MR, UVERBS_METHOD_QUERY_MR,
+		     UVERBS_ATTR_QUERY_MR_RESP_IOVA) },
 	{ 0 },
 };

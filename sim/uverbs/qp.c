@@ -220,14 +220,13 @@ static int query_qp(struct sim_call *call)
 {
 	const struct ib_uverbs_query_qp *request = sim_request(call, ib_uverbs_query_qp);
 	struct sim_qp *qp = sim_object_find(call, UVERBS_OBJECT_QP, request->qp_handle);
-	const struct sim_model *model = call->device->model;
 	struct ib_uverbs_query_qp_resp response;
 	int err;
 
 	sim_note(call, "{si si}", "handle", request->qp_handle, "mask", request->attr_mask);
 	if (!qp)
 		return call->error;
-	err = model->query_qp ? model->query_qp(call, qp, request->attr_mask) : 0;
+	err = call->device->model->query_qp(call, qp, request->attr_mask);
 	if (err)
 		return err;
 	response = qp->attr;
@@ -236,37 +235,19 @@ static int query_qp(struct sim_call *call)
 	return sim_respond(call, &response, sizeof(response));
 }
 
-static int destroy_qp(struct sim_call *call)
-{
-	uint32_t handle = sim_request(call, ib_uverbs_destroy_qp)->qp_handle;
-	uint32_t events;
-	int err =
-		sim_object_destroy(call, sim_object_find(call, UVERBS_OBJECT_QP, handle), &events);
-
-	return err ? err : sim_respond(call, &events, sizeof(events));
-}
-
-static int destroy_qp_method(struct sim_call *call)
-{
-	void *qp = sim_attr_object(call, UVERBS_ATTR_DESTROY_QP_HANDLE, UVERBS_OBJECT_QP);
-	uint32_t events;
-	int err = sim_object_destroy(call, qp, &events);
-
-	return err ? err : sim_attr_out(call, UVERBS_ATTR_DESTROY_QP_RESP, &events, sizeof(events));
-}
-
 const struct sim_command sim_qp_commands[] = {
-	SIM_PLAIN(create_qp, CREATE_QP),
-	SIM_PLAIN(query_qp, QUERY_QP),
-	SIM_PLAIN(destroy_qp, DESTROY_QP),
-	SIM_WRITE("modify_qp", modify_qp_plain, MODIFY_QP, sizeof(struct ib_uverbs_modify_qp), 0),
-	SIM_WRITE_EX("modify_qp", modify_qp, MODIFY_QP, sizeof(struct ib_uverbs_modify_qp), 0),
-	SIM_WRITE_EX("create_qp", create_qp_ex, CREATE_QP,
-		     offsetof(struct ib_uverbs_ex_create_qp, create_flags),
-		     sizeof(struct ib_uverbs_ex_create_qp_resp)),
-	SIM_METHOD("create_qp", create_qp_method, UVERBS_OBJECT_QP, UVERBS_METHOD_QP_CREATE,
-		   UVERBS_ATTR_CREATE_QP_RESP_QP_NUM),
-	SIM_METHOD("destroy_qp", destroy_qp_method, UVERBS_OBJECT_QP, UVERBS_METHOD_QP_DESTROY,
-		   UVERBS_ATTR_DESTROY_QP_RESP),
+	{ SIM_PLAIN(create_qp, CREATE_QP) },
+	{ SIM_PLAIN(query_qp, QUERY_QP) },
+	{ SIM_DESTROY_WITH_EVENTS("destroy_qp", UVERBS_OBJECT_QP, DESTROY_QP) },
+	{ SIM_WRITE("modify_qp", modify_qp_plain, MODIFY_QP, sizeof(struct ib_uverbs_modify_qp),
+		    0) },
+	{ SIM_WRITE_EX("modify_qp", modify_qp, MODIFY_QP, sizeof(struct ib_uverbs_modify_qp), 0) },
+	{ SIM_WRITE_EX("create_qp", create_qp_ex, CREATE_QP,
+		       offsetof(struct ib_uverbs_ex_create_qp, create_flags),
+		       sizeof(struct ib_uverbs_ex_create_qp_resp)) },
+	{ SIM_METHOD("create_qp", create_qp_method, UVERBS_OBJECT_QP, UVERBS_METHOD_QP_CREATE,
+		     UVERBS_ATTR_CREATE_QP_RESP_QP_NUM) },
+	{ SIM_DESTROY_METHOD("destroy_qp", UVERBS_OBJECT_QP, UVERBS_METHOD_QP_DESTROY,
+			     UVERBS_ATTR_DESTROY_QP_RESP) },
 	{ 0 },
 };

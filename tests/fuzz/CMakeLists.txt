@@ -44,7 +44,7 @@ dverbs_fuzzer(sim-mlx5-wqe LIBRARIES dverbs-headers
 target_include_directories(fuzz-sim-mlx5-wqe PRIVATE ${PROJECT_SOURCE_DIR}/sim)
 
 get_target_property(device_sources sim-device SOURCES)
-list(TRANSFORM device_sources PREPEND ${PROJECT_SOURCE_DIR}/sim/ REGEX "^[^/]")
+list(TRANSFORM device_sources PREPEND ${PROJECT_SOURCE_DIR}/sim/)
 add_library(fuzzed-sim OBJECT ${device_sources} sim_client.c sim_memory.c)
 target_include_directories(fuzzed-sim PUBLIC ${PROJECT_SOURCE_DIR}/sim)
 target_compile_options(fuzzed-sim PRIVATE -fno-strict-aliasing
