@@ -80,7 +80,7 @@ static void remove_abandoned_folder(const char *folder)
 	close(lock);
 }
 
-/* It may outlive the run that started it, so it keeps nothing of that but stderr. */
+/* It may outlive the run that started it, so it lets go of that one's stdin and stdout. */
 static void become_device(const struct sim_fabric *fabric, int listener, int founder)
 {
 	int nothing = open("/dev/null", O_RDWR);

@@ -4,6 +4,7 @@
  * environment that clients need, and it stays a member of the fabric until that socket is closed.
  */
 #include <ctype.h>
+#include <fcntl.h>
 #include <getopt.h>
 #include <poll.h>
 #include <signal.h>
@@ -25,7 +26,7 @@ static struct sim_fabric fabric;
 static void set_seed(char *text)
 {
 	text = sim_text_next(&text, "");
-	if (!sim_text_number(text, &sim_seed) || sim_seed > INT64_MAX)
+	if (!sim_text_number(text, &sim_seed))
 		sim_die("--seed is '%s'; give a number from 0 to %jd", text, (intmax_t)INT64_MAX);
 	sim_seeded = true;
 }
@@ -69,13 +70,15 @@ static void parse_options(int argc, char **argv)
 		{ "fabric", required_argument, NULL, 'n' },
 		{ 0 },
 	};
+	const char **specs = sim_alloc(argc * sizeof(*specs));
+	size_t spec_count = 0;
 	bool faults = false;
 	int option;
 
 	while ((option = getopt_long(argc, argv, "", options, NULL)) != -1) {
 		switch (option) {
 		case 'd':
-			sim_devices_create(optarg);
+			specs[spec_count++] = optarg;
 			break;
 		case 'x':
 			sim_strict = true;
@@ -97,6 +100,10 @@ static void parse_options(int argc, char **argv)
 			exit(SIM_BROKEN);
 		}
 	}
+	/* Only now, since --strict changes their defaults. */
+	for (size_t i = 0; i < spec_count; i++)
+		sim_devices_create(specs[i]);
+	free(specs);
 	if (faults && !sim_seeded)
 		pick_seed();
 }
@@ -123,8 +130,33 @@ static void wait_for_either_end(void)
 		continue;
 }
 
+/* A socket that took the number of a closed stderr would get the reports. */
+static void fill_standard_streams(void)
+{
+	int fd;
+
+	do
+		fd = open("/dev/null", O_RDWR);
+	while (fd >= 0 && fd <= STDERR_FILENO);
+	close(fd);
+}
+
+/*
+ * Signals from a terminal, or that a scheduler sends to every process of a job, are for the
+ * command. The simulator serves it to its end, and then cleans up.
+ */
+static void leave_signals_to_command(void)
+{
+	static const int numbers[] = { SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGUSR2, SIGPIPE };
+
+	setsid();
+	for (size_t i = 0; i < SIM_COUNT(numbers); i++)
+		signal(numbers[i], SIG_IGN);
+}
+
 int main(int argc, char **argv)
 {
+	fill_standard_streams();
 	parse_options(argc, argv);
 	if (sim_device_at(0))
 		fabric.setup = json_pack("{sb so? so so}", "strict", sim_strict, "seed",
@@ -133,10 +165,7 @@ int main(int argc, char **argv)
 	else if (!fabric.name)
 		sim_die("this program is a part of `dverbs run --sim`");
 
-	/* The terminal's signals are for the command; the simulator ends after it, and cleans up.
-	 */
-	setsid();
-	signal(SIGPIPE, SIG_IGN);
+	leave_signals_to_command();
 	sim_fabric_join(&fabric);
 	announce();
 	wait_for_either_end();

@@ -16,7 +16,7 @@ static const struct sim_model *const models[] = {
 static const struct sim_setting common_settings[] = {
 	{ "ioctl", offsetof(struct sim_device, ioctl), 1, 0, 1,
 	  "0: an old kernel that takes commands by write() alone", false },
-	{ "memlock", offsetof(struct sim_device, memlock), 0, 0, UINT64_MAX,
+	{ "memlock", offsetof(struct sim_device, memlock), 0, 0, INT64_MAX,
 	  "bytes that one context may register; 0: no limit", false },
 	{ 0 },
 };
@@ -75,7 +75,8 @@ static void apply_settings(struct sim_device *device, const char *list)
 			continue;
 		setting = find_setting(device, sim_text_next(&item, "="));
 		text = item ? sim_text_next(&item, "") : setting->max == 1 ? "1" : "";
-		if (!sim_text_number(text, &value) || value < setting->min || value > setting->max)
+		if (!(setting->max == 1 ? sim_text_switch : sim_text_number)(text, &value) ||
+		    value < setting->min || value > setting->max)
 			sim_die("%s is '%s'; give a number from %ju to %ju", setting->name, text,
 				(uintmax_t)setting->min, (uintmax_t)setting->max);
 		*value_of(device, setting) = value;
@@ -118,7 +119,7 @@ static void create_device(char *spec)
 		sim_die("--sim takes at most %d devices", SIM_MAX_DEVICES);
 	for (unsigned int i = 0; i < device_count; i++)
 		siblings += devices[i]->model == model;
-	device = sim_alloc(MAX(model->device_size, sizeof(*device)));
+	device = sim_alloc(model->device_size);
 	device->model = model;
 	device->index = device_count;
 	snprintf(device->name, sizeof(device->name), "%s_%u", model->name, siblings);
@@ -127,6 +128,8 @@ static void create_device(char *spec)
 	set_initial_values(device, common_settings);
 	set_initial_values(device, model->settings);
 	apply_settings(device, profile->settings);
+	if (sim_strict)
+		apply_settings(device, model->strict_settings);
 	apply_settings(device, spec);
 	conflict = model->init(device);
 	if (conflict)

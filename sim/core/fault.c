@@ -11,20 +11,20 @@ enum {
 	CERTAIN = 1000000,
 	USUAL_CHANCE = CERTAIN / 10,
 	MAX_DELAY_US = 1000,
-	PORT_DISABLED = 3,
 };
 
 static const struct {
 	const char *name;
 	const char *help;
 } kinds[SIM_FAULT_COUNT] = {
-	[SIM_FAULT_REORDER] = { "reorder", "later messages overtake one, where the transport may" },
+	[SIM_FAULT_REORDER] = { "reorder",
+				"a message is overtaken; on mlx5 only by those of other QPs" },
 	[SIM_FAULT_DELAY] = { "delay", "a message is held for up to 1 ms" },
 	[SIM_FAULT_UD_LOSS] = { "ud-loss", "a datagram is lost" },
 	[SIM_FAULT_RNR] = { "rnr", "an attempt to deliver finds no receive" },
 	[SIM_FAULT_UNREACHABLE] = { "unreachable", "the peer does not answer a message" },
-	[SIM_FAULT_PORT_DOWN] = { "port-down", "the port of the Nth send descriptor goes down" },
-	[SIM_FAULT_FATAL] = { "fatal", "the device of the Nth send descriptor fails" },
+	[SIM_FAULT_PORT_DOWN] = { "port-down", "the port of the Nth request goes down" },
+	[SIM_FAULT_FATAL] = { "fatal", "the device of the Nth request fails" },
 	[SIM_FAULT_COMMAND] = { "command", "the Nth kernel command fails with ENOMEM" },
 };
 
@@ -74,61 +74,41 @@ bool sim_fault_strikes(struct sim_device *device, struct sim_random *random, enu
 	return true;
 }
 
-uint64_t sim_fault_delay_ns(struct sim_random *random)
+uint64_t sim_fault_hold_ns(struct sim_device *device, struct sim_random *random)
 {
+	if (!sim_fault_strikes(device, random, SIM_FAULT_REORDER) &&
+	    !sim_fault_strikes(device, random, SIM_FAULT_DELAY))
+		return 0;
 	return (1 + sim_random_below(random, MAX_DELAY_US)) * SIM_US;
 }
 
-struct outage {
-	struct sim_task task;
-	struct sim_device *device;
-};
-
-static void take_port_down(struct sim_task *task)
+static bool is_due(struct sim_device *device, enum sim_fault fault)
 {
-	struct sim_device *device = sim_container(task, struct outage, task)->device;
+	static uint64_t counts[SIM_FAULT_COUNT];
 
-	trace_fault(device, SIM_FAULT_PORT_DOWN);
-	device->port.legacy.state = IBV_PORT_DOWN;
-	device->port.legacy.phys_state = PORT_DISABLED;
-	sim_device_event(device, IBV_EVENT_PORT_ERR, SIM_PORT);
+	if (++counts[fault] != rates[fault])
+		return false;
+	trace_fault(device, fault);
+	return true;
 }
 
-static void fail_device(struct sim_task *task)
+void sim_fault_count_request(struct sim_device *device)
 {
-	struct sim_device *device = sim_container(task, struct outage, task)->device;
-
-	trace_fault(device, SIM_FAULT_FATAL);
-	device->failed = true;
-	if (device->model->fail)
-		device->model->fail(device);
-	sim_device_event(device, IBV_EVENT_DEVICE_FATAL, 0);
-}
-
-void sim_fault_count_descriptor(struct sim_device *device)
-{
-	static struct outage port_down = { .task.run = take_port_down };
-	static struct outage fatal = { .task.run = fail_device };
-	static uint64_t descriptors;
-
-	if (++descriptors == rates[SIM_FAULT_PORT_DOWN]) {
-		port_down.device = device;
-		sim_task_schedule(&port_down.task, 0);
+	if (is_due(device, SIM_FAULT_PORT_DOWN)) {
+		device->port.legacy.state = IBV_PORT_DOWN;
+		device->port.legacy.phys_state = SIM_LINK_DISABLED;
+		sim_device_event(device, IBV_EVENT_PORT_ERR, SIM_PORT);
 	}
-	if (descriptors == rates[SIM_FAULT_FATAL]) {
-		fatal.device = device;
-		sim_task_schedule(&fatal.task, 0);
+	if (is_due(device, SIM_FAULT_FATAL)) {
+		device->failed = true;
+		device->model->fail(device);
+		sim_device_event(device, IBV_EVENT_DEVICE_FATAL, 0);
 	}
 }
 
 bool sim_fault_fails_command(struct sim_device *device)
 {
-	static uint64_t commands;
-
-	if (++commands != rates[SIM_FAULT_COMMAND])
-		return false;
-	trace_fault(device, SIM_FAULT_COMMAND);
-	return true;
+	return is_due(device, SIM_FAULT_COMMAND);
 }
 
 static enum sim_fault find_kind(const char *name)
@@ -160,7 +140,9 @@ static uint64_t parse_chance(const char *name, const char *text)
 	if (!is_number || *end || !(chance >= 0 && chance <= 1))
 		sim_die("the chance of %s is '%s'; give one from 0 to 1, or from 0%% to 100%%",
 			name, text);
-	return chance * CERTAIN;
+	if (chance > 0 && chance * CERTAIN < 0.5)
+		sim_die("the chance of %s is '%s'; the least is one in a million", name, text);
+	return chance * CERTAIN + 0.5;
 }
 
 void sim_faults_parse(const char *spec)

@@ -19,9 +19,9 @@ void sim_random_init(struct sim_random *random, const struct sim_device *device,
 uint64_t sim_random_below(struct sim_random *random, uint64_t bound);
 
 enum sim_fault {
-	/* Drawn by the model for each message, with sim_fault_strikes(). */
-	SIM_FAULT_REORDER,     /* unordered transports: let later messages overtake this one */
-	SIM_FAULT_DELAY,       /* hold it, and whatever must stay behind it */
+	/* Drawn by the model for each message. */
+	SIM_FAULT_REORDER,
+	SIM_FAULT_DELAY,
 	SIM_FAULT_UD_LOSS,     /* drop a datagram */
 	SIM_FAULT_RNR,	       /* this attempt finds no receive */
 	SIM_FAULT_UNREACHABLE, /* the peer does not answer */
@@ -34,10 +34,11 @@ enum sim_fault {
 
 /* Traces the fault if it strikes. */
 bool sim_fault_strikes(struct sim_device *device, struct sim_random *random, enum sim_fault fault);
-/* How long to hold a message that REORDER or DELAY struck. */
-uint64_t sim_fault_delay_ns(struct sim_random *random);
-/* Call for each send descriptor. When port-down or fatal is due, it strikes from a task. */
-void sim_fault_count_descriptor(struct sim_device *device);
+/* Draws REORDER and DELAY. Returns how long to hold the message and what must stay behind it. */
+uint64_t sim_fault_hold_ns(struct sim_device *device, struct sim_random *random);
+/* Call as each request is about to be carried out. It may take the port down, or fail the device.
+ */
+void sim_fault_count_request(struct sim_device *device);
 
 /* For the core. */
 void sim_faults_parse(const char *spec);

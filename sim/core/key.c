@@ -45,14 +45,33 @@ struct sim_key *sim_key_find(struct sim_device *device, uint32_t value)
 	return key && key->value == value ? key : NULL;
 }
 
+static const char *objection(const struct sim_key *key, const struct sim_pd *pd, uint32_t access,
+			     uint64_t address, uint64_t length)
+{
+	if (!key)
+		return "is not that of any registration";
+	if (key->pd != pd)
+		return "belongs to another PD than the QP";
+	if (!key->memory)
+		return "is that of a window";
+	if (access & ~key->access)
+		return "was registered without the access flag that this takes";
+	if (address < key->iova || !sim_fits(address - key->iova, length, key->length))
+		return "does not cover all of the buffer";
+	return NULL;
+}
+
 bool sim_key_resolve(const struct sim_pd *pd, uint32_t value, uint32_t access, uint64_t address,
 		     uint64_t length, struct sim_span *span)
 {
-	const struct sim_key *key = sim_key_find(pd->object.context->device, value);
+	struct sim_device *device = pd->object.context->device;
+	const struct sim_key *key = sim_key_find(device, value);
+	const char *why = objection(key, pd, access, address, length);
 
-	if (!key || !key->memory || key->pd != pd || (access & ~key->access) ||
-	    address < key->iova || !sim_fits(address - key->iova, length, key->length))
+	if (why) {
+		sim_explain("key %#x on %s %s", value, device->name, why);
 		return false;
+	}
 	*span = (struct sim_span){ key->memory, key->offset + (address - key->iova), length };
 	return true;
 }

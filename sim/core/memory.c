@@ -112,13 +112,11 @@ static void report_unmapped(const struct sim_memory *memory, uint64_t offset)
 	const struct sim_key *key = memory->registration;
 	const struct sim_work *work = sim_current_work;
 
-	if (!key || !sim_strict)
-		return;
-	sim_violation(key->pd->object.context->device, "unmapped-memory",
-		      work ? work->queue : "a queue", work ? work->describe(work) : NULL,
-		      "the memory at offset %ju of the registration with key %#x was unmapped "
-		      "after it was registered; a NIC goes on using the old pages",
-		      (uintmax_t)offset, key->value);
+	if (key && work)
+		sim_violation(work->device, "unmapped-memory", work->queue, work->describe(work),
+			      "the memory at offset %ju of the registration with key %#x on %s was "
+			      "unmapped after it was registered; a NIC goes on using the old pages",
+			      (uintmax_t)offset, key->value, key->pd->object.context->device->name);
 }
 
 static bool by_address_result(const struct sim_memory *memory, uint64_t offset, int err)

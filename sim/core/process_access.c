@@ -2,6 +2,7 @@
 /* Reaching into another process. */
 #include <core/process.h>
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,19 +11,63 @@ struct proc_path {
 	char text[64];
 };
 
-static int copy_result(const struct sim_process *process, ssize_t copied, size_t length)
+static bool has_memory(pid_t thread)
+{
+	char byte;
+
+	return process_vm_readv(thread, &(struct iovec){ &byte, 1 }, 1, &(struct iovec){ NULL, 1 },
+				1, 0) >= 0 ||
+	       errno != ESRCH;
+}
+
+/* A pid names the first thread, which leads nowhere once it has left by pthread_exit(). */
+static pid_t living_thread(const struct sim_process *process)
+{
+	const struct dirent *entry;
+	struct proc_path path;
+	pid_t found = 0;
+	DIR *threads;
+
+	if (!process->pid || has_memory(process->pid))
+		return process->pid;
+	snprintf(path.text, sizeof(path.text), "/proc/%d/task", process->pid);
+	threads = opendir(path.text);
+	if (!threads)
+		return 0;
+	while (!found && (entry = readdir(threads))) {
+		pid_t thread = strtol(entry->d_name, NULL, 10);
+
+		if (thread && has_memory(thread))
+			found = thread;
+	}
+	closedir(threads);
+	return found;
+}
+
+static int copy(__typeof__(process_vm_readv) *call, const struct sim_process *process,
+		const struct iovec *here, const struct iovec *there, size_t count)
 {
 	static bool warned;
+	ssize_t copied;
 
-	if (copied == (ssize_t)length)
-		return 0;
-	if (copied >= 0 || errno == EFAULT)
+	if (!process->pid)
+		return ESRCH;
+	copied = call(process->pid, here, count, there, count, 0);
+	if (copied < 0 && errno == ESRCH)
+		copied = call(living_thread(process), here, count, there, count, 0);
+	if (copied >= 0) {
+		for (size_t i = 0; i < count; i++)
+			copied -= here[i].iov_len;
+		return copied ? EFAULT : 0;
+	}
+	if (errno == EFAULT)
 		return EFAULT;
 	if ((errno == EPERM || errno == ENOSYS) && !warned) {
 		warned = true;
 		fprintf(stderr,
 			"dverbs: the simulator may not reach the memory of process %d: it needs "
-			"process_vm_readv, the same user, and kernel.yama.ptrace_scope below 2\n",
+			"process_vm_readv, a dumpable process of the same user, and "
+			"kernel.yama.ptrace_scope below 2\n",
 			process->pid);
 	}
 	return ESRCH;
@@ -30,25 +75,14 @@ static int copy_result(const struct sim_process *process, ssize_t copied, size_t
 
 int sim_process_read(const struct sim_process *process, uint64_t address, void *to, size_t length)
 {
-	struct iovec here = { to, length };
-	struct iovec there = { (void *)(uintptr_t)address, length };
-
-	if (!process->pid)
-		return ESRCH;
-	return copy_result(process, process_vm_readv(process->pid, &here, 1, &there, 1, 0), length);
+	return copy(process_vm_readv, process, &(struct iovec){ to, length },
+		    &(struct iovec){ (void *)(uintptr_t)address, length }, 1);
 }
 
 int sim_process_write(const struct sim_process *process, const struct iovec *to,
 		      const struct iovec *from, size_t count)
 {
-	size_t length = 0;
-
-	if (!process->pid)
-		return ESRCH;
-	for (size_t i = 0; i < count; i++)
-		length += to[i].iov_len;
-	return copy_result(process, process_vm_writev(process->pid, from, count, to, count, 0),
-			   length);
+	return copy(process_vm_writev, process, from, to, count);
 }
 
 int sim_process_check_range(const struct sim_process *process, uint64_t address, uint64_t length,
@@ -60,7 +94,7 @@ int sim_process_check_range(const struct sim_process *process, uint64_t address,
 	size_t size = 0;
 	FILE *maps;
 
-	snprintf(path.text, sizeof(path.text), "/proc/%d/maps", process->pid);
+	snprintf(path.text, sizeof(path.text), "/proc/%d/maps", living_thread(process));
 	maps = fopen(path.text, "re");
 	if (!maps)
 		return EFAULT;
@@ -82,7 +116,7 @@ int sim_process_check_range(const struct sim_process *process, uint64_t address,
 
 static const char *fd_path(struct proc_path *path, const struct sim_process *process, int fd)
 {
-	snprintf(path->text, sizeof(path->text), "/proc/%d/fd/%d", process->pid, fd);
+	snprintf(path->text, sizeof(path->text), "/proc/%d/fd/%d", living_thread(process), fd);
 	return path->text;
 }
 

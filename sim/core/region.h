@@ -7,6 +7,7 @@
 
 struct sim_context;
 struct sim_doorbell;
+struct sim_process;
 
 enum {
 	SIM_REGION_READ_ONLY = 1 << 0,
@@ -26,8 +27,10 @@ struct sim_region {
 	 * The bytes are in the region by then. Wide stores arrive whole, up to 64 bytes.
 	 */
 	void (*stored)(struct sim_region *region, size_t offset, size_t length);
-	uint64_t thread; /* the one whose store is being handled */
-	void *owner;	 /* the model's */
+	/* Whose store is being handled. */
+	const struct sim_process *process;
+	uint64_t thread;
+	void *owner; /* the model's */
 
 	uint64_t file_offset;
 	struct sim_doorbell **doorbells; /* by offset / 4 */

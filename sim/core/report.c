@@ -9,6 +9,8 @@
 enum {
 	TRACE_VERSION = 1,
 	MAX_PRINTED = 20,
+	MAX_HINTS = 10,
+	MAX_TEXT = 512,
 };
 
 bool sim_strict;
@@ -21,7 +23,7 @@ static uint64_t violations;
 /* One write of the whole line is several times faster than json_dumpf(). */
 static void write_line(json_t *line)
 {
-	char *text = json_dumps(line, JSON_COMPACT);
+	char *text = json_dumps(line, JSON_COMPACT | JSON_REAL_PRECISION(6));
 
 	if (text) {
 		fputs(text, trace);
@@ -78,16 +80,28 @@ json_t *sim_json_hex(const void *bytes, size_t length)
 	return string;
 }
 
+json_t *sim_json_buffer(uint32_t key, uint64_t offset, uint32_t length)
+{
+	return json_pack("{sI sI sI}", "key", (json_int_t)key, "offset", (json_int_t)offset,
+			 "length", (json_int_t)length);
+}
+
+json_t *sim_json_inline(const void *bytes, size_t length)
+{
+	return json_pack("{so}", "inline", sim_json_hex(bytes, length));
+}
+
 static void print_violation(const struct sim_device *device, const char *rule, const char *queue,
 			    const json_t *descriptor, const char *text)
 {
+	const char *kind = sim_strict ? "strict" : "warning";
 	char *decoded = descriptor ? json_dumps(descriptor, 0) : NULL;
 
-	fprintf(stderr, "dverbs: strict: %s, %s: %s [%s]\n", device->name, queue, text, rule);
+	fprintf(stderr, "dverbs: %s: %s, %s: %s [%s]\n", kind, device->name, queue, text, rule);
 	if (decoded)
 		fprintf(stderr, "  descriptor: %s\n", decoded);
 	if (violations == MAX_PRINTED)
-		fputs("dverbs: strict: further reports go only to the trace\n", stderr);
+		fprintf(stderr, "dverbs: %s: further reports go only to the trace\n", kind);
 	free(decoded);
 }
 
@@ -95,21 +109,35 @@ void sim_violation(const struct sim_device *device, const char *rule, const char
 		   json_t *descriptor, const char *format, ...)
 {
 	va_list arguments;
-	char text[512];
+	char text[MAX_TEXT];
 
-	if (sim_strict) {
-		va_start(arguments, format);
-		vsnprintf(text, sizeof(text), format, arguments);
-		va_end(arguments);
-		if (++violations <= MAX_PRINTED)
-			print_violation(device, rule, queue, descriptor, text);
-		sim_trace(device, "violation", "{ss ss ss sO*}", "rule", rule, "queue", queue,
-			  "text", text, "descriptor", descriptor);
-	}
+	va_start(arguments, format);
+	vsnprintf(text, sizeof(text), format, arguments);
+	va_end(arguments);
+	if (++violations <= MAX_PRINTED)
+		print_violation(device, rule, queue, descriptor, text);
+	sim_trace(device, "violation", "{ss ss ss sO*}", "rule", rule, "queue", queue, "text", text,
+		  "descriptor", descriptor);
 	json_decref(descriptor);
+}
+
+void sim_hint(const struct sim_device *device, const char *queue, const char *format, ...)
+{
+	static unsigned int hints;
+	va_list arguments;
+	char text[MAX_TEXT];
+
+	if (hints == MAX_HINTS)
+		return;
+	va_start(arguments, format);
+	vsnprintf(text, sizeof(text), format, arguments);
+	va_end(arguments);
+	fprintf(stderr, "dverbs: hint: %s, %s: %s\n", device->name, queue, text);
+	if (++hints == MAX_HINTS)
+		fputs("dverbs: hint: further hints are left out\n", stderr);
 }
 
 uint64_t sim_violation_count(void)
 {
-	return violations;
+	return sim_strict ? violations : 0;
 }

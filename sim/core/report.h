@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What the simulator tells its user: the trace, and broken contracts. */
+/* What the simulator tells its user: the trace, broken contracts, and hints. */
 #ifndef SIM_CORE_REPORT_H
 #define SIM_CORE_REPORT_H
 
@@ -13,9 +13,9 @@ extern bool sim_strict;
 extern bool sim_tracing;
 
 /*
- * Writes {"event": @event, "device": NAME} and the fields of a json_pack() object format. Events
- * are "doorbell", "descriptor", "completion" and "event". No field may hold a pointer, a pid or a
- * time: see sim_key_relative(). The arguments are evaluated only when there is a trace.
+ * Writes {"event": @event, "device": NAME} and the fields of a json_pack() object format. The
+ * manual lists the events, and the fields that all models share. No field may hold a pointer, a
+ * pid or a time: see sim_key_relative(). The arguments are evaluated only when there is a trace.
  */
 #define sim_trace(device, event, ...)                                           \
 	do {                                                                    \
@@ -27,31 +27,43 @@ extern bool sim_tracing;
 void sim_trace_write(const struct sim_device *device, const char *event, json_t *fields);
 /* A new string of hexadecimal digits, for the "o" format. */
 json_t *sim_json_hex(const void *bytes, size_t length);
+/* The two kinds of entry in a descriptor's list of buffers. */
+json_t *sim_json_buffer(uint32_t key, uint64_t offset, uint32_t length);
+json_t *sim_json_inline(const void *bytes, size_t length);
 
 /*
- * Under --strict, reports that a client broke the device's contract and makes the run fail;
- * otherwise does nothing. @rule is a short fixed name such as "wrong-phase", @queue reads like
- * "send queue of QP 3", and @descriptor, which may be NULL, is taken over.
+ * Reports that a client broke the device's contract, which under --strict makes the run fail.
+ * @rule is a short fixed name such as "wrong-phase", @queue reads like "send queue of QP 3", and
+ * @descriptor, which may be NULL, is taken over.
  */
 void sim_violation(const struct sim_device *device, const char *rule, const char *queue,
 		   json_t *descriptor, const char *format, ...)
 	__attribute__((format(printf, 5, 6)));
+/* Points at what breaks no rule, but is probably why the program hangs or fails. */
+void sim_hint(const struct sim_device *device, const char *queue, const char *format, ...)
+	__attribute__((format(printf, 3, 4)));
 
-/*
- * Names the descriptor that is being executed, for violations that the core finds meanwhile, such
- * as unmapped memory. Set it back to NULL afterwards.
- */
+/* The descriptor that is being executed, for what the core finds meanwhile; else NULL. */
 struct sim_work {
+	const struct sim_device *device;
 	const char *queue;
 	json_t *(*describe)(const struct sim_work *work);
 };
 
 extern const struct sim_work *sim_current_work;
 
+/* Under --strict, hints at why the current work goes wrong. */
+#define sim_explain(...)                                                                          \
+	do {                                                                                      \
+		if (sim_strict && sim_current_work)                                               \
+			sim_hint(sim_current_work->device, sim_current_work->queue, __VA_ARGS__); \
+	} while (0)
+
 /* For the main loop. */
 /* As openat(). The first line gets the fields of @setup. */
 void sim_trace_open(int folder, const char *path, json_t *setup);
 void sim_trace_flush(void);
+/* Those that make a run fail. */
 uint64_t sim_violation_count(void);
 
 #endif

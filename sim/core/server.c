@@ -152,13 +152,15 @@ static int map_region(struct sim_context *context, const struct sim_request *req
 	return 0;
 }
 
-static int store(struct sim_context *context, const struct sim_request *request)
+static int store(const struct client *client, struct sim_context *context,
+		 const struct sim_request *request)
 {
 	struct sim_region *region = sim_region_find(context, request->address);
 
 	if (!region || !request->length || request->length > SIM_MAX_STORE ||
 	    !sim_fits(request->argument, request->length, region->length))
 		return EINVAL;
+	region->process = client->process;
 	region->thread = request->thread;
 	sim_region_store(region, request->argument, request->bytes, request->length);
 	return 0;
@@ -178,7 +180,7 @@ static int serve_context(struct client *client, const struct sim_request *reques
 	case SIM_MMAP:
 		return map_region(context, request, answer);
 	case SIM_STORE:
-		return store(context, request);
+		return store(client, context, request);
 	default:
 		return EINVAL;
 	}

@@ -10,6 +10,8 @@
 
 #define SIM_US UINT64_C(1000)
 #define SIM_MS UINT64_C(1000000)
+/* A client that has not taken its next step by then has not just lost the CPU. */
+#define SIM_PATIENCE_NS (2000 * SIM_MS)
 
 /* Zero it and set @run. */
 struct sim_task {

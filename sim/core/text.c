@@ -32,26 +32,36 @@ bool sim_text_is(const char *text, const char *name)
 
 bool sim_text_number(const char *text, uint64_t *number)
 {
-	static const char *const switches[] = { "off", "on", "no", "yes", "false", "true" };
 	static const char units[] = "kmg";
+	unsigned int shift;
 	const char *unit;
 	char *end;
 
-	for (size_t i = 0; i < SIM_COUNT(switches); i++) {
-		if (sim_text_is(text, switches[i])) {
-			*number = i % 2;
-			return true;
-		}
-	}
 	if (!isdigit((unsigned char)*text))
 		return false;
 	errno = 0;
 	*number = strtoull(text, &end, strncasecmp(text, "0x", 2) ? 10 : 16);
-	if (errno || !*end)
-		return !errno;
-	unit = strchr(units, fold(*end));
-	return unit && !end[1] &&
-	       !__builtin_mul_overflow(*number, UINT64_C(1024) << 10 * (unit - units), number);
+	unit = *end ? strchr(units, fold(*end++)) : "";
+	if (errno || !unit || *end)
+		return false;
+	shift = *unit ? 10 * (1 + unit - units) : 0;
+	if (*number > (uint64_t)INT64_MAX >> shift)
+		return false;
+	*number <<= shift;
+	return true;
+}
+
+bool sim_text_switch(const char *text, uint64_t *number)
+{
+	static const char *const words[] = { "off", "on", "no", "yes", "false", "true" };
+
+	for (size_t i = 0; i < SIM_COUNT(words); i++) {
+		if (sim_text_is(text, words[i])) {
+			*number = i % 2;
+			return true;
+		}
+	}
+	return sim_text_number(text, number);
 }
 
 FILE *sim_text_start_choices(const char *kind, const char *name)

@@ -11,8 +11,10 @@
 char *sim_text_next(char **rest, const char *separator);
 /* Compares names whatever their letter case, and takes - and _ for the same. */
 bool sim_text_is(const char *text, const char *name);
-/* A decimal or 0x number with an optional k, m or g; or on, off, yes, no, true, false. */
+/* A decimal or 0x number with an optional k, m or g, up to INT64_MAX as JSON holds. */
 bool sim_text_number(const char *text, uint64_t *number);
+/* The same, or on, off, yes, no, true, false. */
+bool sim_text_switch(const char *text, uint64_t *number);
 /*
  * Opens the list of choices for a @name that is none of them, and returns where it goes. For "help"
  * that is stdout and no complaint; sim_text_end_choices() exits accordingly.

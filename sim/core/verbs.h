@@ -47,6 +47,7 @@ struct sim_cq {
 
 /* Sends one completion event, if the CQ has a channel. Arming is the model's business. */
 void sim_cq_notify(struct sim_cq *cq);
+void sim_cq_report_overrun(const struct sim_cq *cq, uint32_t number, uint32_t slots);
 
 struct sim_qp {
 	struct sim_object object;

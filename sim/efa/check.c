@@ -2,21 +2,20 @@
 /* The contract between a poster and the device. */
 #include <efa/efa.h>
 
-#include <stdio.h>
 #include <string.h>
 
-#define REMINDER_PERIOD_NS (1000 * SIM_MS)
+#define REMINDER_PERIOD_NS (SIM_PATIENCE_NS / TURNS_BEFORE_REMINDER)
 
 enum {
-	TURNS_BEFORE_REMINDER = 3,
+	TURNS_BEFORE_REMINDER = 4,
 	CTRL1_KNOWN =
 		DV_EFA_CTRL1_OP_MASK | DV_EFA_CTRL1_IMM | DV_EFA_CTRL1_INLINE | DV_EFA_CTRL1_META,
 	CTRL2_ALWAYS = DV_EFA_CTRL2_FIRST | DV_EFA_CTRL2_LAST | DV_EFA_CTRL2_COMPLETE,
 };
 
-#define REPORT(work, rule, ...)                                                           \
-	sim_violation((work)->qp->base.object.context->device, rule, (work)->qp->sq.name, \
-		      sim_strict ? (work)->report.describe(&(work)->report) : NULL, __VA_ARGS__)
+#define REPORT(work, rule, ...)                                          \
+	sim_violation((work)->report.device, rule, (work)->report.queue, \
+		      (work)->report.describe(&(work)->report), __VA_ARGS__)
 
 static uint8_t *last_fetched(const struct efa_qp *qp, uint32_t index)
 {
@@ -183,22 +182,40 @@ static bool has_unrung_descriptor(const struct efa_qp *qp)
 		      sq->entry_size) != 0;
 }
 
+void efa_remind_of_receive(struct sim_task *task)
+{
+	struct efa_qp *qp = sim_container(task, struct efa_qp, starved);
+	const struct efa_work *work = TAILQ_FIRST(&qp->waiters);
+
+	if (work)
+		sim_hint(work->report.device, work->report.queue,
+			 "entry %u is still waiting for its target to post a receive", work->index);
+}
+
 /* A slow poster looks the same, so this is a hint to whoever watches the hang, not a verdict. */
 void efa_remind_of_doorbell(struct sim_task *task)
 {
 	struct efa_qp *qp = sim_container(task, struct efa_qp, reminder);
 
 	if (has_unrung_descriptor(qp) && ++qp->reminder_turns == TURNS_BEFORE_REMINDER)
-		fprintf(stderr,
-			"dverbs: strict: %s, %s: entry %u is still waiting for a doorbell\n",
-			qp->base.object.context->device->name, qp->sq.name, qp->sq.produced);
+		sim_hint(qp->base.object.context->device, qp->sq.name,
+			 "entry %u is still waiting for a doorbell", qp->sq.produced);
 	sim_task_schedule(task, REMINDER_PERIOD_NS);
 }
 
 void efa_check_all_rung(struct efa_qp *qp)
 {
-	if (has_unrung_descriptor(qp))
-		sim_violation(qp->base.object.context->device, "missing-doorbell", qp->sq.name,
+	const struct sim_context *context = qp->base.object.context;
+
+	if (!has_unrung_descriptor(qp))
+		return;
+	/* A process that is killed in the middle of a post has broken no rule. */
+	if (context->closing && qp->reminder_turns < 2)
+		sim_hint(context->device, qp->sq.name,
+			 "entry %u was written, but its process ended without a doorbell for it",
+			 qp->sq.produced);
+	else
+		sim_violation(context->device, "missing-doorbell", qp->sq.name,
 			      efa_describe_wqe(qp, NULL, qp->sq.produced),
 			      "entry %u was written, but the QP ended without a doorbell for it",
 			      qp->sq.produced);

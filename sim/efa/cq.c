@@ -25,8 +25,26 @@ static void cq_rung(struct sim_doorbell *doorbell, uint64_t value)
 		  cq->number, "value", (json_int_t)value);
 	if ((value & DV_EFA_CQ_DB_ARM) || (!sim_strict && events_read == cq->events_raised % 4))
 		cq->armed = true;
-	if (cq->armed && consumed != cq->total)
+	cq->polled = cq->total - (uint16_t)(cq->total - consumed);
+	if (cq->armed && cq->polled != cq->total)
 		raise_event(cq);
+}
+
+/* The doorbell lags behind a poll, so a CQ that is large enough for its queues is not judged. */
+static bool is_full(const struct efa_cq *cq)
+{
+	return cq->demand > cq->base.entries && cq->total - cq->polled >= cq->base.entries;
+}
+
+static void check_room(struct efa_cq *cq)
+{
+	if (!cq->doorbell.watch.region || cq->overrun || !is_full(cq))
+		return;
+	sim_doorbell_sample(&cq->doorbell.watch);
+	if (!is_full(cq))
+		return;
+	cq->overrun = true;
+	sim_cq_report_overrun(&cq->base, cq->number, cq->base.entries);
 }
 
 void efa_cq_push(struct efa_cq *cq, uint16_t sub_cq, struct dv_efa_cqe *entry, const uint8_t *gid)
@@ -35,6 +53,7 @@ void efa_cq_push(struct efa_cq *cq, uint16_t sub_cq, struct dv_efa_cqe *entry, c
 	uint32_t count = cq->produced[sub_cq]++;
 	uint64_t slot = (uint64_t)sub_cq * entries + (count & (entries - 1));
 
+	check_room(cq);
 	if (!(count & entries))
 		entry->flags |= DV_EFA_CQE_PHASE;
 	if (gid && cq->wants_gid)
@@ -49,8 +68,9 @@ void efa_cq_push(struct efa_cq *cq, uint16_t sub_cq, struct dv_efa_cqe *entry, c
 		raise_event(cq);
 }
 
-uint16_t efa_cq_pick_sub_cq(struct efa_cq *cq)
+uint16_t efa_cq_add_queue(struct efa_cq *cq, uint32_t demand)
 {
+	cq->demand += demand;
 	return cq->next_sub_cq++ % efa_device_of(&cq->base.object)->set.sub_cqs;
 }
 

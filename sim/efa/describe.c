@@ -7,18 +7,17 @@
 
 #include <string.h>
 
-static json_t *describe_op(unsigned int op)
+static const char *op_name(unsigned int op)
 {
 	static const char *const names[] = { "send", "read", "write" };
 
-	return op < SIM_COUNT(names) ? json_string(names[op]) : json_integer(op);
+	return op < SIM_COUNT(names) ? names[op] : "unknown";
 }
 
 static json_t *describe_span(struct sim_device *device, struct dv_efa_span *span, uint32_t key)
 {
 	span->addr = sim_key_relative(device, key, span->addr);
-	return json_pack("{sI sI sI}", "key", (json_int_t)span->key, "offset",
-			 (json_int_t)span->addr, "length", (json_int_t)span->len);
+	return sim_json_buffer(span->key, span->addr, span->len);
 }
 
 static void describe_data(const struct efa_qp *qp, struct dv_efa_wqe *wqe, json_t *fields)
@@ -28,21 +27,20 @@ static void describe_data(const struct efa_qp *qp, struct dv_efa_wqe *wqe, json_
 	bool is_send = efa_op(wqe) == DV_EFA_OP_SEND;
 	struct dv_efa_span *spans = is_send ? wqe->local : &wqe->rdma.local;
 	size_t count = MIN(wqe->count, is_send ? DV_EFA_MAX_SEND_SGE : DV_EFA_MAX_RDMA_SGE);
-	json_t *local;
+	json_t *local = json_array();
 
 	if (!is_send)
 		json_object_set_new(fields, "remote",
 				    describe_span(route ? route->peer : NULL, &wqe->rdma.remote,
 						  wqe->rdma.remote.key));
-	if (wqe->ctrl1 & DV_EFA_CTRL1_INLINE) {
-		json_object_set_new(fields, "inline",
-				    sim_json_hex(spans, MIN(wqe->count, DV_EFA_WIDE_MAX_INLINE)));
-		return;
-	}
-	local = json_array();
-	for (size_t i = 0; i < count; i++)
-		json_array_append_new(local, describe_span(&device->base, &spans[i],
-							   spans[i].key & DV_EFA_LKEY_MASK));
+	if (wqe->ctrl1 & DV_EFA_CTRL1_INLINE)
+		json_array_append_new(
+			local, sim_json_inline(spans, MIN(wqe->count, DV_EFA_WIDE_MAX_INLINE)));
+	else
+		for (size_t i = 0; i < count; i++)
+			json_array_append_new(local,
+					      describe_span(&device->base, &spans[i],
+							    spans[i].key & DV_EFA_LKEY_MASK));
 	json_object_set_new(fields, "local", local);
 }
 
@@ -61,13 +59,13 @@ json_t *efa_describe_wqe(const struct efa_qp *qp, const struct dv_efa_wqe *wqe, 
 	json_t *fields;
 
 	memcpy(&copy, wqe ? wqe : efa_queue_slot(&qp->sq, index), qp->sq.entry_size);
-	fields = json_pack(
-		"{ss si sI so sI si si si sI si si so*}", "queue", "sq", "qpn", qp->base.number,
-		"index", (json_int_t)index, "op", describe_op(efa_op(&copy)), "req_id",
-		request_id(copy.req_id, copy.req_id_high), "phase", copy.ctrl2 & DV_EFA_CTRL2_PHASE,
-		"ah", copy.ah, "dest_qpn", copy.dest_qpn, "qkey", (json_int_t)copy.qkey, "hint",
-		copy.ctrl3, "count", copy.count, "imm",
-		copy.ctrl1 & DV_EFA_CTRL1_IMM ? json_integer(copy.imm) : NULL);
+	fields =
+		json_pack("{ss si sI ss sI si si si sI si si so*}", "queue", "sq", "qpn",
+			  qp->base.number, "index", (json_int_t)index, "op", op_name(efa_op(&copy)),
+			  "req_id", request_id(copy.req_id, copy.req_id_high), "phase",
+			  copy.ctrl2 & DV_EFA_CTRL2_PHASE, "ah", copy.ah, "dest_qpn", copy.dest_qpn,
+			  "qkey", (json_int_t)copy.qkey, "hint", copy.ctrl3, "count", copy.count,
+			  "imm", copy.ctrl1 & DV_EFA_CTRL1_IMM ? json_integer(copy.imm) : NULL);
 	describe_data(qp, &copy, fields);
 	json_object_set_new(fields, "raw", sim_json_hex(&copy, qp->sq.entry_size));
 	return fields;
@@ -81,9 +79,9 @@ json_t *efa_describe_recv(const struct efa_qp *qp, uint32_t index)
 	memcpy(&copy, efa_queue_slot(&qp->rq, index), sizeof(copy));
 	key = copy.lkey_ctrl & DV_EFA_LKEY_MASK;
 	copy.addr = sim_key_relative(qp->base.object.context->device, key, copy.addr);
-	return json_pack("{ss si sI si si sI si sb sb so}", "queue", "rq", "qpn", qp->base.number,
-			 "index", (json_int_t)index, "req_id", copy.req_id, "key", key, "offset",
-			 (json_int_t)copy.addr, "length", copy.len, "first",
+	return json_pack("{ss si sI si s[o] sb sb so}", "queue", "rq", "qpn", qp->base.number,
+			 "index", (json_int_t)index, "req_id", copy.req_id, "local",
+			 sim_json_buffer(key, copy.addr, copy.len), "first",
 			 !!(copy.lkey_ctrl & DV_EFA_RECV_FIRST), "last",
 			 !!(copy.lkey_ctrl & DV_EFA_RECV_LAST), "raw",
 			 sim_json_hex(&copy, sizeof(copy)));
@@ -105,8 +103,8 @@ json_t *efa_describe_cqe(const struct efa_cq *cq, uint16_t sub_cq, const struct 
 	bool is_send = entry->flags & DV_EFA_CQE_SEND_QUEUE;
 	unsigned int op = (entry->flags & DV_EFA_CQE_OP_MASK) >> DV_EFA_CQE_OP_SHIFT;
 	json_t *fields = json_pack(
-		"{ss si si si so sI si}", "queue", is_send ? "sq" : "rq", "qpn", entry->qpn, "cqn",
-		cq->number, "sub_cq", sub_cq, "op", describe_op(op), "req_id",
+		"{ss si si si ss sI si}", "queue", is_send ? "sq" : "rq", "qpn", entry->qpn, "cqn",
+		cq->number, "sub_cq", sub_cq, "op", op_name(op), "req_id",
 		is_send ? request_id(entry->req_id, entry->req_id_high) : entry->req_id, "status",
 		entry->status);
 

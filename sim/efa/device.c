@@ -204,6 +204,7 @@ const struct sim_model sim_efa_model = {
 	.shares_ahs = true,
 	.profiles = efa_profiles,
 	.settings = efa_setting_table,
+	.strict_settings = "cq_doorbell", /* to see a CQ overrun */
 	.commands = commands,
 	.device_size = sizeof(struct efa_device),
 	.pd_size = sizeof(struct efa_pd),

@@ -98,14 +98,19 @@ struct efa_cq {
 	uint32_t produced[EFA_MAX_SUB_CQS];
 	uint32_t next_sub_cq;
 	struct efa_doorbell doorbell;
-	uint16_t total; /* over all sub-CQs, as the doorbell counts */
+	/* Over all sub-CQs. Only the doorbell tells what has been polled. */
+	uint32_t total;
+	uint32_t polled;
+	uint64_t demand; /* how many completions its queues can leave unpolled */
+	bool overrun;
 	uint32_t events_raised;
 	bool armed;
 };
 
 int efa_create_cq(struct sim_call *call, struct sim_cq *cq);
 void efa_destroy_cq(struct sim_cq *cq);
-uint16_t efa_cq_pick_sub_cq(struct efa_cq *cq);
+/* For a queue that can leave @demand completions unpolled. Returns its sub-CQ. */
+uint16_t efa_cq_add_queue(struct efa_cq *cq, uint32_t demand);
 /* Sets the phase. @gid is the sender's, for a receive from a peer without an AH. */
 void efa_cq_push(struct efa_cq *cq, uint16_t sub_cq, struct dv_efa_cqe *entry, const uint8_t *gid);
 
@@ -136,6 +141,7 @@ struct efa_qp {
 	uint32_t work_count;
 	TAILQ_HEAD(, efa_work) waiters; /* other queues' sends, for want of a receive here */
 	struct sim_task wake;
+	struct sim_task starved;
 	struct sim_random random;
 	struct efa_counter *counters[EFA_COUNTED_OPS];
 	/* --strict: each send slot as it was last fetched, and the search for unrung ones. */
@@ -204,7 +210,7 @@ struct efa_receive {
 };
 
 void efa_rq_rung(struct sim_doorbell *doorbell, uint64_t value);
-bool efa_rq_has_receive(struct efa_qp *qp);
+bool efa_rq_has_receive(const struct efa_qp *qp);
 void efa_rq_take(struct efa_qp *qp, struct efa_receive *receive);
 void efa_rq_flush(struct efa_qp *qp);
 /* Fills in the QP number and queue type. */
@@ -222,6 +228,7 @@ void efa_wake_waiters(struct sim_task *task);
 enum dv_efa_status efa_check_wqe(struct efa_work *work);
 void efa_check_batch(struct efa_qp *qp, uint32_t count);
 void efa_check_receives(struct efa_qp *qp, uint32_t first);
+void efa_remind_of_receive(struct sim_task *task);
 void efa_remind_of_doorbell(struct sim_task *task);
 void efa_check_all_rung(struct efa_qp *qp);
 

@@ -35,7 +35,7 @@ const struct sim_setting efa_setting_table[] = {
 	CHOSEN(inline_buf_size_ex, 0, 0, DV_EFA_WIDE_MAX_INLINE,
 	       "inline bytes in a 128-byte descriptor; 0: there are none"),
 	CHOSEN(sub_cqs, 1, 1, EFA_MAX_SUB_CQS, "rings in each CQ"),
-	CHOSEN(cq_doorbell, 0, 0, 1, "CQs without a channel have a doorbell too"),
+	CHOSEN(cq_doorbell, 0, 0, 1, "CQs without a channel have a doorbell too; 1 under --strict"),
 	CHOSEN(qpn_generations, 0, 0, 1, "the high bits of a QP number change when it is reused"),
 	KNOWN(read, 1, 0, 1, "RDMA read"),
 	KNOWN(write, 1, 0, 1, "RDMA write"),
@@ -63,7 +63,7 @@ const struct sim_profile efa_profiles[] = {
 	  THIRD_GENERATION ":part_id=0xefa2" },
 	{ "efa3", "0xefa3 (g7e), unknown to rdma-core 44; all but max_mr is our choice",
 	  THIRD_GENERATION ":part_id=0xefa3:max_mr=524288" },
-	{ "efa-newest", "no real part: efa2 with 128-byte descriptors and 64-bit request ids",
+	{ "efa-newest", "no real part: efa2 with every further feature that the model has",
 	  THIRD_GENERATION
 	  ":part_id=0xefa2:inline_buf_size_ex=80:max_llq_size=512k:req_id_64:polling_128" },
 	{ 0 },

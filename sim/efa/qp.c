@@ -91,10 +91,12 @@ static int open_queue(struct efa_qp *qp, struct efa_queue *queue, struct sim_cq 
 		      void (*rung)(struct sim_doorbell *doorbell, uint64_t value))
 {
 	struct sim_context *context = qp->base.object.context;
+	bool unbounded = queue == &qp->rq && qp->unsolicited;
 
 	snprintf(queue->name, sizeof(queue->name), "%s queue of QP %u",
 		 queue == &qp->sq ? "send" : "receive", qp->base.number);
-	queue->sub_cq = efa_cq_pick_sub_cq((struct efa_cq *)cq);
+	queue->sub_cq =
+		efa_cq_add_queue((struct efa_cq *)cq, unbounded ? UINT32_MAX : queue->entries);
 	if (queue->entries) {
 		queue->region = sim_region_create(context, SIM_ANY_KEY,
 						  offset + queue->entries * queue->entry_size, 0);
@@ -154,6 +156,7 @@ int efa_create_qp(struct sim_call *call, struct sim_qp *base)
 	qp->unsolicited = command.flags & UAPI_EFA_QP_UNSOLICITED_WRITE_RECV;
 	qp->wide_ids = command.flags & UAPI_EFA_QP_REQ_ID_64;
 	qp->wake.run = efa_wake_waiters;
+	qp->starved.run = efa_remind_of_receive;
 	qp->reminder.run = efa_remind_of_doorbell;
 	TAILQ_INIT(&qp->works);
 	TAILQ_INIT(&qp->waiters);
@@ -213,6 +216,7 @@ static void drop_all_work(struct efa_qp *qp)
 		efa_work_discard(TAILQ_FIRST(&qp->works));
 	dismiss_waiters(qp);
 	sim_task_cancel(&qp->wake);
+	sim_task_cancel(&qp->starved);
 	sim_task_cancel(&qp->reminder);
 }
 

@@ -11,6 +11,7 @@ void efa_rq_rung(struct sim_doorbell *doorbell, uint64_t value)
 
 	if (!efa_queue_advance(qp, &qp->rq, value, first - qp->rq.consumed))
 		return;
+	sim_task_cancel(&qp->starved);
 	for (uint32_t index = first; sim_tracing && index != qp->rq.produced; index++)
 		sim_trace_write(qp->base.object.context->device, "descriptor",
 				efa_describe_recv(qp, index));
@@ -22,7 +23,7 @@ void efa_rq_rung(struct sim_doorbell *doorbell, uint64_t value)
 		sim_task_schedule(&qp->wake, 0);
 }
 
-bool efa_rq_has_receive(struct efa_qp *qp)
+bool efa_rq_has_receive(const struct efa_qp *qp)
 {
 	return qp->rq.consumed != qp->rq.produced;
 }

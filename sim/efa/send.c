@@ -55,12 +55,12 @@ static void run_work(struct sim_task *task)
 	struct efa_qp *target = peer ? efa_find_qp(peer, work->wqe.dest_qpn) : NULL;
 	struct efa_qp *qp = work->qp;
 
-	/*
-	 * The receive may have been rung before the send and not be sampled yet. If that doorbell
-	 * breaks the sender's own QP, the work has been flushed.
-	 */
+	if (!work->retries)
+		sim_fault_count_request(qp->base.object.context->device);
+	/* The receive may have been rung before the send and not be sampled yet. */
 	if (target)
 		sim_doorbell_sample(&target->rq.doorbell.watch);
+	/* If either step failed the sender's QP, the work has been flushed and freed. */
 	if (qp->base.state != IBV_QPS_ERR)
 		efa_work_execute(work);
 }
@@ -93,7 +93,7 @@ static struct efa_work *fetch_one(struct efa_qp *qp)
 	work->qp = qp;
 	work->index = qp->sq.consumed++;
 	work->task.run = run_work;
-	work->report = (struct sim_work){ qp->sq.name, describe_work };
+	work->report = (struct sim_work){ device, qp->sq.name, describe_work };
 	work->random.state = sim_random_below(&qp->random, UINT64_MAX);
 	work->order = sim_random_below(&work->random, UINT64_MAX);
 	memcpy(&work->wqe, efa_queue_slot(&qp->sq, work->index), qp->sq.entry_size);
@@ -103,7 +103,6 @@ static struct efa_work *fetch_one(struct efa_qp *qp)
 	if (sim_tracing)
 		sim_trace_write(device, "descriptor", describe_work(&work->report));
 	work->verdict = efa_check_wqe(work);
-	sim_fault_count_descriptor(device);
 	return work;
 }
 
@@ -113,11 +112,8 @@ static void launch(struct efa_work *work)
 
 	if (work->qp->base.state == IBV_QPS_ERR)
 		efa_work_complete(work, DV_EFA_FLUSHED);
-	else if (sim_fault_strikes(device, &work->random, SIM_FAULT_REORDER) ||
-		 sim_fault_strikes(device, &work->random, SIM_FAULT_DELAY))
-		sim_task_schedule(&work->task, sim_fault_delay_ns(&work->random));
 	else
-		sim_task_schedule(&work->task, 0);
+		sim_task_schedule(&work->task, sim_fault_hold_ns(device, &work->random));
 }
 
 static int compare_order(const void *left, const void *right)

@@ -243,9 +243,12 @@ static enum dv_efa_status deliver(struct message *message)
 /* The sender of a datagram learns nothing of its fate. */
 static enum dv_efa_status deliver_datagram(struct message *message)
 {
-	if (strikes(message, SIM_FAULT_UD_LOSS) || deliver(message) != DV_EFA_BAD_LKEY)
-		return DV_EFA_OK;
-	return DV_EFA_BAD_LKEY;
+	enum dv_efa_status status =
+		strikes(message, SIM_FAULT_UD_LOSS) ? DV_EFA_OK : deliver(message);
+
+	if (status == DV_EFA_RNR)
+		sim_explain("a message was dropped, as its target had no receive");
+	return status == DV_EFA_BAD_LKEY ? status : DV_EFA_OK;
 }
 
 /* Says whether there will be another attempt. Under --strict no outcome may hang on a timer. */
@@ -263,6 +266,7 @@ static bool retry_later(const struct message *message)
 	} else {
 		work->waits_at = message->target;
 		TAILQ_INSERT_TAIL(&message->target->waiters, work, in_waiters);
+		sim_task_schedule(&message->target->starved, SIM_PATIENCE_NS);
 	}
 	return true;
 }
@@ -274,9 +278,10 @@ void efa_work_execute(struct efa_work *work)
 		.wqe = &work->wqe,
 		.device = work->qp->base.object.context->device,
 	};
-	enum dv_efa_status status = check_locally(&message);
+	enum dv_efa_status status;
 
 	sim_current_work = &work->report;
+	status = check_locally(&message);
 	if (!status)
 		status = work->qp->is_srd ? deliver(&message) : deliver_datagram(&message);
 	sim_current_work = NULL;

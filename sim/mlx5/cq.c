@@ -1,7 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Completion queues: their commands, writing entries, overrun and arming. */
-#include <stdio.h>
-
 #include "queues.h"
 
 enum {
@@ -80,11 +78,7 @@ static void write_entry(struct mlx5_cq *cq, struct mlx5_completion *completion)
 
 static void overrun(struct mlx5_cq *cq)
 {
-	char name[32];
-
-	snprintf(name, sizeof(name), "CQ %u", cq->number);
-	sim_violation(cq->base.object.context->device, "cq-overrun", name, NULL,
-		      "a completion arrived while all %u entries were unpolled", cq->slots);
+	sim_cq_report_overrun(&cq->base, cq->number, cq->slots);
 	cq->overrun = true;
 	sim_object_event(&cq->base.object, IBV_EVENT_CQ_ERR);
 }
@@ -236,7 +230,7 @@ static int resize_cq(struct sim_call *call)
 
 	if (!cq || !command->cqe || slots > MLX5_MAX_CQ_RING)
 		return EINVAL;
-	sim_note(call, "{s:i, s:i}", "cq", cq->number, "entries", command->cqe);
+	sim_note(call, "{s:i, s:i}", "cqn", cq->number, "entries", command->cqe);
 	sim_udata_in(call, &request, sizeof(request));
 	error = slots == cq->slots ? 0 : replace_ring(call, cq, slots, &request);
 	return error ? error : sim_respond(call, &reply, sizeof(reply));
@@ -252,7 +246,7 @@ static int moderate_cq(struct sim_call *call)
 		return EINVAL;
 	if (command->attr_mask > IBV_CQ_ATTR_MODERATE)
 		return EOPNOTSUPP;
-	sim_note(call, "{s:i, s:i, s:i}", "cq", cq->number, "count", command->attr.cq_count,
+	sim_note(call, "{s:i, s:i, s:i}", "cqn", cq->number, "count", command->attr.cq_count,
 		 "period", command->attr.cq_period);
 	if (command->attr.cq_period >
 	    call->device->attr.cq_moderation_caps.max_cq_moderation_period)

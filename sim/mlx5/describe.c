@@ -1,8 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* WQEs and completions as JSON, for the trace and for reports of broken rules. */
-#include <stdarg.h>
-#include <stdio.h>
-
 #include "queues.h"
 
 static void add_number(json_t *object, const char *name, uint64_t value)
@@ -13,10 +10,10 @@ static void add_number(json_t *object, const char *name, uint64_t value)
 static json_t *describe_segment(struct mlx5_device *device, const struct mlx5_segment *segment)
 {
 	if (segment->inlined)
-		return json_pack("{s:o}", "inline", sim_json_hex(segment->inlined, segment->len));
-	return json_pack("{s:I, s:I, s:I}", "lkey", (json_int_t)segment->lkey, "offset",
-			 (json_int_t)sim_key_relative(&device->base, segment->lkey, segment->addr),
-			 "length", (json_int_t)segment->len);
+		return sim_json_inline(segment->inlined, segment->len);
+	return sim_json_buffer(segment->lkey,
+			       sim_key_relative(&device->base, segment->lkey, segment->addr),
+			       segment->len);
 }
 
 json_t *mlx5_describe_list(struct mlx5_device *device, const struct mlx5_list *list)
@@ -30,11 +27,11 @@ json_t *mlx5_describe_list(struct mlx5_device *device, const struct mlx5_list *l
 
 static void describe_target(json_t *fields, struct mlx5_qp *qp, const struct mlx5_wqe *wqe)
 {
-	struct mlx5_device *device = mlx5_device_of(qp), *peer;
+	struct mlx5_device *device = mlx5_device_of(qp);
 	struct ib_uverbs_qp_dest path = qp->base.attr.dest;
 
 	if (qp->transport == MLX5_XRC_SEND)
-		add_number(fields, "srq", wqe->srqn);
+		add_number(fields, "srqn", wqe->srqn);
 	if (qp->transport == MLX5_UD || qp->transport == MLX5_DCI) {
 		struct dv_mlx5_av av = wqe->av;
 
@@ -42,14 +39,16 @@ static void describe_target(json_t *fields, struct mlx5_qp *qp, const struct mlx
 		if (qp->transport == MLX5_UD)
 			av.dc_key = av.qkey;
 		path = mlx5_path_from_av(device, &av);
-		add_number(fields, "dest_qp", dv_swap32(av.dest) & DV_MLX5_NUMBER_MASK);
+		add_number(fields, "dest_qpn", dv_swap32(av.dest) & DV_MLX5_NUMBER_MASK);
 		json_object_set_new(fields, "address", sim_json_hex(&av, sizeof(av)));
 	}
 	if (mlx5_op_has_remote(wqe->opcode)) {
-		peer = mlx5_path_end(device, &path);
-		add_number(fields, "rkey", wqe->rkey);
-		add_number(fields, "remote_offset",
-			   peer ? sim_key_relative(&peer->base, wqe->rkey, wqe->remote_addr) : 0);
+		struct mlx5_device *peer = mlx5_path_end(device, &path);
+		uint64_t offset =
+			sim_key_relative(peer ? &peer->base : NULL, wqe->rkey, wqe->remote_addr);
+
+		json_object_set_new(fields, "remote",
+				    sim_json_buffer(wqe->rkey, offset, wqe->list.len));
 	}
 }
 
@@ -71,7 +70,7 @@ static void describe_key_change(json_t *fields, const struct mlx5_wqe *wqe)
 json_t *mlx5_describe_wqe(struct mlx5_qp *qp, const struct mlx5_wqe *wqe)
 {
 	uint8_t opcode = wqe->opcode;
-	json_t *fields = json_pack("{s:s, s:i, s:i, s:s, s:i, s:i, s:i}", "queue", "send", "qp",
+	json_t *fields = json_pack("{s:s, s:i, s:i, s:s, s:i, s:i, s:i}", "queue", "sq", "qpn",
 				   wqe->qpn, "index", wqe->index, "op", mlx5_op_name(opcode),
 				   "opcode", opcode, "units", wqe->units, "flags", wqe->flags);
 
@@ -87,30 +86,33 @@ json_t *mlx5_describe_wqe(struct mlx5_qp *qp, const struct mlx5_wqe *wqe)
 		add_number(fields, "compare", wqe->compare);
 	if (mlx5_op_is_atomic(opcode))
 		add_number(fields, "swap_add", wqe->swap_add);
-	json_object_set_new(fields, "data", mlx5_describe_list(mlx5_device_of(qp), &wqe->list));
+	json_object_set_new(fields, "local", mlx5_describe_list(mlx5_device_of(qp), &wqe->list));
 	return fields;
 }
 
 json_t *mlx5_describe_completion(const struct mlx5_cq *cq, const struct dv_mlx5_cqe *cqe)
 {
-	static const char *const kinds[] = {
-		[DV_MLX5_CQE_SENT] = "sent",
-		[DV_MLX5_CQE_RECV_WRITE_IMM] = "received_write_imm",
-		[DV_MLX5_CQE_RECV] = "received",
-		[DV_MLX5_CQE_RECV_IMM] = "received_imm",
-		[DV_MLX5_CQE_RECV_INV] = "received_inv",
-		[DV_MLX5_CQE_RESIZED] = "resized",
-		[DV_MLX5_CQE_SEND_ERROR] = "send_error",
-		[DV_MLX5_CQE_RECV_ERROR] = "receive_error",
+	static const struct {
+		const char *queue;
+		const char *name;
+	} kinds[] = {
+		[DV_MLX5_CQE_SENT] = { "sq", "sent" },
+		[DV_MLX5_CQE_RECV_WRITE_IMM] = { "rq", "received_write_imm" },
+		[DV_MLX5_CQE_RECV] = { "rq", "received" },
+		[DV_MLX5_CQE_RECV_IMM] = { "rq", "received_imm" },
+		[DV_MLX5_CQE_RECV_INV] = { "rq", "received_inv" },
+		[DV_MLX5_CQE_RESIZED] = { "cq", "resized" },
+		[DV_MLX5_CQE_SEND_ERROR] = { "sq", "send_error" },
+		[DV_MLX5_CQE_RECV_ERROR] = { "rq", "receive_error" },
 	};
 	unsigned int kind = cqe->op_own >> DV_MLX5_CQE_KIND_SHIFT;
-	json_t *fields = json_pack("{s:i, s:i, s:s, s:i}", "cq", cq->number, "qp",
-				   dv_swap32(cqe->op_qpn) & DV_MLX5_NUMBER_MASK, "kind",
-				   kinds[kind], "index", dv_swap16(cqe->counter));
+	bool failed = kind >= DV_MLX5_CQE_SEND_ERROR;
+	json_t *fields = json_pack("{s:s, s:i, s:i, s:s, s:i, s:i}", "queue", kinds[kind].queue,
+				   "qpn", dv_swap32(cqe->op_qpn) & DV_MLX5_NUMBER_MASK, "cqn",
+				   cq->number, "kind", kinds[kind].name, "index",
+				   dv_swap16(cqe->counter), "status", failed ? cqe->syndrome : 0);
 
-	if (kind >= DV_MLX5_CQE_SEND_ERROR)
-		add_number(fields, "syndrome", cqe->syndrome);
-	else
+	if (!failed)
 		add_number(fields, "length", dv_swap32(cqe->len));
 	if (cqe->imm)
 		add_number(fields, "imm", dv_swap32(cqe->imm));
@@ -119,35 +121,4 @@ json_t *mlx5_describe_completion(const struct mlx5_cq *cq, const struct dv_mlx5_
 	if (cqe->op_own & DV_MLX5_CQE_SOLICITED)
 		json_object_set_new(fields, "solicited", json_true());
 	return fields;
-}
-
-static json_t *describe_work(const struct sim_work *base)
-{
-	const struct mlx5_work *work = (const struct mlx5_work *)base;
-
-	return work->wqe ? mlx5_describe_wqe(work->qp, work->wqe) : NULL;
-}
-
-void mlx5_name_work(struct mlx5_work *work, struct mlx5_qp *qp, const struct mlx5_wqe *wqe)
-{
-	*work = (struct mlx5_work){ { work->queue, describe_work }, qp, wqe, "" };
-	snprintf(work->queue, sizeof(work->queue), "send queue of %s QP %u",
-		 mlx5_transport_name(qp->transport), qp->base.number);
-}
-
-void mlx5_sq_violation(struct mlx5_qp *qp, const struct mlx5_wqe *wqe, const char *rule,
-		       const char *format, ...)
-{
-	struct mlx5_work work;
-	va_list arguments;
-	char text[256];
-
-	if (!sim_strict)
-		return;
-	va_start(arguments, format);
-	vsnprintf(text, sizeof(text), format, arguments);
-	va_end(arguments);
-	mlx5_name_work(&work, qp, wqe);
-	sim_violation(qp->base.object.context->device, rule, work.queue, describe_work(&work.base),
-		      "%s", text);
 }

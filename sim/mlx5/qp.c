@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Creating, finding and destroying QPs. */
+#include <stdio.h>
+
 #include "queues.h"
 
 enum {
@@ -42,6 +44,8 @@ int mlx5_qp_take_number(struct mlx5_qp *qp)
 	if (sim_ids_add(&device->qps, qp, device->max_qp, &index))
 		return ENOMEM;
 	qp->base.number = qp->rq.owner = first_number(device) + index;
+	snprintf(qp->sq_name, sizeof(qp->sq_name), "send queue of %s QP %u",
+		 mlx5_transport_name(qp->transport), qp->base.number);
 	sim_random_init(&qp->random, &device->base, qp->base.number);
 	return 0;
 }

@@ -80,6 +80,7 @@ struct mlx5_sq {
 	uint8_t timeouts;
 	uint8_t rnr_naks;
 	uint64_t resume_ns;
+	uint64_t hint_ns; /* when to say that it still finds no receive */
 
 	/* For --strict. */
 	uint16_t unrung_record;
@@ -100,6 +101,7 @@ struct mlx5_qp {
 	bool established;
 	struct mlx5_record record;
 	struct mlx5_sq sq;
+	char sq_name[48];
 	struct mlx5_rq rq;
 	struct sim_task task;
 	struct sim_random random;
@@ -171,19 +173,15 @@ bool mlx5_sq_read(const struct mlx5_sq *sq, uint16_t index, unsigned int blocks,
 void mlx5_sq_stop(struct mlx5_qp *qp);
 
 /* describe.c */
-struct mlx5_work {
-	struct sim_work base;
-	struct mlx5_qp *qp;
-	const struct mlx5_wqe *wqe;
-	char queue[48];
-};
-
-void mlx5_name_work(struct mlx5_work *work, struct mlx5_qp *qp, const struct mlx5_wqe *wqe);
 json_t *mlx5_describe_wqe(struct mlx5_qp *qp, const struct mlx5_wqe *wqe);
 json_t *mlx5_describe_list(struct mlx5_device *device, const struct mlx5_list *list);
 json_t *mlx5_describe_completion(const struct mlx5_cq *cq, const struct dv_mlx5_cqe *cqe);
-/* Under --strict, reports that @wqe, or the send queue as such if it is NULL, breaks @rule. */
-void mlx5_sq_violation(struct mlx5_qp *qp, const struct mlx5_wqe *wqe, const char *rule,
-		       const char *format, ...) __attribute__((format(printf, 4, 5)));
+
+/* Reports that @wqe breaks @rule. */
+#define MLX5_WQE_VIOLATION(qp, wqe, rule, ...)                                \
+	sim_violation((qp)->base.object.context->device, rule, (qp)->sq_name, \
+		      mlx5_describe_wqe(qp, wqe), __VA_ARGS__)
+#define MLX5_SQ_VIOLATION(qp, rule, ...) \
+	sim_violation((qp)->base.object.context->device, rule, (qp)->sq_name, NULL, __VA_ARGS__)
 
 #endif

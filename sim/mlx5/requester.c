@@ -147,6 +147,8 @@ static int transmit(struct mlx5_qp *qp, const struct mlx5_wqe *wqe, struct mlx5_
 		result = DV_MLX5_ERR_RETRIES;
 	else
 		result = addressed ? send_addressed(message) : send_connected(message);
+	if (!is_reliable(qp) && result == DV_MLX5_ERR_RNR_RETRIES)
+		sim_explain("a message was dropped, as its target had no receive");
 	return is_reliable(qp) || result == DV_MLX5_ERR_LOCAL_PROTECTION ? result : 0;
 }
 
@@ -159,6 +161,20 @@ static uint64_t rnr_delay_ns(uint8_t code)
 	return units * 10 * SIM_US;
 }
 
+static void remind_of_receive(struct mlx5_qp *qp)
+{
+	struct mlx5_sq *sq = &qp->sq;
+	uint64_t now = sim_now_ns();
+
+	if (!sq->hint_ns)
+		sq->hint_ns = now + SIM_PATIENCE_NS;
+	if (now < sq->hint_ns)
+		return;
+	sq->hint_ns = UINT64_MAX;
+	sim_hint(qp->base.object.context->device, qp->sq_name,
+		 "WQE %u is still waiting for its target to post a receive", sq->next);
+}
+
 /* Returns how long to wait before the next attempt, or 0 if there is none. */
 static uint64_t retry_delay_ns(struct mlx5_qp *qp, int result, uint8_t rnr_timer)
 {
@@ -166,6 +182,7 @@ static uint64_t retry_delay_ns(struct mlx5_qp *qp, int result, uint8_t rnr_timer
 
 	if (result == DV_MLX5_ERR_RNR_RETRIES) {
 		qp->sq.timeouts = 0;
+		remind_of_receive(qp);
 		if (attr->rnr_retry == RETRY_FOREVER || qp->sq.rnr_naks++ < attr->rnr_retry)
 			return rnr_delay_ns(rnr_timer);
 	} else if (result == DV_MLX5_ERR_RETRIES) {
@@ -186,12 +203,11 @@ static uint64_t start(struct mlx5_qp *qp)
 
 	sq->started = true;
 	sq->timeouts = sq->rnr_naks = 0;
+	sq->hint_ns = 0;
 	sq->unreachable = sim_fault_strikes(device, &qp->random, SIM_FAULT_UNREACHABLE) ||
 			  (qp->transport == MLX5_UD &&
 			   sim_fault_strikes(device, &qp->random, SIM_FAULT_UD_LOSS));
-	return sim_fault_strikes(device, &qp->random, SIM_FAULT_DELAY)
-		       ? sim_fault_delay_ns(&qp->random)
-		       : 0;
+	return sim_fault_hold_ns(device, &qp->random);
 }
 
 bool mlx5_request(struct mlx5_qp *qp, const struct mlx5_wqe *wqe)

@@ -23,7 +23,7 @@ bool mlx5_rq_refresh(struct mlx5_device *device, struct mlx5_rq *rq)
 		return false;
 	if ((uint16_t)(posted - rq->taken) <= rq->slots)
 		rq->posted = posted;
-	else if (sim_strict)
+	else
 		report_overrun(device, rq, posted);
 	return true;
 }
@@ -51,9 +51,9 @@ int mlx5_rq_peek(struct mlx5_device *device, struct mlx5_rq *rq, struct mlx5_rec
 void mlx5_rq_take(struct mlx5_device *device, struct mlx5_rq *rq,
 		  const struct mlx5_receive *receive)
 {
-	sim_trace(&device->base, "descriptor", "{s:s, s:i, s:i, s:o}", "queue", "receive",
-		  rq->linked ? "srq" : "qp", rq->owner, "index", receive->counter, "data",
-		  mlx5_describe_list(device, &receive->list));
+	sim_trace(&device->base, "descriptor", "{s:s, s:i, s:i, s:o}", "queue",
+		  rq->linked ? "srq" : "rq", rq->linked ? "srqn" : "qpn", rq->owner, "index",
+		  receive->counter, "local", mlx5_describe_list(device, &receive->list));
 	rq->taken++;
 	rq->head = receive->next;
 }

@@ -8,8 +8,6 @@ enum {
 
 #define FLUSH_PERIOD_NS SIM_MS
 #define UNRUNG_PERIOD_NS (250 * SIM_MS)
-/* Long enough that a poster cannot just have lost the CPU between the record and the doorbell. */
-#define UNRUNG_PATIENCE_NS (2000 * SIM_MS)
 
 static const struct mlx5_wqe_flaw unfinished = { DV_MLX5_ERR_LOCAL_QP_OP, "doorbell-ahead",
 						 "the doorbell record ends inside it" };
@@ -57,7 +55,7 @@ static void read_record(struct mlx5_qp *qp)
 	sq->posted = posted;
 	mlx5_record_mark_busy(&qp->record);
 	if ((uint16_t)(sq->posted - sq->reported) > sq->blocks)
-		mlx5_sq_violation(qp, NULL, "ring-overrun",
+		MLX5_SQ_VIOLATION(qp, "ring-overrun",
 				  "%u blocks are posted that no completion has freed, but the ring "
 				  "has %u",
 				  (uint16_t)(sq->posted - sq->reported), sq->blocks);
@@ -87,36 +85,47 @@ static const struct mlx5_wqe_flaw *inspect(struct mlx5_qp *qp, struct mlx5_wqe *
 	return flaw;
 }
 
+struct work {
+	struct sim_work base;
+	struct mlx5_qp *qp;
+	const struct mlx5_wqe *wqe;
+};
+
+static json_t *describe_work(const struct sim_work *base)
+{
+	const struct work *work = (const struct work *)base;
+
+	return mlx5_describe_wqe(work->qp, work->wqe);
+}
+
 /* Returns whether the WQE is done with. */
 static bool run_wqe(struct mlx5_qp *qp, const uint8_t *bytes, unsigned int blocks)
 {
 	struct mlx5_wqe wqe;
 	const struct mlx5_wqe_flaw *flaw = inspect(qp, &wqe, bytes, blocks);
 	struct sim_device *device = qp->base.object.context->device;
-	struct mlx5_work work;
+	struct work work = { { device, qp->sq_name, describe_work }, qp, &wqe };
 	bool done;
 
 	if (!qp->sq.started) {
 		sim_trace(device, "descriptor", "o", mlx5_describe_wqe(qp, &wqe));
-		sim_fault_count_descriptor(device);
+		if (!is_flushing(qp))
+			sim_fault_count_request(device);
 	}
 	if (is_flushing(qp)) {
 		mlx5_request_fail(qp, &wqe, DV_MLX5_ERR_FLUSHED);
 		return true;
 	}
 	if (flaw) {
-		mlx5_sq_violation(qp, &wqe, flaw->rule, "the device cannot run WQE %u: %s",
-				  qp->sq.next, flaw->text);
+		MLX5_WQE_VIOLATION(qp, &wqe, flaw->rule, "the device cannot run WQE %u: %s",
+				   qp->sq.next, flaw->text);
 		mlx5_request_fail(qp, &wqe, flaw->syndrome);
 		return true;
 	}
 	if (wqe.reserved && !qp->sq.started)
-		mlx5_sq_violation(qp, &wqe, "reserved-bits", "WQE %u has reserved bits set in %s",
-				  qp->sq.next, wqe.reserved);
-	if (sim_strict) {
-		mlx5_name_work(&work, qp, &wqe);
-		sim_current_work = &work.base;
-	}
+		MLX5_WQE_VIOLATION(qp, &wqe, "reserved-bits", "WQE %u has reserved bits set in %s",
+				   qp->sq.next, wqe.reserved);
+	sim_current_work = &work.base;
 	done = mlx5_request(qp, &wqe);
 	sim_current_work = NULL;
 	return done;
@@ -175,8 +184,8 @@ static void run(struct sim_task *task)
 
 static void report_unrung(struct mlx5_qp *qp, uint16_t record)
 {
-	mlx5_sq_violation(
-		qp, NULL, "missing-doorbell",
+	MLX5_SQ_VIOLATION(
+		qp, "missing-doorbell",
 		"the doorbell record went from %u to %u, but no store to the UAR followed",
 		qp->sq.posted, record);
 }
@@ -192,7 +201,7 @@ static void watch_for_unrung(struct mlx5_qp *qp, uint16_t record)
 	} else if (!sq->unrung_since_ns || record != sq->unrung_record) {
 		sq->unrung_record = record;
 		sq->unrung_since_ns = sim_now_ns();
-	} else if (sim_now_ns() - sq->unrung_since_ns > UNRUNG_PATIENCE_NS) {
+	} else if (sim_now_ns() - sq->unrung_since_ns > SIM_PATIENCE_NS) {
 		report_unrung(qp, record);
 		mlx5_sq_ring(qp);
 	}

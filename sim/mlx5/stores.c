@@ -47,12 +47,12 @@ static struct mlx5_qp *find_own_qp(const struct mlx5_context *context, uint32_t 
 	return qp && mlx5_context_of(qp) == context && qp->sq.blocks ? qp : NULL;
 }
 
-static void trace_store(const struct mlx5_uar *uar, const char *kind, size_t offset,
+static void trace_store(const struct mlx5_uar *uar, const char *event, size_t offset,
 			const uint8_t *value, size_t size)
 {
-	sim_trace(&uar->context->device->base, "doorbell", "{s:s, s:i, s:i, s:o, s:i}", "kind",
-		  kind, "uar", uar->number, "offset", (int)offset, "value",
-		  sim_json_hex(value, DOORBELL_SIZE), "size", (int)size);
+	sim_trace(&uar->context->device->base, event, "{s:s, s:i, s:i, s:o, s:i}", "queue",
+		  offset == DV_MLX5_UAR_CQ_REGISTER ? "cq" : "sq", "uar", uar->number, "offset",
+		  (int)offset, "raw", sim_json_hex(value, DOORBELL_SIZE), "size", (int)size);
 }
 
 /* Arming takes no lock, so another thread may rightly have moved the record further on. */
@@ -73,7 +73,7 @@ static void arm(struct mlx5_uar *uar)
 	struct mlx5_cq *cq = mlx5_cq_find(uar->context, (uint32_t)value);
 	uint32_t word = value >> 32, recorded;
 
-	trace_store(uar, "arm", DV_MLX5_UAR_CQ_REGISTER, stored, DOORBELL_SIZE);
+	trace_store(uar, "doorbell", DV_MLX5_UAR_CQ_REGISTER, stored, DOORBELL_SIZE);
 	if (!cq || cq->uar != uar->number) {
 		UAR_VIOLATION(uar, "wrong-uar", "a store arms CQ %u, which is not on this UAR",
 			      (uint32_t)value);
@@ -91,6 +91,7 @@ static void arm(struct mlx5_uar *uar)
 static void check_doorbell(struct mlx5_burst *burst, struct mlx5_qp *qp, uint16_t index)
 {
 	unsigned int blocks = mlx5_wqe_blocks((const struct dv_mlx5_ctrl *)burst->bytes);
+	bool forked = burst->uar->region->process != qp->sq.ring.process;
 	struct mlx5_wqe wqe;
 	uint32_t record;
 	uint16_t covered;
@@ -101,12 +102,13 @@ static void check_doorbell(struct mlx5_burst *burst, struct mlx5_qp *qp, uint16_
 	mlx5_decode_wqe(&wqe, burst->wqe, qp->transport);
 	covered = record - index;
 	if (memcmp(burst->wqe, burst->bytes, DOORBELL_SIZE) != 0)
-		mlx5_sq_violation(
+		MLX5_WQE_VIOLATION(
 			qp, &wqe, "doorbell-ahead",
-			"the doorbell for WQE %u differs from the first 8 bytes in the ring",
-			index);
+			"the doorbell for WQE %u differs from the first 8 bytes in the ring%s",
+			index,
+			forked ? "; a forked child has only a copy of its parent's ring" : "");
 	else if (!covered || covered > MLX5_MAX_RING)
-		mlx5_sq_violation(
+		MLX5_WQE_VIOLATION(
 			qp, &wqe, "doorbell-ahead",
 			"the doorbell names WQE %u, but the doorbell record is only at %u", index,
 			(uint16_t)record);
@@ -139,14 +141,13 @@ static void ring(struct mlx5_burst *burst)
 	burst->rung = true;
 	count_ring(burst);
 	burst->qpn = dv_swap32(ctrl->qpn_units) >> 8;
-	trace_store(uar, "send", burst->offset, burst->bytes, DOORBELL_SIZE);
+	trace_store(uar, "doorbell", burst->offset, burst->bytes, DOORBELL_SIZE);
 	qp = find_own_qp(uar->context, burst->qpn);
 	if (!qp || qp->uar != uar->number) {
 		UAR_VIOLATION(uar, "wrong-uar", "a doorbell names QP %u, which is not on this UAR",
 			      burst->qpn);
 	} else if (qp->base.state < IBV_QPS_RTS) {
-		mlx5_sq_violation(qp, NULL, "not-ready",
-				  "a doorbell came before the QP reached RTS");
+		MLX5_SQ_VIOLATION(qp, "not-ready", "a doorbell came before the QP reached RTS");
 	} else {
 		check_doorbell(burst, qp, dv_swap32(ctrl->index_op) >> 8);
 		mlx5_sq_ring(qp);
@@ -161,17 +162,18 @@ static void check_blueflame(const struct mlx5_burst *burst, struct mlx5_qp *qp)
 
 	mlx5_decode_wqe(&wqe, burst->wqe, qp->transport);
 	if (burst->count != burst->wqe_size || memchr(burst->written, false, burst->count))
-		mlx5_sq_violation(qp, &wqe, "blueflame-size",
-				  "BlueFlame took %u bytes, but the WQE's blocks have %u",
-				  burst->count, burst->wqe_size);
+		MLX5_WQE_VIOLATION(qp, &wqe, "blueflame-size",
+				   "BlueFlame took %u bytes, but the WQE's blocks have %u",
+				   burst->count, burst->wqe_size);
 	else if (memcmp(burst->bytes, burst->wqe, wqe.units * DV_MLX5_UNIT_SIZE) != 0)
-		mlx5_sq_violation(
+		MLX5_WQE_VIOLATION(
 			qp, &wqe, "blueflame-bytes",
 			"the copy in the BlueFlame register differs from the WQE in the ring");
 	else if (sq->blueflame_offset == burst->offset && sq->blueflame_ring + 1 == burst->ring &&
 		 !burst->uar->threads_share[register_at(burst->offset)])
-		mlx5_sq_violation(qp, &wqe, "blueflame-half",
-				  "two copies in a row went to one half of the BlueFlame register");
+		MLX5_WQE_VIOLATION(
+			qp, &wqe, "blueflame-half",
+			"two copies in a row went to one half of the BlueFlame register");
 	sq->blueflame_offset = burst->offset;
 	sq->blueflame_ring = burst->ring;
 }

@@ -9,6 +9,7 @@
 #include <limits.h>
 #include <linux/futex.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
@@ -100,8 +101,8 @@ static int dial(void)
 	int folder = syscall(SYS_openat, AT_FDCWD, shim_folder(), O_PATH | O_CLOEXEC);
 	int fd = syscall(SYS_socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
 
-	snprintf(address.sun_path, sizeof(address.sun_path), "/proc/self/fd/%d/" SIM_SOCKET_NAME,
-		 folder);
+	snprintf(address.sun_path, sizeof(address.sun_path),
+		 "/proc/thread-self/fd/%d/" SIM_SOCKET_NAME, folder);
 	if (syscall(SYS_connect, fd, &address, sizeof(address))) {
 		syscall(SYS_close, fd);
 		fd = -1;
@@ -172,14 +173,19 @@ int shim_exchange(const struct sim_request *request, struct sim_reply *reply, in
 {
 	int saved_errno = errno;
 	int received = -1;
+	uint64_t signals = UINT64_MAX;
 	int err = EIO;
 
+	/* No handler runs in the middle of a system call or a store, so it may make either itself.
+	 */
+	syscall(SYS_rt_sigprocmask, SIG_BLOCK, &signals, &signals, sizeof(signals));
 	lock();
 	if (connect_if_needed())
 		err = round_trip(request, reply, &received);
 	if (!err && reply->action == SIM_PIN)
 		pin(reply);
 	unlock();
+	syscall(SYS_rt_sigprocmask, SIG_SETMASK, &signals, NULL, sizeof(signals));
 	if (fd)
 		*fd = received;
 	errno = saved_errno;

@@ -123,6 +123,14 @@ int __xstat(int version, const char *path, struct stat *status)
 	return stat(path, status);
 }
 
+SHIM_EXPORT int statx(int folder, const char *path, int flags, unsigned int mask,
+		      struct statx *status)
+{
+	struct path room;
+
+	return SHIM_NEXT(statx)(folder, redirect(&room, path), flags, mask, status);
+}
+
 SHIM_EXPORT int access(const char *path, int mode)
 {
 	struct path room;

@@ -34,7 +34,7 @@ static bool read_label(uintptr_t address, struct label *label)
 	struct iovec here = { label, sizeof(*label) };
 	struct iovec there = { (void *)(address - address % SMALLEST_PAGE), sizeof(*label) };
 
-	return syscall(SYS_process_vm_readv, getpid(), &here, 1L, &there, 1L, 0L) ==
+	return syscall(SYS_process_vm_readv, syscall(SYS_gettid), &here, 1L, &there, 1L, 0L) ==
 		       sizeof(*label) &&
 	       label->magic == LABEL_MAGIC;
 }

@@ -2,6 +2,8 @@
 /* Completion queues and channels. */
 #include <uverbs/commands.h>
 
+#include <stdio.h>
+
 #include <core/event.h>
 
 static int create_comp_channel(struct sim_call *call)
@@ -19,6 +21,15 @@ void sim_cq_notify(struct sim_cq *cq)
 		return;
 	sim_trace(cq->object.context->device, "cq_event", "{si}", "handle", cq->object.handle);
 	cq->events += sim_event_send(cq->channel, cq->object.user_handle, 0);
+}
+
+void sim_cq_report_overrun(const struct sim_cq *cq, uint32_t number, uint32_t slots)
+{
+	char name[16];
+
+	snprintf(name, sizeof(name), "CQ %u", number);
+	sim_violation(cq->object.context->device, "cq-overrun", name, NULL,
+		      "a completion arrived while all %u entries were unpolled", slots);
 }
 
 static void withdraw_events(struct sim_cq *cq)

@@ -12,8 +12,8 @@ set(pointers name=create_counter:udata@16-23)
 
 # Before release 44, stock lacks efadv calls that the driver links to.
 if(system_release GREATER_EQUAL 44)
-	differential_test(efa.system DRIVER differential-efa SIM efa:write=0 SEED 1 CALLS 15000
-		EXEMPT ${ids} ${short_entries} ${pointers})
+	differential_test(efa.system DRIVER differential-efa SIM efa:write=0:cq_doorbell=0 SEED 1
+		CALLS 15000 EXEMPT ${ids} ${short_entries} ${pointers})
 endif()
 
 function(efa_against_65 name profile)
@@ -24,7 +24,7 @@ endfunction()
 set(wide efa2:inline_buf_size_ex=80)
 efa_against_65(wrap ${wide}:cq_doorbell SEED 1 CALLS 200000 TIMEOUT 600)
 efa_against_65(id64 efa-newest:max_tx_batch=0:min_sq_wr=0 SEED 2 CALLS 8000)
-efa_against_65(first_generation efa0:cq_events=0 SEED 3 CALLS 5000)
+efa_against_65(first_generation efa0:cq_events=0:cq_doorbell=0 SEED 3 CALLS 5000)
 efa_against_65(old_kernel ${wide}:ioctl=0:max_tx_batch=3:sub_cqs=2:qpn_generations SEED 4 CALLS 5000)
-efa_against_65(soak.id64 efa-newest SEED 5 CALLS 500000 LABEL soak TIMEOUT 1800)
+efa_against_65(soak.id64 efa-newest:cq_doorbell=0 SEED 5 CALLS 500000 LABEL soak TIMEOUT 1800)
 efa_against_65(soak.sub_cqs efa1:sub_cqs=3 SEED 6 CALLS 500000 LABEL soak TIMEOUT 1800)

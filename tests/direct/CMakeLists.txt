@@ -11,7 +11,7 @@ function(add_direct_tests name)
 	dverbs_add_test(direct-${name} COMMAND test-direct ${ARGN} STRICT ENV CK_EXCLUDE_TAGS=long)
 endfunction()
 
-add_direct_tests(efa SIM efa:max_tx_batch=5)
+add_direct_tests(efa SIM efa:max_tx_batch=5:cq_doorbell=0)
 add_direct_tests(efa-stock-65 SIM efa-newest PROVIDER stock RDMA_CORE 65)
 add_direct_tests(mlx5 SIM mlx5)
 add_direct_tests(mlx5-stock SIM mlx5-roce PROVIDER stock)

@@ -2,7 +2,7 @@ dverbs_test_program(test-efa-provider LIBRARIES efa
 	SOURCES claims.c completions.c device.c differences.c reports.c rig.c transfers.c)
 
 # EFA_TEST_HAS tells the tests what the profile offers, and whether there is time for long ones.
-set(p5 SIM efa1 ENV EFA_TEST_HAS=ioctl,time)
+set(p5 SIM efa1:cq_doorbell=0 ENV EFA_TEST_HAS=ioctl,time)
 set(newest SIM efa-newest:max_llq_size=256k SEED 1
 	ENV EFA_TEST_HAS=ioctl,wide,id64,counters,polling128)
 # Values that no source gives, on a kernel without ioctl methods.

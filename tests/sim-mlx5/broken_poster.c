@@ -1,7 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Each test case breaks one rule of --strict, and otherwise passes. CK_RUN_CASE picks one. */
+/* Each test case breaks one rule or makes one mistake, and otherwise passes. CK_RUN_CASE picks one.
+ */
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "raw.h"
 
@@ -151,7 +154,7 @@ START_TEST(never_polled)
 {
 	for (uint32_t i = 0; i <= raw.cq.cqe_cnt; i++)
 		raw_ring(&raw, raw_stage(&raw, i), i + 1);
-	expect_event(&near, IBV_EVENT_CQ_ERR);
+	test_expect_event(near.context, IBV_EVENT_CQ_ERR);
 }
 
 START_TEST(before_rts)
@@ -204,7 +207,42 @@ START_TEST(blueflame_never_toggles)
 	copy_to_blueflame(0, raw_stage(&raw, 1), 2);
 }
 
-START_TEST(unmapped_buffer)
+START_TEST(forked_post)
+{
+	pid_t child;
+
+	memset(wqe, 0, sizeof(*wqe));
+	child = fork();
+	if (!child) {
+		post(near.qp, request(IBV_WR_RDMA_WRITE, NULL));
+		_exit(0);
+	}
+	ck_assert_int_eq(waitpid(child, NULL, 0), child);
+}
+
+START_TEST(wrong_key)
+{
+	wqe->remote.rkey ^= dv_swap32(1);
+	ring_and_expect(DV_MLX5_ERR_REMOTE_ACCESS);
+}
+
+START_TEST(no_receive)
+{
+	post(near.qp, request(IBV_WR_SEND, NULL));
+	for (unsigned int turns = 0; access("told", F_OK);)
+		test_pause(&turns, "the hint");
+}
+
+START_TEST(no_receive_for_datagram)
+{
+	const struct shape uc = { .type = IBV_QPT_UC };
+
+	close_ends();
+	open_ends(uc, uc);
+	perform(request(IBV_WR_SEND, NULL), IBV_WC_SUCCESS);
+}
+
+START_TEST(freed_buffer)
 {
 	void *page = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	struct ibv_mr *mr = ibv_reg_mr(near.pd, page, 4096, 0);
@@ -244,15 +282,17 @@ Suite *test_suite(void)
 		blueflame_differs,
 		blueflame_cut_short,
 		blueflame_never_toggles,
-		unmapped_buffer,
+		forked_post,
+		wrong_key,
+		no_receive,
+		no_receive_for_datagram,
+		freed_buffer,
 	};
 	Suite *suite = suite_create("broken poster");
 
-	for (int i = 0; i < COUNT(tests); i++) {
-		TCase *one = add_case(suite, tests[i]->name);
-
-		tcase_add_checked_fixture(one, stage_one, NULL);
-		tcase_add_test(one, tests[i]);
-	}
+	for (int i = 0; i < COUNT(tests); i++)
+		tcase_add_test(test_add_case(suite, tests[i]->name, stage_one, close_ends),
+			       tests[i]);
+	add_fault_tests(suite);
 	return suite;
 }

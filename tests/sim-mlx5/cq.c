@@ -13,16 +13,6 @@ static void deliver(uint64_t id, unsigned int flags)
 	perform(wr, IBV_WC_SUCCESS);
 }
 
-static struct ibv_cq *await_event(struct ibv_comp_channel *channel)
-{
-	struct ibv_cq *cq;
-	void *context;
-
-	ck_assert_int_eq(ibv_get_cq_event(channel, &cq, &context), 0);
-	ibv_ack_cq_events(cq, 1);
-	return cq;
-}
-
 /* More rounds than the sequence number has values. */
 START_TEST(each_arming_gives_one_event)
 {
@@ -30,11 +20,11 @@ START_TEST(each_arming_gives_one_event)
 	for (int round = 0; round < 6; round++) {
 		ck_assert_int_eq(ibv_req_notify_cq(far.cq, 0), 0);
 		deliver(0, 0);
-		ck_assert_ptr_eq(await_event(far.channel), far.cq);
+		test_expect_cq_event(far.cq);
 		deliver(1, 0);
 		expect(far.cq, IBV_WC_SUCCESS);
 		expect(far.cq, IBV_WC_SUCCESS);
-		ck_assert(!is_readable(far.channel->fd));
+		ck_assert(!test_is_readable(far.channel->fd));
 	}
 }
 
@@ -45,8 +35,8 @@ START_TEST(arming_again_before_taking_the_event_adds_none)
 		ck_assert_int_eq(ibv_req_notify_cq(far.cq, 0), 0);
 		deliver(0, 0);
 	}
-	await_event(far.channel);
-	ck_assert(!is_readable(far.channel->fd));
+	test_expect_cq_event(far.cq);
+	ck_assert(!test_is_readable(far.channel->fd));
 }
 
 START_TEST(an_unpolled_completion_fires_at_once)
@@ -54,7 +44,7 @@ START_TEST(an_unpolled_completion_fires_at_once)
 	open_rc();
 	deliver(0, IBV_SEND_SOLICITED);
 	ck_assert_int_eq(ibv_req_notify_cq(far.cq, _i), 0);
-	await_event(far.channel);
+	test_expect_cq_event(far.cq);
 }
 
 START_TEST(solicited_arming_waits_for_the_flag_or_an_error)
@@ -63,14 +53,14 @@ START_TEST(solicited_arming_waits_for_the_flag_or_an_error)
 	ck_assert_int_eq(ibv_req_notify_cq(far.cq, 1), 0);
 	deliver(0, 0);
 	deliver(1, 0);
-	ck_assert(!is_readable(far.channel->fd));
+	ck_assert(!test_is_readable(far.channel->fd));
 	if (_i) {
 		post_receive(&far, 2, bytes_at(&far, 0, 8));
 		move_to(far.qp, IBV_QPS_ERR);
 	} else {
 		deliver(2, IBV_SEND_SOLICITED);
 	}
-	await_event(far.channel);
+	test_expect_cq_event(far.cq);
 }
 
 /* All CQs of a context are armed through one register. */
@@ -90,7 +80,7 @@ START_TEST(no_arming_is_lost)
 		ck_assert_int_eq(ibv_req_notify_cq(ends[i].cq, 0), 0);
 	for (int i = 0; i < COUNT(ends); i++) {
 		move_to(ends[i].qp, IBV_QPS_ERR);
-		ck_assert_ptr_eq(await_event(near.channel), ends[i].cq);
+		test_expect_cq_event(ends[i].cq);
 		ck_assert_int_eq(ibv_destroy_qp(ends[i].qp), 0);
 		ck_assert_int_eq(ibv_destroy_cq(ends[i].cq), 0);
 	}

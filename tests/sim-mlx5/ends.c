@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "ends.h"
 
-#include <poll.h>
 #include <stdio.h>
 
 enum {
@@ -180,11 +179,7 @@ void close_ends(void)
 
 TCase *add_case(Suite *suite, const char *name)
 {
-	TCase *tests = tcase_create(name);
-
-	tcase_add_checked_fixture(tests, NULL, close_ends);
-	suite_add_tcase(suite, tests);
-	return tests;
+	return test_add_case(suite, name, NULL, close_ends);
 }
 
 void move_to(struct ibv_qp *qp, enum ibv_qp_state state)
@@ -244,18 +239,4 @@ void perform(struct ibv_send_wr wr, enum ibv_wc_status status)
 {
 	post(near.qp, wr);
 	ck_assert_uint_eq(expect(near.cq, status).wr_id, wr.wr_id);
-}
-
-bool is_readable(int fd)
-{
-	return poll(&(struct pollfd){ .fd = fd, .events = POLLIN }, 1, 0) > 0;
-}
-
-void expect_event(const struct end *end, enum ibv_event_type type)
-{
-	struct ibv_async_event event;
-
-	ck_assert_int_eq(ibv_get_async_event(end->context, &event), 0);
-	ibv_ack_async_event(&event);
-	ck_assert_str_eq(ibv_event_type_str(event.event_type), ibv_event_type_str(type));
 }

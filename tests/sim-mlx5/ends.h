@@ -77,9 +77,6 @@ static inline struct ibv_wc expect(struct ibv_cq *cq, enum ibv_wc_status status)
 	return test_wait_for_status(cq, status);
 }
 
-bool is_readable(int fd);
-void expect_event(const struct end *end, enum ibv_event_type type);
-
 void add_reliable_tests(Suite *suite);
 void add_error_tests(Suite *suite);
 void add_datagram_tests(Suite *suite);
@@ -87,5 +84,6 @@ void add_shared_tests(Suite *suite);
 void add_cq_tests(Suite *suite);
 void add_memory_tests(Suite *suite);
 void add_command_tests(Suite *suite);
+void add_fault_tests(Suite *suite);
 
 #endif

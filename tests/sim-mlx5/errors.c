@@ -54,7 +54,7 @@ START_TEST(a_bad_request_fails_with_its_status)
 	ck_assert_int_eq(state_of(far.qp), failure->event == NO_EVENT ? IBV_QPS_RTS : IBV_QPS_ERR);
 	ck_assert(!memcmp(far.buffer, untouched, BUFFER_SIZE));
 	if (failure->event != NO_EVENT) {
-		expect_event(&far, failure->event);
+		test_expect_event(far.context, failure->event);
 		ck_assert_uint_eq(expect(far.cq, IBV_WC_WR_FLUSH_ERR).wr_id, 5);
 	}
 }

@@ -4,7 +4,6 @@
 
 enum {
 	MESSAGES = 100,
-	LAST_GOOD = 3, /* the descriptor that the counted faults strike after */
 };
 
 /* Delays and RNRs, which RC hides. */
@@ -58,35 +57,48 @@ START_TEST(ud_loss)
 	ck_assert_int_eq(ibv_destroy_ah(wr.wr.ud.ah), 0);
 }
 
-static void work_until(enum ibv_event_type event)
+/* Both come with one doorbell. */
+static void second_write_fails(enum ibv_wc_status status)
+{
+	struct ibv_send_wr second = request(IBV_WR_RDMA_WRITE, NULL), first = second;
+
+	first.next = &second;
+	perform(first, IBV_WC_SUCCESS);
+	expect(near.cq, status);
+}
+
+START_TEST(port_goes_down)
 {
 	open_rc();
+	second_write_fails(IBV_WC_RETRY_EXC_ERR);
+	test_expect_event(near.context, IBV_EVENT_PORT_ERR);
+}
+
+START_TEST(device_fails)
+{
+	const union ibv_gid group = { .raw = { 0xff, 0x0e } };
+	struct end member;
+
+	open_device(&member, 0, (struct shape){ .type = IBV_QPT_UD });
+	member.qp = create_qp(&member);
+	ck_assert_int_eq(ibv_attach_mcast(member.qp, &group, 0xc001), 0);
+	open_rc();
 	post_receive(&near, 9, bytes_at(&near, 0, 8));
-	for (int i = 0; i < LAST_GOOD; i++)
-		perform(request(IBV_WR_RDMA_WRITE, NULL), IBV_WC_SUCCESS);
-	expect_event(&near, event);
-}
-
-START_TEST(port_down)
-{
-	work_until(IBV_EVENT_PORT_ERR);
-	perform(request(IBV_WR_RDMA_WRITE, NULL), IBV_WC_RETRY_EXC_ERR);
-}
-
-START_TEST(fatal)
-{
-	work_until(IBV_EVENT_DEVICE_FATAL);
+	second_write_fails(IBV_WC_WR_FLUSH_ERR);
+	test_expect_event(near.context, IBV_EVENT_DEVICE_FATAL);
 	ck_assert_uint_eq(expect(near.cq, IBV_WC_WR_FLUSH_ERR).wr_id, 9);
 	post(far.qp, request(IBV_WR_RDMA_WRITE, NULL));
 	expect(far.cq, IBV_WC_RETRY_EXC_ERR);
+	/* All that it holds can still be freed. */
+	ck_assert_int_eq(ibv_detach_mcast(member.qp, &group, 0xc001), 0);
+	close_end(&member);
 }
 
-Suite *test_suite(void)
+void add_fault_tests(Suite *suite)
 {
-	const TTest *const tests[] = { hidden, rnr, unreachable, ud_loss, port_down, fatal };
-	Suite *suite = suite_create("mlx5 faults");
+	const TTest *const tests[] = { hidden,	       rnr,	    unreachable, ud_loss,
+				       port_goes_down, device_fails };
 
 	for (int i = 0; i < COUNT(tests); i++)
 		tcase_add_test(add_case(suite, tests[i]->name), tests[i]);
-	return suite;
 }

@@ -19,8 +19,8 @@ START_TEST(a_full_cq_overruns)
 	wr = request(IBV_WR_RDMA_WRITE, NULL);
 	for (wr.wr_id = 0; wr.wr_id < 5; wr.wr_id++)
 		post(near.qp, wr);
-	expect_event(&near, IBV_EVENT_CQ_ERR);
-	expect_event(&near, IBV_EVENT_QP_FATAL);
+	test_expect_event(near.context, IBV_EVENT_CQ_ERR);
+	test_expect_event(near.context, IBV_EVENT_QP_FATAL);
 	ck_assert_int_eq(state_of(near.qp), IBV_QPS_ERR);
 	for (uint64_t id = 0; id < 4; id++)
 		ck_assert_uint_eq(expect(near.cq, IBV_WC_SUCCESS).wr_id, id);
@@ -136,6 +136,7 @@ START_TEST(a_killed_peer_falls_silent_and_its_objects_go)
 {
 	struct ibv_send_wr send = { .opcode = IBV_WR_SEND, .send_flags = IBV_SEND_SIGNALED };
 	struct ibv_alloc_dm_attr all = { .length = 128 << 10 };
+	unsigned int turns = 0;
 	struct ibv_dm *dm;
 	int report[2];
 	uint32_t qpn;
@@ -157,7 +158,7 @@ START_TEST(a_killed_peer_falls_silent_and_its_objects_go)
 	ck_assert(!kill(peer, SIGKILL) && waitpid(peer, NULL, 0) == peer);
 	expect(near.cq, IBV_WC_RETRY_EXC_ERR);
 	while (!(dm = ibv_alloc_dm(far.context, &all)))
-		usleep(1000);
+		test_pause(&turns, "the dead peer's device memory");
 	ck_assert_int_eq(ibv_free_dm(dm), 0);
 }
 

@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "raw.h"
 
-#include <unistd.h>
-
 struct raw raw_attach(const struct end *end)
 {
 	struct raw raw = { .qpn = end->qp->qp_num };
@@ -53,11 +51,11 @@ void raw_ring(const struct raw *raw, const struct raw_write *last, uint16_t post
 int raw_poll(struct raw *raw)
 {
 	const struct dv_mlx5_cqe *cqe = (struct dv_mlx5_cqe *)raw->cq.buf + raw->polled++;
-	unsigned int kind;
+	unsigned int kind, turns = 0;
 
 	ck_assert_uint_le(raw->polled, raw->cq.cqe_cnt);
 	while ((kind = __atomic_load_n(&cqe->op_own, __ATOMIC_ACQUIRE) >> DV_MLX5_CQE_KIND_SHIFT) ==
 	       DV_MLX5_CQE_UNUSED)
-		usleep(20);
+		test_pause(&turns, "a completion");
 	return kind >= DV_MLX5_CQE_SEND_ERROR ? cqe->syndrome : 0;
 }

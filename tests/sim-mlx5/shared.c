@@ -20,8 +20,8 @@ START_TEST(an_srq_reports_its_limit_once)
 		ck_assert_int_eq(ibv_query_srq(far.srq, &attr), 0);
 		ck_assert_uint_eq(attr.srq_limit, left == 3 ? 3 : 0);
 		if (left == 2)
-			expect_event(&far, IBV_EVENT_SRQ_LIMIT_REACHED);
-		ck_assert(!is_readable(far.context->async_fd));
+			test_expect_event(far.context, IBV_EVENT_SRQ_LIMIT_REACHED);
+		ck_assert(!test_is_readable(far.context->async_fd));
 	}
 }
 
@@ -30,7 +30,7 @@ START_TEST(a_failed_qp_leaves_its_srq_alone)
 	open_ends((struct shape){ 0 }, (struct shape){ .srq = true });
 	post_receive(&far, 42, bytes_at(&far, 0, 8));
 	move_to(far.qp, IBV_QPS_ERR);
-	expect_event(&far, IBV_EVENT_QP_LAST_WQE_REACHED);
+	test_expect_event(far.context, IBV_EVENT_QP_LAST_WQE_REACHED);
 	ck_assert_int_eq(ibv_destroy_srq(far.srq), EBUSY);
 	move_to(far.qp, IBV_QPS_RESET);
 	start_qp(&far, far.qp, &near, near.qp->qp_num);
@@ -114,7 +114,7 @@ START_TEST(xrc_delivers_within_a_shared_domain)
 	send_to_srq(IBV_WR_RDMA_WRITE, far.srq, IBV_WC_SUCCESS);
 	ck_assert_mem_eq(far.buffer, near.buffer, 100);
 	send_to_srq(IBV_WR_SEND, outside, IBV_WC_REM_INV_REQ_ERR);
-	expect_event(&far, IBV_EVENT_QP_REQ_ERR);
+	test_expect_event(far.context, IBV_EVENT_QP_REQ_ERR);
 
 	ck_assert(!ibv_destroy_srq(outside) && !ibv_close_xrcd(private) && !close(file));
 	ck_assert_int_eq(ibv_close_xrcd(open.xrcd), EBUSY);

@@ -1,4 +1,5 @@
-# The simulator's core and its EFA model, judged through the stock provider.
+# The simulator's core and its EFA model, judged through the stock provider, and its options on both
+# NICs.
 
 pkg_check_modules(STOCK_EFA REQUIRED IMPORTED_TARGET libefa)
 add_library(sim-test-support STATIC endpoint.c pair.c raw.c)
@@ -38,10 +39,11 @@ dverbs_add_test(sim.stores COMMAND sim-stores PROVIDER stock)
 dverbs_test_program(sim-scenarios SOURCES scenarios.c LIBRARIES sim-test-support)
 target_include_directories(sim-scenarios PRIVATE ${sim})
 dverbs_test_program(sim-run LIBRARIES PkgConfig::JANSSON
-	SOURCES run_command.c run_faults.c run_strict.c shell.c)
-add_dependencies(sim-run sim-scenarios efa mlx5)
-foreach(part command strict faults)
+	SOURCES run_command.c run_faults.c run_hints.c run_strict.c run_trace.c shell.c)
+add_dependencies(sim-run sim-scenarios sim-mlx5-scenarios efa mlx5)
+foreach(part command strict hints faults trace)
 	dverbs_add_test(sim.run.${part} COMMAND sim-run PROVIDER stock
 		ENV CK_RUN_CASE=${part} ISOLATED=${DVERBS_ISOLATED}
-			PLAY=${CMAKE_CURRENT_SOURCE_DIR}/play.sh SCENARIOS=$<TARGET_FILE:sim-scenarios>)
+			PLAY=${CMAKE_CURRENT_SOURCE_DIR}/play.sh EFA_SCENARIOS=$<TARGET_FILE:sim-scenarios>
+			MLX5_SCENARIOS=$<TARGET_FILE:sim-mlx5-scenarios>)
 endforeach()

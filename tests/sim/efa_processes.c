@@ -3,6 +3,7 @@
 #include "pair.h"
 
 #include <errno.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/wait.h>
@@ -97,6 +98,63 @@ static void talk_to_self(void)
 		endpoint_exchange(&a, &b, 1000);
 }
 
+static void *outlive(void *first_thread)
+{
+	ck_assert_int_eq(pthread_join(*(pthread_t *)first_thread, NULL), 0);
+	endpoint_open_pair(&alice, &bob, (struct endpoint_options){ .with_channel = true });
+	endpoint_exchange(&alice, &bob, 8);
+	_exit(0);
+}
+
+static void leave_the_work_to_a_thread(void)
+{
+	static pthread_t self;
+	pthread_t other;
+
+	self = pthread_self();
+	ck_assert_int_eq(pthread_create(&other, NULL, outlive, &self), 0);
+	pthread_exit(NULL);
+}
+
+START_TEST(a_process_works_on_after_its_first_thread)
+{
+	ck_assert_int_eq(end_of(start_child(leave_the_work_to_a_thread), 0), 0);
+}
+END_TEST
+
+static _Atomic int handled;
+
+/* Programs tidy up in their handlers, and a command is one system call to a real kernel. */
+static void run_a_command(int number)
+{
+	uint32_t no_handle = UINT32_MAX;
+	int saved_errno = errno;
+
+	handled += raw_command(alice.context, IB_USER_VERBS_CMD_DEALLOC_PD, &no_handle,
+			       sizeof(no_handle), 0) == EINVAL;
+	errno = saved_errno;
+}
+
+static void *pester(void *target)
+{
+	for (unsigned int turns = 0; handled < 50;) {
+		pthread_kill(*(pthread_t *)target, SIGUSR1);
+		test_pause(&turns, "the handler");
+	}
+	return NULL;
+}
+
+START_TEST(a_signal_handler_may_interrupt_a_command_with_its_own)
+{
+	pthread_t self = pthread_self(), other;
+
+	sigaction(SIGUSR1, &(struct sigaction){ .sa_handler = run_a_command }, NULL);
+	ck_assert_int_eq(pthread_create(&other, NULL, pester, &self), 0);
+	while (pthread_tryjoin_np(other, NULL))
+		ck_assert_int_eq(ibv_dealloc_pd(alice.pd), EBUSY);
+}
+END_TEST
+
 START_TEST(sixty_four_processes_work_at_once)
 {
 	pid_t children[64];
@@ -172,6 +230,8 @@ void add_process_tests(Suite *suite)
 
 	tcase_add_test(tests, a_killed_process_leaves_nothing);
 	tcase_add_test(tests, a_child_registers_its_own_memory_and_the_parent_keeps_its);
+	tcase_add_test(tests, a_process_works_on_after_its_first_thread);
+	tcase_add_test(tests, a_signal_handler_may_interrupt_a_command_with_its_own);
 
 	tests = pair_case(suite, "crowds");
 	tcase_set_tags(tests, "sampled");

@@ -3,9 +3,7 @@
 #include "pair.h"
 
 #include <infiniband/efadv.h>
-#include <poll.h>
 #include <signal.h>
-#include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -117,29 +115,6 @@ START_TEST(a_memfd_serves_as_a_dma_buf)
 }
 END_TEST
 
-static bool has_event(const struct endpoint *end)
-{
-	return poll(&(struct pollfd){ .fd = end->channel->fd, .events = POLLIN }, 1, 0) == 1;
-}
-
-static void take_event(struct endpoint *end)
-{
-	struct ibv_cq *cq;
-	void *unused;
-
-	ck_assert_int_eq(ibv_get_cq_event(end->channel, &cq, &unused), 0);
-	ck_assert_ptr_eq(cq, end->cq);
-	ibv_ack_cq_events(cq, 1);
-}
-
-/* A stopped device samples nothing. */
-static void signal_device(int number)
-{
-	const char *pid = getenv("DVERBS_SIM_PID");
-
-	ck_assert(pid && !kill(strtol(pid, NULL, 10), number));
-}
-
 /* The poll after the arming rings the same doorbell again, without the arm bit. */
 START_TEST(a_sleeper_is_woken_although_it_polled_after_arming)
 {
@@ -151,14 +126,14 @@ START_TEST(a_sleeper_is_woken_although_it_polled_after_arming)
 		endpoint_receive(&bob, 2, endpoint_sge(&bob, 0, 8));
 		endpoint_send(&alice, 1, endpoint_sge(&alice, 0, 8));
 		endpoint_expect(&alice, DV_EFA_OK);
-		signal_device(SIGSTOP);
+		signal_device(SIGSTOP); /* so that it samples nothing */
 		ck_assert_int_eq(ibv_req_notify_cq(bob.cq, 0), 0);
 		endpoint_expect(&bob, DV_EFA_OK);
 		signal_device(SIGCONT);
 		endpoint_send(&alice, 2, endpoint_sge(&alice, 0, 8));
-		for (take_event(&bob);
+		for (test_expect_cq_event(bob.cq);
 		     ibv_req_notify_cq(bob.cq, 0) || !ibv_poll_cq(bob.cq, 1, &done);)
-			take_event(&bob);
+			test_expect_cq_event(bob.cq);
 		ck_assert_uint_eq(done.wr_id, 2);
 		endpoint_expect(&alice, DV_EFA_OK);
 	}
@@ -172,12 +147,12 @@ START_TEST(an_unread_event_goes_with_its_cq)
 	reopen_pair((struct endpoint_options){ .with_channel = true });
 	ck_assert_int_eq(ibv_req_notify_cq(bob.cq, 0), 0);
 	endpoint_exchange(&alice, &bob, 8);
-	while (!has_event(&bob))
+	while (!test_is_readable(bob.channel->fd))
 		test_pause(&turns, "an event");
 	ck_assert(!ibv_destroy_qp(bob.qp) && !ibv_destroy_cq(bob.cq));
 	bob.qp = NULL;
 	bob.cq = NULL;
-	ck_assert(!has_event(&bob));
+	ck_assert(!test_is_readable(bob.channel->fd));
 }
 END_TEST
 
@@ -186,11 +161,11 @@ START_TEST(one_arming_gives_one_event)
 	reopen_pair((struct endpoint_options){ .with_channel = true });
 	endpoint_exchange(&alice, &bob, 8);
 	ck_assert_int_eq(ibv_req_notify_cq(bob.cq, 0), 0);
-	ck_assert(!has_event(&bob));
+	ck_assert(!test_is_readable(bob.channel->fd));
 	endpoint_exchange(&alice, &bob, 8);
-	take_event(&bob);
+	test_expect_cq_event(bob.cq);
 	endpoint_exchange(&alice, &bob, 8);
-	ck_assert(!has_event(&bob));
+	ck_assert(!test_is_readable(bob.channel->fd));
 }
 END_TEST
 

@@ -1,15 +1,18 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "pair.h"
 
+#include <signal.h>
+#include <stdlib.h>
+
 struct endpoint alice;
 struct endpoint bob;
 
-void open_pair(void)
+static void open_pair(void)
 {
 	endpoint_open_pair(&alice, &bob, (struct endpoint_options){ 0 });
 }
 
-void close_pair(void)
+static void close_pair(void)
 {
 	endpoint_close(&alice);
 	endpoint_close(&bob);
@@ -23,9 +26,12 @@ void reopen_pair(struct endpoint_options options)
 
 TCase *pair_case(Suite *suite, const char *name)
 {
-	TCase *tests = tcase_create(name);
+	return test_add_case(suite, name, open_pair, close_pair);
+}
 
-	tcase_add_checked_fixture(tests, open_pair, close_pair);
-	suite_add_tcase(suite, tests);
-	return tests;
+void signal_device(int number)
+{
+	const char *pid = getenv("DVERBS_SIM_PID");
+
+	ck_assert(pid && !kill(strtol(pid, NULL, 10), number));
 }

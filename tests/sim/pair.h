@@ -8,11 +8,10 @@
 extern struct endpoint alice;
 extern struct endpoint bob;
 
-void open_pair(void);
-void close_pair(void);
 void reopen_pair(struct endpoint_options options);
 /* A case whose tests start with the pair open. */
 TCase *pair_case(Suite *suite, const char *name);
+void signal_device(int number);
 
 void add_status_tests(Suite *suite);
 void add_traffic_tests(Suite *suite);

@@ -21,6 +21,9 @@ static const struct {
 	{ "run --sim efa -- /", 126, "cannot run '/'" },
 	{ "echo hello | run --sim efa cat", 0, "hello" },
 	{ "run --sim efa true <&-", 0, "" },
+	{ "run --sim efa --strict --trace trace -- \"$PLAY\" wrong_phase <&- >&- 2>&-; "
+	  "grep -c destroy_qp trace; grep -v '^{' trace",
+	  1, "3\n" },
 	{ "run --sim efa", 2, "needs a command" },
 	{ "run --strict -- true", 2, "--strict needs --sim" },
 	{ "run --stritc -- true", 2, "--strict " },
@@ -34,6 +37,12 @@ static const struct {
 	{ "run --sim efa:max_qp -- true", 2, "max_qp is ''" },
 	{ "run --sim efa:min_sq_wr=8k -- true", 2, "more than max_sq_wr" },
 	{ "run --sim efa --seed -1 -- true", 2, "--seed is '-1'" },
+	{ "run --sim efa --seed on -- true", 2, "--seed is 'on'" },
+	{ "run --sim efa:max_qp=yes -- true", 2, "max_qp is 'yes'" },
+	{ "run --sim efa:read=Off:memlock=9999999999g -- true", 2, "memlock is '9999999999g'" },
+	{ "run --sim efa --fault rnr=1e-9 -- true", 2, "one in a million" },
+	{ "run --sim efa --fault rnr=0.0157 --trace /dev/stdout -- true | cat", 0,
+	  "\"rnr\":0.0157}" },
 	{ "run --sim efa --fault lose -- true", 2, "ud-loss" },
 	{ "run --sim efa --fault rnr=2 -- true", 2, "from 0 to 1" },
 	{ "run --sim efa --fault fatal -- true", 2, "needs a count" },
@@ -45,6 +54,7 @@ static const struct {
 	{ "run --sim efa,mlx5,efa0,mlx5-roce -- " ISOLATED
 	  " | sed -n 's/hca_id:.//p' | sort | xargs",
 	  0, "efa_0 efa_1 mlx5_0 mlx5_1\n" },
+	{ "run --sim efa -- ls /sys/class/infiniband /dev/infiniband", 0, "efa_0" },
 	{ "run --sim efa -- cat /sys/devices/virtual/dmi/id/board_asset_tag", 0,
 	  "i-00000000000000001" },
 
@@ -52,6 +62,9 @@ static const struct {
 	{ "\"$DVERBS\" run --sim efa -- \"$DVERBS\" run --provider stock -- " ISOLATED, 0,
 	  "served by stock" },
 	{ "run --sim efa -- \"$DVERBS\" run --sim efa2 -- " ISOLATED, 0, "0xEFA2" },
+	{ "run --sim efa -- sh -c 'read -r _ _ _ parent _ </proc/$DVERBS_SIM_PID/stat; "
+	  "kill -TERM $parent $DVERBS_SIM_PID; \"$PLAY\" print_batch'",
+	  0, "100%" },
 	{ "run --sim efa -- sh -c 'kill -STOP $DVERBS_SIM_PID'", 0, "" },
 	{ "\"$DVERBS\" run --sim efa --provider stock -- sh -c 'trap \"exit 9\" USR1; kill -USR1 "
 	  "$PPID; while :; do sleep 0.02; done'",
@@ -101,6 +114,8 @@ Suite *test_suite(void)
 	tcase_add_loop_test(shell_case(suite, "command"), a_command_line_ends_as_it_should, 0,
 			    TEST_COUNT(lines));
 	add_strict_tests(suite);
+	add_hint_tests(suite);
 	add_fault_tests(suite);
+	add_trace_tests(suite);
 	return suite;
 }

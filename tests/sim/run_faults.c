@@ -26,6 +26,7 @@ static const struct {
 	{ "--fault ' Unreachable = 1 '", "print_batch", "0:15 " },
 	{ "--fault rnr=1", "print_batch_without_retries", "0:10 " },
 	{ "--fault port-down=2", "port_goes_down", "" },
+	{ "--fault port-down=8 --seed 1", "print_batch", ":13 \n" },
 	{ "--fault fatal=2", "device_fails", "" },
 	{ "--fault command=500", "print_failed_command", "Cannot allocate memory" },
 };
@@ -35,6 +36,38 @@ START_TEST(a_certain_fault_strikes)
 	struct outcome outcome = play(certainties[_i].options, certainties[_i].scenario);
 
 	expect_outcome(&outcome, 0, certainties[_i].text);
+}
+END_TEST
+
+static const char *const on_mlx5[][2] = {
+	{ "rnr=1", "rnr" },
+	{ "unreachable=1", "unreachable" },
+	{ "ud-loss=0.5", "ud_loss" },
+	{ "port-down=2", "port_goes_down" },
+	{ "fatal=2", "device_fails" },
+};
+
+START_TEST(a_fault_strikes_mlx5)
+{
+	struct outcome outcome = shell("run --sim " MLX5 " --seed 1 --fault %s -- \"$PLAY\" %s",
+				       on_mlx5[_i][0], on_mlx5[_i][1]);
+
+	expect_outcome(&outcome, 0, "100%");
+}
+END_TEST
+
+START_TEST(the_seed_makes_the_choices_on_mlx5)
+{
+	struct outcome outcome =
+		shell("try() { run --sim " MLX5
+		      " --strict --fault reorder,delay,rnr --seed $1 --trace trace -- "
+		      "\"$PLAY\" hidden && grep -E '\"event\":\"(fault|descriptor|completion)' "
+		      "trace >$2; }; "
+		      "try 1 first && try 1 again && try 2 other && cmp first again && ! cmp -s "
+		      "first other && "
+		      "grep fault first | cut -d '\"' -f 12 | sort -u | xargs");
+
+	expect_outcome(&outcome, 0, "delay reorder rnr\n");
 }
 END_TEST
 
@@ -105,6 +138,8 @@ void add_fault_tests(Suite *suite)
 	TCase *tests = shell_case(suite, "faults");
 
 	tcase_add_loop_test(tests, a_certain_fault_strikes, 0, TEST_COUNT(certainties));
+	tcase_add_loop_test(tests, a_fault_strikes_mlx5, 0, TEST_COUNT(on_mlx5));
+	tcase_add_test(tests, the_seed_makes_the_choices_on_mlx5);
 	tcase_add_loop_test(tests, the_seed_makes_the_choices, 0, TEST_COUNT(chances));
 	tcase_add_loop_test(tests, held_messages_arrive_in_the_end, 0, 3);
 	tcase_add_test(tests, a_failing_run_prints_a_seed_that_repeats_it);

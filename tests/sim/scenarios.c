@@ -6,13 +6,12 @@
 #include "pair.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <pthread.h>
 #include <setjmp.h>
 #include <signal.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <uring.h>
@@ -50,6 +49,18 @@ static void doorbell_ahead(void)
 static void missing_doorbell(void)
 {
 	raw_stage(&qp, sound_send());
+}
+
+static void killed_in_mid_post(void)
+{
+	pid_t child = fork();
+
+	if (!child) {
+		endpoint_open_pair(&alice, &bob, (struct endpoint_options){ 0 });
+		missing_doorbell();
+		raise(SIGKILL);
+	}
+	ck_assert_int_eq(waitpid(child, NULL, 0), child);
 }
 
 static void wrong_phase(void)
@@ -145,6 +156,73 @@ static void stray_store(void)
 	qp.sq_doorbell[1] = 1;
 }
 
+/* Every send completes at once, as nobody has that number. A CQ of DEPTH holds one QP's. */
+static void fill_small_cq(unsigned int polled)
+{
+	struct ibv_wc done[DEPTH];
+	struct endpoint small = alice;
+	struct ibv_qp *first = NULL;
+
+	small.cq = ibv_create_cq(alice.context, DEPTH, NULL, NULL, 0);
+	small.peer_qpn = 99;
+	for (int i = 0; i < 2; i++) {
+		first = small.qp;
+		small.qp = endpoint_create_qp(&small, (struct endpoint_options){ 0 });
+		endpoint_bring_up(small.qp, (struct endpoint_options){ 0 });
+		endpoint_send_many(&small, i ? 1 : DEPTH);
+		test_wait(small.cq, done, i ? 0 : polled);
+	}
+	/* Once this is through, so are they. */
+	endpoint_exchange(&alice, &bob, 8);
+	endpoint_exchange(&alice, &bob, 8);
+	ck_assert(!ibv_destroy_qp(first) && !ibv_destroy_qp(small.qp) && !ibv_destroy_cq(small.cq));
+}
+
+static void never_polled(void)
+{
+	fill_small_cq(0);
+}
+
+static void polled_just_in_time(void)
+{
+	fill_small_cq(1);
+}
+
+static void wrong_key(void)
+{
+	struct ibv_sge sge = endpoint_sge(&alice, 0, 8);
+
+	sge.lkey ^= 1;
+	endpoint_send(&alice, 1, sge);
+	endpoint_expect(&alice, DV_EFA_BAD_LKEY);
+}
+
+static void no_receive(void)
+{
+	endpoint_send(&alice, 1, endpoint_sge(&alice, 0, 8));
+	for (unsigned int turns = 0; access("told", F_OK);)
+		test_pause(&turns, "the hint");
+}
+
+static void no_receive_for_datagram(void)
+{
+	reopen_pair((struct endpoint_options){ .datagrams = true });
+	endpoint_send(&alice, 1, endpoint_sge(&alice, 0, 8));
+	endpoint_expect(&alice, DV_EFA_OK);
+}
+
+static void freed_buffer(void)
+{
+	struct ibv_mr *mr = test_register(alice.pd, 64, 0);
+	struct ibv_wc done;
+
+	ck_assert_int_eq(munmap(mr->addr, 64), 0);
+	endpoint_receive(&bob, 1, endpoint_sge(&bob, 0, 64));
+	endpoint_send(&alice, 1, (struct ibv_sge){ (uintptr_t)mr->addr, 64, mr->lkey });
+	test_wait(alice.cq, &done, 1);
+	ck_assert_int_eq(ibv_dereg_mr(mr), 0);
+}
+
 static bool kernel_pins(void)
 {
 	struct io_uring_params layout = { 0 };
@@ -237,15 +315,6 @@ static void print_datagram_count(void)
 	fflush(stdout);
 }
 
-static void expect_event(enum ibv_event_type type)
-{
-	struct ibv_async_event event;
-
-	ck_assert_int_eq(ibv_get_async_event(alice.context, &event), 0);
-	ck_assert_int_eq(event.event_type, type);
-	ibv_ack_async_event(&event);
-}
-
 static void second_send_fails(unsigned int status)
 {
 	endpoint_exchange(&alice, &bob, 8);
@@ -258,7 +327,7 @@ static void port_goes_down(void)
 	struct ibv_port_attr port;
 
 	second_send_fails(DV_EFA_PEER_WENT_SILENT);
-	expect_event(IBV_EVENT_PORT_ERR);
+	test_expect_event(alice.context, IBV_EVENT_PORT_ERR);
 	ck_assert_int_eq(ibv_query_port(alice.context, 1, &port), 0);
 	ck_assert_int_eq(port.state, IBV_PORT_DOWN);
 }
@@ -266,7 +335,7 @@ static void port_goes_down(void)
 static void device_fails(void)
 {
 	second_send_fails(DV_EFA_FLUSHED);
-	expect_event(IBV_EVENT_DEVICE_FATAL);
+	test_expect_event(alice.context, IBV_EVENT_DEVICE_FATAL);
 	ck_assert(!ibv_alloc_pd(alice.context) && errno == EIO);
 }
 
@@ -287,13 +356,6 @@ static void memlock_runs_out(void)
 	ck_assert(!ibv_reg_mr(alice.pd, alice.bytes, 1, 0) && errno == ENOMEM);
 }
 
-static void kill_simulator(void)
-{
-	const char *pid = getenv("DVERBS_SIM_PID");
-
-	ck_assert(pid && !kill(strtol(pid, NULL, 10), SIGKILL));
-}
-
 static void simulator_dies(void)
 {
 	struct ibv_async_event event;
@@ -301,7 +363,7 @@ static void simulator_dies(void)
 	void *unused;
 
 	reopen_pair((struct endpoint_options){ .with_channel = true });
-	kill_simulator();
+	signal_device(SIGKILL);
 	ck_assert_int_eq(ibv_get_cq_event(alice.channel, &cq, &unused), -1);
 	ck_assert_int_eq(ibv_get_async_event(alice.context, &event), -1);
 	ck_assert(!ibv_alloc_pd(alice.context) && errno == EIO);
@@ -314,7 +376,7 @@ static void simulator_dies_under_a_poller(void)
 {
 	/* Check would pass the signal on to the whole process group. */
 	signal(SIGTERM, SIG_DFL);
-	kill_simulator();
+	signal_device(SIGKILL);
 	endpoint_expect(&alice, DV_EFA_OK);
 }
 
@@ -329,6 +391,13 @@ static const struct {
 } scenarios[] = {
 	SCENARIO(doorbell_ahead),
 	SCENARIO(missing_doorbell),
+	SCENARIO(killed_in_mid_post),
+	SCENARIO(never_polled),
+	SCENARIO(polled_just_in_time),
+	SCENARIO(wrong_key),
+	SCENARIO(no_receive),
+	SCENARIO(no_receive_for_datagram),
+	SCENARIO(freed_buffer),
 	SCENARIO(wrong_phase),
 	SCENARIO(long_batch),
 	SCENARIO(reserved_bits),

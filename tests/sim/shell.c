@@ -52,9 +52,5 @@ static void leave_folder(void)
 
 TCase *shell_case(Suite *suite, const char *name)
 {
-	TCase *tests = tcase_create(name);
-
-	tcase_add_checked_fixture(tests, enter_folder, leave_folder);
-	suite_add_tcase(suite, tests);
-	return tests;
+	return test_add_case(suite, name, enter_folder, leave_folder);
 }

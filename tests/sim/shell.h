@@ -5,6 +5,10 @@
 
 #include <support/fixture.h>
 
+/* What --sim takes for the scenarios of each NIC. */
+#define EFA "efa"
+#define MLX5 "mlx5,mlx5"
+
 struct outcome {
 	int status;
 	char output[16384]; /* stdout and stderr */
@@ -17,6 +21,8 @@ void expect_outcome(const struct outcome *outcome, int status, const char *text)
 TCase *shell_case(Suite *suite, const char *name);
 
 void add_strict_tests(Suite *suite);
+void add_hint_tests(Suite *suite);
 void add_fault_tests(Suite *suite);
+void add_trace_tests(Suite *suite);
 
 #endif

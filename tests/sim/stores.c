@@ -111,9 +111,8 @@ END_TEST
 Suite *test_suite(void)
 {
 	Suite *suite = suite_create("trapped stores");
-	TCase *tests = tcase_create("stores");
+	TCase *tests = test_add_case(suite, "stores", NULL, NULL);
 
 	tcase_add_loop_test(tests, every_form_of_store_is_read_right, 0, 2);
-	suite_add_tcase(suite, tests);
 	return suite;
 }

@@ -3,6 +3,7 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <time.h>
@@ -11,6 +12,15 @@ enum {
 	SHORT_NAPS = 1000,
 	LONG_NAPS = 60000,
 };
+
+TCase *test_add_case(Suite *suite, const char *name, SFun setup, SFun teardown)
+{
+	TCase *tests = tcase_create(name);
+
+	tcase_add_checked_fixture(tests, setup, teardown);
+	suite_add_tcase(suite, tests);
+	return tests;
+}
 
 bool test_on_stock(void)
 {
@@ -144,4 +154,28 @@ void test_expect_empty(struct ibv_cq *cq)
 	struct ibv_wc completion;
 
 	ck_assert_int_eq(ibv_poll_cq(cq, 1, &completion), 0);
+}
+
+bool test_is_readable(int fd)
+{
+	return poll(&(struct pollfd){ .fd = fd, .events = POLLIN }, 1, 0) > 0;
+}
+
+void test_expect_cq_event(struct ibv_cq *cq)
+{
+	struct ibv_cq *woken;
+	void *unused;
+
+	ck_assert_int_eq(ibv_get_cq_event(cq->channel, &woken, &unused), 0);
+	ibv_ack_cq_events(woken, 1);
+	ck_assert_ptr_eq(woken, cq);
+}
+
+void test_expect_event(struct ibv_context *context, enum ibv_event_type type)
+{
+	struct ibv_async_event event;
+
+	ck_assert_int_eq(ibv_get_async_event(context, &event), 0);
+	ibv_ack_async_event(&event);
+	ck_assert_str_eq(ibv_event_type_str(event.event_type), ibv_event_type_str(type));
 }

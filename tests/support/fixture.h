@@ -12,6 +12,8 @@
 
 /* Each test program defines it. */
 Suite *test_suite(void);
+/* A new case of @suite. @setup and @teardown, which may be NULL, run with each of its tests. */
+TCase *test_add_case(Suite *suite, const char *name, SFun setup, SFun teardown);
 
 /* Whether `dverbs run` was told --provider stock. */
 bool test_on_stock(void);
@@ -36,5 +38,10 @@ void test_wait(struct ibv_cq *cq, struct ibv_wc *completions, int count);
 struct ibv_wc test_wait_for_status(struct ibv_cq *cq, enum ibv_wc_status status);
 /* Proves something only under --strict, where the device has finished when a post returns. */
 void test_expect_empty(struct ibv_cq *cq);
+
+bool test_is_readable(int fd);
+/* These wait for the next event, and acknowledge it. */
+void test_expect_cq_event(struct ibv_cq *cq);
+void test_expect_event(struct ibv_context *context, enum ibv_event_type type);
 
 #endif
