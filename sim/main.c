@@ -91,6 +91,8 @@ static void parse_options(int argc, char **argv)
 			faults = true;
 			break;
 		case 't':
+			if (!strcmp(optarg, "-"))
+				sim_die("--trace takes a file, which may be /dev/stdout");
 			fabric.trace = optarg;
 			break;
 		case 'n':

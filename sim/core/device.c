@@ -77,8 +77,9 @@ static void apply_settings(struct sim_device *device, const char *list)
 		text = item ? sim_text_next(&item, "") : setting->max == 1 ? "1" : "";
 		if (!(setting->max == 1 ? sim_text_switch : sim_text_number)(text, &value) ||
 		    value < setting->min || value > setting->max)
-			sim_die("%s is '%s'; give a number from %ju to %ju", setting->name, text,
-				(uintmax_t)setting->min, (uintmax_t)setting->max);
+			sim_die("%s is '%s'; give a number from %ju to %ju%s", setting->name, text,
+				(uintmax_t)setting->min, (uintmax_t)setting->max,
+				setting->max > 1024 ? ", which may end in k, m or g" : "");
 		*value_of(device, setting) = value;
 	}
 }

@@ -131,6 +131,7 @@ static uint64_t parse_chance(const char *name, const char *text)
 	char *end;
 	double chance = strtod(text, &end);
 	bool is_number = end != text;
+	uint64_t rate;
 
 	end += strspn(end, " ");
 	if (*end == '%') {
@@ -140,9 +141,10 @@ static uint64_t parse_chance(const char *name, const char *text)
 	if (!is_number || *end || !(chance >= 0 && chance <= 1))
 		sim_die("the chance of %s is '%s'; give one from 0 to 1, or from 0%% to 100%%",
 			name, text);
-	if (chance > 0 && chance * CERTAIN < 0.5)
+	rate = ((uint64_t)(2 * chance * CERTAIN) + 1) / 2; /* to the nearest */
+	if (chance > 0 && !rate)
 		sim_die("the chance of %s is '%s'; the least is one in a million", name, text);
-	return chance * CERTAIN + 0.5;
+	return rate;
 }
 
 void sim_faults_parse(const char *spec)

@@ -22,7 +22,7 @@ void sim_process_release(struct sim_process *process);
 int sim_process_read(const struct sim_process *process, uint64_t address, void *to, size_t length);
 int sim_process_write(const struct sim_process *process, const struct iovec *to,
 		      const struct iovec *from, size_t count);
-/* Returns 0 if the whole range is mapped with the rights asked for, else EFAULT. */
+/* Returns 0 if the whole range is mapped with the rights asked for, else an errno. */
 int sim_process_check_range(const struct sim_process *process, uint64_t address, uint64_t length,
 			    bool writable);
 

@@ -97,7 +97,7 @@ int sim_process_check_range(const struct sim_process *process, uint64_t address,
 	snprintf(path.text, sizeof(path.text), "/proc/%d/maps", living_thread(process));
 	maps = fopen(path.text, "re");
 	if (!maps)
-		return EFAULT;
+		return errno == EMFILE ? EMFILE : EFAULT;
 	while (address < end && getline(&line, &size, maps) > 0) {
 		char *rest;
 		uint64_t from = strtoull(line, &rest, 16);

@@ -3,6 +3,7 @@
 
 #include <err.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -295,10 +296,13 @@ static void accept_client(struct sim_watch *listener)
 {
 	int fd = accept4(listener->fd, NULL, NULL, SOCK_CLOEXEC);
 
-	if (fd >= 0)
+	if (fd >= 0) {
 		add_client(fd);
-	else if (errno == EMFILE)
-		sim_die("the simulator has too many open files; raise ulimit -Hn");
+	} else if (errno == EMFILE) {
+		fputs("dverbs: the simulator has too many open files; raise ulimit -Hn\n", stderr);
+		/* Cleaning up takes files too, so it is left to the runs. */
+		_exit(EXIT_FAILURE);
+	}
 }
 
 void sim_serve(int listener_fd, int founder_fd)

@@ -47,6 +47,12 @@ static const struct {
 	{ "run --sim efa --fault rnr=2 -- true", 2, "from 0 to 1" },
 	{ "run --sim efa --fault fatal -- true", 2, "needs a count" },
 	{ "run --fault help", 0, "port-down=N" },
+	{ "run --sim efa --trace - -- true", 2, "/dev/stdout" },
+	{ "ulimit -n 32; run --sim efa -- sh -c 'for i in $(seq 40); do sh -c \"true "
+	  "</dev/infiniband/uverbs0; "
+	  "until [ -e done ]; do sleep 0.1; done\" 2>/dev/null & done; wait' 2>&1 | "
+	  "while read -r line; do echo \"$line\"; touch done; done",
+	  0, "raise ulimit -Hn\ndverbs: the simulator ended" },
 	{ "run --sim efa --trace no/where -- true", 2, "cannot write the trace to no/where" },
 	{ "run --sim ' EFA : Max-QP = 0x20 :\r' --provider ' Stock' -- " ISOLATED
 	  " -v | grep -w max_qp:",
