@@ -23,6 +23,7 @@ static const char usage[] =
 	"usage: dverbs run [OPTION...] -- COMMAND...\n"
 	"\n"
 	"Runs COMMAND and its children on our providers, and changes nothing on the host.\n"
+	"Static and setuid programs get neither our providers nor the simulator.\n"
 	"\n"
 	"  --provider dverbs|stock     whose providers COMMAND gets; ours unless stated\n"
 	"  --sim PROFILE[,PROFILE...]  one simulated device for each, such as efa or mlx5;\n"

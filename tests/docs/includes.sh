@@ -7,17 +7,18 @@ cd "$checkout"
 # Every folder that the build puts on a search path. A file's own top folder comes before these.
 searched=(include kernel-headers providers lib sim tools/common tests .)
 
-# Takes a file, and what follows an #include in it. Prints which of our files that is, if any.
+# Takes a file, and what follows an #include in it. Sets path to that file of ours, or to nothing.
 resolve() {
 	local name=${2:1:-1} folders=("${1%%/*}" "${searched[@]}") folder
 
 	[[ $2 == '<'* ]] || folders=("${1%/*}" "${folders[@]}")
 	for folder in "${folders[@]}"; do
-		if [[ -f $folder/$name ]]; then
-			realpath --relative-to=. "$folder/$name"
-			return
-		fi
+		path=$folder/$name
+		[[ -f $path ]] || continue
+		[[ $path != *./* ]] || path=$(realpath --relative-to=. "$path")
+		return
 	done
+	path=
 	[[ $2 == '<'* ]] || fail "$1 includes $2, which is in none of: ${folders[*]}"
 }
 
@@ -36,7 +37,7 @@ check_folder() {
 	local file included path
 
 	while IFS=: read -r file included; do
-		path=$(resolve "$file" "$included")
+		resolve "$file" "$included"
 		[[ ! $path ]] || begins_with_any "$path" "$@" || fail "$file may not include $path"
 	done < <(grep -rPo --include='*.[ch]' '^\s*#\s*include\s*\K[<"][^>"]*[>"]' "$1")
 }

@@ -71,6 +71,9 @@ switch_the_host() {
 	local unpreloaded=(dverbs run --sim "efa,mlx5" --provider stock --)
 
 	refuses 'needs root' as_user dverbs enable --yes
+	as_admin chown nobody /usr
+	refuses 'other users can change /usr;' as_admin dverbs enable --yes
+	as_admin chown root /usr
 	prints 'efa: .* get dverbs' as_admin dverbs enable --nic efa <<<yes
 	host_gives dverbs stock
 	prints 'NVSHMEM' as_admin dverbs enable --yes

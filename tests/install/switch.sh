@@ -84,6 +84,10 @@ keeps_later_edits() {
 }
 
 removes_what_any_release_added() {
+	echo 'driver /old/libefa # added by dverbs enable' >>"$drivers/other.driver"
+	quietly enable_it --yes
+	refuses '' grep dverbs "$drivers/other.driver"
+	quietly disable_it
 	echo 'driver /old/libefa # added by dverbs enable, format 2' >>"$drivers/efa.driver"
 	prints '^efa: .* get the stock' disable_it
 	is_untouched
@@ -119,6 +123,12 @@ undoes_a_switch_that_would_not_hold() {
 	is_untouched
 }
 
+says_when_it_cannot_disable() {
+	mkdir "$root/etc/ld.so.conf.d/00-dverbs-efa.conf"
+	refuses 'cannot change .*ld.so.conf.d' disable_it
+	rmdir "$root/etc/ld.so.conf.d/00-dverbs-efa.conf"
+}
+
 refuses_what_is_unfit() {
 	refuses "no NIC 'mlx4'" enable_it --yes --nic mlx4
 	refuses '^usage' enable_it --yes efa
@@ -149,4 +159,5 @@ removes_what_any_release_added
 leaves_other_files_whole
 follows_links_within_the_root
 undoes_a_switch_that_would_not_hold
+says_when_it_cannot_disable
 refuses_what_is_unfit

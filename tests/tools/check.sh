@@ -3,7 +3,7 @@
 # dverbs check, inside a run that has the profiles efa, mlx5 and mlx5-roce.
 # shellcheck source=tests/tools/expect.sh
 . "$(dirname "$0")/expect.sh"
-spoiler=$1
+spoiler=$1 worker=$(dirname "$DVERBS")/../lib/check-worker
 
 passes_on_sound_devices() {
 	local report pass
@@ -19,7 +19,7 @@ passes_on_sound_devices() {
 # Takes what one pass over RC must say, then the trial and the byte for spoiler.c.
 notices() {
 	refuses "FAILED: $1" env LD_PRELOAD="$LD_PRELOAD:$spoiler" SPOILED_TRIAL="$2" SPOILED_BYTE="$3" \
-		"$(dirname "$DVERBS")/../lib/check-worker" mlx5_0 dverbs direct 1
+		"$worker" mlx5_0 dverbs direct 1
 }
 
 passes_on_sound_devices
@@ -28,9 +28,10 @@ notices 'send: bytes beside a buffer' 0 -1
 notices 'write: wrong bytes' 4 0
 notices 'read: wrong bytes' 7 0
 notices 'fetch-add: the word is' 8 0
+refuses 'not the provider to check' "$worker" mlx5_0 stock verbs 1
 
 expect 1 'FAILED afterwards' run --sim efa0 -- sh -c "LD_PRELOAD=\$LD_PRELOAD:$spoiler $DVERBS check"
-expect 1 'FAILED: cannot register' run --sim efa:max_mr_size=4k -- "$DVERBS" check ' EFA_0'
+expect 1 'FAILED: cannot register' run --sim efa:max_mr_size=4k,efa0 -- "$DVERBS" check ' EFA_0' efa_1
 expect 1 'not run: the port is not active' run --sim efa0 --fault port-down=1 -- \
 	sh -c "$DVERBS perf >/dev/null 2>&1 & until $DVERBS info | grep -q 'port down'; do :; done
 		kill \$!; $DVERBS check"

@@ -18,6 +18,15 @@ refuses 'could not be written' sh -c "$DVERBS explain 12 >/dev/full"
 LD_PRELOAD=${LD_PRELOAD:+$LD_PRELOAD:}libm.so.6 expect 0 '/libmlx5\.so\.1:libm\.so\.6$' \
 	run -- "$DVERBS" run -- printenv LD_PRELOAD
 expect 0 '^$' run -- "$DVERBS" run --provider stock -- printenv LD_PRELOAD
+ASAN_OPTIONS=verbosity=0 expect 0 '^verify_asan_link_order=0:verbosity=0$' run -- printenv ASAN_OPTIONS
+expect 0 allregs-at-mem-access run --sim efa --strict -- printenv VALGRIND_OPTS
+expect 1 '' run --sim efa --seed 7 -- "$DVERBS" run --sim efa -- printenv DVERBS_SIM_SEED
+
+# A command that outlives its simulator is ended, whatever signals it ignores.
+# shellcheck disable=SC2016 # the inner shell expands it
+TMPDIR=$scratch expect 125 'simulator died' run --sim efa -- \
+	sh -c 'trap "" TERM; kill -KILL $DVERBS_SIM_PID; sleep 60 >&- 2>&- & echo $! >pid; wait; rm pid'
+kill -KILL "$(<pid)"
 
 mkdir -p 'a b/bin' 'a b/lib'
 cp "$DVERBS" 'a b/bin'
