@@ -167,14 +167,15 @@ static double time_rounds(struct job *job, void (*round)(struct job *job))
 	}
 }
 
-static uint8_t *registered(const struct job *job, size_t len, struct dvl_options *options)
+static uint8_t *registered(const struct job *job, size_t len, uint32_t flags,
+			   struct dvl_options *options)
 {
 	uint8_t *bytes = calloc(len, 1);
 
 	if (!bytes)
 		errx(1, "no memory for %zu bytes; lower --max-size or --ranks", len);
 	/* If the limit on locked memory forbids it, dvlink manages without. */
-	if (dvl_register(job->rank->ep, bytes, len, 0, &options->region))
+	if (dvl_register(job->rank->ep, bytes, len, flags, &options->region))
 		options->region = NULL;
 	return bytes;
 }
@@ -218,8 +219,8 @@ void perf_measure(struct perf_rank *rank)
 
 	for (uint32_t i = 0; i < rank->count; i++)
 		check(&job, dvl_insert(rank->ep, &rank->cards[i].address, &peer));
-	job.out = registered(&job, space, &job.out_options);
-	job.in = registered(&job, space, &job.in_options);
+	job.out = registered(&job, space, DVL_ALLOW_GET, &job.out_options);
+	job.in = registered(&job, space, 0, &job.in_options);
 	star(&job, false, TAG_DONE, NULL, 0);
 	if (!rank->index)
 		print_heading(&job);

@@ -13,10 +13,15 @@ struct side {
 	unsigned int pending;
 };
 
+static __attribute__((noinline)) _Noreturn void fail(int status)
+{
+	errx(1, "%s: %s", strerror(-status), dvl_last_error());
+}
+
 static void check(int status)
 {
 	if (status)
-		errx(1, "%s: %s", strerror(-status), dvl_last_error());
+		fail(status);
 }
 
 struct side *side_open(const char *transport, struct side_address *own)

@@ -9,7 +9,7 @@
 
 enum {
 	PEERS = 100000,
-	ID_OFFSET = 12, /* inside the address's random id */
+	ID_OFFSET = 16, /* inside the address's random id */
 	MOST_BYTES = 256,
 };
 

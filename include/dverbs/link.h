@@ -51,19 +51,18 @@ enum {
 struct dvl_attr {
 	uint32_t size; /* sizeof(struct dvl_attr) */
 	uint32_t flags;
-	const char *nics; /* up to 8, as "efa_0,efa_1"; those nearest to this CPU */
-	uint64_t
-		unexpected_bytes; /* kept for receives to come, before senders are slowed; 64 MiB */
-	uint32_t max_inline;	  /* lowers the longest message that travels in a descriptor */
-	uint32_t max_eager;	  /* lowers the longest that is sent before its receive is known */
-	uint32_t max_pending;	  /* sends, puts and gets under way; 16,384 */
-	uint32_t send_depth;	  /* requests on all NICs together; 256 */
-	uint32_t recv_depth;	  /* packet buffers on each NIC; 256 */
-	uint32_t max_initiators;  /* mlx5: DC initiators on each NIC; 8 */
-	uint32_t cache_regions;	  /* registrations that the cache keeps; 256 */
-	uint32_t probe_ms;	  /* how often peers that we wait for are checked; 1,000 */
-	uint32_t linger_ms;	  /* how long closing waits for what was sent; 2,000 */
-	uint32_t timeout_ms;	  /* mlx5: at least how long a NIC tries a silent peer; 8,000 */
+	const char *nics;	   /* up to 8, as "efa_0,efa_1"; those nearest to this CPU */
+	uint64_t unexpected_bytes; /* held for later receives before senders are slowed; 64 MiB */
+	uint32_t max_inline;	   /* lowers the longest message that travels in a descriptor */
+	uint32_t max_eager;	   /* lowers the longest that is sent before its receive is known */
+	uint32_t max_pending;	   /* sends, puts and gets under way; 16,384 */
+	uint32_t send_depth;	   /* requests on all NICs together; 256 */
+	uint32_t recv_depth;	   /* packet buffers on each NIC; 256 */
+	uint32_t max_initiators;   /* mlx5: DC initiators on each NIC; 8 */
+	uint32_t cache_regions;	   /* registrations that the cache keeps; 256 */
+	uint32_t probe_ms;	   /* how often peers that we wait for are checked; 1,000 */
+	uint32_t linger_ms;	   /* how long closing waits for what was sent; 2,000 */
+	uint32_t timeout_ms;	   /* mlx5: at least how long a NIC tries a silent peer; 8,000 */
 };
 
 /* Flags of an operation. */
@@ -116,10 +115,11 @@ struct dvl_completion {
 	uint64_t reserved[2];
 };
 
-/* Flags of a region. Any region can be sent from, and read by those who have its key. */
+/* Flags of a region. Without the first two, no peer can reach it. */
 enum {
 	DVL_ALLOW_PUT = 1 << 0,
-	DVL_READ_ONLY = 1 << 1, /* nothing will be received into it */
+	DVL_ALLOW_GET = 1 << 1, /* also lets the receiver of a long message read it in place */
+	DVL_READ_ONLY = 1 << 2, /* nothing will be received into it */
 };
 
 struct dvl_local {

@@ -1,7 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Keeps the registrations of unregistered buffers while their pages stay the same. */
-#include <unistd.h>
-
 #include "memory.h"
 
 static struct dvl_region *region_of(struct list *link)
@@ -20,15 +18,13 @@ void cache_forget(struct dvl_endpoint *ep, struct dvl_region *region)
 		return;
 	region->cached = false;
 	list_remove(&region->recency);
-	ep->cache.count--;
-	region_release(ep, region);
+	ep->cache_count--;
+	region_release(region);
 }
 
 static void forget_range(struct dvl_endpoint *ep, struct range range)
 {
-	struct list *regions = &ep->cache.regions;
-
-	for (struct list *at = regions->next, *next; at != regions; at = next) {
+	for (struct list *at = ep->cache.next, *next; at != &ep->cache; at = next) {
 		const struct wire_key *key = &region_of(at)->key;
 
 		next = at->next;
@@ -44,22 +40,19 @@ void dvl_invalidate(struct dvl_endpoint *ep, const void *addr, size_t len)
 	forget_range(ep, (struct range){ start, start + least(len, UINT64_MAX - start) });
 }
 
-static void catch_up(struct dvl_endpoint *ep)
+static struct dvl_region *find(struct dvl_endpoint *ep, struct range pages, const void *addr,
+			       size_t len, uint32_t use)
 {
-	for (struct range range; monitor_next(&ep->cache.seen, &range);)
-		forget_range(ep, range);
-}
-
-static struct dvl_region *find(struct dvl_endpoint *ep, const void *addr, size_t len)
-{
-	struct list *regions = &ep->cache.regions;
-
-	for (struct list *at = regions->prev; at != regions; at = at->prev) {
+	if (!monitor_settle(pages.start))
+		forget_range(ep, pages);
+	for (struct range changed; monitor_next(&ep->cache_events, &changed);)
+		forget_range(ep, changed);
+	for (struct list *at = ep->cache.prev; at != &ep->cache; at = at->prev) {
 		struct dvl_region *region = region_of(at);
 
-		if (region_holds(region, addr, len)) {
-			list_remove(at);
-			list_append(regions, at);
+		if (region_holds(region, addr, len) &&
+		    !(use & ~region->key.flags & DVL_ALLOW_GET)) {
+			list_move(&ep->cache, at);
 			return region_hold(region);
 		}
 	}
@@ -67,51 +60,39 @@ static struct dvl_region *find(struct dvl_endpoint *ep, const void *addr, size_t
 }
 
 /*
- * Writable if it can be, which serves both directions. Pinning for writing also gives the range
- * pages of its own, where a pin for reading could be left with the shared zero page.
+ * Just these bytes, so that a peer can read no others. They are writable if they can be, which
+ * gives them pages of their own, where a pin for reading could be left with the shared zero page.
  */
-static struct dvl_region *pin(struct dvl_endpoint *ep, struct range range, bool written)
+static struct dvl_region *pin(struct dvl_endpoint *ep, const void *addr, size_t len, uint32_t use)
 {
-	const void *start = (const void *)range.start;
-	const size_t len = range.end - range.start;
-	struct dvl_region *region = region_transient(ep, start, len, 0);
+	struct dvl_region *region = region_transient(ep, addr, len, use & DVL_ALLOW_GET);
 
-	if (!region && !written)
-		region = region_transient(ep, start, len, DVL_READ_ONLY);
-	return region;
+	return region || !use ? region : region_transient(ep, addr, len, use | DVL_READ_ONLY);
 }
 
 struct dvl_region *cache_acquire(struct dvl_endpoint *ep, const void *addr, size_t len,
-				 bool written)
+				 uint32_t use)
 {
 	const uint64_t page = getpagesize(), start = (uintptr_t)addr;
 	const struct range pages = { start & -page, (start + len + page - 1) & -page };
-	struct dvl_region *region;
 	bool keep = cache_works(ep);
+	struct dvl_region *region = keep ? find(ep, pages, addr, len, use) : NULL;
 
-	if (keep) {
-		const bool settled = monitor_settle(pages.start);
-
-		catch_up(ep);
-		region = settled ? find(ep, addr, len) : NULL;
-		if (region)
-			return region;
-		if (!settled)
-			forget_range(ep, pages);
-		keep = monitor_watch(pages);
-	}
-	region = pin(ep, pages, written);
+	if (region)
+		return region;
+	keep = keep && monitor_watch(pages);
+	region = pin(ep, addr, len, use);
 	/* What we keep may be what fills the limit on locked memory. */
-	if (!region && ep->cache.count) {
+	if (!region && ep->cache_count) {
 		dvl_invalidate(ep, NULL, SIZE_MAX);
-		region = pin(ep, pages, written);
+		region = pin(ep, addr, len, use);
 	}
 	if (!region || !keep || region->key.flags & DVL_READ_ONLY)
 		return region;
-	if (ep->cache.count == ep->attr.cache_regions)
-		cache_forget(ep, region_of(ep->cache.regions.next));
+	if (ep->cache_count == ep->attr.cache_regions)
+		cache_forget(ep, region_of(ep->cache.next));
 	region->cached = true;
-	list_append(&ep->cache.regions, &region_hold(region)->recency);
-	ep->cache.count++;
+	list_append(&ep->cache, &region_hold(region)->recency);
+	ep->cache_count++;
 	return region;
 }

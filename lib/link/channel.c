@@ -8,62 +8,82 @@ enum {
 	MAX_BURST = 7,
 };
 
-bool channel_send(struct dvl_endpoint *ep, struct peer *peer, const struct outgoing *out)
-{
-	return (channel_has_credit(peer) || out->type <= PACKET_CREDIT ||
-		out->type == PACKET_BYE) &&
-	       channel_post(ep, peer, *out);
-}
+/* A copy of a packet that came early, or must be sent again. */
+struct held_packet {
+	struct held_packet *next;
+	struct packet packet;
+	uint8_t body[];
+};
 
-bool channel_send_unnumbered(struct dvl_endpoint *ep, struct peer *peer, enum packet_type type,
-			     const void *body, size_t len)
+bool held_insert(struct held_packet **list, const struct packet *packet)
 {
-	return channel_send(ep, peer,
-			    &(struct outgoing){ .type = type, .payload = body, .len = len });
-}
+	struct held_packet *held = malloc(sizeof(*held) + packet->len);
 
-/* Keeps @list sorted and without doubles. Returns false without memory. */
-static bool hold(struct held_packet **list, const struct packet *packet)
-{
-	struct held_packet *held;
-
-	while (*list && (int32_t)((*list)->header.seq - packet->header.seq) < 0)
-		list = &(*list)->next;
-	if (*list && (*list)->header.seq == packet->header.seq)
-		return true;
-	held = malloc(sizeof(*held) + packet->len);
 	if (!held)
 		return false;
-	*held = (struct held_packet){ .next = *list, .len = packet->len, .header = packet->header };
-	memcpy(held->body, packet->body, packet->len);
+	*held = (struct held_packet){ .next = *list, .packet = *packet };
+	held->packet.body = memcpy(held->body, packet->body, packet->len);
 	*list = held;
 	return true;
 }
 
+static struct held_packet *held_pop(struct held_packet **list)
+{
+	struct held_packet *held = *list;
+
+	*list = held->next;
+	return held;
+}
+
 void held_free(struct held_packet **list)
 {
-	while (*list) {
-		struct held_packet *held = *list;
+	while (*list)
+		free(held_pop(list));
+}
 
-		*list = held->next;
-		free(held);
-	}
+/* Keeps @list sorted and without doubles. */
+static void hold(struct dvl_endpoint *ep, struct peer *peer, struct held_packet **list,
+		 const struct packet *packet)
+{
+	while (*list && (int32_t)((*list)->packet.header.seq - packet->header.seq) < 0)
+		list = &(*list)->next;
+	if ((!*list || (*list)->packet.header.seq != packet->header.seq) &&
+	    !held_insert(list, packet))
+		peer_give_up(ep, peer, -ENOMEM, "out of memory");
+}
+
+bool channel_send(struct dvl_endpoint *ep, struct peer *peer, const struct outgoing *out)
+{
+	const bool greets = peer->state != PEER_READY || peer->owes & OWES_GREETING;
+	struct wire_greeting greeting;
+
+	if (!channel_has_credit(peer) && out->type != PACKET_CREDIT && out->type != PACKET_BYE)
+		return false;
+	if (greets)
+		greeting_fill(ep, peer, &greeting);
+	if (!channel_post(ep, peer, greets ? &greeting : NULL, *out))
+		return false;
+	if (greets)
+		peer->checked = greeting.delivered;
+	peer->owes &= out->type == PACKET_BYE ? 0 : OWES_BYE;
+	if (peer->state == PEER_REFUSING)
+		peer_give_up(ep, peer, -ECONNRESET, NULL);
+	return true;
 }
 
 void channel_bounced(struct dvl_endpoint *ep, struct peer *peer, const struct packet *packet,
 		     bool pause)
 {
-	const enum packet_type type = type_of(&packet->header);
+	const bool greeted = packet->header.word >> HEADER_INDEX_SHIFT == NO_INDEX;
 
 	if (peer->status)
 		return;
 	ep->counters.resent_packets++;
-	peer_owe(ep, peer,
-		 type == PACKET_HELLO	 ? OWES_HELLO
-		 : type == PACKET_CREDIT ? OWES_CREDIT
-					 : 0);
-	if (type > PACKET_CREDIT && !hold(&peer->resend, packet))
-		peer_give_up(ep, peer, -ENOMEM, "out of memory");
+	peer_attend(ep, peer);
+	if (type_of(&packet->header) == PACKET_CREDIT)
+		peer->owes |= greeted ? OWES_GREETING : OWES_CREDIT;
+	else if (packet->header.seq - peer->acked < peer->sent - peer->acked)
+		hold(ep, peer, &peer->resend, packet);
 	if (pause && !peer->retry_ns) {
 		const uint64_t span = (uint64_t)FIRST_PAUSE_NS << peer->backoff;
 
@@ -77,61 +97,81 @@ void channel_bounced(struct dvl_endpoint *ep, struct peer *peer, const struct pa
 /* In bursts that double while they get through, so that a full receiver is not flooded. */
 static void resend(struct dvl_endpoint *ep, struct peer *peer)
 {
-	if (peer->in_flight)
-		return;
 	if (peer->burst)
 		peer->backoff = 0;
 	for (uint32_t left = 1U << peer->burst; left && peer->resend; left--) {
-		struct held_packet *held = peer->resend;
-		struct work *work = nic_reserve(ep, peer, peer->home_rail);
+		const struct packet *packet = &peer->resend->packet;
+		struct work *work = nic_reserve(ep, peer, nic_rail_for(peer, 0));
 
 		if (!work)
 			break;
-		memcpy(work->buffer + sizeof(held->header), held->body, held->len);
-		nic_send(ep, work, held->header, held->len);
-		peer->resend = held->next;
-		free(held);
+		memcpy(work_body(work), packet->body, packet->len);
+		nic_send(ep, work, packet->header, packet->len);
+		free(held_pop(&peer->resend));
 	}
 	peer->burst += peer->in_flight && peer->burst < MAX_BURST;
 }
 
 static void pay_debts(struct dvl_endpoint *ep, struct peer *peer)
 {
-	if (peer->owes & OWES_HELLO && hello_send(ep, peer))
-		peer->owes &= ~OWES_HELLO;
-	if (peer->owes & OWES_CREDIT && channel_send_unnumbered(ep, peer, PACKET_CREDIT, NULL, 0))
-		peer->owes &= ~OWES_CREDIT;
-	if (peer->owes == OWES_BYE && channel_send_unnumbered(ep, peer, PACKET_BYE, NULL, 0))
-		peer->owes = 0;
+	const struct outgoing out = { .type = peer->owes & OWES_BYE ? PACKET_BYE : PACKET_CREDIT };
+
+	if (peer->owes && !peer->status)
+		channel_send(ep, peer, &out);
 }
 
 void channel_flush(struct dvl_endpoint *ep, struct peer *peer)
 {
+	static step_function *const steps[] = {
+		[STEP_SEND] = step_send, [STEP_ANSWER] = step_answer, [STEP_CHOOSE] = step_choose,
+		[STEP_RDMA] = step_rdma, [STEP_PUT] = step_put,	      [STEP_SEAL] = step_seal,
+		[STEP_GET] = step_get,	 [STEP_SERVE] = step_serve,
+	};
+
 	if (peer->status || (peer->retry_ns && now_ns() < peer->retry_ns))
 		return;
 	peer->retry_ns = 0;
-	if (peer->resend)
+	if (peer->resend && !peer->in_flight)
 		resend(ep, peer);
-	pay_debts(ep, peer);
-	while (peer->state == PEER_READY && !peer->resend && !peer->status &&
-	       !(peer->owes & OWES_HELLO) && !list_empty(&peer->backlog))
-		if (!request_advance(ep, request_of(peer->backlog.next)))
+	while (!peer->resend && !peer->status && !list_empty(&peer->backlog)) {
+		struct request *request = request_of(peer->backlog.next);
+
+		/* Any packet pays a debt, but RDMA sends none, and could take all the room. */
+		if (request->step == STEP_RDMA)
+			pay_debts(ep, peer);
+		if (!steps[request->step](ep, request))
 			break;
+	}
+	pay_debts(ep, peer);
 	if (!peer->status && !peer->owes && !peer->resend && list_empty(&peer->backlog)) {
 		list_remove(&peer->attention);
 		list_init(&peer->attention);
+		peer->clear = peer->state == PEER_READY;
 	}
+}
+
+void transports_drain(struct dvl_endpoint *ep)
+{
+	if (ep->shm)
+		shm_poll(ep, LANE_SLOTS);
+	if (ep->nic)
+		nic_drain(ep);
 }
 
 /* What a peer sent before it went must not be lost because another transport told us first. */
 static void fail_after_arrivals(struct dvl_endpoint *ep, struct peer *peer)
 {
-	if (ep->shm)
-		shm_drain(ep);
-	if (ep->nic)
-		nic_drain(ep);
+	struct held_packet *deferred;
+
+	transports_drain(ep);
 	peer_fail(ep, peer);
 	peer_collect(ep, peer);
+	deferred = ep->deferred;
+	ep->deferred = NULL;
+	while (deferred) {
+		channel_receive(ep, &deferred->packet.header, deferred->body, deferred->packet.len);
+		free(held_pop(&deferred));
+	}
 }
 
 /* A peer that got something sent goes to the back, so those who wait are served in order. */
@@ -146,28 +186,19 @@ bool channels_serve(struct dvl_endpoint *ep)
 		struct peer *peer = container_of(at, struct peer, attention);
 		const uint32_t activity = peer->sent + peer->in_flight;
 
+		channel_flush(ep, peer);
 		if (peer->status) {
 			fail_after_arrivals(ep, peer);
-			worked = true;
-			continue;
-		}
-		channel_flush(ep, peer);
-		if (list_empty(at) || peer->status) {
-			worked = true;
-		} else if (activity != peer->sent + peer->in_flight) {
-			list_remove(at);
-			list_append(&served, at);
-			worked = true;
-		} else {
+		} else if (!list_empty(at) && activity == peer->sent + peer->in_flight) {
 			before = at;
+			continue;
+		} else if (!list_empty(at)) {
+			list_move(&served, at);
 		}
+		worked = true;
 	}
-	while (!list_empty(&served)) {
-		struct list *at = served.next;
-
-		list_remove(at);
-		list_append(&ep->attention, at);
-	}
+	while (!list_empty(&served))
+		list_move(&ep->attention, served.next);
 	if (!list_empty(&ep->attention))
 		nic_break_silence(ep);
 	return worked;
@@ -179,65 +210,58 @@ static int on_bye(struct dvl_endpoint *ep, struct peer *peer, struct packet *pac
 	return 0;
 }
 
-static __attribute__((cold)) void reject(struct dvl_endpoint *ep, struct peer *peer, int status)
-{
-	ep->counters.rejected_packets++;
-	peer_give_up(ep, peer, status,
-		     status == -ENOMEM ? "out of memory" : "it sent a malformed packet");
-	/* Handling later packets would leave a gap in its messages. */
-	peer->state = PEER_REFUSING;
-}
-
 static void handle(struct dvl_endpoint *ep, struct peer *peer, struct packet *packet)
 {
 	static packet_handler *const handlers[PACKET_TYPES] = {
-		[PACKET_EAGER] = on_message, [PACKET_OFFER] = on_message, [PACKET_PULL] = on_pull,
-		[PACKET_DATA] = on_data,     [PACKET_DONE] = on_done,	  [PACKET_PUT] = on_put,
-		[PACKET_SEAL] = on_seal,     [PACKET_GET] = on_get,	  [PACKET_HELP] = on_help,
-		[PACKET_BYE] = on_bye,
+		[PACKET_EAGER] = on_message, [PACKET_OFFER] = on_message, [PACKET_HELP] = on_help,
+		[PACKET_GET] = on_get,	     [PACKET_DATA] = on_data,	  [PACKET_PUT] = on_put,
+		[PACKET_SEAL] = on_seal,     [PACKET_DONE] = on_done,	  [PACKET_BYE] = on_bye,
 	};
 	const enum packet_type type = type_of(&packet->header);
 	int err;
 
-	channel_count(ep, peer, &packet->header);
+	channel_take_credit(peer, packet->header.word, packet->header.ack);
+	channel_count(ep, peer);
 	err = type < PACKET_TYPES ? handlers[type](ep, peer, packet) : -EPROTO;
-	if (err)
-		reject(ep, peer, err);
+	if (!err)
+		return;
+	ep->counters.rejected_packets++;
+	peer_give_up(ep, peer, err,
+		     err == -ENOMEM ? "out of memory" : "it sent a malformed packet");
+	/* Handling later packets would leave a gap in its messages. */
+	peer->state = PEER_REFUSING;
 }
 
-void channel_take_early(struct dvl_endpoint *ep, struct peer *peer)
+static bool takes_packets(const struct peer *peer)
 {
-	while (peer->state == PEER_READY && peer->early &&
-	       peer->early->header.seq == peer->expected) {
-		struct held_packet *held = peer->early;
-		struct packet packet = { held->header, held->body, held->len };
+	return peer && (peer->state == PEER_HEARD || peer->state == PEER_READY);
+}
 
-		peer->early = held->next;
+void channel_receive(struct dvl_endpoint *ep, const struct wire_header *header, const uint8_t *body,
+		     size_t len)
+{
+	struct packet packet = { *header, body, len };
+	const uint32_t index = packet.header.word >> HEADER_INDEX_SHIFT, seq = packet.header.seq;
+	struct peer *peer =
+		index == NO_INDEX ? greeting_take(ep, &packet) : table_get(&ep->indexed, index);
+
+	if (!takes_packets(peer)) {
+		ep->counters.rejected_packets += index != NO_INDEX;
+	} else if (type_of(&packet.header) == PACKET_CREDIT) {
+		channel_take_credit(peer, packet.header.word, packet.header.ack);
+	} else if (seq == peer->expected) {
 		handle(ep, peer, &packet);
-		free(held);
-	}
-}
+		while (takes_packets(peer) && peer->early &&
+		       peer->early->packet.header.seq == peer->expected) {
+			struct held_packet *held = held_pop(&peer->early);
 
-void channel_receive(struct dvl_endpoint *ep, struct packet *packet)
-{
-	struct peer *peer = table_get(&ep->indexed, packet->header.word >> HEADER_PEER_SHIFT);
-	const enum packet_type type = type_of(&packet->header);
-
-	if (type == PACKET_HELLO) {
-		ep->counters.rejected_packets += !on_hello(ep, packet);
-	} else if (!peer || peer->state > PEER_READY) {
-		ep->counters.rejected_packets++;
-	} else if (type == PACKET_CREDIT) {
-		if (peer->state == PEER_READY)
-			channel_take_credit(peer, &packet->header);
-	} else if (peer->state == PEER_READY && packet->header.seq == peer->expected) {
-		handle(ep, peer, packet);
-		channel_take_early(ep, peer);
-	} else if (packet->header.seq - peer->expected <= WINDOW) {
-		if (!hold(&peer->early, packet))
-			reject(ep, peer, -ENOMEM);
+			handle(ep, peer, &held->packet);
+			free(held);
+		}
+	} else if (seq - peer->expected <= WINDOW) {
+		hold(ep, peer, &peer->early, &packet);
 	} else {
 		/* One that was resent though it had arrived is no fault. */
-		ep->counters.rejected_packets += peer->expected - packet->header.seq > 2 * WINDOW;
+		ep->counters.rejected_packets += peer->expected - seq > 2 * WINDOW;
 	}
 }

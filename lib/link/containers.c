@@ -9,12 +9,14 @@ enum {
 	ITEMS_PER_BIN_LOG = 1, /* half an item, so that a look-up seldom meets a stranger */
 };
 
-bool table_append(struct table *table, void *item, uint32_t limit, uint32_t *index)
+bool table_add(struct table *table, void *item, uint32_t limit, uint32_t *index)
 {
-	if (table->count >= limit)
+	while (table_get(table, table->lowest_gap))
+		table->lowest_gap++;
+	if (table->lowest_gap >= limit)
 		return false;
-	if (table->count == table->room) {
-		const uint32_t room = least(table->room + table->room / 2 + UINT64_C(16), limit);
+	if (table->lowest_gap == table->room) {
+		const uint32_t room = least(table->room + table->room / 4 + UINT64_C(16), limit);
 		void **items = realloc(table->items, room * sizeof(*items));
 
 		if (!items)
@@ -22,20 +24,18 @@ bool table_append(struct table *table, void *item, uint32_t limit, uint32_t *ind
 		table->items = items;
 		table->room = room;
 	}
-	*index = table->count++;
+	table->count += table->lowest_gap == table->count;
+	*index = table->lowest_gap++;
 	table->items[*index] = item;
 	return true;
 }
 
-bool table_fill_gap(struct table *table, void *item, uint32_t limit, uint32_t *index)
+void table_free(struct table *table, void (*free_item)(void *item))
 {
-	while (table_get(table, table->lowest_gap))
-		table->lowest_gap++;
-	if (table->lowest_gap == table->count)
-		return table_append(table, item, limit, index);
-	*index = table->lowest_gap;
-	table->items[*index] = item;
-	return true;
+	for (uint32_t i = 0; i < table->count; i++)
+		if (table->items[i])
+			free_item(table->items[i]);
+	free(table->items);
 }
 
 void table_clear(struct table *table, uint32_t index)

@@ -50,6 +50,12 @@ static inline void list_remove(struct list *item)
 	next->prev = prev;
 }
 
+static inline void list_move(struct list *to, struct list *item)
+{
+	list_remove(item);
+	list_append(to, item);
+}
+
 /* Pointers by number. */
 struct table {
 	void **items;
@@ -62,10 +68,11 @@ static inline void *table_get(const struct table *table, uint32_t index)
 	return index < table->count ? table->items[index] : NULL;
 }
 
-/* These return false without memory, or if the number would reach @limit. */
-bool table_append(struct table *table, void *item, uint32_t limit, uint32_t *index);
-bool table_fill_gap(struct table *table, void *item, uint32_t limit, uint32_t *index);
+/* Returns false without memory, or if the number would reach @limit. */
+bool table_add(struct table *table, void *item, uint32_t limit, uint32_t *index);
+/* Leaves a gap for table_add() to fill. */
 void table_clear(struct table *table, uint32_t index);
+void table_free(struct table *table, void (*free_item)(void *item));
 
 /* A hash table that keeps items of one hash in the order of their arrival. */
 struct binned {
@@ -76,7 +83,7 @@ struct binned {
 struct bins {
 	struct list *heads;
 	uint32_t shift;
-	int32_t room; /* items to go before it grows */
+	int32_t room; /* items to go before it grows. Whoever unlinks one adds 1 */
 };
 
 bool bins_init(struct bins *bins);
@@ -98,12 +105,6 @@ static inline void bins_add(struct bins *bins, struct binned *item, uint64_t has
 	list_append(bin_of(bins, hash), &item->link);
 	if (dv_unlikely(--bins->room < 0))
 		bins_grow(bins);
-}
-
-static inline void bins_remove(struct bins *bins, struct binned *item)
-{
-	list_remove(&item->link);
-	bins->room++;
 }
 
 #endif

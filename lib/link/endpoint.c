@@ -4,18 +4,14 @@
 #include <sys/random.h>
 
 #include "channel.h"
-#include "match.h"
-#include "memory.h"
 
 enum {
 	OPEN_FLAGS = DVL_NO_SHM | DVL_NO_NIC | DVL_NO_CACHE | DVL_NO_WAIT | DVL_SHARED_INITIATORS,
-	FIRST_ATTR_SIZE = 64,
+	FIRST_ATTR_SIZE = 64, /* as first released, whatever they have grown to */
 	FIRST_INFO_SIZE = 80,
 	MAX_STRUCT_SIZE = 4096,
 	DEFAULT_UNEXPECTED_BYTES = 64 << 20,
 };
-static_assert(sizeof(struct dvl_attr) == FIRST_ATTR_SIZE, "add fields at the end, and keep this");
-static_assert(sizeof(struct dvl_info) == FIRST_INFO_SIZE, "add fields at the end, and keep this");
 static_assert(sizeof(struct dvl_completion) == 64, "callers make arrays of it");
 
 static int check_size(const char *name, uint32_t size, uint32_t first)
@@ -35,7 +31,7 @@ static int copy_attr(struct dvl_attr *to, const struct dvl_attr *from)
 	for (size_t i = sizeof(*to); i < from->size; i++)
 		if (((const uint8_t *)from)[i])
 			return refuse(E2BIG, "byte %zu of the dvl_attr needs a newer libdvlink", i);
-	*to = *from;
+	memcpy(to, from, least(from->size, sizeof(*to)));
 	if (to->flags & ~OPEN_FLAGS)
 		return refuse(EINVAL, "flags %#x are unknown", to->flags & ~OPEN_FLAGS);
 	if (to->flags & DVL_NO_NIC && (to->flags & DVL_NO_SHM || to->nics))
@@ -95,24 +91,19 @@ static int open_transports(struct dvl_endpoint *ep)
 static int start(struct dvl_endpoint *ep, const struct dvl_attr *attr)
 {
 	uint64_t random[2];
-	int err = attr ? copy_attr(&ep->attr, attr) : 0;
+	int err = (attr ? copy_attr(&ep->attr, attr) : 0) ?: fill_defaults(&ep->attr);
 
-	if (!err)
-		err = fill_defaults(&ep->attr);
 	if (err)
 		return err;
 	if (getrandom(random, sizeof(random), 0) != sizeof(random))
 		return refuse_errno("draw an id");
 	ep->serial = random[0];
-	ep->address = (struct wire_address){ .magic = WIRE_MAGIC,
-					     .version = WIRE_VERSION,
-					     .max_eager = least(ep->attr.max_eager, MAX_PAYLOAD),
-					     .max_payload = MAX_PAYLOAD,
-					     .id = random[1] | 1 };
-	ep->next_probe_ns = now_ns() + ep->attr.probe_ms * UINT64_C(1000000);
-	if (!match_init(&ep->matchers[0]) || !match_init(&ep->matchers[1]) || !requests_grow(ep))
+	ep->address = (struct wire_address){ WIRE_MAGIC, WIRE_VERSION, .id = random[1] | 1 };
+	ep->next_probe_ns = now_ns() + ep->attr.probe_ms * NS_PER_MS;
+	if (!bins_init(&ep->posted) || !bins_init(&ep->waiting) || !requests_grow(ep))
 		return refuse_memory();
 	err = open_transports(ep);
+	ep->address.max_eager = least(ep->attr.max_eager, ep->max_payload);
 	ep->attr.nics = NULL;
 	return err;
 }
@@ -126,14 +117,12 @@ int dvl_open(struct dvl_endpoint **endpoint, const struct dvl_attr *attr)
 		return refuse_memory();
 	ep->epoll_fd = ep->timer_fd = -1;
 	ep->polls_to_clock = 1;
+	ep->max_payload = MAX_PAYLOAD;
 	list_init(&ep->done);
 	list_init(&ep->attention);
-	list_init(&ep->claimed);
-	list_init(&ep->cache.regions);
-	for (int i = 0; i < 2; i++) {
-		list_init(&ep->matchers[i].wildcards);
-		list_init(&ep->matchers[i].arrivals);
-	}
+	list_init(&ep->wildcards);
+	list_init(&ep->arrivals);
+	list_init(&ep->cache);
 	err = start(ep, attr);
 	if (err)
 		dvl_close(ep);
@@ -146,7 +135,6 @@ void dvl_close(struct dvl_endpoint *ep)
 {
 	if (!ep)
 		return;
-	ep->closing = true;
 	peers_part(ep, NULL);
 	for (uint32_t i = 0; ep->nic && i < ep->nic->rail_count; i++)
 		rail_stop(&ep->nic->rails[i]);
@@ -158,23 +146,21 @@ void dvl_close(struct dvl_endpoint *ep)
 	shm_close_segment(ep->shm);
 	close_file(ep->epoll_fd);
 	close_file(ep->timer_fd);
-	for (int i = 0; i < 2; i++) {
-		free(ep->matchers[i].posted.heads);
-		free(ep->matchers[i].waiting.heads);
-	}
+	held_free(&ep->deferred);
+	free(ep->posted.heads);
+	free(ep->waiting.heads);
 	free(ep);
 }
 
 void dvl_get_address(const struct dvl_endpoint *ep, struct dvl_address *address)
 {
-	memset(address, 0, sizeof(*address));
 	memcpy(address, &ep->address, sizeof(ep->address));
 }
 
 static void describe_endpoint(const struct dvl_endpoint *ep, struct dvl_info *info)
 {
 	info->transports = ep->address.transports;
-	info->max_eager = least(ep->address.max_eager, ep->address.max_payload);
+	info->max_eager = ep->address.max_eager;
 	info->max_inline = SLOT_BODY;
 	info->cache_regions = cache_works(ep) ? ep->attr.cache_regions : 0;
 	for (uint32_t i = 0; ep->nic && i < ep->nic->rail_count; i++) {
@@ -217,6 +203,6 @@ int dvl_query(struct dvl_endpoint *ep, dvl_peer number, struct dvl_info *out)
 	info.max_inline = least(info.max_inline, info.max_eager);
 	info.size = out->size;
 	memset(out, 0, info.size);
-	*out = info;
+	memcpy(out, &info, least(info.size, sizeof(info)));
 	return 0;
 }

@@ -1,12 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/*
- * An endpoint, from the top:
- *
- *   send.c, receive.c,      the protocols, as steps of a request (request.c); match.h pairs
- *   transfer.c, target.c    messages with receives
- *   channel.c               numbered packets to each peer (peer.c, session.c), and their credits
- *   shm.h, nic.h            move packets and bytes, in any order
- */
+/* An endpoint and its peers. docs/dvlink.md has a map of the source. */
 #ifndef LINK_ENDPOINT_H
 #define LINK_ENDPOINT_H
 
@@ -18,84 +11,65 @@
 #include "containers.h"
 #include "wire.h"
 
-enum peer_state {
-	PEER_IDLE,
-	PEER_GREETING,
-	PEER_HEARD,
-	PEER_READY,
-	PEER_REFUSING, /* exists only to send HELLO_REFUSED */
-	PEER_FAILED,
-};
-
 enum {
-	OWES_HELLO = 1 << 0,
+	OWES_GREETING = 1 << 0,
 	OWES_CREDIT = 1 << 1,
 	OWES_BYE = 1 << 2,
 };
 
-/* A copy of a packet that came early, or must be sent again. */
-struct held_packet {
-	struct held_packet *next;
-	size_t len;
+/* A body lies in a transport's buffer, perhaps a shared one, and is valid for one call. */
+struct packet {
 	struct wire_header header;
-	uint8_t body[];
+	const uint8_t *body;
+	size_t len;
 };
 
+/* Copies the start of the body to @to, and skips it. Returns false if the body is shorter. */
+static inline bool packet_take(struct packet *packet, void *to, size_t size)
+{
+	if (packet->len < size)
+		return false;
+	memcpy(to, packet->body, size);
+	packet->body += size;
+	packet->len -= size;
+	return true;
+}
+
 struct peer {
-	uint32_t sent, acked;	 /* our packets */
-	uint32_t expected, told; /* theirs */
-	uint32_t word;		 /* their index for us, in its place in a header */
-	uint32_t eager_bound;	 /* shorter messages go eagerly now; 0 while none may */
-	struct shm_link *shm;	 /* packets take this if there is one */
-	struct route *routes;	 /* one for each rail */
-	struct list attention;	 /* linked to itself while nothing waits to be done */
-	struct list backlog;	 /* requests with something to send, oldest first */
+	uint32_t sent, acked, checked; /* our packets; the last as our latest probe named it */
+	uint32_t expected, promised;   /* theirs; the last as their latest probe named it */
+	uint32_t word;		       /* their index for us, in its place in a header */
+	struct shm_link *shm;	       /* packets take this if there is one */
+	struct route *routes;	       /* one for each rail */
+	struct list attention;	       /* linked to itself while nothing waits to be done */
+	struct list backlog;	       /* requests with something to send, oldest first */
 	struct held_packet *early, *resend;
-	struct peer *next_by_id;
 	uint64_t retry_ns;
 	dvl_peer number;
 	uint32_t index; /* from first use */
 	uint32_t session, their_session;
-	uint32_t in_flight; /* requests on NICs */
-	uint32_t holds;	    /* messages and requests that point here though it may have failed */
-	int16_t status;	    /* set first; the next progress then fails the peer */
-	int16_t put_status; /* of the packets since its last PACKET_SEAL */
+	uint32_t holds; /* messages and requests that point here though it may have failed */
+	uint16_t in_flight, chunks; /* requests on NICs, and those of them that are RDMA */
+	int16_t status;		    /* set first; the next progress then fails the peer */
 	uint16_t max_eager, max_payload;
 	uint8_t state, owes, caps;
-	uint8_t rails; /* a mask of those that work */
-	uint8_t home_rail, last_rail;
-	uint8_t backoff : 4, burst : 3; /* powers of two */
-	bool awaited;
+	uint8_t untold;		  /* packets handled since it last had credit */
+	uint8_t slowed;		  /* it wants offers at every length */
+	uint8_t rails, last_rail; /* a mask of those that work, and the latest to take a turn */
+	uint8_t backoff;	  /* a power of two, as @burst is */
+	bool clear;		  /* ready, and nothing waits to be sent */
+	uint8_t burst : 3;
+	uint8_t doubts : 2;   /* 1 once a promise is open, and more as it stays so */
+	bool awaited : 1;     /* since the last probes */
+	bool put_refused : 1; /* a packet since its last PACKET_SEAL */
 	struct wire_address address;
 };
 
-struct matcher {
-	struct bins posted;    /* receives for one tag, by tag and source */
-	struct list wildcards; /* the other receives */
-	struct bins waiting;   /* unexpected messages, by tag */
-	struct list arrivals;  /* the same, oldest first */
-	uint64_t posts;
-	uint32_t loose; /* receives that leave the source or a tag bit open */
-};
-
-struct dvl_region {
-	struct wire_key key;
-	struct ibv_mr *mr[MAX_RAILS];
-	uint32_t lkey[MAX_RAILS];
-	uint32_t users; /* operations, and the cache */
-	bool transient; /* made for an unregistered buffer */
-	bool cached;
-	struct list recency;
-};
-
-struct cache {
-	struct list regions; /* the most recently used is last */
-	uint32_t count;
-	uint64_t seen; /* events of the monitor */
-};
-
 struct dvl_endpoint {
-	struct list done; /* requests whose completion waits to be polled */
+	struct list done;	    /* requests whose completion waits to be polled */
+	struct dvl_completion *out; /* inside dvl_poll(), the rest of the caller's array */
+	int room;
+	uint32_t polls_to_clock;
 	struct request *spare;
 	struct table numbered; /* peers by dvl_peer */
 	struct table indexed;  /* peers in use, by the index in headers */
@@ -103,19 +77,25 @@ struct dvl_endpoint {
 	struct nic *nic;
 	struct list attention; /* peers, in the order in which they are served */
 	uint32_t slow_down;    /* HEADER_SLOW_DOWN or 0 */
-	uint32_t polls_to_clock;
-	bool behind;		    /* the last poll had no room for all completions */
-	struct matcher matchers[2]; /* by DVL_UNTAGGED */
+
+	uint32_t loose;	       /* receives that leave the source or a tag bit open */
+	uint64_t posts;	       /* of receives, so far */
+	struct bins posted;    /* receives for one tag, by tag and source */
+	struct list wildcards; /* the other receives */
+	struct bins waiting;   /* unexpected messages that are not claimed, by tag */
+	struct list arrivals;  /* all unexpected messages, oldest first */
 
 	struct table request_blocks;
 	struct table regions;
-	struct list claimed;
-	struct cache cache;
-	struct peer **by_id;
-	uint32_t id_bins, id_count;
+	struct list cache; /* regions; the most recently used is last */
+	uint32_t cache_count;
+	uint64_t cache_events;	      /* of the monitor, that it has acted on */
+	void *peers_by_id;	      /* for tsearch() */
+	struct held_packet *deferred; /* of sessions whose forerunners have yet to end */
 	uint32_t pending;
-	bool news; /* an unexpected message came since the last wait */
-	bool closing;
+	uint32_t sessions;
+	uint16_t max_payload;
+	bool news;	 /* a wait should end, though there may be no completion */
 	uint64_t serial; /* starts at random */
 	uint64_t next_probe_ns;
 	int epoll_fd, timer_fd;
@@ -124,16 +104,24 @@ struct dvl_endpoint {
 	struct dvl_info counters;
 };
 
-/* Leave the text for dvl_last_error(). As an expression, refuse() is the negative errno. */
+/* An id is a serial number above a place in a table. */
+enum {
+	ID_INDEX_BITS = 24,
+	ID_INDEXES = 1 << ID_INDEX_BITS,
+};
+
+static inline uint64_t new_id(struct dvl_endpoint *ep, uint32_t index)
+{
+	return UINT64_C(1) << 63 | ++ep->serial << ID_INDEX_BITS | index;
+}
+
+/* error.c: leave the text for dvl_last_error(). As an expression, refuse() is the negative errno.
+ */
 __attribute__((cold, format(printf, 1, 2))) void leave_error(const char *format, ...);
 #define refuse(err, ...) (leave_error(__VA_ARGS__), -(err))
+#define refuse_memory() refuse(ENOMEM, "out of memory")
 /* For a call that has just set errno. */
 __attribute__((cold)) int refuse_errno(const char *action);
-
-static inline int refuse_memory(void)
-{
-	return refuse(ENOMEM, "out of memory");
-}
 
 static inline void close_file(int fd)
 {
@@ -142,7 +130,9 @@ static inline void close_file(int fd)
 }
 
 /* progress.c */
+#define NS_PER_MS UINT64_C(1000000)
 uint64_t now_ns(void);
+/* Returns whether it did anything. */
 bool progress(struct dvl_endpoint *ep);
 int waiting_open(struct dvl_endpoint *ep);
 int waiting_add(struct dvl_endpoint *ep, int fd);

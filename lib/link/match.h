@@ -12,86 +12,101 @@ struct envelope {
 	uint64_t their_id; /* 0 if the sender wants no answer */
 	const uint8_t *bytes;
 	uint32_t data, flags;
+	uint32_t session;
 	bool offered;
-	bool withdrawn; /* an offer of a peer that has failed since */
 };
 
 /* A message that came before its receive. */
 struct dvl_message {
 	struct binned entry;
-	struct list arrival; /* or its place among the claimed */
+	struct list arrival;
 	struct envelope envelope;
-	size_t size;
+	uint32_t size;
+	bool claimed;
 	uint8_t bytes[];
 };
 
-static inline uint64_t receive_hash(uint64_t tag, const struct peer *source)
+/* A peer, or NULL for any, and the queue, as one word to hash and compare. */
+static inline uint64_t source_of(const struct peer *peer, uint32_t flags)
 {
-	return hash_of(tag ^ (uintptr_t)source << 16);
+	return (uintptr_t)peer | (flags & DVL_UNTAGGED);
 }
 
-static inline bool match_is_loose(const struct request *receive)
+static inline uint64_t receive_hash(uint64_t tag, uint64_t source)
 {
-	return receive->ignore || !receive->peer;
+	return hash_of(tag ^ source << 16);
 }
 
-static inline void match_post(struct matcher *matcher, struct request *receive)
+/* The receive has its tag, peer, source and ignored bits. */
+DV_ALWAYS_INLINE void match_post(struct dvl_endpoint *ep, struct request *receive)
 {
-	const uint64_t hash = receive_hash(receive->result.tag, receive->peer);
+	const uint64_t hash = receive_hash(receive->result.tag, receive->source);
+	const bool wild = receive->ignore;
 
+	if (wild || !receive->peer)
+		ep->loose++;
 	receive->step = STEP_POSTED;
-	receive->order = matcher->posts++;
-	if (match_is_loose(receive))
-		matcher->loose++;
-	if (receive->ignore)
-		list_append(&matcher->wildcards, &receive->entry.link);
+	receive->order = ep->posts++;
+	if (wild)
+		list_append(&ep->wildcards, &receive->entry.link);
 	else
-		bins_add(&matcher->posted, &receive->entry, hash);
+		bins_add(&ep->posted, &receive->entry, hash);
 }
 
-static inline void match_unpost(struct matcher *matcher, struct request *receive)
+DV_ALWAYS_INLINE void match_unpost(struct dvl_endpoint *ep, struct request *receive)
 {
+	if (receive->ignore || !receive->peer)
+		ep->loose--;
+	if (!receive->ignore)
+		ep->posted.room++;
 	receive->step = STEP_NONE;
-	if (match_is_loose(receive))
-		matcher->loose--;
-	if (receive->ignore)
-		list_remove(&receive->entry.link);
-	else
-		bins_remove(&matcher->posted, &receive->entry);
+	list_remove(&receive->entry.link);
 }
 
-static inline struct request *match_exact(const struct matcher *matcher, const struct peer *source,
-					  uint64_t tag)
+DV_ALWAYS_INLINE struct request *match_exact(const struct dvl_endpoint *ep, uint64_t source,
+					     uint64_t tag)
 {
-	struct list *bin = bin_of(&matcher->posted, receive_hash(tag, source));
+	struct list *bin = bin_of(&ep->posted, receive_hash(tag, source));
 
 	for (struct list *at = bin->next; at != bin; at = at->next)
-		if (request_of(at)->result.tag == tag && request_of(at)->peer == source)
+		if (dv_likely(request_of(at)->result.tag == tag &&
+			      request_of(at)->source == source))
 			return request_of(at);
 	return NULL;
 }
 
-/* The oldest of @exact and the loose receives that match. */
-struct request *match_loose(struct matcher *matcher, const struct peer *source, uint64_t tag,
-			    struct request *exact);
-
-static inline struct request *match_receive(struct matcher *matcher, const struct peer *source,
-					    uint64_t tag)
+/* The oldest receive that a message from @source matches, or NULL. */
+DV_ALWAYS_INLINE struct request *match_receive(struct dvl_endpoint *ep, uint64_t source,
+					       uint64_t tag)
 {
-	struct request *exact = match_exact(matcher, source, tag);
+	const uint64_t anyone = source & DVL_UNTAGGED;
+	struct request *best = match_exact(ep, source, tag), *other;
 
-	return matcher->loose ? match_loose(matcher, source, tag, exact) : exact;
+	if (!ep->loose)
+		return best;
+	other = match_exact(ep, anyone, tag);
+	if (!best || (other && other->order < best->order))
+		best = other;
+	for (struct list *at = ep->wildcards.next; at != &ep->wildcards; at = at->next) {
+		other = request_of(at);
+		if (best && best->order < other->order)
+			break;
+		if (!((other->result.tag ^ tag) & ~other->ignore) &&
+		    (other->source == anyone || other->source == source))
+			return other;
+	}
+	return best;
 }
 
-bool match_init(struct matcher *matcher);
-/* A NULL @source is any. */
-struct dvl_message *match_message(struct matcher *matcher, const struct peer *source, uint64_t tag,
+/* Unposts a receive that got no message. */
+void match_withdraw(struct dvl_endpoint *ep, struct request *receive);
+/* The oldest message that such a receive would take, or NULL. */
+struct dvl_message *match_message(struct dvl_endpoint *ep, uint64_t source, uint64_t tag,
 				  uint64_t ignore);
 /* Copies the message. Returns false without memory. */
 bool match_keep(struct dvl_endpoint *ep, const struct envelope *envelope);
 void match_claim(struct dvl_endpoint *ep, struct dvl_message *message);
-void match_free_claimed(struct dvl_endpoint *ep, struct dvl_message *message);
-void match_withdraw_offers(struct dvl_endpoint *ep, const struct peer *peer);
+void match_free(struct dvl_endpoint *ep, struct dvl_message *message);
 /* Frees the unclaimed messages of @peer, or with NULL all messages. */
 void match_drop(struct dvl_endpoint *ep, const struct peer *peer);
 

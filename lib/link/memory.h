@@ -3,11 +3,24 @@
 #ifndef LINK_MEMORY_H
 #define LINK_MEMORY_H
 
-#include "endpoint.h"
+#include "request.h"
+
+struct dvl_region {
+	struct wire_key key; /* with no handle unless the caller registered it */
+	struct ibv_mr *mr[MAX_RAILS];
+	uint32_t users; /* operations, and the cache */
+	bool cached;
+	struct list recency;
+};
 
 static inline bool region_is_device(const struct dvl_region *region)
 {
 	return region && region->key.flags & KEY_DEVICE;
+}
+
+static inline bool piece_is_device(const struct piece *piece)
+{
+	return region_is_device(piece->region) || piece->key.flags & KEY_DEVICE;
 }
 
 static inline bool region_holds(const struct dvl_region *region, const void *addr, size_t len)
@@ -23,7 +36,7 @@ static inline struct dvl_region *region_hold(struct dvl_region *region)
 	return region;
 }
 
-void region_release(struct dvl_endpoint *ep, struct dvl_region *region);
+void region_release(struct dvl_region *region);
 /* Returns one that is held, and goes with its last holder; or NULL. */
 struct dvl_region *region_transient(struct dvl_endpoint *ep, const void *addr, size_t len,
 				    uint32_t flags);
@@ -32,9 +45,12 @@ void regions_free(struct dvl_endpoint *ep);
 int check_buffer(const void *buf, size_t len, const struct dvl_region *region, bool written);
 
 bool cache_works(const struct dvl_endpoint *ep);
-/* Returns a held region that covers the range, or NULL if it cannot be registered. */
+/*
+ * Returns a held region that covers the range, or NULL if it cannot be registered. @use is
+ * DVL_ALLOW_GET for a peer to read it, DVL_READ_ONLY for our NIC to, or 0 for our NIC to write it.
+ */
 struct dvl_region *cache_acquire(struct dvl_endpoint *ep, const void *addr, size_t len,
-				 bool written);
+				 uint32_t use);
 void cache_forget(struct dvl_endpoint *ep, struct dvl_region *region);
 
 struct range {

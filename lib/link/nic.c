@@ -3,7 +3,6 @@
 #include "channel.h"
 
 enum {
-
 	STREAK = 16,	       /* requests after which an owner is taken to stay */
 	NO_PACKET = INT32_MAX, /* as the length of a work */
 };
@@ -13,6 +12,16 @@ static void disown(struct initiator *initiator)
 	if (initiator->owner)
 		initiator->owner->initiator = NULL;
 	initiator->owner = NULL;
+}
+
+void route_drop(struct peer *peer, uint32_t rail)
+{
+	struct route *route = &peer->routes[rail];
+
+	if (route->initiator)
+		disown(route->initiator);
+	route->initiator = NULL;
+	peer->rails &= ~(1 << rail);
 }
 
 static struct initiator *find_shared(struct dvl_endpoint *ep, struct rail *rail,
@@ -135,11 +144,12 @@ bool nic_stage_rdma(struct dvl_endpoint *ep, struct request *request, uint32_t l
 		peer->last_rail = last_rail;
 		return false;
 	}
+	peer->chunks++;
 	work->request = request;
 	work->start = at;
 	work->len = len;
 	if (piece->region)
-		local.lkey = piece->region->lkey[index];
+		local.lkey = piece->region->mr[index]->lkey;
 	else
 		local.addr = (uintptr_t)work->buffer;
 	if (!piece->region && write)
@@ -161,16 +171,9 @@ void nic_ring(struct dvl_endpoint *ep, struct peer *peer)
 static void lose_rail(struct dvl_endpoint *ep, struct peer *peer, const struct rail *rail,
 		      const char *why)
 {
-	struct route *route = &peer->routes[rail->index];
-
 	if (!(peer->rails & 1 << rail->index))
 		return;
-	peer->rails &= ~(1 << rail->index);
-	if (route->initiator)
-		disown(route->initiator);
-	route->initiator = NULL;
-	if (peer->rails)
-		peer->home_rail = __builtin_ctz(peer->rails);
+	route_drop(peer, rail->index);
 	if (!peer->rails && !peer->shm)
 		peer_give_up(ep, peer, -ECONNRESET, why);
 	else if (peer->number != DVL_UNKNOWN_PEER)
@@ -283,6 +286,7 @@ static void chunk_ended(struct dvl_endpoint *ep, struct work *work, enum fate fa
 		ep->counters.direct_bytes += work->len;
 	else if (!result && request->result.kind != DVL_PUT)
 		memcpy(piece->local + work->start.offset, work->buffer, work->len);
+	work->peer->chunks--;
 	work->request = NULL;
 	transfer_chunk_ended(ep, request, work->start, result);
 }
@@ -306,8 +310,8 @@ static __attribute__((noinline)) void work_ended(struct dvl_endpoint *ep, struct
 	if (work->request) {
 		chunk_ended(ep, work, fate);
 	} else if (work->len != NO_PACKET) {
-		const struct packet packet = { *(struct wire_header *)work->buffer,
-					       work->buffer + sizeof(packet.header), work->len };
+		const struct packet packet = { *(struct wire_header *)work->buffer, work_body(work),
+					       work->len };
 
 		channel_bounced(ep, work->peer, &packet, fate == FATE_NO_BUFFER);
 	}
@@ -322,7 +326,7 @@ DV_ALWAYS_INLINE void packet_arrived(struct dvl_endpoint *ep, struct rail *rail,
 	const size_t len = done->len - sizeof(*header);
 
 	if (dv_likely(!done->status && done->kind == DV_RECEIVED && len <= MAX_BODY))
-		channel_arrived(ep, *header, buffer + sizeof(*header), len);
+		channel_arrived(ep, header, buffer + sizeof(*header), len);
 	else if (done->status == IBV_WC_WR_FLUSH_ERR)
 		rail_doom(ep, rail, "its receive queue has failed");
 	else
@@ -363,7 +367,7 @@ static void drain_rail(struct dvl_endpoint *ep, struct rail *rail)
 
 bool rail_bury(struct dvl_endpoint *ep, struct rail *rail)
 {
-	if (!rail_has_queues(rail))
+	if (!rail->pool_size)
 		return false;
 	drain_rail(ep, rail);
 	rail_stop(rail);
@@ -379,7 +383,7 @@ bool rail_bury(struct dvl_endpoint *ep, struct rail *rail)
 void nic_drain(struct dvl_endpoint *ep)
 {
 	for (uint32_t i = 0; i < ep->nic->rail_count; i++)
-		if (rail_has_queues(&ep->nic->rails[i]))
+		if (ep->nic->rails[i].pool_size)
 			drain_rail(ep, &ep->nic->rails[i]);
 }
 

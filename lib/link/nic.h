@@ -12,7 +12,7 @@ enum {
 	MAX_REPOST_BATCH = 16,
 	CQ_BATCH = 32,
 	SIGNAL_PERIOD = 32,
-	BUFFER_SIZE = 8256,    /* a packet, in whole cache lines */
+	BUFFER_SIZE = 8512,    /* a packet, in whole cache lines */
 	STRIPED_PACKET = 2048, /* from this length packets take turns on the rails */
 };
 static_assert(BUFFER_SIZE >= sizeof(struct wire_header) + MAX_BODY, "a packet fits its buffer");
@@ -82,9 +82,15 @@ struct nic {
 	struct rail rails[];
 };
 
-static inline bool rail_has_queues(const struct rail *rail)
+static inline uint8_t *work_body(const struct work *work)
 {
-	return rail->pool_size;
+	return work->buffer + sizeof(struct wire_header);
+}
+
+/* @cap is DV_CAN_READ or DV_CAN_WRITE. */
+static inline bool nic_reaches(const struct peer *peer, const struct piece *piece, uint8_t cap)
+{
+	return peer->rails && peer->caps & cap && piece->key.flags & KEY_ON_NICS;
 }
 
 /* rail.c */
@@ -95,9 +101,11 @@ void nic_close(struct dvl_endpoint *ep);
 void rail_stop(struct rail *rail);
 /* Returns NULL if the pool cannot grow. */
 struct initiator *rail_grow(struct dvl_endpoint *ep, struct rail *rail);
-void nic_describe(const struct nic *nic, struct wire_hello *hello);
-/* Opens the routes that are not open yet, and adds them to peer->rails. */
-void nic_connect(struct dvl_endpoint *ep, struct peer *peer, const struct dv_address *addresses,
+/* Names our rails, but for those that are down or, given a @peer, do not reach it. */
+void nic_describe(const struct nic *nic, const struct peer *peer, struct wire_rail *rails,
+		  uint32_t count);
+/* Opens the routes that are not open yet, and sets peer->rails. */
+void nic_connect(struct dvl_endpoint *ep, struct peer *peer, const struct wire_rail *rails,
 		 uint32_t count);
 void nic_disconnect(struct dvl_endpoint *ep, struct peer *peer);
 /* Gives the used receive buffers back to the NIC. */
@@ -110,6 +118,7 @@ int devices_open(const char *names, struct ibv_context *contexts[MAX_RAILS]);
 /* nic.c */
 /* Returns NULL if the peer must wait for one. */
 struct initiator *initiator_find(struct dvl_endpoint *ep, struct peer *peer, uint32_t rail);
+void route_drop(struct peer *peer, uint32_t rail);
 uint32_t nic_next_rail(struct peer *peer);
 /* Stages @len bytes at the request's cursor. Returns false if there is no room. */
 bool nic_stage_rdma(struct dvl_endpoint *ep, struct request *request, uint32_t len, bool write);
@@ -158,7 +167,9 @@ DV_ALWAYS_INLINE bool nic_poll(struct dvl_endpoint *ep)
 
 DV_ALWAYS_INLINE uint32_t nic_rail_for(struct peer *peer, size_t len)
 {
-	return dv_likely(len < STRIPED_PACKET) ? peer->home_rail : nic_next_rail(peer);
+	if (dv_unlikely(len >= STRIPED_PACKET))
+		return nic_next_rail(peer);
+	return peer->rails ? __builtin_ctz(peer->rails) : 0;
 }
 
 /* There must be a spare work. */

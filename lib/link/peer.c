@@ -1,77 +1,31 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Addresses, and the tables of peers. */
-#include "peer.h"
+#include <search.h>
 
-#include "match.h"
-#include "shm.h"
+#include "channel.h"
 
-enum {
-	NIC_TRANSPORTS = DVL_OVER_EFA | DVL_OVER_MLX5
-};
-
-static struct peer **id_bin(const struct dvl_endpoint *ep, uint64_t id)
+static int by_id(const void *a, const void *b)
 {
-	return &ep->by_id[(hash_of(id) >> 32) & (ep->id_bins - 1)];
-}
+	const uint64_t first = ((const struct peer *)a)->address.id;
+	const uint64_t second = ((const struct peer *)b)->address.id;
 
-static void link_by_id(struct dvl_endpoint *ep, struct peer *peer)
-{
-	struct peer **bin = id_bin(ep, peer->address.id);
-
-	peer->next_by_id = *bin;
-	*bin = peer;
-}
-
-static void unlink_by_id(struct dvl_endpoint *ep, const struct peer *peer)
-{
-	if (peer_find(ep, peer->address.id) != peer)
-		return;
-	for (struct peer **at = id_bin(ep, peer->address.id);; at = &(*at)->next_by_id) {
-		if (*at == peer) {
-			*at = peer->next_by_id;
-			ep->id_count--;
-			return;
-		}
-	}
-}
-
-static bool grow_id_bins(struct dvl_endpoint *ep)
-{
-	const uint32_t old_bins = ep->id_bins, bins = old_bins ? 2 * old_bins : 16;
-	struct peer **old = ep->by_id, **by_id = calloc(bins, sizeof(void *));
-
-	if (!by_id)
-		return false;
-	ep->by_id = by_id;
-	ep->id_bins = bins;
-	for (uint32_t i = 0; i < old_bins; i++) {
-		for (struct peer *peer = old[i], *next; peer; peer = next) {
-			next = peer->next_by_id;
-			link_by_id(ep, peer);
-		}
-	}
-	free(old);
-	return true;
+	return (first > second) - (first < second);
 }
 
 struct peer *peer_find(const struct dvl_endpoint *ep, uint64_t id)
 {
-	struct peer *peer = ep->id_bins ? *id_bin(ep, id) : NULL;
+	struct peer **found = tfind(&(struct peer){ .address.id = id }, &ep->peers_by_id, by_id);
 
-	while (peer && peer->address.id != id)
-		peer = peer->next_by_id;
-	return peer;
+	return found ? *found : NULL;
 }
 
 struct peer *peer_new(const struct wire_address *address)
 {
-	struct peer *peer = calloc(1, sizeof(*peer));
+	struct peer *peer = malloc(sizeof(*peer));
 
 	if (!peer)
 		return NULL;
-	peer->address = *address;
-	peer->number = DVL_UNKNOWN_PEER;
-	peer->index = MAX_PEERS;
+	*peer = (struct peer){ .address = *address, .number = DVL_UNKNOWN_PEER, .index = NO_INDEX };
 	list_init(&peer->attention);
 	list_init(&peer->backlog);
 	return peer;
@@ -79,52 +33,52 @@ struct peer *peer_new(const struct wire_address *address)
 
 struct peer *peer_find_or_add(struct dvl_endpoint *ep, const struct wire_address *address)
 {
-	struct peer *peer = peer_find(ep, address->id);
+	struct peer *peer = peer_find(ep, address->id) ?: peer_new(address);
 
-	if (peer)
+	if (peer && tsearch(peer, &ep->peers_by_id, by_id))
 		return peer;
-	if (ep->id_count == ep->id_bins && !grow_id_bins(ep))
-		return NULL;
-	peer = peer_new(address);
-	if (!peer)
-		return NULL;
-	link_by_id(ep, peer);
-	ep->id_count++;
-	return peer;
+	free(peer);
+	return NULL;
+}
+
+static void forget_id(struct dvl_endpoint *ep, const struct peer *peer)
+{
+	if (peer_find(ep, peer->address.id) == peer)
+		tdelete(peer, &ep->peers_by_id, by_id);
 }
 
 static void peer_free(struct dvl_endpoint *ep, struct peer *peer)
 {
 	peer_disconnect(ep, peer);
-	unlink_by_id(ep, peer);
+	forget_id(ep, peer);
 	list_remove(&peer->attention);
-	if (peer->index != MAX_PEERS)
+	if (peer->index != NO_INDEX)
 		table_clear(&ep->indexed, peer->index);
 	free(peer);
 }
 
 void peer_collect(struct dvl_endpoint *ep, struct peer *peer)
 {
-	if (peer->state != PEER_FAILED || peer->in_flight)
+	if (peer->state != PEER_FAILED)
 		return;
-	if (peer->number == DVL_UNKNOWN_PEER && !peer->holds)
+	if (peer->number == DVL_UNKNOWN_PEER && !peer->holds && !peer->in_flight)
 		peer_free(ep, peer);
 	else
 		peer_disconnect(ep, peer);
 }
 
+/* The NICs have been stopped. */
 void peers_free(struct dvl_endpoint *ep)
 {
-	for (uint32_t i = 0; i < ep->indexed.count; i++)
-		if (ep->indexed.items[i])
-			peer_free(ep, ep->indexed.items[i]);
-	for (uint32_t i = 0; i < ep->id_bins; i++) {
-		for (struct peer *peer = ep->by_id[i], *next; peer; peer = next) {
-			next = peer->next_by_id;
-			free(peer);
+	for (uint32_t i = 0; i < ep->indexed.count; i++) {
+		struct peer *peer = ep->indexed.items[i];
+
+		if (peer) {
+			peer->in_flight = 0;
+			peer_free(ep, peer);
 		}
 	}
-	free(ep->by_id);
+	tdestroy(ep->peers_by_id, free);
 	free(ep->indexed.items);
 	free(ep->numbered.items);
 }
@@ -150,7 +104,7 @@ int address_check(const struct dvl_endpoint *ep, const struct wire_address *addr
 	if (address->version != WIRE_VERSION)
 		return refuse(EPROTO, "the address has version %u, and this library speaks %u",
 			      address->version, WIRE_VERSION);
-	if (!address->id || address->max_payload < sizeof(struct wire_hello))
+	if (!address->id)
 		return refuse(EPROTO, "the address is damaged");
 	if (!common)
 		return refuse(EHOSTUNREACH, "the peer has %s, and this endpoint has %s",
@@ -167,17 +121,14 @@ int dvl_insert(struct dvl_endpoint *ep, const struct dvl_address *from, dvl_peer
 
 	memcpy(&address, from, sizeof(address));
 	err = address_check(ep, &address);
+	if (!err && (address.transports & ep->address.transports) == DVL_OVER_SHM &&
+	    !peer_find(ep, address.id))
+		err = shm_check(&address);
 	if (err)
 		return err;
-	if (!(address.transports & ep->address.transports & NIC_TRANSPORTS) &&
-	    !peer_find(ep, address.id)) {
-		err = shm_check(&address);
-		if (err)
-			return err;
-	}
 	peer = peer_find_or_add(ep, &address);
 	if (!peer || (peer->number == DVL_UNKNOWN_PEER &&
-		      !table_append(&ep->numbered, peer, DVL_UNKNOWN_PEER, &peer->number)))
+		      !table_add(&ep->numbered, peer, DVL_UNKNOWN_PEER, &peer->number)))
 		return refuse_memory();
 	*number = peer->number;
 	return 0;
@@ -189,14 +140,13 @@ int dvl_remove(struct dvl_endpoint *ep, dvl_peer number)
 
 	if (!peer)
 		return refuse_number(ep, number);
-	if (peer->state != PEER_IDLE)
-		peers_part(ep, peer);
+	peers_part(ep, peer);
 	peer->status = -ECANCELED;
 	peer_fail(ep, peer);
 	match_drop(ep, peer);
-	ep->numbered.items[number] = NULL;
+	ep->numbered.items[number] = NULL; /* and no gap, as a number is given out once */
 	peer->number = DVL_UNKNOWN_PEER;
-	unlink_by_id(ep, peer);
+	forget_id(ep, peer);
 	peer_collect(ep, peer);
 	return 0;
 }

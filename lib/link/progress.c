@@ -8,9 +8,9 @@
 #include "channel.h"
 
 enum {
-	NS_PER_MS = 1000000,
 	NS_PER_S = 1000000000,
 	POLLS_PER_CLOCK = 32,
+	LANE_BATCH = 32,
 };
 
 uint64_t now_ns(void)
@@ -33,9 +33,9 @@ static void check_if_due(struct dvl_endpoint *ep)
 	ep->polls_to_clock = POLLS_PER_CLOCK;
 	if (now < ep->next_probe_ns)
 		return;
-	ep->next_probe_ns = now + (uint64_t)ep->attr.probe_ms * NS_PER_MS;
+	ep->next_probe_ns = now + ep->attr.probe_ms * NS_PER_MS;
 	if (ep->shm)
-		shm_reap(ep);
+		shm_free_lanes(ep, true);
 	if (ep->nic)
 		nic_check(ep);
 	peers_probe(ep);
@@ -48,7 +48,7 @@ DV_ALWAYS_INLINE bool progress_inline(struct dvl_endpoint *ep)
 	if (dv_unlikely(!--ep->polls_to_clock))
 		check_if_due(ep);
 	if (ep->shm)
-		worked |= shm_poll(ep);
+		worked |= shm_poll(ep, LANE_BATCH);
 	if (ep->nic)
 		worked |= nic_poll(ep);
 	if (!list_empty(&ep->attention))
@@ -64,29 +64,26 @@ bool progress(struct dvl_endpoint *ep)
 /* A caller who left completions behind lets no more in, so signals cannot pile up. */
 int dvl_poll(struct dvl_endpoint *ep, struct dvl_completion *done, int max)
 {
-	struct list *at;
 	int count = 0;
 
 	if (dv_unlikely(max <= 0)) {
 		progress(ep);
 		return 0;
 	}
-	if (dv_likely(!ep->behind))
-		progress_inline(ep);
-	ep->behind = false;
-	for (at = ep->done.next; at != &ep->done;) {
-		struct request *request = request_of(at);
+	while (!list_empty(&ep->done)) {
+		struct request *request = request_of(ep->done.next);
 
-		if (dv_unlikely(count == max)) {
-			ep->behind = true;
-			break;
-		}
-		at = at->next;
+		if (dv_unlikely(count == max))
+			return count;
+		list_remove(&request->entry.link);
 		done[count++] = request->result;
 		request_return(ep, request);
 	}
-	ep->done.next = at;
-	at->prev = &ep->done;
+	ep->out = done + count;
+	ep->room = max - count;
+	progress_inline(ep);
+	count = max - ep->room;
+	ep->room = 0;
 	return count;
 }
 
@@ -127,14 +124,6 @@ static int refuse_waiting(void)
 	return refuse(EINVAL, "the endpoint was opened with DVL_NO_WAIT");
 }
 
-static bool take_news(struct dvl_endpoint *ep)
-{
-	const bool news = ep->news;
-
-	ep->news = false;
-	return news || !list_empty(&ep->done);
-}
-
 /* Every source is armed, every time, and only then looked at once more. */
 static bool may_sleep(struct dvl_endpoint *ep)
 {
@@ -161,8 +150,7 @@ int dvl_arm(struct dvl_endpoint *ep)
 
 int dvl_wait(struct dvl_endpoint *ep, int timeout_ms)
 {
-	const uint64_t end =
-		timeout_ms < 0 ? UINT64_MAX : now_ns() + (uint64_t)timeout_ms * NS_PER_MS;
+	const uint64_t end = timeout_ms < 0 ? UINT64_MAX : now_ns() + timeout_ms * NS_PER_MS;
 	struct pollfd file = { .fd = ep->epoll_fd, .events = POLLIN };
 
 	if (ep->epoll_fd < 0)
@@ -172,8 +160,10 @@ int dvl_wait(struct dvl_endpoint *ep, int timeout_ms)
 		struct timespec left;
 		uint64_t now;
 
-		if (take_news(ep))
+		if (ep->news || !list_empty(&ep->done)) {
+			ep->news = false;
 			return 0;
+		}
 		now = now_ns();
 		if (now >= end)
 			return -ETIMEDOUT;

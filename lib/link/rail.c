@@ -2,7 +2,6 @@
 /* Sets up the queues and buffers of each NIC, and the routes to peers. */
 #include <fcntl.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include "nic.h"
 
@@ -23,9 +22,15 @@ static int refuse_rail(const struct rail *rail, int err)
 /* The NIC makes 8 tries of 4,096 ns times a power of two. */
 static uint8_t ack_timeout_of(uint32_t timeout_ms)
 {
-	const uint64_t units = timeout_ms * UINT64_C(1000000) / 8 / 4096;
+	const uint64_t units = timeout_ms * NS_PER_MS / 8 / 4096;
 
 	return least(64 - __builtin_clzll(units), 31);
+}
+
+/* A Q_Key with its top bit set is privileged. */
+static uint32_t key_of(const struct wire_address *address)
+{
+	return address->id >> 33;
 }
 
 /* Each queue is as deep as there are works, so none is ever full. */
@@ -35,7 +40,7 @@ static struct dv_queues_attr initiator_attr(const struct dvl_endpoint *ep, const
 		.transport = DV_RELIABLE,
 		.send_depth = ep->attr.send_depth,
 		.max_inline = rail->inline_limit,
-		.key = ep->address.id >> 33, /* a Q_Key with its top bit set is privileged */
+		.key = key_of(&ep->address),
 		.rnr_tries = ep->nic->is_mlx5 ? MLX5_RNR_TRIES : EFA_RNR_TRIES,
 		.ack_timeout = ack_timeout_of(ep->attr.timeout_ms),
 	};
@@ -125,14 +130,13 @@ static int take_limits(struct dvl_endpoint *ep, struct rail *rail)
 	if (rail->index && mlx5 != nic->is_mlx5)
 		return refuse(EINVAL, "the NICs of one endpoint must be all EFA or all mlx5");
 	packet = least(limits.max_send, limits.max_recv);
-	if (packet < sizeof(struct wire_header) + MAX_PREFIX + sizeof(struct wire_hello))
+	if (packet < sizeof(struct wire_header) + MAX_PREFIX + MIN_PAYLOAD)
 		return refuse(EOPNOTSUPP, "%s sends only %u bytes at a time",
 			      ibv_get_device_name(rail->context->device), packet);
 	nic->is_mlx5 = mlx5;
 	nic->caps &= limits.max_rdma ? limits.caps : 0;
 	nic->max_rdma = least(nic->max_rdma, limits.max_rdma);
-	ep->address.max_payload =
-		least(ep->address.max_payload, packet - sizeof(struct wire_header) - MAX_PREFIX);
+	ep->max_payload = least(ep->max_payload, packet - sizeof(struct wire_header) - MAX_PREFIX);
 	rail->pool_limit = mlx5 ? ep->attr.max_initiators : 1;
 	rail->inline_limit = least(least(limits.max_inline_send, mlx5 ? MLX5_INLINE : EFA_INLINE),
 				   sizeof(struct wire_header) + ep->attr.max_inline);
@@ -210,7 +214,7 @@ int nic_open(struct dvl_endpoint *ep)
 	for (int i = 0; !err && i < count; i++)
 		err = start_rail(ep, &nic->rails[i]);
 	ep->address.transports |= nic->is_mlx5 ? DVL_OVER_MLX5 : DVL_OVER_EFA;
-	ep->address.first_rail = nic->rails[0].first.queues.address;
+	nic_describe(nic, NULL, ep->address.rails, ENTRY_RAILS);
 	return err;
 }
 
@@ -242,59 +246,65 @@ void nic_close(struct dvl_endpoint *ep)
 	free(nic);
 }
 
-/* A rail that is down is named as zeroes, which no peer can open. */
-void nic_describe(const struct nic *nic, struct wire_hello *hello)
+void nic_describe(const struct nic *nic, const struct peer *peer, struct wire_rail *rails,
+		  uint32_t count)
 {
-	hello->caps = nic->caps;
-	hello->rails = nic->rail_count;
-	for (uint32_t i = 0; i < nic->rail_count; i++)
-		if (!nic->rails[i].down)
-			hello->rail[i] = nic->rails[i].first.queues.address;
+	for (uint32_t i = 0; i < least(count, nic->rail_count); i++) {
+		const struct dv_address *own = &nic->rails[i].first.queues.address;
+
+		if (peer && peer->routes[i].open ? !(peer->rails & 1 << i) : nic->rails[i].down)
+			continue;
+		rails[i] = (struct wire_rail){ .qpn = own->qpn, .mtu = own->mtu, .lid = own->lid };
+		memcpy(rails[i].gid, own->gid, sizeof(own->gid));
+	}
 }
 
-void nic_connect(struct dvl_endpoint *ep, struct peer *peer, const struct dv_address *addresses,
+static void route_open(struct rail *rail, struct peer *peer, const struct wire_rail *theirs)
+{
+	struct route *route = &peer->routes[rail->index];
+	struct dv_address address = rail->first.queues.address;
+	int err;
+
+	memcpy(address.gid, theirs->gid, sizeof(address.gid));
+	address.qpn = theirs->qpn;
+	address.mtu = theirs->mtu;
+	address.lid = theirs->lid;
+	address.key = key_of(&peer->address);
+	err = dv_peer_open(&route->to, &rail->first.queues, &address);
+	route->open = !err;
+	if (err)
+		(void)refuse_rail(rail, err);
+	else
+		peer->rails |= 1 << rail->index;
+}
+
+void nic_connect(struct dvl_endpoint *ep, struct peer *peer, const struct wire_rail *rails,
 		 uint32_t count)
 {
+	peer->routes = peer->routes ?: calloc(ep->nic->rail_count, sizeof(*peer->routes));
 	if (!peer->routes)
-		peer->routes = calloc(ep->nic->rail_count, sizeof(*peer->routes));
-	if (!peer->routes) {
-		refuse_memory();
-		return;
-	}
-	for (uint32_t i = 0; i < least(count, ep->nic->rail_count); i++) {
+		(void)refuse_memory();
+	for (uint32_t i = 0; peer->routes && i < least(count, ep->nic->rail_count); i++) {
 		struct rail *rail = &ep->nic->rails[i];
-		struct route *route = &peer->routes[i];
-		int err;
 
-		if (route->open || !addresses[i].version)
-			continue;
-		if (rail->down) {
+		if (!rails[i].mtu)
+			route_drop(peer, i);
+		else if (rail->down)
 			leave_error("%s is down", ibv_get_device_name(rail->context->device));
-			continue;
-		}
-		err = dv_peer_open(&route->to, &rail->first.queues, &addresses[i]);
-		route->open = !err;
-		if (err)
-			(void)refuse_rail(rail, err);
-		else
-			peer->rails |= 1 << i;
+		else if (!peer->routes[i].open)
+			route_open(rail, peer, &rails[i]);
 	}
-	peer->home_rail = peer->rails ? __builtin_ctz(peer->rails) : 0;
 }
 
 void nic_disconnect(struct dvl_endpoint *ep, struct peer *peer)
 {
 	for (uint32_t i = 0; peer->routes && i < ep->nic->rail_count; i++) {
-		struct route *route = &peer->routes[i];
-
-		if (route->initiator && route->initiator->owner == route)
-			route->initiator->owner = NULL;
-		if (route->open)
-			dv_peer_close(&route->to);
+		route_drop(peer, i);
+		dv_peer_close(&peer->routes[i].to);
 	}
 	free(peer->routes);
 	peer->routes = NULL;
-	peer->rails = peer->caps = peer->last_rail = 0;
+	peer->last_rail = 0;
 }
 
 void nic_arm(struct dvl_endpoint *ep)

@@ -11,8 +11,10 @@ struct source {
 	uint64_t offset;
 };
 
-static void region_free(struct dvl_region *region)
+static void region_free(void *item)
 {
+	struct dvl_region *region = item;
+
 	for (int i = 0; i < MAX_RAILS; i++)
 		if (region->mr[i])
 			ibv_dereg_mr(region->mr[i]);
@@ -23,9 +25,10 @@ static struct ibv_mr *register_with(const struct nic *nic, struct ibv_pd *pd,
 				    const struct source *source)
 {
 	const bool puts = source->flags & DVL_ALLOW_PUT && nic->caps & DV_CAN_WRITE;
+	const bool gets = source->flags & DVL_ALLOW_GET && nic->caps & DV_CAN_READ;
 	const int access = (source->flags & DVL_READ_ONLY ? 0 : IBV_ACCESS_LOCAL_WRITE) |
-			   (nic->caps & DV_CAN_READ ? IBV_ACCESS_REMOTE_READ : 0) |
-			   (puts ? IBV_ACCESS_REMOTE_WRITE : 0);
+			   (puts ? IBV_ACCESS_REMOTE_WRITE : 0) |
+			   (gets ? IBV_ACCESS_REMOTE_READ : 0);
 
 	if (source->flags & KEY_DEVICE)
 		return ibv_reg_dmabuf_mr(pd, source->offset, source->len, (uintptr_t)source->addr,
@@ -40,14 +43,11 @@ static int region_new(struct dvl_endpoint *ep, const struct source *source, stru
 	if (!region)
 		return refuse_memory();
 	region->key = (struct wire_key){ .version = WIRE_VERSION,
-					 .flags = source->flags,
-					 .rails = ep->nic ? ep->nic->rail_count : 0,
+					 .flags = source->flags | (ep->nic ? KEY_ON_NICS : 0),
 					 .owner = ep->address.id,
-					 .index = UINT32_MAX,
-					 .serial = ++ep->serial,
 					 .base = (uintptr_t)source->addr,
 					 .len = source->len };
-	for (int i = 0; i < region->key.rails; i++) {
+	for (uint32_t i = 0; ep->nic && i < ep->nic->rail_count; i++) {
 		const struct rail *rail = &ep->nic->rails[i];
 		int err;
 
@@ -55,7 +55,6 @@ static int region_new(struct dvl_endpoint *ep, const struct source *source, stru
 			continue;
 		region->mr[i] = register_with(ep->nic, rail->pd, source);
 		if (region->mr[i]) {
-			region->lkey[i] = region->mr[i]->lkey;
 			region->key.rkey[i] = region->mr[i]->rkey;
 			continue;
 		}
@@ -73,17 +72,15 @@ static int region_new(struct dvl_endpoint *ep, const struct source *source, stru
 struct dvl_region *region_transient(struct dvl_endpoint *ep, const void *addr, size_t len,
 				    uint32_t flags)
 {
-	struct dvl_region *region;
+	struct dvl_region *region = NULL;
 
-	if (region_new(ep, &(struct source){ .addr = addr, .len = len, .flags = flags }, &region))
-		return NULL;
-	region->transient = true;
+	region_new(ep, &(struct source){ .addr = addr, .len = len, .flags = flags }, &region);
 	return region_hold(region);
 }
 
-void region_release(struct dvl_endpoint *ep, struct dvl_region *region)
+void region_release(struct dvl_region *region)
 {
-	if (region && !--region->users && region->transient)
+	if (region && !--region->users && !region->key.handle)
 		region_free(region);
 }
 
@@ -91,21 +88,25 @@ static int register_for_caller(struct dvl_endpoint *ep, const struct source *sou
 			       struct dvl_region **out)
 {
 	struct dvl_region *region = NULL;
+	uint32_t index;
 	int err;
 
-	if (flags && flags != DVL_ALLOW_PUT && flags != DVL_READ_ONLY)
-		return refuse(EINVAL, "flags are %#x; give DVL_ALLOW_PUT, DVL_READ_ONLY or neither",
-			      flags);
+	if (flags & ~(DVL_ALLOW_PUT | DVL_ALLOW_GET | DVL_READ_ONLY))
+		return refuse(EINVAL, "flags %#x are not those of a region", flags);
+	if (flags & DVL_ALLOW_PUT && flags & DVL_READ_ONLY)
+		return refuse(EINVAL,
+			      "the flags DVL_ALLOW_PUT and DVL_READ_ONLY exclude each other");
 	if (!source->addr || !source->len || source->len > UINTPTR_MAX - (uintptr_t)source->addr)
 		return refuse(EINVAL, "%zu bytes at %p are no range to register", source->len,
 			      source->addr);
 	err = region_new(ep, source, &region);
 	if (err)
 		return err;
-	if (!table_fill_gap(&ep->regions, region, UINT32_MAX, &region->key.index)) {
+	if (!table_add(&ep->regions, region, ID_INDEXES, &index)) {
 		region_free(region);
 		return refuse_memory();
 	}
+	region->key.handle = new_id(ep, index);
 	*out = region;
 	return 0;
 }
@@ -132,7 +133,7 @@ int dvl_deregister(struct dvl_endpoint *ep, struct dvl_region *region)
 {
 	if (region->users)
 		return refuse(EBUSY, "operations that have not completed use the region");
-	table_clear(&ep->regions, region->key.index);
+	table_clear(&ep->regions, region->key.handle % ID_INDEXES);
 	region_free(region);
 	return 0;
 }
@@ -145,10 +146,7 @@ void dvl_get_key(const struct dvl_region *region, struct dvl_key *key)
 void regions_free(struct dvl_endpoint *ep)
 {
 	dvl_invalidate(ep, NULL, SIZE_MAX);
-	for (uint32_t i = 0; i < ep->regions.count; i++)
-		if (ep->regions.items[i])
-			region_free(ep->regions.items[i]);
-	free(ep->regions.items);
+	table_free(&ep->regions, region_free);
 }
 
 int check_buffer(const void *buf, size_t len, const struct dvl_region *region, bool written)

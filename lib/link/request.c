@@ -1,23 +1,13 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The pool of requests, and what all their steps share. */
-#include "request.h"
-
-#include "match.h"
-#include "memory.h"
-#include "peer.h"
-#include "protocol.h"
-
-enum {
-	INDEX_BITS = 24
-};
+#include "channel.h"
 
 bool requests_grow(struct dvl_endpoint *ep)
 {
 	struct request *block = calloc(REQUEST_BLOCK, sizeof(*block));
 	uint32_t number;
 
-	if (!block ||
-	    !table_append(&ep->request_blocks, block, (1 << INDEX_BITS) / REQUEST_BLOCK, &number)) {
+	if (!block || !table_add(&ep->request_blocks, block, ID_INDEXES / REQUEST_BLOCK, &number)) {
 		free(block);
 		return false;
 	}
@@ -33,10 +23,11 @@ static void release_extras(struct dvl_endpoint *ep, struct request *request)
 	struct request_extras *more = &request->more;
 
 	for (size_t i = 0; i < more->piece_count; i++)
-		region_release(ep, more->pieces[i].region);
-	region_release(ep, more->region);
-	if (more->flags & REQUEST_PENDING)
-		ep->pending--;
+		region_release(more->pieces[i].region);
+	region_release(more->region);
+	/* A caller who was told to retry may be asleep, and a quiet request gives no completion. */
+	if (more->flags & REQUEST_PENDING && ep->pending-- == ep->attr.max_pending)
+		ep->news = true;
 	free(more->pieces);
 	free(more->bounce);
 	explicit_bzero(more, sizeof(*more)); /* a local peer may be reading the id */
@@ -47,9 +38,7 @@ void requests_free(struct dvl_endpoint *ep)
 {
 	for (uint32_t i = 0; i < request_count(ep); i++)
 		release_extras(ep, request_at(ep, i));
-	for (uint32_t i = 0; i < ep->request_blocks.count; i++)
-		free(ep->request_blocks.items[i]);
-	free(ep->request_blocks.items);
+	table_free(&ep->request_blocks, free);
 }
 
 struct request *request_new(struct dvl_endpoint *ep, struct peer *peer, enum dvl_kind kind,
@@ -61,9 +50,8 @@ struct request *request_new(struct dvl_endpoint *ep, struct peer *peer, enum dvl
 		return NULL;
 	request = request_take(ep);
 	request->peer = peer;
-	request->result = (struct dvl_completion){ .context = context,
-						   .kind = kind,
-						   .peer = peer ? peer->number : DVL_ANY_PEER };
+	request->result =
+		(struct dvl_completion){ .context = context, .kind = kind, .peer = peer->number };
 	return request;
 }
 
@@ -84,54 +72,42 @@ int request_start(struct dvl_endpoint *ep, struct peer *peer, enum dvl_kind kind
 	return 0;
 }
 
-void request_discard(struct dvl_endpoint *ep, struct request *request)
+int request_discard(struct dvl_endpoint *ep, struct request *request)
 {
 	release_extras(ep, request);
 	request_return(ep, request);
+	return refuse_memory();
 }
 
 uint64_t request_id(struct dvl_endpoint *ep, struct request *request)
 {
 	if (!request->more.id)
-		request->more.id = UINT64_C(1) << 63 | ++ep->serial << INDEX_BITS | request->index;
+		request->more.id = new_id(ep, request->index);
 	return request->more.id;
 }
 
 struct request *request_find(struct dvl_endpoint *ep, const struct peer *peer, uint64_t id)
 {
-	const uint32_t index = id & ((1 << INDEX_BITS) - 1);
+	const uint32_t index = id % ID_INDEXES;
 	struct request *request = id && index < request_count(ep) ? request_at(ep, index) : NULL;
 
 	return request && request->more.id == id && request->peer == peer ? request : NULL;
 }
 
-void request_queue(struct dvl_endpoint *ep, struct request *request, enum step step)
+static bool sends(enum step step)
 {
-	request->step = step;
-	if (!(request->more.flags & REQUEST_QUEUED))
-		list_append(&request->peer->backlog, &request->entry.link);
-	request->more.flags |= REQUEST_QUEUED;
-	peer_attend(ep, request->peer);
+	return step >= STEP_SEND && step <= STEP_SERVE;
 }
 
-void request_park(struct request *request, enum step step)
+void request_step(struct dvl_endpoint *ep, struct request *request, enum step step)
 {
-	request->step = step;
-	if (request->more.flags & REQUEST_QUEUED)
+	if (sends(request->step) && !sends(step))
 		list_remove(&request->entry.link);
-	request->more.flags &= ~REQUEST_QUEUED;
-}
-
-bool request_advance(struct dvl_endpoint *ep, struct request *request)
-{
-	static bool (*const steps[])(struct dvl_endpoint *, struct request *) = {
-		[STEP_EAGER] = step_eager, [STEP_OFFER] = step_offer,	[STEP_PULL] = step_pull,
-		[STEP_PUSH] = step_push,   [STEP_ANSWER] = step_answer, [STEP_CHOOSE] = step_choose,
-		[STEP_RDMA] = step_rdma,   [STEP_PUT] = step_put,	[STEP_SEAL] = step_seal,
-		[STEP_GET] = step_get,	   [STEP_SERVE] = step_serve,
-	};
-
-	return steps[request->step](ep, request);
+	if (!sends(request->step) && sends(step)) {
+		list_append(&request->peer->backlog, &request->entry.link);
+		peer_attend(ep, request->peer);
+	}
+	request->step = step;
 }
 
 void request_finish(struct dvl_endpoint *ep, struct request *request, int error)
@@ -140,16 +116,14 @@ void request_finish(struct dvl_endpoint *ep, struct request *request, int error)
 	struct dvl_completion *result = &request->result;
 	const uint32_t flags = request->more.flags;
 
-	if (request->step == STEP_POSTED) {
-		match_unpost(&ep->matchers[result->flags & DVL_UNTAGGED], request);
-		result->len = result->sent_len = result->data = 0;
-	}
+	if (request->step == STEP_POSTED)
+		match_withdraw(ep, request);
 	/* A receive that only had to answer has its bytes, whatever became of the sender. */
 	if (!request->more.error && request->step != STEP_ANSWER)
 		request->more.error = error;
 	error = request->more.error;
 	request->more.id = 0;
-	request_park(request, STEP_DRAIN);
+	request_step(ep, request, STEP_DRAIN);
 	if (request->more.in_flight)
 		return;
 
@@ -161,7 +135,7 @@ void request_finish(struct dvl_endpoint *ep, struct request *request, int error)
 	if (flags & REQUEST_INTERNAL || (flags & DVL_QUIET && !error))
 		request_return(ep, request);
 	else
-		list_append(&ep->done, &request->entry.link);
+		*request_report(ep, request) = *result;
 	if (parent)
 		upload_ended(ep, parent, error);
 }
@@ -183,7 +157,7 @@ int dvl_cancel(struct dvl_endpoint *ep, void *context)
 	for (uint32_t i = 0; i < request_count(ep); i++) {
 		struct request *request = request_at(ep, i);
 
-		if (request->step >= STEP_POSTED && request->step <= STEP_OFFER &&
+		if ((request->step == STEP_POSTED || request->step == STEP_SEND) &&
 		    request->result.context == context) {
 			request_finish(ep, request, -ECANCELED);
 			return 0;

@@ -5,6 +5,8 @@
 
 #include "endpoint.h"
 
+#define SEGMENT_NAME "dvlink-%016llx"
+
 /* How far one end has got in a lane. Both counts run free. */
 struct lane_position {
 	uint32_t slots, bytes;
@@ -21,15 +23,19 @@ struct shm_link {
 
 /* A peer's lane in ours. */
 struct inbox {
+	const struct lane_slot *next;
+	uint64_t
+		stamp; /* that it will have when it is filled. In a broken lane none can equal it */
 	struct lane *lane;
-	struct lane_position taken, told;
+	struct lane_position taken;
+	uint32_t told_bytes;
 	uint64_t sender;
-	bool broken;
 };
 
 struct shm {
 	struct segment *segment;
-	uint32_t claims, inbox_count;
+	struct inbox *end; /* of those in use */
+	uint32_t claims;
 	int fd, wake[2];
 	bool adopted[SEGMENT_LANES];
 	struct inbox inboxes[SEGMENT_LANES];
@@ -52,6 +58,7 @@ static inline uint8_t *lane_body(struct lane *lane, struct lane_position *at, ui
 /* shm_out.c */
 /* Whether that process still holds the segment of endpoint @id as that file. */
 bool segment_exists(uint32_t pid, uint32_t fd, uint64_t id);
+struct segment *segment_map(int fd);
 /* Returns why the segment at @address is out of reach, or 0. */
 int shm_check(const struct wire_address *address);
 /* Sets peer->shm, or leaves an error text. */
@@ -76,7 +83,7 @@ DV_ALWAYS_INLINE void shm_send(struct shm_link *link, struct wire_header header,
 	struct lane_slot *slot = &link->lane->slots[link->put.slots++ % LANE_SLOTS];
 
 	slot->header = header;
-	slot->len = len;
+	atomic_store_explicit(&slot->len, len, memory_order_relaxed);
 	if (link->wake_fd < 0) {
 		atomic_store_explicit(&slot->stamp, link->put.slots, memory_order_release);
 		return;
@@ -88,7 +95,8 @@ DV_ALWAYS_INLINE void shm_send(struct shm_link *link, struct wire_header header,
 }
 
 /* shm_copy.c */
-/* Returns -EOPNOTSUPP if the system does not let us read the peer's memory. */
+/* Returns -EOPNOTSUPP if the peer is not local, or the system does not let us read the peer's
+ * memory. */
 int shm_fetch(struct dvl_endpoint *ep, struct peer *peer, uint8_t *to, size_t len,
 	      const struct wire_offer *offer);
 void shm_help(struct dvl_endpoint *ep, const struct peer *peer, const struct wire_help *help,
@@ -97,13 +105,33 @@ void shm_help(struct dvl_endpoint *ep, const struct peer *peer, const struct wir
 /* shm_in.c */
 int shm_open_segment(struct dvl_endpoint *ep);
 void shm_close_segment(struct shm *shm);
-bool shm_poll(struct dvl_endpoint *ep);
-void shm_drain(struct dvl_endpoint *ep);
-/* Frees the lanes of senders that have left or died. */
-void shm_reap(struct dvl_endpoint *ep);
+void shm_adopt_lanes(struct dvl_endpoint *ep);
+void shm_take(struct dvl_endpoint *ep, struct inbox *inbox, int most);
+/* Frees the lanes of senders that have left, and with @ask_system of those that died. */
+void shm_free_lanes(struct dvl_endpoint *ep, bool ask_system);
 void shm_refuse(struct shm *shm, uint64_t sender);
 void shm_arm(struct shm *shm);
 
-#define SEGMENT_NAME "dvlink-%016llx"
+DV_ALWAYS_INLINE bool inbox_has_packet(const struct inbox *inbox)
+{
+	return atomic_load(&inbox->next->stamp) == inbox->stamp;
+}
+
+/* Takes up to @most packets from each lane. Returns whether it did anything. */
+DV_ALWAYS_INLINE bool shm_poll(struct dvl_endpoint *ep, int most)
+{
+	struct shm *shm = ep->shm;
+	bool worked = atomic_load(&shm->segment->claims) != shm->claims;
+
+	if (dv_unlikely(worked))
+		shm_adopt_lanes(ep);
+	for (struct inbox *inbox = shm->inboxes; inbox != shm->end; inbox++) {
+		if (inbox_has_packet(inbox)) {
+			shm_take(ep, inbox, most);
+			worked = true;
+		}
+	}
+	return worked;
+}
 
 #endif

@@ -25,13 +25,13 @@ static int read_part(struct peer *peer, uint8_t *to, const struct wire_offer *of
 		const size_t step = least(end - at, COPY_STEP);
 		uint64_t id = 0;
 		const struct iovec local[] = { { to + at, step }, { &id, sizeof(id) } };
-		const struct iovec remote[] = { { (void *)(offer->addr + at), step },
-						{ (void *)offer->id_addr, sizeof(id) } };
+		const struct iovec remote[] = { { (void *)(offer->key.base + at), step },
+						{ (void *)offer->handle_addr, sizeof(id) } };
 		const ssize_t moved = process_vm_readv(peer->address.pid, local, 2, remote, 2, 0);
 		const int err = moved < 0 ? errno : 0;
 		const bool whole = (size_t)moved == step + sizeof(id);
 
-		if (whole && id == offer->id)
+		if (whole && id == offer->key.handle)
 			continue;
 		if (whole || !shm_lives(peer))
 			return -ECONNRESET;
@@ -41,18 +41,6 @@ static int read_part(struct peer *peer, uint8_t *to, const struct wire_offer *of
 		return -EOPNOTSUPP;
 	}
 	return 0;
-}
-
-/* Returns false if there is no room to ask. */
-static bool ask_for_help(struct dvl_endpoint *ep, struct peer *peer, const struct wire_help *help,
-			 uint64_t id)
-{
-	const struct outgoing out = {
-		.type = PACKET_HELP, .tag = id, .payload = help, .len = sizeof(*help)
-	};
-
-	atomic_store(&peer->shm->lane->help, help->ticket | HELP_WANTED);
-	return channel_send(ep, peer, &out);
 }
 
 /* After this the sender writes no more. Returns whether it has done its part. */
@@ -78,19 +66,27 @@ int shm_fetch(struct dvl_endpoint *ep, struct peer *peer, uint8_t *to, size_t le
 	      const struct wire_offer *offer)
 {
 	struct wire_help help = { .offset = len / 2, .len = len - len / 2 };
-	bool helped;
+	const struct outgoing ask = {
+		.type = PACKET_HELP, .tag = offer->key.handle, .payload = &help, .len = sizeof(help)
+	};
+	size_t ours = len;
 	int err;
 
 	if (!peer->shm || !peer->shm->can_fetch)
 		return -EOPNOTSUPP;
-	help.addr = (uintptr_t)to + help.offset;
-	help.ticket = ++ep->serial * HELP_STATES;
-	help.lane = peer->shm->lane - peer->shm->segment->lanes;
-	if (len < SHARED_FROM || !ask_for_help(ep, peer, &help, offer->id))
-		return read_part(peer, to, offer, 0, len);
-	err = read_part(peer, to, offer, 0, help.offset);
-	helped = end_help(peer, help.ticket);
-	return err || helped ? err : read_part(peer, to, offer, help.offset, len);
+	if (len >= SHARED_FROM) {
+		help.addr = (uintptr_t)to + help.offset;
+		help.ticket = ++ep->serial * HELP_STATES;
+		help.lane = peer->shm->lane - peer->shm->segment->lanes;
+		atomic_store(&peer->shm->lane->help, help.ticket | HELP_WANTED);
+		ours = channel_send(ep, peer, &ask) ? help.offset : len;
+	}
+	err = read_part(peer, to, offer, 0, ours);
+	if (ours < len && !end_help(peer, help.ticket) && !err)
+		err = read_part(peer, to, offer, ours, len);
+	if (!err)
+		ep->counters.direct_bytes += len;
+	return err;
 }
 
 void shm_help(struct dvl_endpoint *ep, const struct peer *peer, const struct wire_help *help,

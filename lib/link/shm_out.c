@@ -7,7 +7,6 @@
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include "shm.h"
 
@@ -115,11 +114,22 @@ static bool claim_lane(struct shm_link *link, const struct wire_address *own)
 
 static void link_free(struct shm_link *link)
 {
-	if (link->wake_fd >= 0)
-		close(link->wake_fd);
-	if (link->segment != MAP_FAILED)
+	close_file(link->wake_fd);
+	if (link->segment)
 		munmap(link->segment, sizeof(*link->segment));
 	free(link);
+}
+
+struct segment *segment_map(int fd)
+{
+	void *segment =
+		mmap(NULL, sizeof(struct segment), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+
+	if (segment == MAP_FAILED)
+		return NULL;
+	madvise(segment, sizeof(struct segment), MADV_DONTFORK);
+	madvise(segment, sizeof(struct segment), MADV_DONTDUMP);
+	return segment;
 }
 
 void shm_connect(struct dvl_endpoint *ep, struct peer *peer)
@@ -130,26 +140,18 @@ void shm_connect(struct dvl_endpoint *ep, struct peer *peer)
 
 	if (link) {
 		link->can_fetch = true;
-		link->wake_fd =
-			header.wake_fd < 0 ? -1 : open_pipe(peer->address.pid, header.wake_fd);
-		link->segment = mmap(NULL, sizeof(struct segment), PROT_READ | PROT_WRITE,
-				     MAP_SHARED, fd, 0);
+		link->wake_fd = open_pipe(peer->address.pid, header.wake_fd);
+		link->segment = segment_map(fd);
+		if (!link->segment || (header.wake_fd >= 0 && link->wake_fd < 0))
+			refuse_errno("attach to the peer's shared segment");
+		else if (!claim_lane(link, &ep->address))
+			leave_error("the peer's shared segment has %d senders", SEGMENT_LANES);
+		else
+			peer->shm = link;
+		if (!peer->shm)
+			link_free(link);
 	}
-	if (fd >= 0)
-		close(fd);
-	if (!link)
-		return;
-	if (link->segment == MAP_FAILED || (header.wake_fd >= 0 && link->wake_fd < 0)) {
-		refuse_errno("attach to the peer's shared segment");
-		link_free(link);
-	} else if (!claim_lane(link, &ep->address)) {
-		leave_error("the peer's shared segment has %d senders already", SEGMENT_LANES);
-		link_free(link);
-	} else {
-		madvise(link->segment, sizeof(struct segment), MADV_DONTFORK);
-		madvise(link->segment, sizeof(struct segment), MADV_DONTDUMP);
-		peer->shm = link;
-	}
+	close_file(fd);
 }
 
 void shm_disconnect(struct peer *peer)
@@ -172,36 +174,26 @@ bool shm_keeps_up(const struct shm_link *link)
 	return link->put.slots - atomic_load(&link->lane->taken_slots) < LANE_SLOTS / 2;
 }
 
-static uint8_t *try_reserve(struct shm_link *link, size_t len)
-{
-	struct lane_position put = link->put;
-	uint8_t *body = len > SLOT_BODY ? lane_body(link->lane, &put, len)
-					: link->lane->slots[put.slots % LANE_SLOTS].body;
-
-	if (put.slots - link->taken.slots >= LANE_SLOTS ||
-	    put.bytes - link->taken.bytes > LANE_BYTES)
-		return NULL;
-	link->put = put;
-	return body;
-}
-
-static uint8_t *look_again(struct shm_link *link, size_t len)
-{
-	link->taken.slots = atomic_load(&link->lane->taken_slots);
-	link->taken.bytes = atomic_load(&link->lane->taken_bytes);
-	return try_reserve(link, len);
-}
-
+/* It looks at the receiver's progress when it must, and once more after asking to be woken. */
 uint8_t *shm_reserve_slowly(struct shm_link *link, size_t len)
 {
-	uint8_t *body = try_reserve(link, len);
+	struct lane *lane = link->lane;
+	struct lane_position put = link->put;
+	uint8_t *body = len > SLOT_BODY ? lane_body(lane, &put, len)
+					: lane->slots[put.slots % LANE_SLOTS].body;
 
-	if (!body)
-		body = look_again(link, len);
-	if (body || atomic_load(&link->lane->stalled))
-		return body ? body : look_again(link, len);
-	atomic_store(&link->lane->stalled, 1);
-	return look_again(link, len);
+	for (int looks = 0; put.slots - link->taken.slots >= LANE_SLOTS ||
+			    put.bytes - link->taken.bytes > LANE_BYTES;
+	     looks++) {
+		if (looks == 2)
+			return NULL;
+		if (looks && !atomic_load(&lane->stalled))
+			atomic_store(&lane->stalled, 1);
+		link->taken.slots = atomic_load(&lane->taken_slots);
+		link->taken.bytes = atomic_load(&lane->taken_bytes);
+	}
+	link->put = put;
+	return body;
 }
 
 void shm_wake(struct shm_link *link)

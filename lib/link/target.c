@@ -1,19 +1,18 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The target's part in a put or get: signals, and the copying that no NIC does for it. */
 #include "channel.h"
-#include "memory.h"
 
 /* Returns NULL unless a region lets the CPU do that there. */
 static uint8_t *resolve(const struct dvl_endpoint *ep, const struct wire_place *place, uint64_t len,
 			uint8_t need)
 {
-	const struct dvl_region *region = table_get(&ep->regions, place->index);
+	const struct dvl_region *region = table_get(&ep->regions, place->handle % ID_INDEXES);
+	uint8_t *bytes = (uint8_t *)(uintptr_t)place->addr;
 
-	if (!region || region->key.serial != place->serial || region_is_device(region) ||
-	    (region->key.flags & need) != need ||
-	    !within(place->addr, len, region->key.base, region->key.len))
+	if (!region || region->key.handle != place->handle || region_is_device(region) ||
+	    !(region->key.flags & need) || !region_holds(region, bytes, len))
 		return NULL;
-	return (uint8_t *)(uintptr_t)place->addr;
+	return bytes;
 }
 
 static struct request *new_reply(struct dvl_endpoint *ep, struct peer *peer, uint64_t their_id)
@@ -38,19 +37,19 @@ int on_put(struct dvl_endpoint *ep, struct peer *peer, struct packet *packet)
 	if (to)
 		memcpy(to, packet->body, packet->len);
 	else
-		peer->put_status = -EACCES;
+		peer->put_refused = true;
 	return 0;
 }
 
 int on_seal(struct dvl_endpoint *ep, struct peer *peer, struct packet *packet)
 {
-	const int status = peer->put_status;
+	const int status = peer->put_refused ? -EACCES : 0;
 	struct request *request;
 	struct wire_seal seal;
 
 	if (!packet_take(packet, &seal, sizeof(seal)))
 		return -EPROTO;
-	peer->put_status = 0;
+	peer->put_refused = false;
 	if (seal.signals && !status) {
 		request = request_new(ep, peer, DVL_SIGNALED, NULL);
 		if (!request)
@@ -66,7 +65,7 @@ int on_seal(struct dvl_endpoint *ep, struct peer *peer, struct packet *packet)
 		if (!request)
 			return -ENOMEM;
 		request->more.error = status;
-		request_queue(ep, request, STEP_ANSWER);
+		request_step(ep, request, STEP_ANSWER);
 	}
 	return 0;
 }
@@ -83,22 +82,37 @@ int on_get(struct dvl_endpoint *ep, struct peer *peer, struct packet *packet)
 		return -ENOMEM;
 	reply->more.place = ask.place;
 	reply->len = ask.len;
-	request_queue(ep, reply, STEP_SERVE);
+	request_step(ep, reply, STEP_SERVE);
 	return 0;
 }
 
-/* It looks the region up at each turn, so that a slow peer cannot keep one registered. */
+/* It looks the bytes up at each turn, so that a slow peer cannot keep a region registered. */
 bool step_serve(struct dvl_endpoint *ep, struct request *reply)
 {
-	const uint8_t *from = resolve(ep, &reply->more.place, reply->len, 0);
+	const struct wire_place *place = &reply->more.place;
+	const struct request *send = request_find(ep, reply->peer, place->handle);
+	const uint8_t *from = offered_bytes(send);
 
+	if (!from || place->addr != (uintptr_t)from || reply->len > send->len)
+		from = resolve(ep, place, reply->len, DVL_ALLOW_GET);
 	if (!from) {
 		reply->more.error = -EACCES;
-		reply->step = STEP_ANSWER;
+		request_step(ep, reply, STEP_ANSWER);
 		return true;
 	}
-	if (!push_bytes(ep, reply, from))
-		return false;
+	for (uint64_t *offset = &reply->more.out.offset; *offset < reply->len;) {
+		const struct outgoing out = {
+			.type = PACKET_DATA,
+			.tag = reply->more.their_id,
+			.payload = from + *offset,
+			.len = least(reply->len - *offset, reply->peer->max_payload),
+		};
+
+		if (!channel_send(ep, reply->peer, &out))
+			return false;
+		*offset += out.len;
+		ep->counters.copied_bytes += out.len;
+	}
 	request_finish(ep, reply, 0);
 	return true;
 }

@@ -1,9 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Puts and gets at their origin, and the one splitter that feeds NICs. */
+/* Moves the bytes of puts, gets and offered messages, by RDMA or else in packets. */
 #include <inttypes.h>
 
 #include "channel.h"
-#include "memory.h"
 
 enum {
 	MIN_STRIPE = 32 * 1024
@@ -14,7 +13,14 @@ static bool writes(const struct request *request)
 	return request->result.kind == DVL_PUT;
 }
 
-bool transfer_single(struct request *request, const struct piece *piece)
+static void cursor_advance(struct cursor *cursor, const struct piece *piece, uint64_t len)
+{
+	cursor->offset += len;
+	if (cursor->offset == piece->len)
+		*cursor = (struct cursor){ cursor->piece + 1, 0 };
+}
+
+bool transfer_single(struct dvl_endpoint *ep, struct request *request, const struct piece *piece)
 {
 	request->more.pieces = malloc(sizeof(*piece));
 	if (!request->more.pieces)
@@ -22,18 +28,25 @@ bool transfer_single(struct request *request, const struct piece *piece)
 	*request->more.pieces = *piece;
 	request->more.piece_count = 1;
 	region_hold(piece->region);
+	request_step(ep, request, STEP_CHOOSE);
 	return true;
 }
 
-bool pieces_register(struct dvl_endpoint *ep, struct request *request)
+/* Registers the pieces that need it. Returns false if one is out of the NICs' reach. */
+static bool prepare_rdma(struct dvl_endpoint *ep, struct request *request)
 {
+	const bool write = writes(request);
+
 	for (size_t i = 0; i < request->more.piece_count; i++) {
 		struct piece *piece = &request->more.pieces[i];
 
+		if (!nic_reaches(request->peer, piece, write ? DV_CAN_WRITE : DV_CAN_READ))
+			return false;
 		/* Copying a packet's worth is cheaper than even finding a registration. */
 		if (piece->region || piece->len <= MAX_PAYLOAD)
 			continue;
-		piece->region = cache_acquire(ep, piece->local, piece->len, !writes(request));
+		piece->region =
+			cache_acquire(ep, piece->local, piece->len, write ? DVL_READ_ONLY : 0);
 		if (!piece->region)
 			return false;
 	}
@@ -47,30 +60,29 @@ static void all_moved(struct dvl_endpoint *ep, struct request *request)
 	if (request->result.kind == DVL_RECEIVED)
 		receive_landed(ep, request, error);
 	else if (!error && request->more.flags & DVL_SIGNAL)
-		request_queue(ep, request, STEP_SEAL);
+		request_step(ep, request, STEP_SEAL);
 	else
 		request_finish(ep, request, error);
 }
 
 bool step_choose(struct dvl_endpoint *ep, struct request *request)
 {
-	const struct peer *peer = request->peer;
-	const uint8_t need = writes(request) ? DV_CAN_WRITE : DV_CAN_READ;
 	bool device = false;
 
+	if (request->peer->state != PEER_READY)
+		return false;
 	for (size_t i = 0; i < request->more.piece_count; i++)
-		device |= region_is_device(request->more.pieces[i].region) ||
-			  request->more.pieces[i].key.flags & KEY_DEVICE;
+		device |= piece_is_device(&request->more.pieces[i]);
 	if (!request->more.piece_count) {
 		all_moved(ep, request);
-	} else if (peer->caps & need && peer->rails && (device || !peer->shm) &&
-		   pieces_register(ep, request)) {
-		request->step = STEP_RDMA;
+	} else if ((device || !request->peer->shm) && prepare_rdma(ep, request)) {
+		request_step(ep, request, STEP_RDMA);
 	} else if (device) {
-		request_finish(ep, request, -EOPNOTSUPP);
+		request->more.error = -EOPNOTSUPP;
+		all_moved(ep, request);
 	} else {
 		request->more.flags |= REQUEST_COPYING;
-		request->step = writes(request) ? STEP_PUT : STEP_GET;
+		request_step(ep, request, writes(request) ? STEP_PUT : STEP_GET);
 	}
 	return true;
 }
@@ -104,7 +116,7 @@ bool step_rdma(struct dvl_endpoint *ep, struct request *request)
 		cursor_advance(out, piece, len);
 	}
 	nic_ring(ep, request->peer);
-	request_park(request, STEP_RDMA);
+	request_step(ep, request, STEP_AWAIT_NIC);
 	if (!request->more.in_flight)
 		all_moved(ep, request);
 	return true;
@@ -125,24 +137,19 @@ void transfer_chunk_ended(struct dvl_endpoint *ep, struct request *request, stru
 		if (start.piece < more->out.piece ||
 		    (start.piece == more->out.piece && start.offset < more->out.offset))
 			more->out = start;
-		request_queue(ep, request, STEP_RDMA);
+		request_step(ep, request, STEP_RDMA);
 	} else if (!more->error) {
 		more->error = error;
 	}
-	if (!more->in_flight && !(more->flags & REQUEST_QUEUED))
+	if (!more->in_flight && request->step == STEP_AWAIT_NIC)
 		all_moved(ep, request);
-}
-
-static struct wire_place place_of(const struct piece *piece, uint64_t offset)
-{
-	return (struct wire_place){ piece->key.index, piece->key.serial, piece->remote + offset };
 }
 
 bool step_put(struct dvl_endpoint *ep, struct request *put)
 {
 	for (struct cursor *at = &put->more.out; at->piece < put->more.piece_count;) {
 		const struct piece *piece = &put->more.pieces[at->piece];
-		const struct wire_place place = place_of(piece, at->offset);
+		const struct wire_place place = { piece->key.handle, piece->remote + at->offset };
 		const struct outgoing out = {
 			.type = PACKET_PUT,
 			.prefix = &place,
@@ -156,7 +163,7 @@ bool step_put(struct dvl_endpoint *ep, struct request *put)
 		ep->counters.copied_bytes += out.len;
 		cursor_advance(at, piece, out.len);
 	}
-	put->step = STEP_SEAL;
+	request_step(ep, put, STEP_SEAL);
 	return true;
 }
 
@@ -179,7 +186,7 @@ bool step_seal(struct dvl_endpoint *ep, struct request *put)
 	if (!channel_send(ep, put->peer, &out))
 		return false;
 	if (seal.id)
-		request_park(put, STEP_AWAIT_DONE);
+		request_step(ep, put, STEP_AWAIT_DONE);
 	else
 		request_finish(ep, put, 0);
 	return true;
@@ -189,7 +196,7 @@ bool step_get(struct dvl_endpoint *ep, struct request *get)
 {
 	for (size_t *at = &get->more.out.piece; *at < get->more.piece_count; ++*at) {
 		const struct piece *piece = &get->more.pieces[*at];
-		const struct wire_get ask = { place_of(piece, 0), piece->len };
+		const struct wire_get ask = { { piece->key.handle, piece->remote }, piece->len };
 		const struct outgoing out = { .type = PACKET_GET,
 					      .tag = request_id(ep, get),
 					      .payload = &ask,
@@ -198,8 +205,30 @@ bool step_get(struct dvl_endpoint *ep, struct request *get)
 		if (!channel_send(ep, get->peer, &out))
 			return false;
 	}
-	request_park(get, STEP_COLLECT);
+	request_step(ep, get, STEP_AWAIT_DATA);
 	return true;
+}
+
+int on_data(struct dvl_endpoint *ep, struct peer *peer, struct packet *packet)
+{
+	struct request *get = request_find(ep, peer, packet->header.tag);
+	const struct piece *piece;
+	struct cursor *in;
+
+	if (!get)
+		return 0; /* the rest of one that was refused in part */
+	in = &get->more.in;
+	if ((get->step != STEP_GET && get->step != STEP_AWAIT_DATA) ||
+	    in->piece >= get->more.out.piece)
+		return -EPROTO;
+	piece = &get->more.pieces[in->piece];
+	if (packet->len > piece->len - in->offset)
+		return -EPROTO;
+	memcpy(piece->local + in->offset, packet->body, packet->len);
+	cursor_advance(in, piece, packet->len);
+	if (in->piece == get->more.piece_count)
+		all_moved(ep, get);
+	return 0;
 }
 
 static int check_remote(const struct peer *peer, const struct dvl_remote *remote, size_t index,
@@ -213,8 +242,9 @@ static int check_remote(const struct peer *peer, const struct dvl_remote *remote
 	if (key.version != WIRE_VERSION || key.owner != (uint32_t)peer->address.id)
 		return refuse(EACCES, "the key of remote[%zu] is not one of peer %u", index,
 			      peer->number);
-	if (put && !(key.flags & DVL_ALLOW_PUT))
-		return refuse(EACCES, "the region of remote[%zu] lacks DVL_ALLOW_PUT", index);
+	if (!(key.flags & (put ? DVL_ALLOW_PUT : DVL_ALLOW_GET)))
+		return refuse(EACCES, "the region of remote[%zu] lacks %s", index,
+			      put ? "DVL_ALLOW_PUT" : "DVL_ALLOW_GET");
 	if (!within(remote->addr, remote->len, key.base, key.len))
 		return refuse(EACCES,
 			      "remote[%zu], %" PRIu64 " bytes at %#" PRIx64
@@ -294,20 +324,14 @@ static int start(struct dvl_endpoint *ep, dvl_peer number, enum dvl_kind kind,
 
 	if (!peer)
 		return refuse_number(ep, number);
-	err = check_options(&options, allowed);
-	if (!err)
-		err = check_transfer(peer, transfer, kind == DVL_PUT, &total);
-	if (!err)
-		err = request_start(ep, peer, kind, context, options, &request);
+	err = check_options(&options, allowed) ?: check_transfer(peer, transfer, kind == DVL_PUT, &total) ?: request_start(ep, peer, kind, context, options, &request);
 	if (err)
 		return err;
 	request->result.len = total;
 	request->result.tag = options->flags & DVL_SIGNAL ? options->signal : 0;
-	if (!split(request, transfer)) {
-		request_discard(ep, request);
-		return refuse_memory();
-	}
-	request_queue(ep, request, STEP_CHOOSE);
+	if (!split(request, transfer))
+		return request_discard(ep, request);
+	request_step(ep, request, STEP_CHOOSE);
 	channel_flush(ep, peer);
 	return 0;
 }

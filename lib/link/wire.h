@@ -6,75 +6,81 @@
 #include <stdalign.h>
 #include <stdatomic.h>
 
-#include <dverbs/direct_types.h>
+#include <dverbs/base.h>
 #include <dverbs/link.h>
 
 enum {
 	WIRE_MAGIC = 0x6c64, /* "dl" */
 	WIRE_VERSION = 1,
 	MAX_RAILS = 8,
-	MAX_PEERS = 1 << 24,
-	WINDOW = 128, /* packets that may be sent ahead of their credit */
+	ENTRY_RAILS = 2, /* as many as fit an address. A greeting names the others */
+	WINDOW = 128,	 /* packets that may be sent ahead of their credit */
+	MIN_PAYLOAD = 256,
 	MAX_PAYLOAD = 8192,
-	MAX_PREFIX = 16, /* what a body may hold before its payload */
+	MAX_PREFIX = 288, /* what a body may hold before its payload: a greeting and two words */
 	MAX_BODY = MAX_PREFIX + MAX_PAYLOAD,
 };
 
-/* The start of a dvl_address; the rest is zero. */
-struct wire_address {
+/* What differs between the dv_addresses of one kind. The key follows from the endpoint's id. */
+struct __attribute__((packed)) wire_rail {
+	uint8_t gid[16];
+	uint32_t qpn : 24;
+	uint8_t mtu; /* 0: there is no such rail, or it is down */
+	dv_le16 lid;
+};
+
+struct __attribute__((packed)) wire_address {
 	dv_le16 magic;
 	uint8_t version;
 	uint8_t transports; /* DVL_OVER_* */
 	dv_le16 max_eager;
-	dv_le16 max_payload; /* of a packet on its NICs */
-	dv_le64 id;	     /* random: this incarnation */
-	dv_le32 pid;	     /* its segment is this file of this process */
-	dv_le32 fd;
-	struct dv_address first_rail;
+	uint32_t pid : 24; /* its segment is this file of this process */
+	uint32_t fd : 24;
+	dv_le64 id; /* random: this incarnation */
+	struct wire_rail rails[ENTRY_RAILS];
 };
-static_assert(sizeof(struct wire_address) == 56, "an address on the wire");
+static_assert(sizeof(struct wire_address) == sizeof(struct dvl_address), "an address on the wire");
 
+/* Beside the flags of a region. */
 enum {
-	KEY_DEVICE = 1 << 7 /* beside the flags of a region */
+	KEY_ON_NICS = 1 << 6,
+	KEY_DEVICE = 1 << 7,
 };
 
 struct wire_key {
 	uint8_t version;
 	uint8_t flags;
-	uint8_t rails;
-	uint8_t reserved;
-	dv_le32 owner; /* the low half of the endpoint's id */
-	dv_le32 index;
-	dv_le32 serial;
+	dv_le16 reserved;
+	dv_le32 owner;	/* the low half of the endpoint's id */
+	dv_le64 handle; /* what packets call it: the id of a region, or of an offered send */
 	dv_le64 base;
 	dv_le64 len;
 	dv_le32 rkey[MAX_RAILS];
 };
 static_assert(sizeof(struct wire_key) == sizeof(struct dvl_key), "a key on the wire");
 
-/* All but the first two are numbered, take a credit, and are handled in order and once. */
+/* All but the first are numbered, take a credit, and are handled in order and once. */
 enum packet_type {
-	PACKET_HELLO,  /* wire_hello */
 	PACKET_CREDIT, /* only the header's ack */
 	PACKET_EAGER,  /* tag, data; with DVL_DELIVERED the send's id; payload */
 	PACKET_OFFER,  /* tag, data; wire_offer */
-	PACKET_PULL,   /* tag: the send's id; wire_pull */
-	PACKET_DATA,   /* tag: the id of a receive or get; its next bytes */
-	PACKET_DONE,   /* tag: a request's id; data: its errno */
+	PACKET_HELP,   /* tag: a send's id; wire_help */
+	PACKET_GET,    /* tag: the id of a get or receive; wire_get */
+	PACKET_DATA,   /* tag: that id; its next bytes */
 	PACKET_PUT,    /* wire_place; payload */
 	PACKET_SEAL,   /* ends a put. tag, data: its signal; wire_seal */
-	PACKET_GET,    /* tag: the get's id; wire_get */
-	PACKET_HELP,   /* tag: the send's id; wire_help */
+	PACKET_DONE,   /* tag: a request's id; data: its errno */
 	PACKET_BYE,    /* may be sent without a credit */
 	PACKET_TYPES,
 };
 
-/* The low byte of a header's first word: DVL_UNTAGGED, DVL_DATA, DVL_DELIVERED, and these. */
+/* A header's first word, from its lowest bit. */
 enum {
 	HEADER_FLAGS = DVL_UNTAGGED | DVL_DATA | DVL_DELIVERED,
 	HEADER_SLOW_DOWN = 1 << 3, /* past the budget for unexpected messages: send offers */
 	HEADER_TYPE_SHIFT = 4,
-	HEADER_PEER_SHIFT = 8, /* the receiver's index for the sender */
+	HEADER_INDEX_SHIFT = 8,	  /* the receiver's index for the sender */
+	NO_INDEX = (1 << 24) - 1, /* the body starts with a wire_greeting instead */
 };
 
 /* With 8 bytes of payload it fits an EFA descriptor. */
@@ -92,38 +98,34 @@ static inline enum packet_type type_of(const struct wire_header *header)
 	return (enum packet_type)((uint8_t)header->word >> HEADER_TYPE_SHIFT);
 }
 
-enum hello_stage {
-	HELLO_FIRST,
-	HELLO_HEARD,   /* I have yours, and can be read and written on all our rails */
-	HELLO_READY,   /* and I know that you have mine. Repeated, it asks if you still live */
-	HELLO_REFUSED, /* I do not know that session, or am not whom you want */
+enum peer_state {
+	PEER_IDLE,
+	PEER_GREETING,
+	PEER_HEARD,    /* I have your greeting, and you may read and write on all our rails */
+	PEER_READY,    /* and I know that you have mine */
+	PEER_REFUSING, /* I take nothing of that session */
+	PEER_FAILED,
 };
 
-struct wire_hello {
+/* Rides on each packet until it is answered, and later serves as the probe. */
+struct wire_greeting {
 	struct wire_address from;
+	dv_le32 index;	   /* what to put in your headers */
+	dv_le32 session;   /* an endpoint counts them from 1 */
+	dv_le32 echo;	   /* your session, once it is heard */
+	dv_le32 first;	   /* the number of my first packet, until I am ready */
+	dv_le32 delivered; /* your NICs have acknowledged all my packets before this one */
+	dv_le16 max_payload;
+	uint8_t state; /* enum peer_state */
+	uint8_t caps;  /* DV_CAN_READ, DV_CAN_WRITE */
 	dv_le64 to;
-	dv_le32 index;	 /* what to put in your headers */
-	dv_le32 session; /* the number to give your first packet */
-	dv_le32 echo;	 /* your session, past HELLO_FIRST */
-	uint8_t stage;
-	uint8_t caps; /* DV_CAN_READ, DV_CAN_WRITE */
-	uint8_t rails;
-	uint8_t reserved;
-	struct dv_address rail[MAX_RAILS];
+	struct wire_rail rails[MAX_RAILS];
 };
-static_assert(sizeof(struct wire_hello) == 336, "a greeting on the wire");
+static_assert(sizeof(struct wire_greeting) == MAX_PREFIX - 16, "a greeting on the wire");
 
 struct wire_offer {
-	dv_le64 id;
-	dv_le64 id_addr; /* where the sender keeps the id for as long as the offer stands */
-	dv_le64 addr;
-	dv_le64 len;
-	struct wire_key key; /* with no rails if the buffer is not registered */
-};
-
-struct wire_pull {
-	dv_le64 id;
-	dv_le64 len;
+	struct wire_key key; /* of just the message */
+	dv_le64 handle_addr; /* where the sender keeps the handle for as long as the offer stands */
 };
 
 /* Asks a local sender to write a part of its message itself. */
@@ -142,9 +144,7 @@ enum {
 };
 
 struct wire_place {
-	dv_le32 index;
-	dv_le32 serial;
-	dv_le64 addr;
+	dv_le64 handle, addr;
 };
 
 struct wire_get {
@@ -173,7 +173,7 @@ enum {
 
 struct lane_slot {
 	_Atomic uint32_t stamp; /* written last: how many slots were filled, with this one */
-	dv_le32 len;
+	_Atomic uint32_t len;
 	struct wire_header header;
 	uint8_t body[SLOT_BODY]; /* a longer one is next in the lane's bytes, never wrapped */
 };
@@ -185,7 +185,7 @@ struct lane {
 	dv_le32 fd;
 	_Atomic uint32_t stalled; /* the sender wants waking when there is room */
 	_Atomic uint32_t left;
-	_Atomic uint32_t refused; /* the receiver has no way to answer */
+	_Atomic uint32_t refused; /* the receiver takes no more, or has no way to answer */
 	_Atomic uint64_t help;
 	alignas(SEGMENT_ALIGN) struct lane_slot slots[LANE_SLOTS];
 	uint8_t bytes[LANE_BYTES];

@@ -18,7 +18,8 @@ enum {
 	KEEP_SEQ = 1 << 1,
 	NAME_REQUEST = 1 << 2,
 	NAME_REGION = 1 << 3,
-	NAME_SENDER = 1 << 4,
+	GREET = 1 << 4,
+	NAME_OFFER = 1 << 5,
 };
 
 struct move {
@@ -103,8 +104,8 @@ static void start_operations(void)
 					    { buffers[2] + SIZE / 2, SIZE / 2, NULL } };
 	const struct dvl_transfer transfer = { halves, 2, &remote, 1 };
 
-	must(dvl_register(sender, buffers[0], SIZE, DVL_ALLOW_PUT, &theirs));
-	must(dvl_register(victim, buffers[0], SIZE, DVL_ALLOW_PUT, &region));
+	must(dvl_register(sender, buffers[0], SIZE, DVL_ALLOW_PUT | DVL_ALLOW_GET, &theirs));
+	must(dvl_register(victim, buffers[0], SIZE, DVL_ALLOW_PUT | DVL_ALLOW_GET, &region));
 	dvl_get_key(theirs, &key);
 	must(dvl_get(victim, 0, &transfer, NULL, NULL) ||
 	     dvl_put(victim, 0, &transfer, NULL, NULL));
@@ -125,19 +126,25 @@ static void deliver(struct move move, const uint8_t *bytes)
 				      .ack = theirs->acked + move.seq,
 				      .data = move.where,
 				      .tag = move.request };
-	const struct wire_place place = { region->key.index, region->key.serial,
-					  region->key.base + move.request - 8 };
+	const struct wire_place place = { region->key.handle, region->key.base + move.request - 8 };
+	struct wire_greeting greeting;
 
 	if (move.kind & NAME_REQUEST)
 		header.tag = request_at(victim, move.request % 8)->more.id;
 	if (move.kind & NAME_REGION && move.len >= sizeof(place))
 		memcpy(body, &place, sizeof(place));
-	if (move.kind & NAME_SENDER && move.len >= offsetof(struct wire_hello, index)) {
-		memcpy(body, &sender->address, sizeof(sender->address));
-		memcpy(body + offsetof(struct wire_hello, to), &victim->address.id,
-		       sizeof(uint64_t));
+	if (move.kind & NAME_OFFER && move.len >= sizeof(place))
+		memcpy(body, &(struct wire_place){ header.tag, (uintptr_t)buffers[3] },
+		       sizeof(place));
+	if (move.kind & GREET && move.len >= sizeof(greeting)) {
+		greeting_fill(sender, ours, &greeting);
+		for (size_t i = offsetof(struct wire_greeting, index);
+		     i < offsetof(struct wire_greeting, to); i++)
+			((uint8_t *)&greeting)[i] ^= body[i];
+		memcpy(body, &greeting, sizeof(greeting));
+		header.word |= (uint32_t)NO_INDEX << HEADER_INDEX_SHIFT;
 	}
-	channel_arrived(victim, header, body, move.len);
+	channel_arrived(victim, &header, body, move.len);
 	free(body);
 }
 

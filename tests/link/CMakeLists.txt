@@ -4,8 +4,8 @@ target_link_libraries(link-world PUBLIC test-support)
 
 set(monitor ${PROJECT_SOURCE_DIR}/lib/link/monitor.c)
 dverbs_test_program(link-suite LIBRARIES link-world dvlink-objects SOURCES ${monitor}
-	suite.c device_memory.c flow.c formats.c messages.c model.c peers.c striping.c transfers.c
-	waiting.c)
+	suite.c access.c arrivals.c device_memory.c flow.c formats.c messages.c model.c peers.c
+	striping.c transfers.c waiting.c)
 dverbs_test_program(link-rails SOURCES rails.c LIBRARIES link-world dvlink)
 dverbs_test_program(link-cache SOURCES cache.c LIBRARIES link-world dvlink)
 dverbs_test_program(link-cache-blind SOURCES cache.c blind_monitor.c
@@ -17,7 +17,7 @@ set(two_rails LINK_MODE=nic LINK_RAILS=2)
 set(faulty LINK_FAULTS=1 CK_EXCLUDE_TAGS=crowds)
 
 dverbs_add_test(link-shm COMMAND link-suite ENV LINK_MODE=shm LINK_SEEDS=5)
-dverbs_add_test(link-efa COMMAND link-suite SIM efa SEED 1 ENV ${nic})
+dverbs_add_test(link-efa COMMAND link-suite SIM efa SEED 1 ENV ${nic} LINK_UNORDERED=1)
 dverbs_add_test(link-mlx5 COMMAND link-suite SIM mlx5 SEED 1 ENV ${nic})
 dverbs_add_test(link-efa-rails COMMAND link-suite SIM efa:max_rdma_size=20000,efa:max_sge_rd=4
 	SEED 2 FAULT ${faults} ENV ${two_rails} ${faulty})
@@ -59,6 +59,15 @@ if(DVERBS_HAS_IO_URING)
 	set_tests_properties(link-cache-blind PROPERTIES
 		PASS_REGULAR_EXPRESSION "a stale registration was used")
 endif()
+
+# The library shows that it compiles as it is.
+add_library(link-view OBJECT write_through_view.c)
+target_link_libraries(link-view PRIVATE link-world)
+add_test(NAME link-views-are-read-only COMMAND ${CMAKE_C_COMPILER} -fsyntax-only -DWRITE
+	-I${PROJECT_SOURCE_DIR}/include -I${PROJECT_SOURCE_DIR}/lib
+	${CMAKE_CURRENT_SOURCE_DIR}/write_through_view.c)
+set_tests_properties(link-views-are-read-only PROPERTIES
+	TIMEOUT 60 ENVIRONMENT LC_ALL=C PASS_REGULAR_EXPRESSION "error: .*read-only")
 
 dverbs_add_test(link-idle-peers COMMAND link-idle-peers SIM efa)
 set(perf dverbs-command perf --verify --time 0)

@@ -3,8 +3,11 @@
  * Registers a buffer by sending it, replaces its pages, and sends it again. Under --strict the
  * simulator keeps the old pages as a NIC does, so a stale registration delivers the old bytes.
  */
+#include <fcntl.h>
+#include <linux/userfaultfd.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/shm.h>
 #include <sys/syscall.h>
@@ -70,6 +73,37 @@ static uint8_t *program_data(void)
 	return in_data;
 }
 
+/* As another library would, if the system lets it. */
+static uint8_t *watched_by_another(void)
+{
+	uint8_t *bytes = anonymous();
+	const int watcher = syscall(SYS_userfaultfd, O_CLOEXEC | UFFD_USER_MODE_ONLY);
+	struct uffdio_register watch = { .range = { (uintptr_t)bytes, SIZE },
+					 .mode = UFFDIO_REGISTER_MODE_WP };
+
+	if (watcher >= 0)
+		expect(!ioctl(watcher, UFFDIO_API, &(struct uffdio_api){ .api = UFFD_API }) &&
+		       !ioctl(watcher, UFFDIO_REGISTER, &watch));
+	return bytes;
+}
+
+static void *unmap(void *bytes)
+{
+	ok(munmap(bytes, SIZE));
+	return NULL;
+}
+
+/* The address is free for others while the unmapper still waits for its event to be read. */
+static void unmap_in_another_thread(uint8_t *bytes)
+{
+	pthread_t thread;
+
+	ok(pthread_create(&thread, NULL, unmap, bytes));
+	ok(pthread_detach(thread));
+	while (mmap(bytes, SIZE, ACCESS, PRIVATE | MAP_FIXED_NOREPLACE, -1, 0) == MAP_FAILED)
+		sched_yield();
+}
+
 static void raw_unmap(uint8_t *bytes)
 {
 	ok(syscall(SYS_munmap, bytes, SIZE));
@@ -118,6 +152,11 @@ static void shrink_heap(uint8_t *bytes)
 
 static void punch_hole(uint8_t *bytes)
 {
+	ok(fallocate(file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, SIZE));
+}
+
+static void truncate_file(uint8_t *bytes)
+{
 	ok(ftruncate(file, 0));
 	ok(ftruncate(file, SIZE));
 }
@@ -139,12 +178,20 @@ static const struct row {
 	void (*replace)(uint8_t *bytes);
 	bool cached;
 } rows[] = {
-	{ anonymous, drop_pages, true },     { anonymous, raw_unmap, true },
-	{ anonymous, map_over, true },	     { anonymous, map_over_last_page, true },
-	{ anonymous, move_away, true },	     { anonymous, free_pages, true },
-	{ anonymous, attach_over, true },    { on_heap, shrink_heap, true },
-	{ in_file, punch_hole, false },	     { system_v, attach_again, false },
+	{ anonymous, drop_pages, true },
+	{ anonymous, raw_unmap, true },
+	{ anonymous, map_over, true },
+	{ anonymous, map_over_last_page, true },
+	{ anonymous, move_away, true },
+	{ anonymous, free_pages, true },
+	{ anonymous, attach_over, true },
+	{ on_heap, shrink_heap, true },
+	{ in_file, punch_hole, false },
+	{ system_v, attach_again, false },
 	{ program_data, drop_pages, false },
+	{ in_file, truncate_file, false },
+	{ watched_by_another, drop_pages, false },
+	{ anonymous, unmap_in_another_thread, true },
 };
 
 /* The buffer is the source at node 1, and then the target there. */
@@ -155,7 +202,7 @@ static void use(uint8_t *bytes)
 
 	if (!other) {
 		other = zeroed(SIZE);
-		ok(dvl_register(EP(0), other, SIZE, 0, &region));
+		ok(dvl_register(EP(0), other, SIZE, DVL_ALLOW_GET, &region));
 	}
 	for (int from = 1; from >= 0; from--) {
 		const uint32_t seed = random();
@@ -203,11 +250,17 @@ START_TEST(replaced_pages_are_noticed)
 }
 END_TEST
 
-START_TEST(it_runs_uncached_when_told_to_or_denied)
+START_TEST(it_runs_uncached_when_told_to)
 {
-	if (_i)
-		deny_system_call(SYS_userfaultfd);
-	check_row(&rows[0], (struct dvl_attr){ .flags = _i ? 0 : DVL_NO_CACHE });
+	check_row(&rows[0], (struct dvl_attr){ .flags = DVL_NO_CACHE });
+	ck_assert_uint_eq(info_of(1, DVL_ANY_PEER).cache_regions, 0);
+}
+END_TEST
+
+START_TEST(it_runs_uncached_when_denied)
+{
+	deny_system_call(SYS_userfaultfd);
+	check_row(&rows[_i], (struct dvl_attr){ 0 });
 	ck_assert_uint_eq(info_of(1, DVL_ANY_PEER).cache_regions, 0);
 }
 END_TEST
@@ -240,6 +293,22 @@ START_TEST(other_threads_may_unmap_meanwhile)
 }
 END_TEST
 
+static void *idle(void *unused)
+{
+	pause();
+	return NULL;
+}
+
+START_TEST(threads_may_be_running_already)
+{
+	pthread_t thread;
+
+	ok(pthread_create(&thread, NULL, idle, NULL));
+	ok(pthread_detach(thread));
+	check_row(&rows[_i], (struct dvl_attr){ 0 });
+}
+END_TEST
+
 START_TEST(events_that_overflow_the_log_still_count)
 {
 	uint8_t *bytes = anonymous(), *noise = anonymous();
@@ -264,7 +333,7 @@ START_TEST(a_child_of_fork_watches_for_itself)
 	world_close();
 	child = fork();
 	if (!child) {
-		check_row(&rows[0], (struct dvl_attr){ 0 });
+		check_row(&rows[_i], (struct dvl_attr){ 0 });
 		_exit(0);
 	}
 	expect(waitpid(child, &status, 0) == child && !status);
@@ -320,12 +389,15 @@ Suite *test_suite(void)
 {
 	Suite *suite = suite_create("registration cache");
 	TCase *pages = world_case(suite, "pages"), *tests = world_case(suite, "cache");
+	TCase *forks = world_case(suite, "forks");
 
 	tcase_add_loop_test(pages, replaced_pages_are_noticed, 0, TEST_COUNT(rows));
-	tcase_add_loop_test(tests, it_runs_uncached_when_told_to_or_denied, 0, 2);
+	tcase_add_loop_test(tests, it_runs_uncached_when_denied, 0, TEST_COUNT(rows));
+	tcase_add_loop_test(tests, threads_may_be_running_already, 0, TEST_COUNT(rows));
+	tcase_add_loop_test(forks, a_child_of_fork_watches_for_itself, 0, TEST_COUNT(rows));
+	tcase_add_test(tests, it_runs_uncached_when_told_to);
 	tcase_add_test(tests, other_threads_may_unmap_meanwhile);
 	tcase_add_test(tests, events_that_overflow_the_log_still_count);
-	tcase_add_test(tests, a_child_of_fork_watches_for_itself);
 	tcase_add_test(tests, the_least_recently_used_makes_room);
 	tcase_add_test(tests, watched_memory_behaves_as_before);
 	tcase_add_test(tests, a_refused_registration_falls_back_to_copying);

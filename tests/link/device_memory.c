@@ -24,7 +24,7 @@ static struct device_memory allocate(int node, uint32_t seed)
 	};
 
 	expect(write(memory.fd, filled(SIZE, seed), SIZE) == SIZE);
-	ok(dvl_register_dmabuf(EP(node), memory.fd, 0, memory.addr, SIZE, DVL_ALLOW_PUT,
+	ok(dvl_register_dmabuf(EP(node), memory.fd, 0, memory.addr, SIZE, OPEN_TO_PEERS,
 			       &memory.region));
 	dvl_get_key(memory.region, &memory.key);
 	return memory;
@@ -98,6 +98,9 @@ START_TEST(puts_and_gets_reach_it_without_the_cpu)
 	refused(dvl_send(EP(_i), 0, near.addr, 8, 0, NULL,
 			 OPTIONS(.flags = DVL_INJECT, .region = near.region)),
 		EINVAL, "device memory");
+	ok(dvl_register_dmabuf(EP(_i), near.fd, 0, near.addr, SIZE, 0, &near.region));
+	refused(dvl_send(EP(_i), 0, near.addr, 8, 0, NULL, OPTIONS(.region = near.region)), EINVAL,
+		"DVL_ALLOW_GET");
 }
 END_TEST
 
@@ -122,10 +125,9 @@ END_TEST
 void add_device_memory_tests(Suite *suite)
 {
 	TCase *tests = world_case(suite, "device memory");
-	const int end = mode_is("linked") ? 3 : 2;
 
-	tcase_add_loop_test(tests, messages_reach_and_leave_it_without_the_cpu, 1, end);
-	tcase_add_loop_test(tests, puts_and_gets_reach_it_without_the_cpu, 1, end);
+	add_for_each_sender(tests, messages_reach_and_leave_it_without_the_cpu);
+	add_for_each_sender(tests, puts_and_gets_reach_it_without_the_cpu);
 	if (mode_is("linked"))
 		tcase_add_test(tests, a_peer_without_a_nic_gets_an_error_for_it);
 }

@@ -117,7 +117,6 @@ START_TEST(a_slow_receivers_memory_is_bounded)
 	enum {
 		COUNT = 600,
 		BUDGET = 100000,
-		CREDITS = 128,
 		ENVELOPE = 256,
 	};
 	const uint8_t *source = filled(EAGER, 1);
@@ -169,6 +168,7 @@ START_TEST(each_completion_sends_to_a_new_peer)
 	const struct dvl_attr attr = { .send_depth = 16, .recv_depth = 16, .max_initiators = 4 };
 	struct op *ops = new_ops(PEERS + 1), *posted = new_ops(300);
 	const uint32_t value = 0;
+	const struct peer *records[PEERS + 1];
 	struct dvl_info info;
 
 	world_open(1, attr);
@@ -177,12 +177,15 @@ START_TEST(each_completion_sends_to_a_new_peer)
 		EP(i) = node_open(i, attr);
 		introduce(EP(i), EP(0));
 		ok(dvl_send(EP(0), introduce(EP(0), EP(i)), &value, 4, 0, &ops[i], NULL));
+		records[i] = record_of(0, i);
 		for (int j = 0; j < 15; j++)
 			ok(dvl_recv(EP(0), i, NULL, 0, j, posted++, NULL));
 		await_status(&ops[i], 0);
 	}
-	for (int i = 1; i <= PEERS; i++)
+	for (int i = 1; i <= PEERS; i++) {
+		ck_assert_ptr_eq(record_of(0, i), records[i]);
 		ok(dvl_send(EP(0), i, &value, 4, 0, NULL, OPTIONS(.flags = DVL_QUIET)));
+	}
 	for (int i = 1; i <= 2 * PEERS; i++)
 		receive_in_order((i + 1) / 2, 0, 1);
 	info = info_of(0, DVL_ANY_PEER);

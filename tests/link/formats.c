@@ -8,27 +8,51 @@
 
 #include "world.h"
 
-static_assert(_Generic(((struct packet *)0)->body, const uint8_t * : 1, default : 0),
-	      "a write through a received packet must not compile");
-
-static struct peer *record_of(int node, dvl_peer peer)
+/* The parts that the other golden tests leave zero, as any host must lay them out. */
+START_TEST(a_greeting_and_a_key_have_these_bytes)
 {
-	return EP(node)->numbered.items[peer];
+	const struct wire_rail rail = { { 1, [15] = 2 }, 0x050403, 6, 0x0807 };
+	const struct wire_greeting greeting = { .from.rails[1] = rail,
+						.index = 0x04030201,
+						.session = 5,
+						.echo = 6,
+						.first = 7,
+						.delivered = 8,
+						.max_payload = 0x0a09,
+						.state = PEER_READY,
+						.caps = DV_CAN_READ,
+						.to = 11,
+						.rails[7] = rail };
+	const struct wire_key key = {
+		1, DVL_ALLOW_GET | KEY_DEVICE, 0, 2, 3, 4, 5, { 6, [7] = 7 }
+	};
+	static const uint8_t greeting_bytes[272] = {
+		[42] = 1, [57] = 2,  3,		4,	  5,	    6,	      7,	8,  1, 2,
+		3,	  4,	     5,		[72] = 6, [76] = 7, [80] = 8, [84] = 9, 10, 3, 2,
+		11,	  [250] = 1, [265] = 2, 3,	  4,	    5,	      6,	7,  8
+	};
+	static const uint8_t key_bytes[64] = {
+		1, 0x82, [4] = 2, [8] = 3, [16] = 4, [24] = 5, [32] = 6, [60] = 7
+	};
+
+	ck_assert_mem_eq(&greeting, greeting_bytes, sizeof(greeting_bytes));
+	ck_assert_mem_eq(&key, key_bytes, sizeof(key_bytes));
 }
+END_TEST
 
 START_TEST(an_address_has_these_bytes)
 {
-	uint8_t golden[64] = { 'd', 'l', 1, DVL_OVER_SHM, 0x34, 0x12, 0x00, 0x20 };
+	uint8_t golden[64] = { 'd', 'l', 1, DVL_OVER_SHM, 0x34, 0x12 };
 	const uint32_t pid = getpid();
 	struct dvl_address address;
 
 	EP(0) = node_open(0, (struct dvl_attr){ .max_eager = 0x1234 });
 	dvl_get_address(EP(0), &address);
 	for (int i = 0; i < 8; i++)
-		golden[8 + i] = EP(0)->address.id >> 8 * i;
-	for (int i = 0; i < 4; i++) {
-		golden[16 + i] = pid >> 8 * i;
-		golden[20 + i] = EP(0)->shm->fd >> 8 * i;
+		golden[12 + i] = EP(0)->address.id >> 8 * i;
+	for (int i = 0; i < 3; i++) {
+		golden[6 + i] = pid >> 8 * i;
+		golden[9 + i] = EP(0)->shm->fd >> 8 * i;
 	}
 	ck_assert_mem_eq(address.bytes, golden, sizeof(golden));
 }
@@ -48,11 +72,11 @@ START_TEST(a_segment_has_these_bytes)
 		    OPTIONS(.flags = DVL_DATA | DVL_QUIET, .data = 0x01020304)));
 	segment = (const uint8_t *)EP(0)->shm->segment;
 	ck_assert_mem_eq(segment, start, sizeof(start));
-	ck_assert_mem_eq(segment + 16, &EP(0)->address.id, 8);
-	ck_assert_mem_eq(segment + 256, &EP(1)->address.id, 8);
+	ck_assert_mem_eq(segment + 16, &(uint64_t){ EP(0)->address.id }, 8);
+	ck_assert_mem_eq(segment + 256, &(uint64_t){ EP(1)->address.id }, 8);
 	filled_slots = record_of(1, 0)->shm->put.slots;
 	slot = segment + 4352 + 256 + 64 * (size_t)(filled_slots - 1);
-	ck_assert(slot[0] == filled_slots && slot[4] == 2 && slot[8] == 0x22);
+	ck_assert(slot[0] == filled_slots && slot[4] == 2 && slot[8] == 0x12);
 	ck_assert_mem_eq(slot + 20, message, sizeof(message));
 }
 END_TEST
@@ -75,7 +99,7 @@ START_TEST(a_foreign_address_or_segment_is_refused_by_name)
 	refused(dvl_insert(EP(0), &bad, &peer), EHOSTUNREACH,
 		"peer has mlx5, and this endpoint has shared memory");
 	bad = good;
-	bad.bytes[20] = STDIN_FILENO;
+	bad.bytes[9] = STDIN_FILENO;
 	refused(dvl_insert(EP(0), &bad, &peer), EHOSTUNREACH, "out of reach");
 	EP(1)->shm->segment->header.version = 7;
 	refused(dvl_insert(EP(0), &good, &peer), EPROTO, "segment has version 7");
@@ -143,6 +167,14 @@ START_TEST(a_segment_is_private_and_leaves_nothing)
 }
 END_TEST
 
+static bool has_peers_in_use(const struct dvl_endpoint *ep)
+{
+	for (uint32_t i = 0; i < ep->indexed.count; i++)
+		if (ep->indexed.items[i])
+			return true;
+	return false;
+}
+
 START_TEST(lanes_and_records_of_departed_peers_are_reused)
 {
 	world_open(1, (struct dvl_attr){ .probe_ms = 1 });
@@ -156,7 +188,7 @@ START_TEST(lanes_and_records_of_departed_peers_are_reused)
 		await_status(&received, 0);
 		node_close(1);
 	}
-	pump_until(EP(0)->id_count == 1 && !EP(0)->shm->inbox_count);
+	pump_until(EP(0)->shm->end == EP(0)->shm->inboxes && !has_peers_in_use(EP(0)));
 }
 END_TEST
 
@@ -212,7 +244,7 @@ START_TEST(a_forged_put_stays_inside_its_region)
 	world_setup();
 	settle(1, 0);
 	ok(dvl_register(EP(0), bytes + 16, 32, _i ? DVL_ALLOW_PUT : 0, &region));
-	place = (struct wire_place){ region->key.index, region->key.serial,
+	place = (struct wire_place){ region->key.handle,
 				     _i == 3 ? UINT64_MAX - 7
 					     : (uintptr_t)bytes + (_i == 2 ? 33 : 16 - _i) };
 	expect(channel_send(EP(1), record_of(1, 0), &out));
@@ -244,10 +276,11 @@ END_TEST
 
 void add_format_tests(Suite *suite)
 {
-	TCase *tests = world_case(suite, "formats");
+	TCase *golden = world_case(suite, "golden"), *tests = world_case(suite, "formats");
 
-	tcase_add_test(tests, an_address_has_these_bytes);
-	tcase_add_test(tests, a_segment_has_these_bytes);
+	tcase_add_test(golden, an_address_has_these_bytes);
+	tcase_add_test(golden, a_segment_has_these_bytes);
+	tcase_add_test(golden, a_greeting_and_a_key_have_these_bytes);
 	tcase_add_test(tests, a_sender_helps_only_while_it_is_wanted);
 	tcase_add_test(tests, a_foreign_address_or_segment_is_refused_by_name);
 	tcase_add_test(tests, attributes_can_grow_and_are_checked);

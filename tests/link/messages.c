@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Sends and receives. Looped tests run from node 1, which may be local, and node 2, which is not.
- */
+/* Sends and receives. Looped tests run from node 1, which may be local, and then from node 2. */
 #include <sys/syscall.h>
 
 #include "world.h"
@@ -194,7 +193,9 @@ START_TEST(cancelling_works_until_the_match)
 	world_setup();
 	ok(dvl_recv(EP(0), 1, zeroed(8), 8, 1, &first, NULL));
 	ok(dvl_recv(EP(0), 1, landing, 8, 1, &second, NULL));
-	ok(dvl_send(EP(1), 0, filled(8, 1), 8, 1, &unsent, NULL)); /* waits for the greetings */
+	for (int i = 0; i < CREDITS; i++)
+		ok(dvl_send(EP(1), 0, NULL, 0, 2, NULL, OPTIONS(.flags = DVL_QUIET)));
+	ok(dvl_send(EP(1), 0, filled(8, 1), 8, 1, &unsent, NULL));
 	ok(dvl_send(EP(1), 0, filled(8, 2), 8, 1, &sent, NULL));
 	ok(dvl_cancel(EP(0), &first));
 	ok(dvl_cancel(EP(1), &unsent));
@@ -275,7 +276,9 @@ START_TEST(bad_arguments_are_named)
 	refused(dvl_recv(EP(0), 1, bytes, 8, 0, NULL, OPTIONS(.region = region)), EINVAL,
 		"DVL_READ_ONLY");
 	refused(dvl_register(EP(0), bytes, 0, 0, &region), EINVAL, "no range");
-	refused(dvl_register(EP(0), bytes, 8, 3, &region), EINVAL, "flags");
+	refused(dvl_register(EP(0), bytes, 8, 8, &region), EINVAL, "flags");
+	refused(dvl_register(EP(0), bytes, 8, DVL_ALLOW_PUT | DVL_READ_ONLY, &region), EINVAL,
+		"exclude");
 	ck_assert(!pump());
 }
 END_TEST
@@ -283,16 +286,15 @@ END_TEST
 void add_message_tests(Suite *suite)
 {
 	TCase *tests = world_case(suite, "messages");
-	const int end = mode_is("linked") ? 3 : 2;
 
-	tcase_add_loop_test(tests, each_threshold_and_its_neighbours, 1, end);
-	tcase_add_loop_test(tests, the_transport_is_the_one_asked_for, 1, end);
-	tcase_add_loop_test(tests, a_long_message_is_cut_and_says_so, 1, end);
-	tcase_add_loop_test(tests, untagged_messages_and_data_keep_apart, 1, end);
-	tcase_add_loop_test(tests, a_claimed_message_is_no_one_elses, 1, end);
-	tcase_add_loop_test(tests, delivered_means_in_the_targets_buffer, 1, end);
-	tcase_add_loop_test(tests, an_injected_buffer_is_free_at_once, 1, end);
-	tcase_add_loop_test(tests, an_endpoint_can_send_to_itself, 1, end);
+	add_for_each_sender(tests, each_threshold_and_its_neighbours);
+	add_for_each_sender(tests, the_transport_is_the_one_asked_for);
+	add_for_each_sender(tests, a_long_message_is_cut_and_says_so);
+	add_for_each_sender(tests, untagged_messages_and_data_keep_apart);
+	add_for_each_sender(tests, a_claimed_message_is_no_one_elses);
+	add_for_each_sender(tests, delivered_means_in_the_targets_buffer);
+	add_for_each_sender(tests, an_injected_buffer_is_free_at_once);
+	add_for_each_sender(tests, an_endpoint_can_send_to_itself);
 	tcase_add_test(tests, a_rendezvous_copies_nothing);
 	tcase_add_test(tests, thresholds_are_the_lesser_of_two_and_stay);
 	tcase_add_test(tests, cancelling_works_until_the_match);

@@ -115,13 +115,13 @@ START_TEST(matching_equals_two_plain_queues)
 	srandom(_i);
 	world_setup();
 	for (int peer = 1; peer <= 2; peer++) {
-		start_near_wrap(EP(0));
-		info_of(0, peer);
+		start_near_wrap(EP(peer));
+		info_of(peer, 0);
 	}
 	for (int round = 0; round < ROUNDS; round++)
 		play_round(1 + random_below(2));
 	for (int peer = 1; peer <= 2; peer++)
-		expect(((struct peer *)EP(0)->numbered.items[peer])->expected < MOST);
+		expect(record_of(0, peer)->expected < MOST);
 	for (int i = 0; i < receive_count; i++)
 		cancel_unmatched(&receives[i]);
 	for (int i = 0; i < message_count; i++)

@@ -9,6 +9,30 @@
 
 #include "world.h"
 
+/* Neither end polls while the other does, and at last the sender is gone. */
+START_TEST(a_first_message_waits_for_no_answer)
+{
+	static const size_t lens[] = { 8, LARGE, EAGER };
+	struct op sent[3] = { 0 }, received[3] = { 0 };
+
+	world_open(3, (struct dvl_attr){ .linger_ms = NEVER_MS });
+	nodes[0].paused = true;
+	for (int i = 0; i < 3; i++)
+		ok(dvl_send(EP(_i), 0, filled(lens[i], i), lens[i], i, &sent[i], NULL));
+	await_status(&sent[0], 0);
+	await_status(&sent[2], 0);
+	node_close(_i);
+	nodes[0].paused = false;
+	for (int i = 0; i < 3; i += 2) {
+		uint8_t *landing = zeroed(lens[i]);
+
+		ok(dvl_recv(EP(0), _i, landing, lens[i], i, &received[i], NULL));
+		await_status(&received[i], 0);
+		test_expect_filled(landing, lens[i], i);
+	}
+}
+END_TEST
+
 START_TEST(a_message_may_precede_its_senders_insertion)
 {
 	static const size_t lens[] = { 8, LARGE, 100 };
@@ -91,22 +115,40 @@ START_TEST(a_removed_peer_can_start_afresh)
 }
 END_TEST
 
+START_TEST(a_new_session_may_follow_before_the_peer_has_polled)
+{
+	struct op sent = { 0 };
+
+	world_open(3, (struct dvl_attr){ .linger_ms = NEVER_MS });
+	settle(_i, 0);
+	ok(dvl_send(EP(_i), 0, NULL, 0, 1, NULL, OPTIONS(.flags = DVL_INJECT | DVL_QUIET)));
+	ok(dvl_remove(EP(_i), 0));
+	ok(dvl_send(EP(_i), introduce(EP(_i), EP(0)), NULL, 0, 2, &sent,
+		    OPTIONS(.flags = DVL_DELIVERED)));
+	for (uint64_t tag = 1; tag <= 2; tag++) {
+		struct op received = { 0 };
+
+		ok(dvl_recv(EP(0), DVL_ANY_PEER, NULL, 0, 0, &received, OPTIONS(.ignore = 3)));
+		ck_assert(await(&received).tag == tag && received.result.peer == (dvl_peer)_i);
+	}
+	await_status(&sent, 0);
+}
+END_TEST
+
 START_TEST(a_peer_that_forgot_us_unannounced_refuses)
 {
 	struct op waiting = { 0 };
-	struct peer *record;
 
 	world_setup();
 	settle(_i, 0);
-	record = EP(0)->numbered.items[_i];
-	record->status = -ECONNRESET; /* as when its packets to us time out */
+	record_of(0, _i)->status = -ECONNRESET; /* as when its packets to us time out */
 	ok(dvl_remove(EP(0), _i));
 	ok(dvl_recv(EP(_i), 0, NULL, 0, 2, &waiting, NULL));
 	await_status(&waiting, -ECONNRESET);
 }
 END_TEST
 
-/* The successor has the old one's queue or file number, and is given its key too. */
+/* The successor has the old one's queue or file number. */
 START_TEST(a_restarted_peer_is_another_peer)
 {
 	struct op old_session = { 0 }, new_session = { 0 };
@@ -119,20 +161,21 @@ START_TEST(a_restarted_peer_is_another_peer)
 	world_setup();
 	settle(0, _i);
 	old = EP(_i)->address;
-	((struct peer *)EP(_i)->numbered.items[0])->status = -ECONNRESET; /* so no goodbye */
+	record_of(_i, 0)->status = -ECONNRESET; /* so no goodbye */
 	node_close(_i);
 	EP(_i) = node_open(_i, (struct dvl_attr){ 0 });
 	ok(dvl_send(EP(0), _i, NULL, 0, 1, &old_session, OPTIONS(.flags = DVL_DELIVERED)));
 	await_status(&old_session, -ECONNRESET);
 
 	old.id ^= 2;
-	old.first_rail = EP(_i)->address.first_rail;
+	memcpy(old.rails, EP(_i)->address.rails, sizeof(old.rails));
 	memcpy(&forged, &old, sizeof(old));
 	err = dvl_insert(EP(0), &forged, &ghost);
 	if (mode_is("shm")) {
 		refused(err, EHOSTUNREACH, "out of reach");
 	} else {
-		ok(dvl_send(EP(0), ghost, NULL, 0, 1, &new_session, NULL));
+		ok(dvl_send(EP(0), ghost, NULL, 0, 1, &new_session,
+			    OPTIONS(.flags = DVL_DELIVERED)));
 		await_status(&new_session, -ECONNRESET);
 	}
 	ck_assert_int_eq(dvl_probe(EP(_i), DVL_ANY_PEER, 1, &found, NULL, NULL), -ENOMSG);
@@ -157,7 +200,7 @@ static void be_victim(int index, int socket)
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	expect(read(socket, &card, sizeof(card)) == sizeof(card));
 	ok(dvl_insert(ep, &card.address, &parent));
-	ok(dvl_register(ep, bytes, LARGE, DVL_ALLOW_PUT, &region));
+	ok(dvl_register(ep, bytes, LARGE, OPEN_TO_PEERS, &region));
 	ok(dvl_send(ep, parent, bytes, LARGE, 1, NULL, NULL));
 	dvl_get_address(ep, &card.address);
 	dvl_get_key(region, &card.key);
@@ -215,12 +258,13 @@ END_TEST
 void add_peer_tests(Suite *suite)
 {
 	TCase *tests = world_case(suite, "peers");
-	const int end = mode_is("linked") ? 3 : 2;
 
-	tcase_add_loop_test(tests, a_message_may_precede_its_senders_insertion, 1, end);
-	tcase_add_loop_test(tests, what_was_sent_before_closing_arrives, 1, end);
-	tcase_add_loop_test(tests, a_removed_peer_can_start_afresh, 1, end);
-	tcase_add_loop_test(tests, a_peer_that_forgot_us_unannounced_refuses, 1, end);
-	tcase_add_loop_test(tests, a_restarted_peer_is_another_peer, 1, end);
-	tcase_add_loop_test(tests, a_killed_peer_fails_its_operations_and_no_others, 1, end);
+	add_for_each_sender(tests, a_first_message_waits_for_no_answer);
+	add_for_each_sender(tests, a_new_session_may_follow_before_the_peer_has_polled);
+	add_for_each_sender(tests, a_message_may_precede_its_senders_insertion);
+	add_for_each_sender(tests, what_was_sent_before_closing_arrives);
+	add_for_each_sender(tests, a_removed_peer_can_start_afresh);
+	add_for_each_sender(tests, a_peer_that_forgot_us_unannounced_refuses);
+	add_for_each_sender(tests, a_restarted_peer_is_another_peer);
+	add_for_each_sender(tests, a_killed_peer_fails_its_operations_and_no_others);
 }

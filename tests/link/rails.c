@@ -57,7 +57,7 @@ START_TEST(the_other_rail_carries_on)
 	unsigned int signals = 0;
 
 	world_open(2, (struct dvl_attr){ 0 });
-	ok(dvl_register(EP(0), far, SIZE, DVL_ALLOW_PUT, &region));
+	ok(dvl_register(EP(0), far, SIZE, OPEN_TO_PEERS, &region));
 	dvl_get_key(region, &key);
 	settle(1, 0);
 	ck_assert_uint_eq(info_of(1, 0).rails, 2);

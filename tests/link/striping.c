@@ -7,6 +7,24 @@
 
 #include "world.h"
 
+static void lose_rail(int node, int index)
+{
+	rail_doom(EP(node), &EP(node)->nic->rails[index], "the test says so");
+	pump_until(!EP(node)->nic->rails[index].pool_size);
+}
+
+/* The first rail is lost at the sender, or at the receiver, after the addresses were traded. */
+START_TEST(a_session_starts_without_the_first_rail)
+{
+	world_setup();
+	lose_rail(_i ? 0 : 2, 0);
+	exchange(2, 0, 8);
+	exchange(2, 0, LARGE);
+	exchange(0, 2, LARGE);
+	ck_assert(info_of(2, 0).rails == 1 && info_of(0, 2).rails == 1);
+}
+END_TEST
+
 START_TEST(a_write_to_a_lost_rail_fails_and_a_read_is_retried)
 {
 	const bool put = _i;
@@ -19,11 +37,10 @@ START_TEST(a_write_to_a_lost_rail_fails_and_a_read_is_retried)
 	struct op first = { 0 }, second = { 0 };
 
 	world_setup();
-	ok(dvl_register(EP(0), far, LARGE, DVL_ALLOW_PUT, &region));
+	ok(dvl_register(EP(0), far, LARGE, OPEN_TO_PEERS, &region));
 	dvl_get_key(region, &key);
 	settle(2, 0);
-	rail_doom(EP(0), &EP(0)->nic->rails[1], "the test says so");
-	pump_until(!rail_has_queues(&EP(0)->nic->rails[1]));
+	lose_rail(0, 1);
 	if (put) {
 		ok(dvl_put(EP(2), 0, &transfer, &first, OPTIONS(.flags = DVL_SIGNAL)));
 		await_status(&first, -ETIMEDOUT);
@@ -43,8 +60,8 @@ static void place_on_node(const struct ibv_device *device, const char *node)
 	char path[PATH_MAX];
 	FILE *file;
 
-	expect(strncmp(device->ibdev_path, "/sys/", strlen("/sys/")) !=
-	       0); /* the simulator's tree */
+	/* Only the simulator's tree may be written. */
+	expect(strncmp(device->ibdev_path, "/sys/", strlen("/sys/")) != 0);
 	snprintf(path, sizeof(path), "%s/device/numa_node", device->ibdev_path);
 	file = fopen(path, "we");
 	expect(file && fputs(node, file) >= 0 && !fclose(file));
@@ -83,5 +100,6 @@ void add_striping_tests(Suite *suite)
 	TCase *tests = world_case(suite, "striping");
 
 	tcase_add_loop_test(tests, a_write_to_a_lost_rail_fails_and_a_read_is_retried, 0, 2);
+	tcase_add_loop_test(tests, a_session_starts_without_the_first_rail, 0, 2);
 	tcase_add_test(tests, it_takes_the_nearest_nics_or_those_named);
 }

@@ -10,11 +10,13 @@ Suite *test_suite(void)
 	add_model_tests(suite);
 	add_flow_tests(suite);
 	add_transfer_tests(suite);
+	add_access_tests(suite);
+	add_arrival_tests(suite);
 	add_peer_tests(suite);
 	add_wait_tests(suite);
 	if (mode_is("shm"))
 		add_format_tests(suite);
-	else if (!getenv("LINK_NO_RDMA"))
+	if (has_rdma())
 		add_device_memory_tests(suite);
 	if (!strcmp(getenv("LINK_RAILS") ?: "", "2"))
 		add_striping_tests(suite);

@@ -79,8 +79,8 @@ START_TEST(random_lists_match_memcpy)
 	struct window far[2], near;
 
 	world_setup();
-	open_window(&far[0], 0, zeroed(SPACE), DVL_ALLOW_PUT);
-	open_window(&far[1], 0, zeroed(SPACE), DVL_ALLOW_PUT);
+	open_window(&far[0], 0, zeroed(SPACE), OPEN_TO_PEERS);
+	open_window(&far[1], 0, zeroed(SPACE), OPEN_TO_PEERS);
 	open_window(&near, _i, zeroed(SPACE), 0);
 	for (int i = 0; i < 40; i++)
 		transfer_at_random(_i, far, &near, i % 2);
@@ -98,7 +98,7 @@ START_TEST(a_signal_never_overtakes_its_data)
 	struct window far, near;
 
 	world_open(3, (struct dvl_attr){ .send_depth = 4 });
-	open_window(&far, 0, zeroed(SPACE), DVL_ALLOW_PUT);
+	open_window(&far, 0, zeroed(SPACE), OPEN_TO_PEERS);
 	open_window(&near, _i, zeroed(SPACE), 0);
 	for (unsigned int i = 0; i < 20; i++) {
 		const size_t len = i % 4 ? SPACE : i;
@@ -127,10 +127,10 @@ START_TEST(a_stale_key_opens_nothing_and_signals_nothing)
 	struct op put = { 0 }, get = { 0 };
 
 	world_setup();
-	open_window(&far, 0, zeroed(SPACE), DVL_ALLOW_PUT);
+	open_window(&far, 0, zeroed(SPACE), OPEN_TO_PEERS);
 	open_window(&near, _i, filled(SPACE, 1), 0);
 	ok(dvl_deregister(EP(0), far.region));
-	open_window(&successor, 0, far.bytes, DVL_ALLOW_PUT);
+	open_window(&successor, 0, far.bytes, OPEN_TO_PEERS);
 	ok(dvl_put(EP(_i), 0, WHOLE(near, far, SPACE), &put,
 		   OPTIONS(.flags = DVL_SIGNAL | DVL_QUIET)));
 	refused(dvl_deregister(EP(_i), near.region), EBUSY, "use the region");
@@ -151,7 +151,7 @@ START_TEST(bad_transfers_are_named)
 	const struct dvl_transfer transfer = { &local, 1, &remote, 1 };
 
 	world_setup();
-	open_window(&far, 0, zeroed(SPACE), DVL_ALLOW_PUT);
+	open_window(&far, 0, zeroed(SPACE), OPEN_TO_PEERS);
 	open_window(&closed, 0, zeroed(SPACE), 0);
 	open_window(&near, 1, zeroed(SPACE), DVL_READ_ONLY);
 	remote.addr = (uintptr_t)far.bytes;
@@ -162,6 +162,7 @@ START_TEST(bad_transfers_are_named)
 	refused(dvl_get(EP(1), 0, &transfer, NULL, NULL), EINVAL, "no key");
 	refused(dvl_put(EP(1), 2, WHOLE(near, far, 8), NULL, NULL), EACCES, "not one of peer 2");
 	refused(dvl_put(EP(1), 0, WHOLE(near, closed, 8), NULL, NULL), EACCES, "DVL_ALLOW_PUT");
+	refused(dvl_get(EP(1), 0, WHOLE(closed, closed, 8), NULL, NULL), EACCES, "DVL_ALLOW_GET");
 	refused(dvl_get(EP(1), 0, WHOLE(near, far, 8), NULL, NULL), EINVAL, "DVL_READ_ONLY");
 	refused(dvl_get(EP(1), 0, &transfer, NULL, OPTIONS(.flags = DVL_SIGNAL)), EINVAL, "flags");
 	ck_assert(!pump());
@@ -174,7 +175,7 @@ START_TEST(a_nic_needs_nothing_of_the_target)
 	struct op put = { 0 }, get = { 0 };
 
 	world_setup();
-	open_window(&far, 0, zeroed(SPACE), DVL_ALLOW_PUT);
+	open_window(&far, 0, zeroed(SPACE), OPEN_TO_PEERS);
 	open_window(&near, 2, filled(SPACE, 1), 0);
 	settle(2, 0);
 	nodes[0].paused = true;
@@ -192,12 +193,11 @@ END_TEST
 void add_transfer_tests(Suite *suite)
 {
 	TCase *tests = world_case(suite, "transfers");
-	const int end = mode_is("linked") ? 3 : 2;
 
-	tcase_add_loop_test(tests, random_lists_match_memcpy, 1, end);
-	tcase_add_loop_test(tests, a_signal_never_overtakes_its_data, 1, end);
-	tcase_add_loop_test(tests, a_stale_key_opens_nothing_and_signals_nothing, 1, end);
+	add_for_each_sender(tests, random_lists_match_memcpy);
+	add_for_each_sender(tests, a_signal_never_overtakes_its_data);
+	add_for_each_sender(tests, a_stale_key_opens_nothing_and_signals_nothing);
 	tcase_add_test(tests, bad_transfers_are_named);
-	if (!mode_is("shm") && !getenv("LINK_NO_RDMA"))
+	if (has_rdma())
 		tcase_add_test(tests, a_nic_needs_nothing_of_the_target);
 }

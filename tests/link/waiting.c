@@ -114,6 +114,33 @@ START_TEST(a_wait_ends_for_a_timeout_or_a_message_to_probe)
 }
 END_TEST
 
+START_TEST(a_message_that_another_probe_let_in_ends_a_wait)
+{
+	struct dvl_completion found;
+
+	world_open(3, without_probes);
+	nodes[0].paused = true;
+	ok(dvl_send(EP(_i), 0, NULL, 0, 1, NULL, OPTIONS(.flags = DVL_QUIET)));
+	pump_until(dvl_probe(EP(0), _i, 2, &found, NULL, NULL) && info_of(0, _i).unexpected_bytes);
+	ok(dvl_wait(EP(0), 0));
+}
+END_TEST
+
+START_TEST(room_for_a_refused_send_ends_a_wait)
+{
+	const struct dvl_options quiet = { .flags = DVL_QUIET | DVL_DELIVERED };
+	struct op received = { 0 };
+
+	world_open(3, (struct dvl_attr){ .probe_ms = NEVER_MS, .max_pending = 1 });
+	ok(dvl_send(EP(_i), 0, NULL, 0, 1, NULL, &quiet));
+	ck_assert_int_eq(dvl_send(EP(_i), 0, NULL, 0, 1, NULL, &quiet), -EAGAIN);
+	ok(dvl_recv(EP(0), _i, NULL, 0, 1, &received, NULL));
+	nodes[_i].paused = true;
+	pump_until(!dvl_wait(EP(_i), 0));
+	ok(dvl_send(EP(_i), 0, NULL, 0, 1, NULL, &quiet));
+}
+END_TEST
+
 START_TEST(a_sleeper_learns_of_a_peer_that_is_gone)
 {
 	struct dvl_completion done;
@@ -140,11 +167,12 @@ END_TEST
 void add_wait_tests(Suite *suite)
 {
 	TCase *tests = world_case(suite, "waiting");
-	const int end = mode_is("linked") ? 3 : 2;
 
-	tcase_add_loop_test(tests, two_sleepers_wake_each_other, 1, end);
-	tcase_add_loop_test(tests, a_message_at_any_step_wakes, 1, end);
-	tcase_add_loop_test(tests, a_sleeper_learns_of_a_peer_that_is_gone, 1, end);
+	add_for_each_sender(tests, two_sleepers_wake_each_other);
+	add_for_each_sender(tests, a_message_at_any_step_wakes);
+	add_for_each_sender(tests, a_message_that_another_probe_let_in_ends_a_wait);
+	add_for_each_sender(tests, room_for_a_refused_send_ends_a_wait);
+	add_for_each_sender(tests, a_sleeper_learns_of_a_peer_that_is_gone);
 	tcase_add_test(tests, a_wait_ends_for_a_timeout_or_a_message_to_probe);
 	tcase_add_test(tests, a_polling_endpoint_works_and_refuses_to_wait);
 }

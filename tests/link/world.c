@@ -5,6 +5,8 @@
 #include <linux/seccomp.h>
 #include <sys/prctl.h>
 
+#include <link/endpoint.h>
+
 enum {
 	SETTLE_TAG = 0x5e771e,
 	MAX_BUFFERS = 4096,
@@ -19,6 +21,11 @@ bool mode_is(const char *mode)
 	const char *setting = getenv("LINK_MODE");
 
 	return !strcmp(setting ? setting : "shm", mode);
+}
+
+bool has_rdma(void)
+{
+	return !mode_is("shm") && !getenv("LINK_NO_RDMA");
 }
 
 struct dvl_endpoint *node_open(int index, struct dvl_attr attr)
@@ -90,6 +97,11 @@ TCase *world_case(Suite *suite, const char *name)
 	return tests;
 }
 
+void add_for_each_sender(TCase *tests, const TTest *test)
+{
+	tcase_add_loop_test(tests, test, 1, mode_is("linked") ? 3 : 2);
+}
+
 static bool pump_node(struct node *node)
 {
 	struct dvl_completion done[16];
@@ -157,6 +169,11 @@ struct dvl_info info_of(int index, dvl_peer peer)
 
 	ok(dvl_query(EP(index), peer, &info));
 	return info;
+}
+
+struct peer *record_of(int index, dvl_peer peer)
+{
+	return table_get(&EP(index)->numbered, peer);
 }
 
 uint8_t *zeroed(size_t len)

@@ -17,8 +17,10 @@ enum {
 	MAX_NODES = 65,
 	MAX_SIGNALS = 64,
 	EAGER = 8192,
+	CREDITS = 128,
 	LARGE = 300000,
 	NEVER_MS = 3600000,
+	OPEN_TO_PEERS = DVL_ALLOW_PUT | DVL_ALLOW_GET,
 };
 
 /* As ck_assert(), which is too slow for loops since it logs each success. */
@@ -50,6 +52,7 @@ extern struct node nodes[MAX_NODES];
 #define EP(index) (nodes[index].ep)
 
 bool mode_is(const char *mode);
+bool has_rdma(void);
 
 struct dvl_endpoint *node_open(int index, struct dvl_attr attr);
 dvl_peer introduce(struct dvl_endpoint *to, struct dvl_endpoint *whom);
@@ -71,6 +74,8 @@ void await_status(struct op *op, int status);
 void settle(int from, int to);
 
 struct dvl_info info_of(int index, dvl_peer peer);
+/* What node @index knows of @peer. */
+struct peer *record_of(int index, dvl_peer peer);
 /* Buffers last until world_close(). */
 uint8_t *zeroed(size_t len);
 uint8_t *filled(size_t len, uint32_t seed);
@@ -82,6 +87,10 @@ void exchange(int from, int to, size_t len);
 void deny_system_call(int number);
 
 TCase *world_case(Suite *suite, const char *name);
+/* Runs @test with node 1 as _i and, where node 2 has another transport, with that too. */
+void add_for_each_sender(TCase *tests, const TTest *test);
+void add_access_tests(Suite *suite);
+void add_arrival_tests(Suite *suite);
 void add_message_tests(Suite *suite);
 void add_model_tests(Suite *suite);
 void add_flow_tests(Suite *suite);
