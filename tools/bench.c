@@ -25,7 +25,7 @@ static const char usage[] =
 	"\n"
 	"  --json       print one object a line instead of tables\n"
 	"  --nic NIC    measure only this one\n"
-	"  --rounds N   keep the best time of N rounds (100)\n"
+	"  --rounds N   keep the best time of N rounds (default 50)\n"
 	"  --time-only  count no instructions, even if valgrind is installed\n";
 
 static const char *const nics[] = { "efa", "mlx5" };
@@ -68,7 +68,7 @@ static struct options parse_options(int argc, char **argv)
 		{ "rounds", required_argument, NULL, 'r' }, { "time-only", no_argument, NULL, 't' },
 		{ "help", no_argument, NULL, 'h' },	    { 0 },
 	};
-	struct options options = { .count_instructions = true, .rounds = 100 };
+	struct options options = { .count_instructions = true, .rounds = 50 };
 	int option;
 
 	while ((option = getopt_long(argc, argv, "h", known, NULL)) != -1) {

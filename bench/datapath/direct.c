@@ -57,16 +57,27 @@ DV_ALWAYS_INLINE uint32_t post(struct direct_rig *rig, uint32_t first, uint32_t 
 }
 
 /* A step of its own for each loop, so that all but the buffers is a constant. */
-#define POST_STEP(name, write, flags, blueflame)                                              \
-	static uint32_t name(struct rig *rig, uint32_t first, uint32_t count)                 \
-	{                                                                                     \
-		return post((struct direct_rig *)rig, first, count, write, flags, blueflame); \
-	}
 
-POST_STEP(send_singly, false, 0, false)
-POST_STEP(post_inline, dv_serves(DV_NIC_MLX5), DV_INLINE, true)
-POST_STEP(write_singly, true, 0, false)
-POST_STEP(write_blueflame, true, 0, true)
+static uint32_t send_singly(struct rig *rig, uint32_t first, uint32_t count)
+{
+	return post((struct direct_rig *)rig, first, count, false, 0, false);
+}
+
+static uint32_t post_inline(struct rig *rig, uint32_t first, uint32_t count)
+{
+	return post((struct direct_rig *)rig, first, count, dv_serves(DV_NIC_MLX5), DV_INLINE,
+		    true);
+}
+
+static uint32_t write_singly(struct rig *rig, uint32_t first, uint32_t count)
+{
+	return post((struct direct_rig *)rig, first, count, true, 0, false);
+}
+
+static uint32_t write_blueflame(struct rig *rig, uint32_t first, uint32_t count)
+{
+	return post((struct direct_rig *)rig, first, count, true, 0, true);
+}
 
 static uint32_t write_batches(struct rig *base, uint32_t first, uint32_t count)
 {

@@ -15,10 +15,12 @@
  * The direct API departs from rdma-core in three places, each again a whole sequence:
  *
  *   poll          ownership bit, host_acquire, rest of the entry     Linux's efa and mlx5e drivers
- *   doorbell      mlx5 send, 8 bytes to one half and with no lock    DPDK
- *   BlueFlame     mlx5 send, copied by 16-byte stores on x86-64      UCX, less the last fence
+ *   doorbell      mlx5 send, 8 bytes to one half and with no lock    DPDK's mlx5_doorbell_ring()
+ *   BlueFlame     mlx5 send to each half in turn, copied by 16-byte
+ *                 stores on x86-64                                   UCX's bf_post_mt mode
  *
- * The EFA provider polls that way too, unless the CQ has sub-CQs or lies in external memory.
+ * None of them mixes the last two on one register; a program that does has chosen to. The EFA
+ * provider polls as Linux does too, unless the CQ has sub-CQs or lies in external memory.
  */
 #ifndef DVERBS_BARRIER_H
 #define DVERBS_BARRIER_H

@@ -278,8 +278,8 @@ DV_ALWAYS_INLINE void dv_sq_ring(struct dv_sq *sq)
 /**
  * dv_sq_ring_blueflame() - Ring by writing the request itself to the NIC, which spares it a fetch.
  *
- * Without DV_CAN_BLUEFLAME, or unless one request of at most 256 bytes is staged, it is
- * dv_sq_ring().
+ * Without DV_CAN_BLUEFLAME, or unless one request of at most 256 bytes is staged, it rings a plain
+ * doorbell. Ring a queue either always with this call or never: no shipped driver mixes the two.
  */
 DV_ALWAYS_INLINE void dv_sq_ring_blueflame(struct dv_sq *sq)
 {

@@ -76,10 +76,9 @@ struct dv_sq {
 
 	/* mlx5 */
 	volatile dv_be16 *record; /* its low half; the other stays 0 */
-	uint64_t
-		blueflame_words; /* a block if the register is this queue's alone, else never met */
-	uintptr_t half_size;	 /* toggles @doorbell between the halves of such a register */
-	uint32_t signal_period;	 /* a completion is forced at each multiple of this */
+	uint64_t blueflame_words; /* a block with a register of its own, else never met */
+	uintptr_t half_size;	  /* toggles @doorbell between the halves of such a register */
+	uint32_t signal_period;	  /* a completion is forced at each multiple of this */
 
 	/* Lengths below this, by inline or not, go inline. Zero on all routes but the queue's. */
 	uint32_t bound[DV_ROUTES][DV_OPS][2];

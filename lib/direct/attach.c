@@ -280,7 +280,7 @@ int dv_sq_reset(struct dv_sq *sq)
 	sender = sq->ledger;
 	qp = sender->route.qp;
 	receiver = find_receiver(qp);
-	if (qp->state >= IBV_QPS_RTS)
+	if (qp->state >= IBV_QPS_RTS && !sender->settings_are_ours)
 		err = query_qp_settings(qp, sender->kind, &sender->settings);
 	else if (!sender->settings.port_num)
 		err = refuse(ENOTCONN, "QP %u has never been ready to send", qp->qp_num);

@@ -31,8 +31,7 @@ static inline uint64_t efa_first_ticket(const struct dv_cq_state *cq, bool sends
 	return sends ? (uintptr_t)cq->ids / sizeof(dv_id) : 0;
 }
 
-/* The entry that lies @ahead places past the next one of ring @index, if the device has written it.
- */
+/* The entry @ahead places past the next one of ring @index, if the device has written it. */
 static inline const struct dv_efa_cqe *efa_peek(const struct dv_cq_state *cq, uint32_t index,
 						size_t ahead)
 {

@@ -5,8 +5,8 @@
 #include <infiniband/efadv.h>
 
 enum {
-	FIRST_GENERATION = 0xefa0
-}; /* the only part known to have several sub-CQs */
+	FIRST_GENERATION = 0xefa0, /* the only part known to have several sub-CQs */
+};
 
 static int query(const struct provider *provider, struct ibv_context *context,
 		 struct dv_limits *limits)

@@ -85,8 +85,7 @@ static const char *const by_efa_code[] = {
 		"starts.",
 	[DV_EFA_PEER_UNREACHABLE] =
 		"The peer has never answered. Check its GID, that both instances are in one "
-		"subnet, "
-		"and that their security group allows all traffic to and from itself.",
+		"subnet, and that their security group allows all traffic to and from itself.",
 	[DV_EFA_FEATURE_MISMATCH] =
 		"The peer lacks a feature that the request needs, or has not enabled it. Create "
 		"both QPs with the same flags, such as unsolicited write receive.",

@@ -117,7 +117,8 @@ struct dv_ledger {
 	struct dv_cq_state *cq;
 	enum qp_kind kind;
 	struct dv_limits limits;
-	struct ibv_qp_attr settings; /* kept from a reset that failed halfway */
+	struct ibv_qp_attr settings; /* for a reset; they outlast one that fails halfway */
+	bool settings_are_ours; /* dv_queues_create() chose them, so the QP need not be asked */
 	char *ring;
 	uint32_t depth; /* how many of the ring's slots may be in use */
 	uint32_t stride;
@@ -232,8 +233,8 @@ extern const struct nic efa_nic, mlx5_nic;
 /* cq.c */
 
 enum {
-	LAYOUT_VERSION_MASK = 0xffff
-}; /* of DV_LAYOUT; the NIC lies above */
+	LAYOUT_VERSION_MASK = 0xffff, /* of DV_LAYOUT; the NIC lies above */
+};
 
 struct dv_cq_state *cq_state_new(uint32_t rings, void *buffer, uint32_t entries, uint32_t stride);
 /* NULL unless it is attached. */

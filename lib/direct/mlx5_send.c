@@ -74,6 +74,7 @@ bool mlx5_stage_any(struct dv_sq *sq, const struct dv_peer *peer, const struct d
 	return true;
 }
 
+/* A register that others may write has a half_size of 0, and so keeps to one half. */
 static dv_mmio64 *take_half(struct dv_sq *sq)
 {
 	uint32_t *shared = sq->ledger->shared_half;
@@ -95,14 +96,14 @@ void dv_internal_sq_blueflame(struct dv_sq *sq, const void *newest)
 
 	if (!blocks)
 		return;
-	if (blocks * DV_MLX5_BLOCK_SIZE > MIN(sq->half_size, MLX5_BLUEFLAME_MOST) ||
-	    blocks != dv_mlx5_blocks(mlx5_units_of(newest))) {
-		dv_mlx5_ring(sq);
-		return;
-	}
 	half = take_half(sq);
 	dv_mlx5_publish(sq);
-	for (uint32_t i = 0; i < blocks; i++)
-		dv_mmio_copy_block(half + i * DV_BLOCK_WORDS, mlx5_unit_at(ledger, first + i, 0));
+	if (blocks * DV_MLX5_BLOCK_SIZE > MIN(sq->half_size, MLX5_BLUEFLAME_MOST) ||
+	    blocks != dv_mlx5_blocks(mlx5_units_of(newest)))
+		dv_mmio_store64(half, *(const dv_id *)newest);
+	else
+		for (uint32_t i = 0; i < blocks; i++)
+			dv_mmio_copy_block(half + i * DV_BLOCK_WORDS,
+					   mlx5_unit_at(ledger, first + i, 0));
 	dv_wc_fence();
 }

@@ -129,6 +129,7 @@ static int connect_rc(struct dv_queues *queues, const struct dv_address *address
 	settings.dest_qp_num = address->qpn;
 	settings.path_mtu = MIN(settings.path_mtu, address->mtu);
 	settings.max_rd_atomic = MIN(settings.max_rd_atomic, address->max_reads);
+	keep_settings(queues, &settings);
 	return start_qp(state->qp, QP_RC, &settings, IBV_QPS_RTS);
 }
 

@@ -190,6 +190,8 @@ static int create_and_attach(struct dv_queues *queues, const struct dv_queues_at
 		err = create_target(queues, attr, cq);
 	if (!err && attr->send_depth)
 		err = attach_sq(&queues->sq, state->qp, cq, &sends);
+	if (!err && state->kind != QP_RC)
+		keep_settings(queues, &state->settings);
 	if (!err && attr->recv_depth)
 		err = attach_rq(&queues->rq, dc ? state->dct : state->qp, cq, &receives);
 	return err;

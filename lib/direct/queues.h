@@ -25,6 +25,15 @@ struct dv_queues_state {
 	bool connected;
 };
 
+/* Tells dv_sq_reset() how the QP was made ready to send. */
+static inline void keep_settings(struct dv_queues *queues, const struct ibv_qp_attr *settings)
+{
+	if (!queues->sq.ledger)
+		return;
+	queues->sq.ledger->settings = *settings;
+	queues->sq.ledger->settings_are_ours = true;
+}
+
 /* peer.c: fills the address, but for its QP number, and the settings of the QPs. */
 int describe_port(struct dv_queues *queues, const struct dv_queues_attr *attr);
 

@@ -137,8 +137,7 @@ static void write_from(struct end *end, uint64_t id)
 	dv_sq_ring(&end->queues.sq);
 }
 
-/* The simulator hands a number out again sooner or later; every QP on the way gets the same test.
- */
+/* The simulator hands a number out again sooner or later. */
 START_TEST(a_reused_qp_number_gets_no_stale_completion)
 {
 	struct dv_queues_attr attr = usual_attr(DV_RELIABLE);
@@ -180,8 +179,10 @@ START_TEST(many_queues_share_a_cq_until_it_is_promised_away)
 	attr = (struct dv_queues_attr){ .send_depth = DEPTH,
 					.max_inline = device.nic == DV_NIC_EFA ? 0 : 128,
 					.shared_cq = &sender.queues.cq };
-	while (!(err = dv_queues_create(&sharer[count].queues, pd, &attr)))
-		write_from(&sharer[count], count), count++;
+	while (!(err = dv_queues_create(&sharer[count].queues, pd, &attr))) {
+		write_from(&sharer[count], count);
+		count++;
+	}
 	EXPECT_REFUSED(err, ENOSPC, "cq_extra");
 	ck_assert_int_ge(count, SHARERS);
 	EXPECT_REFUSED(dv_queues_destroy(&sender.queues), EBUSY, "share");
@@ -221,6 +222,31 @@ START_TEST(a_reset_brings_a_failed_queue_back)
 }
 END_TEST
 
+START_TEST(a_qp_that_the_program_made_is_reset_to_its_own_settings)
+{
+	struct plain plain = { 0 };
+	struct dv_buf wrong = local_at(0, 8);
+	struct dv_peer peer;
+
+	create_plain(&plain);
+	connect_plain_qp(plain.qp, plain.qp);
+	EXPECT_OK(dv_cq_attach(&plain.cq, plain.verbs_cq));
+	EXPECT_OK(dv_sq_attach(&plain.sq, plain.qp, &plain.cq));
+	EXPECT_OK(dv_peer_init(&peer, &plain.sq, plain.ah, plain.qp->qp_num, SETUP_QKEY));
+	wrong.lkey ^= 0x777700;
+	EXPECT_OK(dv_sq_write(&plain.sq, &peer, wrong, remote_at(64), 1, 0));
+	dv_sq_ring(&plain.sq);
+	ck_assert_uint_eq(wait_for(&plain.cq).status, IBV_WC_LOC_PROT_ERR);
+	EXPECT_OK(dv_sq_reset(&plain.sq));
+	test_fill(bytes_at(0), 8, 1);
+	EXPECT_OK(dv_sq_write(&plain.sq, &peer, local_at(0, 8), remote_at(64), 2, 0));
+	dv_sq_ring(&plain.sq);
+	expect_success(&plain.cq, DV_SENT, 2);
+	test_expect_filled(bytes_at(64), 8, 1);
+	destroy_plain(&plain);
+}
+END_TEST
+
 void add_lifetime_cases(Suite *suite)
 {
 	TCase *tcase = add_case(suite, "lifetime");
@@ -230,5 +256,6 @@ void add_lifetime_cases(Suite *suite)
 	tcase_add_test(tcase, a_used_cq_is_refused);
 	tcase_add_test(tcase, a_reused_qp_number_gets_no_stale_completion);
 	tcase_add_test(tcase, many_queues_share_a_cq_until_it_is_promised_away);
+	tcase_add_test(tcase, a_qp_that_the_program_made_is_reset_to_its_own_settings);
 	tcase_add_loop_test(tcase, a_reset_brings_a_failed_queue_back, 0, TRANSPORTS);
 }

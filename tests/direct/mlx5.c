@@ -173,6 +173,28 @@ START_TEST(a_dci_that_met_a_dead_peer_flushes_until_it_is_reset)
 }
 END_TEST
 
+/* Also when several requests leave it nothing to copy. */
+START_TEST(blueflame_rings_write_the_halves_in_turn)
+{
+	struct dv_queues_attr attr = usual_attr(DV_CONNECTED);
+	struct dv_sq *sq = &sender.queues.sq;
+
+	attr.flags = DV_CREATE_BLUEFLAME;
+	open_pair(attr);
+	for (int count = 1; count <= 3; count++) {
+		const volatile void *half = sq->doorbell;
+
+		for (int i = 0; i < count; i++)
+			EXPECT_OK(
+				dv_sq_write(sq, &sender.peer, local_at(0, 8), remote_at(8), i, 0));
+		dv_sq_ring_blueflame(sq);
+		ck_assert(sq->doorbell != half);
+		for (int i = 0; i < count; i++)
+			expect_success(&sender.queues.cq, DV_SENT, i);
+	}
+}
+END_TEST
+
 struct worker {
 	pthread_t thread;
 	struct end from, to;
@@ -229,6 +251,7 @@ Suite *test_suite(void)
 	tcase_add_loop_test(tcase, small_payloads_reach_the_buffer, 0, 4);
 	tcase_add_loop_test(tcase, qps_share_an_srq_and_one_that_leaves_returns_its_slots, 0, 2);
 	tcase_add_test(tcase, a_dci_that_met_a_dead_peer_flushes_until_it_is_reset);
+	tcase_add_test(tcase, blueflame_rings_write_the_halves_in_turn);
 	tcase_add_loop_test(tcase, six_threads_drive_six_qps, 0, 2);
 	return suite;
 }

@@ -13,8 +13,8 @@
 #include <unistd.h>
 
 enum {
-	ROUNDS = 5 * DEPTH
-}; /* laps of every ring */
+	ROUNDS = 5 * DEPTH, /* laps of every ring */
+};
 
 static struct {
 	struct ibv_cq *cq;

@@ -109,6 +109,25 @@ START_TEST(receives_fill_their_depth_and_no_more)
 }
 END_TEST
 
+START_TEST(a_datagram_names_its_sender)
+{
+	struct ibv_port_attr port;
+	struct dv_completion done;
+
+	open_pair(usual_attr(DV_DATAGRAM));
+	EXPECT_OK(ibv_query_port(context, 1, &port));
+	EXPECT_OK(dv_rq_recv(&target.queues.rq, local_at(0, SLOT), 1));
+	dv_rq_ring(&target.queues.rq);
+	EXPECT_OK(dv_sq_send(&sender.queues.sq, &sender.peer, local_at(TARGETS, 8), 2, 0));
+	dv_sq_ring(&sender.queues.sq);
+	done = expect_success(&target.queues.cq, DV_RECEIVED, 1);
+	ck_assert_uint_eq(done.flags, 0);
+	ck_assert_uint_eq(done.src_qpn, sender.queues.address.qpn);
+	if (port.link_layer == IBV_LINK_LAYER_INFINIBAND)
+		ck_assert_uint_eq(done.src, port.lid);
+}
+END_TEST
+
 START_TEST(empty_buffers_carry_an_immediate)
 {
 	struct dv_completion done;
@@ -316,6 +335,7 @@ void add_traffic_cases(Suite *suite)
 	tcase_add_loop_test(tcase, a_whole_queue_is_staged_before_one_ring, 0, RELIABLE_TRANSPORTS);
 	tcase_add_loop_test(tcase, bursts_write_and_read_back, 0, RELIABLE_TRANSPORTS);
 	tcase_add_loop_test(tcase, receives_fill_their_depth_and_no_more, 0, TRANSPORTS);
+	tcase_add_test(tcase, a_datagram_names_its_sender);
 	tcase_add_loop_test(tcase, empty_buffers_carry_an_immediate, 0, RELIABLE_TRANSPORTS);
 	tcase_add_loop_test(tcase, a_receive_longer_than_the_format_still_works, 0, 2);
 	tcase_add_test(tcase, a_poll_returns_no_more_than_it_was_asked);
