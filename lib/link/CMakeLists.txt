@@ -6,6 +6,9 @@ add_library(dvlink-objects OBJECT
 # Packing neighbouring fields into vectors costs the short paths more than it saves.
 target_compile_options(dvlink-objects PRIVATE
 	-fno-semantic-interposition -fno-plt -fno-tree-slp-vectorize)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+	target_compile_options(dvlink-objects PRIVATE -mprfchw) # older CPUs skip the instruction
+endif()
 target_link_libraries(dvlink-objects PUBLIC dverbs)
 
 dverbs_shared_library(dvlink monitor.c)

@@ -57,12 +57,14 @@ bool channel_send(struct dvl_endpoint *ep, struct peer *peer, const struct outgo
 	const bool greets = peer->state != PEER_READY || peer->owes & OWES_GREETING;
 	struct wire_greeting greeting;
 
-	if (!channel_has_credit(peer) && out->type != PACKET_CREDIT && out->type != PACKET_BYE)
+	if (peer->status ||
+	    (!channel_has_credit(peer) && out->type != PACKET_CREDIT && out->type != PACKET_BYE))
 		return false;
 	if (greets)
 		greeting_fill(ep, peer, &greeting);
-	if (!channel_post(ep, peer, greets ? &greeting : NULL, *out))
+	if (!channel_post(ep, peer, peer->shm, greets ? &greeting : NULL, *out))
 		return false;
+	shm_wake(peer->shm);
 	if (greets)
 		peer->checked = greeting.delivered;
 	peer->owes &= out->type == PACKET_BYE ? 0 : OWES_BYE;
@@ -99,9 +101,9 @@ static void resend(struct dvl_endpoint *ep, struct peer *peer)
 {
 	if (peer->burst)
 		peer->backoff = 0;
-	for (uint32_t left = 1U << peer->burst; left && peer->resend; left--) {
+	for (uint32_t left = 1U << peer->burst; left && peer->resend && peer->rails; left--) {
 		const struct packet *packet = &peer->resend->packet;
-		struct work *work = nic_reserve(ep, peer, nic_rail_for(peer, 0));
+		struct work *work = nic_reserve(ep, peer, nic_route_for(peer, 0));
 
 		if (!work)
 			break;
@@ -116,7 +118,7 @@ static void pay_debts(struct dvl_endpoint *ep, struct peer *peer)
 {
 	const struct outgoing out = { .type = peer->owes & OWES_BYE ? PACKET_BYE : PACKET_CREDIT };
 
-	if (peer->owes && !peer->status)
+	if (peer->owes)
 		channel_send(ep, peer, &out);
 }
 

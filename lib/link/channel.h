@@ -78,25 +78,20 @@ DV_ALWAYS_INLINE struct wire_header compose(const struct dvl_endpoint *ep, struc
 	return header;
 }
 
-/* Sends whatever the credits say. Returns false if the transport has no room. */
-DV_ALWAYS_INLINE bool channel_post(struct dvl_endpoint *ep, struct peer *peer,
+/* Sends whatever the credits say, over peer->shm if @local. Returns false if there is no room. */
+DV_ALWAYS_INLINE bool channel_post(struct dvl_endpoint *ep, struct peer *peer, bool local,
 				   const struct wire_greeting *greeting, struct outgoing out)
 {
 	const size_t len = (greeting ? sizeof(*greeting) : 0) + out.prefix_len + out.len;
 	struct shm_link *shm = peer->shm;
-	struct work *work;
+	uint8_t *body = local ? shm_reserve(shm, len) : NULL;
+	struct work *work = local ? NULL : nic_reserve(ep, peer, nic_route_for(peer, len));
 
-	if (shm) {
-		uint8_t *body = shm_reserve(shm, len);
-
-		if (dv_likely(body))
-			shm_send(shm, compose(ep, peer, greeting, out, body), len);
-		return body;
-	}
-	work = nic_reserve(ep, peer, nic_rail_for(peer, len));
-	if (dv_likely(work))
+	if (body)
+		shm_send(shm, compose(ep, peer, greeting, out, body), len);
+	if (work)
 		nic_send(ep, work, compose(ep, peer, greeting, out, work_body(work)), len);
-	return work;
+	return body || work;
 }
 
 /* Packets overtake one another, so only news counts. */
@@ -130,6 +125,9 @@ DV_ALWAYS_INLINE void channel_arrived(struct dvl_endpoint *ep, const struct wire
 	struct request *receive = NULL;
 	struct dvl_completion *result;
 
+	/* A peer that takes turns with us will get an answer, so its slot can be on its way. */
+	if (peer && !peer->untold && peer->shm)
+		__builtin_prefetch(peer->shm->next, 1);
 	if (dv_likely(kind == PACKET_EAGER << HEADER_TYPE_SHIFT && peer &&
 		      peer->state == PEER_READY && header->seq == peer->expected && !peer->early))
 		receive = match_receive(ep, source_of(peer, word), header->tag);

@@ -46,12 +46,11 @@ static struct initiator *find_dedicated(struct dvl_endpoint *ep, struct rail *ra
 	return fresh;
 }
 
-struct initiator *initiator_find(struct dvl_endpoint *ep, struct peer *peer, uint32_t index)
+struct initiator *initiator_find(struct dvl_endpoint *ep, struct peer *peer, struct route *route)
 {
-	struct rail *rail = &ep->nic->rails[index];
-	struct route *route = &peer->routes[index];
+	struct rail *rail = route->rail;
 
-	if (!(peer->rails & 1 << index) || rail->doomed || route->initiator)
+	if (route->initiator)
 		return NULL;
 	if (!ep->nic->is_mlx5 || ep->attr.flags & DVL_SHARED_INITIATORS) {
 		route->initiator = find_shared(ep, rail, peer);
@@ -79,26 +78,24 @@ static void reopen(struct dvl_endpoint *ep, struct initiator *initiator)
 	initiator->doubt_peer = NULL;
 }
 
-uint32_t nic_next_rail(struct peer *peer)
+struct route *nic_next_route(struct peer *peer)
 {
 	const uint32_t later = peer->rails & -(2U << peer->last_rail);
 
-	if (peer->rails)
-		peer->last_rail = __builtin_ctz(later ? later : peer->rails);
-	return peer->last_rail;
+	peer->last_rail = __builtin_ctz(later ?: peer->rails);
+	return &peer->routes[peer->last_rail];
 }
 
 int nic_stage_packet(const struct nic *nic, struct work *work)
 {
 	const struct rail *rail = work->initiator->rail;
-	const struct dv_peer *to = &work->peer->routes[rail->index].to;
 	const struct dv_buf buf = { (uintptr_t)work->buffer, sizeof(struct wire_header) + work->len,
 				    rail->lkey };
 	struct dv_sq *sq = &work->initiator->queues.sq;
 
 	if (buf.len > rail->inline_limit)
-		return dv_sq_send(sq, to, buf, (uintptr_t)work, 0);
-	return dv_sq_send(sq, to, buf, (uintptr_t)work,
+		return dv_sq_send(sq, work->to, buf, (uintptr_t)work, 0);
+	return dv_sq_send(sq, work->to, buf, (uintptr_t)work,
 			  DV_INLINE | (keep_silent(nic, work) ? DV_UNSIGNALED : 0));
 }
 
@@ -130,16 +127,17 @@ bool nic_stage_rdma(struct dvl_endpoint *ep, struct request *request, uint32_t l
 	const struct cursor at = request->more.out;
 	const struct piece *piece = &request->more.pieces[at.piece];
 	struct peer *peer = request->peer;
-	const uint32_t last_rail = peer->last_rail, index = nic_next_rail(peer);
-	const struct dv_remote remote = { piece->remote + at.offset, piece->key.rkey[index] };
-	struct rail *rail = &ep->nic->rails[index];
+	const uint32_t last_rail = peer->last_rail;
+	struct route *route = nic_next_route(peer);
+	struct rail *rail = route->rail;
+	const struct dv_remote remote = { piece->remote + at.offset, piece->key.rkey[rail->index] };
 	struct dv_buf local = { (uintptr_t)piece->local + at.offset, len, rail->lkey };
 	struct work *work = NULL;
 	struct dv_sq *sq;
 
 	/* A peer that has stopped answering must not hold all the works until they time out. */
 	if (peer->in_flight <= ep->attr.send_depth / 2)
-		work = nic_reserve(ep, peer, index);
+		work = nic_reserve(ep, peer, route);
 	if (!work) {
 		peer->last_rail = last_rail;
 		return false;
@@ -149,14 +147,14 @@ bool nic_stage_rdma(struct dvl_endpoint *ep, struct request *request, uint32_t l
 	work->start = at;
 	work->len = len;
 	if (piece->region)
-		local.lkey = piece->region->mr[index]->lkey;
+		local.lkey = piece->region->mr[rail->index]->lkey;
 	else
 		local.addr = (uintptr_t)work->buffer;
 	if (!piece->region && write)
 		memcpy(work->buffer, piece->local + at.offset, len);
 	sq = &work->initiator->queues.sq;
-	if (write ? dv_sq_write(sq, &peer->routes[index].to, local, remote, (uintptr_t)work, 0)
-		  : dv_sq_read(sq, &peer->routes[index].to, local, remote, (uintptr_t)work, 0))
+	if (write ? dv_sq_write(sq, work->to, local, remote, (uintptr_t)work, 0)
+		  : dv_sq_read(sq, work->to, local, remote, (uintptr_t)work, 0))
 		rail_doom(ep, rail, dv_last_error());
 	return true;
 }
@@ -336,25 +334,43 @@ DV_ALWAYS_INLINE void packet_arrived(struct dvl_endpoint *ep, struct rail *rail,
 		rail_repost(rail);
 }
 
+DV_ALWAYS_INLINE void take_completion(struct dvl_endpoint *ep, struct rail *rail,
+				      const struct dv_completion *done)
+{
+	struct work *work = (struct work *)(uintptr_t)done->id;
+
+	if (done->kind != DV_SENT) {
+		packet_arrived(ep, rail, done);
+		return;
+	}
+	if (work->initiator->first_silent)
+		retire_silent(ep, work);
+	if (dv_likely(!done->status && !work->request))
+		retire(ep, work);
+	else
+		work_ended(ep, work, done->status, done->vendor);
+}
+
 void rail_take(struct dvl_endpoint *ep, struct rail *rail, const struct dv_completion *done,
 	       int count)
 {
 	if (dv_unlikely(count < 0))
 		rail_doom(ep, rail, dv_last_error());
-	for (const struct dv_completion *at = done; count-- > 0; at++) {
-		struct work *work = (struct work *)(uintptr_t)at->id;
+	while (count-- > 0)
+		take_completion(ep, rail, done++);
+}
 
-		if (at->kind != DV_SENT) {
-			packet_arrived(ep, rail, at);
-			continue;
-		}
-		if (work->initiator->first_silent)
-			retire_silent(ep, work);
-		if (dv_likely(!at->status && !work->request))
-			retire(ep, work);
-		else
-			work_ended(ep, work, at->status, at->vendor);
+void rail_take_all(struct dvl_endpoint *ep, struct rail *rail, const struct dv_completion *first,
+		   int count)
+{
+	struct dv_completion rest[CQ_BATCH];
+
+	if (dv_likely(count > 0)) {
+		take_completion(ep, rail, first);
+		count = dv_cq_poll(&rail->first.queues.cq, rest, CQ_BATCH);
 	}
+	if (count)
+		rail_take(ep, rail, rest, count);
 }
 
 static void drain_rail(struct dvl_endpoint *ep, struct rail *rail)

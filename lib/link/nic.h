@@ -34,9 +34,9 @@ struct initiator {
 };
 
 struct route {
-	struct initiator *initiator;
 	struct dv_peer to;
-	bool open;
+	struct initiator *initiator;
+	struct rail *rail; /* NULL until it is open */
 };
 
 /* The first initiator owns the rail's CQ and receive queue. */
@@ -62,6 +62,7 @@ struct rail {
 struct work {
 	struct work *next;
 	struct peer *peer;
+	const struct dv_peer *to;
 	struct initiator *initiator; /* NULL while it is spare */
 	struct request *request;     /* NULL for a packet */
 	uint8_t *buffer;
@@ -117,9 +118,10 @@ int devices_open(const char *names, struct ibv_context *contexts[MAX_RAILS]);
 
 /* nic.c */
 /* Returns NULL if the peer must wait for one. */
-struct initiator *initiator_find(struct dvl_endpoint *ep, struct peer *peer, uint32_t rail);
+struct initiator *initiator_find(struct dvl_endpoint *ep, struct peer *peer, struct route *route);
 void route_drop(struct peer *peer, uint32_t rail);
-uint32_t nic_next_rail(struct peer *peer);
+/* The peer must have a rail. */
+struct route *nic_next_route(struct peer *peer);
 /* Stages @len bytes at the request's cursor. Returns false if there is no room. */
 bool nic_stage_rdma(struct dvl_endpoint *ep, struct request *request, uint32_t len, bool write);
 void nic_ring(struct dvl_endpoint *ep, struct peer *peer);
@@ -128,6 +130,9 @@ void nic_break_silence(struct dvl_endpoint *ep);
 /* Handles what dv_cq_poll() returned. */
 void rail_take(struct dvl_endpoint *ep, struct rail *rail, const struct dv_completion *done,
 	       int count);
+/* The same for one, then polls for more: a lone completion is cheaper to ask for. */
+void rail_take_all(struct dvl_endpoint *ep, struct rail *rail, const struct dv_completion *first,
+		   int count);
 /* Ends the requests of a doomed rail. Returns false if that was done before. */
 __attribute__((cold)) bool rail_bury(struct dvl_endpoint *ep, struct rail *rail);
 void nic_drain(struct dvl_endpoint *ep);
@@ -135,23 +140,14 @@ void nic_drain(struct dvl_endpoint *ep);
 void nic_check(struct dvl_endpoint *ep);
 __attribute__((cold)) void rail_doom(struct dvl_endpoint *ep, struct rail *rail, const char *why);
 
-DV_ALWAYS_INLINE bool rail_poll_up_to(struct dvl_endpoint *ep, struct rail *rail, int most)
-{
-	struct dv_completion done[CQ_BATCH];
-	const int count = dv_cq_poll(&rail->first.queues.cq, done, most);
-
-	if (count)
-		rail_take(ep, rail, done, count);
-	return count;
-}
-
-/* A lone completion is the one whose latency counts, and asking for one is cheaper. */
 DV_ALWAYS_INLINE bool rail_poll(struct dvl_endpoint *ep, struct rail *rail)
 {
-	if (!rail_poll_up_to(ep, rail, 1))
-		return false;
-	rail_poll_up_to(ep, rail, CQ_BATCH);
-	return true;
+	struct dv_completion first;
+	const int count = dv_cq_poll(&rail->first.queues.cq, &first, 1);
+
+	if (count)
+		rail_take_all(ep, rail, &first, count);
+	return count;
 }
 
 DV_ALWAYS_INLINE bool nic_poll(struct dvl_endpoint *ep)
@@ -165,11 +161,10 @@ DV_ALWAYS_INLINE bool nic_poll(struct dvl_endpoint *ep)
 	return worked;
 }
 
-DV_ALWAYS_INLINE uint32_t nic_rail_for(struct peer *peer, size_t len)
+DV_ALWAYS_INLINE struct route *nic_route_for(struct peer *peer, size_t len)
 {
-	if (dv_unlikely(len >= STRIPED_PACKET))
-		return nic_next_rail(peer);
-	return peer->rails ? __builtin_ctz(peer->rails) : 0;
+	return dv_likely(len < STRIPED_PACKET) ? &peer->routes[__builtin_ctz(peer->rails)]
+					       : nic_next_route(peer);
 }
 
 /* There must be a spare work. */
@@ -188,17 +183,20 @@ DV_ALWAYS_INLINE struct work *work_take(struct nic *nic, struct peer *peer,
 }
 
 /* Returns a work that is bound for the peer and must now be staged, or NULL. */
-DV_ALWAYS_INLINE struct work *nic_reserve(struct dvl_endpoint *ep, struct peer *peer, uint32_t rail)
+DV_ALWAYS_INLINE struct work *nic_reserve(struct dvl_endpoint *ep, struct peer *peer,
+					  struct route *route)
 {
-	struct initiator *initiator = peer->routes[rail].initiator;
+	struct initiator *initiator = route->initiator;
+	struct work *work = ep->nic->spare;
 
-	if (dv_unlikely(!ep->nic->spare))
+	if (dv_unlikely(!work))
 		return NULL;
 	if (dv_unlikely(!initiator || initiator->closed)) {
-		initiator = initiator_find(ep, peer, rail);
+		initiator = initiator_find(ep, peer, route);
 		if (!initiator)
 			return NULL;
 	}
+	work->to = &route->to;
 	return work_take(ep->nic, peer, initiator);
 }
 
@@ -227,7 +225,6 @@ DV_ALWAYS_INLINE void nic_send(struct dvl_endpoint *ep, struct work *work,
 {
 	struct dv_sq *sq = &work->initiator->queues.sq;
 	struct rail *rail = work->initiator->rail;
-	const struct dv_peer *to = &work->peer->routes[rail->index].to;
 	const struct dv_buf one_word = { (uintptr_t)work->buffer, sizeof(header) + 8, 0 };
 	int err;
 
@@ -237,9 +234,10 @@ DV_ALWAYS_INLINE void nic_send(struct dvl_endpoint *ep, struct work *work,
 	    dv_unlikely(one_word.len > rail->inline_limit))
 		err = nic_stage_packet(ep->nic, work);
 	else if (keep_silent(ep->nic, work))
-		err = dv_sq_send(sq, to, one_word, (uintptr_t)work, DV_INLINE | DV_UNSIGNALED);
+		err = dv_sq_send(sq, work->to, one_word, (uintptr_t)work,
+				 DV_INLINE | DV_UNSIGNALED);
 	else
-		err = dv_sq_send(sq, to, one_word, (uintptr_t)work, DV_INLINE);
+		err = dv_sq_send(sq, work->to, one_word, (uintptr_t)work, DV_INLINE);
 	if (dv_unlikely(err))
 		rail_doom(ep, rail, dv_last_error());
 	dv_sq_ring(sq);

@@ -252,7 +252,7 @@ void nic_describe(const struct nic *nic, const struct peer *peer, struct wire_ra
 	for (uint32_t i = 0; i < least(count, nic->rail_count); i++) {
 		const struct dv_address *own = &nic->rails[i].first.queues.address;
 
-		if (peer && peer->routes[i].open ? !(peer->rails & 1 << i) : nic->rails[i].down)
+		if (peer && peer->routes[i].rail ? !(peer->rails & 1 << i) : nic->rails[i].down)
 			continue;
 		rails[i] = (struct wire_rail){ .qpn = own->qpn, .mtu = own->mtu, .lid = own->lid };
 		memcpy(rails[i].gid, own->gid, sizeof(own->gid));
@@ -271,7 +271,7 @@ static void route_open(struct rail *rail, struct peer *peer, const struct wire_r
 	address.lid = theirs->lid;
 	address.key = key_of(&peer->address);
 	err = dv_peer_open(&route->to, &rail->first.queues, &address);
-	route->open = !err;
+	route->rail = err ? NULL : rail;
 	if (err)
 		(void)refuse_rail(rail, err);
 	else
@@ -291,7 +291,7 @@ void nic_connect(struct dvl_endpoint *ep, struct peer *peer, const struct wire_r
 			route_drop(peer, i);
 		else if (rail->down)
 			leave_error("%s is down", ibv_get_device_name(rail->context->device));
-		else if (!peer->routes[i].open)
+		else if (!peer->routes[i].rail)
 			route_open(rail, peer, &rails[i]);
 	}
 }

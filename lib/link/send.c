@@ -126,9 +126,9 @@ static __attribute__((noinline)) int send_slowly(struct dvl_endpoint *ep, struct
 }
 
 /* An eager message to a peer that is clear needs no steps. */
-DV_ALWAYS_INLINE bool send_at_once(struct dvl_endpoint *ep, struct peer *peer, const void *buf,
-				   size_t len, uint64_t tag, void *context, uint32_t flags,
-				   uint32_t data)
+DV_ALWAYS_INLINE bool send_at_once(struct dvl_endpoint *ep, struct peer *peer, bool local,
+				   const void *buf, size_t len, uint64_t tag, void *context,
+				   uint32_t flags, uint32_t data)
 {
 	const struct outgoing out = { .type = PACKET_EAGER,
 				      .flags = flags & HEADER_FLAGS,
@@ -136,25 +136,27 @@ DV_ALWAYS_INLINE bool send_at_once(struct dvl_endpoint *ep, struct peer *peer, c
 				      .data = flags & DVL_DATA ? data : 0,
 				      .payload = buf,
 				      .len = len };
-	struct request *send;
 
 	if (dv_unlikely(!peer->clear || peer->slowed || len > peer->max_eager || (!buf && len) ||
 			!channel_has_credit(peer) || !ep->spare ||
-			!channel_post(ep, peer, NULL, out)))
+			!channel_post(ep, peer, local, NULL, out)))
 		return false;
-	if (flags & DVL_QUIET)
-		return true;
-	send = request_take(ep);
-	send->result.context = context;
-	send->result.tag = out.tag;
-	send->result.len = len;
-	send->result.sent_len = 0;
-	send->result.peer = peer->number;
-	send->result.data = out.data;
-	send->result.status = 0;
-	send->result.kind = DVL_SENT;
-	send->result.flags = 0;
-	list_append(&ep->done, &send->entry.link);
+	if (!(flags & DVL_QUIET)) {
+		struct request *send = request_take(ep);
+
+		send->result.context = context;
+		send->result.tag = out.tag;
+		send->result.len = len;
+		send->result.sent_len = 0;
+		send->result.peer = peer->number;
+		send->result.data = out.data;
+		send->result.status = 0;
+		send->result.kind = DVL_SENT;
+		send->result.flags = 0;
+		list_append(&ep->done, &send->entry.link);
+	}
+	if (local)
+		shm_wake(peer->shm);
 	return true;
 }
 
@@ -167,12 +169,22 @@ static __attribute__((noinline)) int send_any(struct dvl_endpoint *ep, struct pe
 
 	if (!(flags & ~(SEND_FLAGS & ~DVL_DELIVERED)) &&
 	    (!region || (!region_is_device(region) && region_holds(region, buf, len))) &&
-	    send_at_once(ep, peer, buf, len, tag, context, flags, options ? options->data : 0))
+	    send_at_once(ep, peer, peer->shm, buf, len, tag, context, flags,
+			 options ? options->data : 0))
 		return 0;
 	return send_slowly(ep, peer, buf, len, tag, context, options);
 }
 
 /* One word is the commonest payload, and a constant length halves the cost of encoding it. */
+static __attribute__((noinline, hot)) int send_word_by_nic(struct dvl_endpoint *ep,
+							   struct peer *peer, const void *buf,
+							   uint64_t tag, void *context)
+{
+	if (dv_likely(send_at_once(ep, peer, false, buf, sizeof(uint64_t), tag, context, 0, 0)))
+		return 0;
+	return send_slowly(ep, peer, buf, sizeof(uint64_t), tag, context, NULL);
+}
+
 int dvl_send(struct dvl_endpoint *ep, dvl_peer number, const void *buf, size_t len, uint64_t tag,
 	     void *context, const struct dvl_options *options)
 {
@@ -182,7 +194,10 @@ int dvl_send(struct dvl_endpoint *ep, dvl_peer number, const void *buf, size_t l
 		return refuse_number(ep, number);
 	if (options || len != sizeof(uint64_t))
 		return send_any(ep, peer, buf, len, tag, context, options);
-	if (dv_likely(send_at_once(ep, peer, buf, sizeof(uint64_t), tag, context, 0, 0)))
+	if (!peer->shm)
+		return send_word_by_nic(ep, peer, buf, tag, context);
+	if (dv_likely(shm_has_slot(peer->shm, len) &&
+		      send_at_once(ep, peer, true, buf, len, tag, context, 0, 0)))
 		return 0;
-	return send_slowly(ep, peer, buf, sizeof(uint64_t), tag, context, NULL);
+	return send_any(ep, peer, buf, len, tag, context, options);
 }

@@ -14,6 +14,7 @@ struct lane_position {
 
 /* Our lane in a peer's segment. */
 struct shm_link {
+	struct lane_slot *next;
 	struct lane *lane;
 	struct lane_position put, taken;
 	int wake_fd;
@@ -68,30 +69,39 @@ bool shm_lives(const struct peer *peer);
 /* Whether the peer has been taking what we send. */
 bool shm_keeps_up(const struct shm_link *link);
 uint8_t *shm_reserve_slowly(struct shm_link *link, size_t len);
-void shm_wake(struct shm_link *link);
+void shm_wake_sleeper(struct shm_link *link);
+
+DV_ALWAYS_INLINE bool shm_has_slot(const struct shm_link *link, size_t len)
+{
+	return len <= SLOT_BODY && link->put.slots - link->taken.slots < LANE_SLOTS;
+}
 
 /* Returns where to put a body for shm_send(), or NULL if the lane is full. */
 DV_ALWAYS_INLINE uint8_t *shm_reserve(struct shm_link *link, size_t len)
 {
-	if (dv_likely(len <= SLOT_BODY && link->put.slots - link->taken.slots < LANE_SLOTS))
-		return link->lane->slots[link->put.slots % LANE_SLOTS].body;
-	return shm_reserve_slowly(link, len);
+	return shm_has_slot(link, len) ? link->next->body : shm_reserve_slowly(link, len);
 }
 
+/* shm_wake() must follow. A sleeper stores its flag and then loads the stamp, so one of us sees. */
 DV_ALWAYS_INLINE void shm_send(struct shm_link *link, struct wire_header header, size_t len)
 {
-	struct lane_slot *slot = &link->lane->slots[link->put.slots++ % LANE_SLOTS];
+	struct lane_slot *slot = link->next;
+	const uint32_t stamp = link->put.slots + 1;
 
 	slot->header = header;
 	atomic_store_explicit(&slot->len, len, memory_order_relaxed);
-	if (link->wake_fd < 0) {
-		atomic_store_explicit(&slot->stamp, link->put.slots, memory_order_release);
-		return;
-	}
-	/* The receiver stores its flag and then loads the stamp, so one of us sees the other. */
-	atomic_store(&slot->stamp, link->put.slots);
-	if (dv_unlikely(atomic_load(&link->segment->sleeping)))
-		shm_wake(link);
+	if (link->wake_fd < 0)
+		atomic_store_explicit(&slot->stamp, stamp, memory_order_release);
+	else
+		atomic_store(&slot->stamp, stamp);
+	link->put.slots = stamp;
+	link->next = &link->lane->slots[stamp % LANE_SLOTS];
+}
+
+DV_ALWAYS_INLINE void shm_wake(struct shm_link *link)
+{
+	if (link && dv_unlikely(atomic_load(&link->segment->sleeping)))
+		shm_wake_sleeper(link);
 }
 
 /* shm_copy.c */

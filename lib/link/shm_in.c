@@ -66,7 +66,7 @@ static void tell_room(struct dvl_endpoint *ep, struct inbox *inbox)
 		return;
 	atomic_store(&lane->stalled, 0);
 	peer = peer_find(ep, inbox->sender);
-	if (peer && peer->shm)
+	if (peer)
 		shm_wake(peer->shm);
 }
 

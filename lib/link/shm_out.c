@@ -104,6 +104,7 @@ static bool claim_lane(struct shm_link *link, const struct wire_address *own)
 		if (!atomic_compare_exchange_strong(&segment->senders[i], &nobody, own->id))
 			continue;
 		link->lane = &segment->lanes[i];
+		link->next = link->lane->slots;
 		link->lane->fd = own->fd;
 		atomic_store(&link->lane->pid, own->pid);
 		atomic_fetch_add(&segment->claims, 1);
@@ -179,8 +180,7 @@ uint8_t *shm_reserve_slowly(struct shm_link *link, size_t len)
 {
 	struct lane *lane = link->lane;
 	struct lane_position put = link->put;
-	uint8_t *body = len > SLOT_BODY ? lane_body(lane, &put, len)
-					: lane->slots[put.slots % LANE_SLOTS].body;
+	uint8_t *body = len > SLOT_BODY ? lane_body(lane, &put, len) : link->next->body;
 
 	for (int looks = 0; put.slots - link->taken.slots >= LANE_SLOTS ||
 			    put.bytes - link->taken.bytes > LANE_BYTES;
@@ -196,7 +196,7 @@ uint8_t *shm_reserve_slowly(struct shm_link *link, size_t len)
 	return body;
 }
 
-void shm_wake(struct shm_link *link)
+void shm_wake_sleeper(struct shm_link *link)
 {
 	if (link->wake_fd >= 0 && atomic_exchange(&link->segment->sleeping, 0))
 		(void)!write(link->wake_fd, "", 1);

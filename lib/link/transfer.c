@@ -108,7 +108,7 @@ bool step_rdma(struct dvl_endpoint *ep, struct request *request)
 		const struct piece *piece = &request->more.pieces[out->piece];
 		const uint64_t len = least(piece->len - out->offset, stripe);
 
-		if (!nic_stage_rdma(ep, request, len, writes(request))) {
+		if (!request->peer->rails || !nic_stage_rdma(ep, request, len, writes(request))) {
 			nic_ring(ep, request->peer);
 			return false;
 		}
