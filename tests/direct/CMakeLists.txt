@@ -1,7 +1,7 @@
 add_library(direct-pair STATIC pair.c)
 target_link_libraries(direct-pair PUBLIC verbs-setup dverbs test-support)
 
-dverbs_test_program(test-direct SOURCES lifetime.c refusals.c sleep.c suite.c traffic.c
+dverbs_test_program(test-direct SOURCES lifetime.c mixed.c refusals.c sleep.c suite.c traffic.c
 	LIBRARIES direct-pair)
 dverbs_test_program(test-direct-efa SOURCES efa.c LIBRARIES direct-pair efa)
 dverbs_test_program(test-direct-mlx5 SOURCES mlx5.c LIBRARIES direct-pair)

@@ -7,6 +7,7 @@ Suite *test_suite(void)
 	Suite *suite = suite_create("direct");
 
 	add_traffic_cases(suite);
+	add_mixed_cases(suite);
 	add_refusal_cases(suite);
 	add_lifetime_cases(suite);
 	add_sleep_cases(suite);

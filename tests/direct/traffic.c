@@ -4,6 +4,8 @@
 
 #include <stdlib.h>
 
+#include <support/random.h>
+
 enum {
 	SLOT = 256,
 	TARGETS = REGION / 2
@@ -234,7 +236,7 @@ START_TEST(a_failed_unsignalled_request_reports_its_id)
 END_TEST
 
 struct stream {
-	unsigned int seed;
+	uint64_t seed;
 	uint32_t sent, completed, received;
 	bool busy[DEPTH]; /* by source slot */
 	uint8_t *arrived; /* by message */
@@ -247,7 +249,8 @@ static uint32_t length_of(uint32_t message)
 
 static void send_some(struct stream *stream, uint32_t total)
 {
-	for (int burst = rand_r(&stream->seed) % DEPTH; burst && stream->sent < total; burst--) {
+	for (int burst = test_random(&stream->seed) % DEPTH; burst && stream->sent < total;
+	     burst--) {
 		const uint32_t message = stream->sent, slot = message % DEPTH;
 
 		if (stream->busy[slot])
@@ -255,12 +258,12 @@ static void send_some(struct stream *stream, uint32_t total)
 		test_fill(bytes_at(slot * SLOT), length_of(message), message);
 		if (dv_sq_send_imm(&sender.queues.sq, &sender.peer,
 				   local_at(slot * SLOT, length_of(message)), message, message,
-				   rand_r(&stream->seed) % 4 ? DV_INLINE : 0))
+				   test_random(&stream->seed) % 4 ? DV_INLINE : 0))
 			break;
 		stream->busy[slot] = true;
 		stream->sent++;
 	}
-	if (rand_r(&stream->seed) % 2)
+	if (test_random(&stream->seed) % 2)
 		dv_sq_ring_blueflame(&sender.queues.sq);
 	else
 		dv_sq_ring(&sender.queues.sq);
