@@ -69,9 +69,12 @@ DV_ALWAYS_INLINE int take_each(struct dv_cq_state *cq, struct cq_ring *ring, siz
 }
 
 /*
- * A first pass takes plain successes of one kind of queue, and stops short of the lap's last entry.
- * Its loop has one counter, which runs up to 0: the bytes to the end of the caller's array.
+ * A poll makes up to three passes: over plain sends, over plain entries of any kind, and over the
+ * rest. The first two are runs, which stop short of the lap's last entry. A run's loop has one
+ * counter, which goes up to 0: the bytes to the end of the caller's array.
  */
+typedef int pass_fn(struct dv_cq *cq, struct dv_completion *done, int max, int count);
+
 struct run {
 	const char *entries_end;
 	char *done_end;
@@ -99,17 +102,16 @@ DV_ALWAYS_INLINE struct dv_completion *completion_of(struct run run, ptrdiff_t a
 	return (struct dv_completion *)(run.done_end + at);
 }
 
-/* Steps over the entries before @at, and returns their number. */
+/* Steps over the entries before @at, and returns the number of completions. */
 DV_ALWAYS_INLINE int end_run(struct dv_cq *cq, struct dv_cq_state *state, struct run run,
 			     ptrdiff_t stride, ptrdiff_t at, size_t flags_offset)
 {
 	char *next = (char *)entry_of(run, stride, at);
-	const int count = (size_t)(next - state->ring->next) / stride;
 
+	state->consumed += (size_t)(next - state->ring->next) / stride;
 	state->ring->next = next;
-	state->consumed += count;
 	cq->next_flags = (const uint8_t *)next + flags_offset;
-	return count;
+	return (size_t)(run.bytes + at) / sizeof(struct dv_completion);
 }
 
 DV_ALWAYS_INLINE bool peek_finds_entry(const struct dv_cq *cq)

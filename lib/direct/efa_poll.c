@@ -64,33 +64,64 @@ static enum taken take_any(struct dv_cq_state *cq, const void *entry, struct dv_
 	return REPORTED;
 }
 
-DV_ALWAYS_INLINE bool take_if_plain(const struct dv_cq_state *cq, struct dv_ledger *const *owners,
-				    uint64_t first_ticket, size_t phase, bool sends,
-				    const struct dv_efa_cqe *cqe, struct dv_completion *out)
+/* The bits in which an entry's first word differs from a plain success of its tag's owner. */
+DV_ALWAYS_INLINE uint64_t oddities(const struct dv_cq_state *cq, const struct dv_ledger *owner,
+				   bool sends, size_t phase, uint64_t word)
 {
-	/* One load holds the phase and all that a send completion says. */
-	const uint64_t word = load_word(cqe);
-	const uint64_t tag = word & cq->tag_mask, ticket = first_ticket + tag;
-	struct dv_ledger *owner = owners[tag];
+	return (word ^ owner->route.expected[sends][phase]) & cq->checked;
+}
 
-	if (dv_unlikely((word ^ owner->route.expected[sends][phase]) & cq->checked))
-		return false;
+DV_ALWAYS_INLINE void complete(struct dv_ledger *owner, bool sends, uint64_t ticket, uint64_t tag,
+			       const struct dv_efa_cqe *cqe, struct dv_completion *out)
+{
 	dv_host_acquire();
 	start_completion(out, *(const dv_id *)(ticket * sizeof(dv_id)), owner->route.wide_qpn);
 	if (!sends)
 		describe_receive(cqe, out);
 	return_tag(owner, sends ? ticket : tag);
-	return true;
 }
 
-static void tell_device(struct dv_cq_state *cq, uint32_t events, uint32_t arm)
+/* Takes plain successes from the only ring. Returns the counter of the first that it left. */
+DV_ALWAYS_INLINE ptrdiff_t take_run(const struct dv_cq_state *cq, bool mixed, struct run *run)
+{
+	const uint64_t first_ticket = efa_first_ticket(cq, true), phase = cq->ring->phase;
+	struct dv_ledger *const *owners = cq->owners;
+	ptrdiff_t at = -run->bytes;
+
+	for (;;) {
+		const struct dv_efa_cqe *cqe = entry_of(*run, DV_EFA_CQE_SIZE, at);
+		/* One load holds the phase and all that a send completion says. */
+		const uint64_t word = load_word(cqe);
+		const uint64_t tag = word & cq->tag_mask, ticket = first_ticket + tag;
+		struct dv_ledger *owner = owners[tag];
+		const bool sends = !mixed || word >> EFA_FLAGS_SHIFT & DV_EFA_CQE_SEND_QUEUE;
+		const uint64_t odd = sends ? oddities(cq, owner, true, phase, word)
+					   : oddities(cq, owner, false, phase, word);
+
+		if (dv_likely(!odd)) {
+			complete(owner, sends, ticket, tag, cqe, completion_of(*run, at));
+		} else if (mixed && sends && odd == DV_EFA_TAG_HIDDEN &&
+			   run->entries_end != cq->ring->last) {
+			/* It fills no completion, so the run grows by one entry. */
+			return_tag(owner, ticket);
+			run->entries_end += DV_EFA_CQE_SIZE;
+			continue;
+		} else {
+			return at;
+		}
+		if (!(at += sizeof(struct dv_completion)))
+			return 0;
+	}
+}
+
+static inline void tell_device(struct dv_cq_state *cq, uint32_t events, uint32_t arm)
 {
 	dv_host_acquire();
 	dv_mmio_store32(cq->doorbell, dv_efa_cq_doorbell(cq->consumed, events) | arm);
 	cq->told = cq->consumed;
 }
 
-/* Whatever the first pass left, and all that a CQ with sub-CQs or a doorbell needs. */
+/* Whatever the runs left, and all of a CQ with sub-CQs. */
 static __attribute__((noinline)) int poll_rest(struct dv_cq *cq, struct dv_completion *done,
 					       int max, int count)
 {
@@ -111,40 +142,43 @@ static __attribute__((noinline)) int poll_rest(struct dv_cq *cq, struct dv_compl
 	return count;
 }
 
-DV_ALWAYS_INLINE int poll_run(struct dv_cq *cq, bool sends, struct dv_completion *done, int max)
+DV_ALWAYS_INLINE int poll_run(struct dv_cq *cq, struct dv_completion *done, int max, int count,
+			      bool mixed, pass_fn *next_pass)
 {
 	struct dv_cq_state *state = cq->state;
-	const struct run run = plan_run(state->ring, DV_EFA_CQE_SIZE, done, max);
-	const uint64_t first_ticket = efa_first_ticket(state, true), phase = state->ring->phase;
-	struct dv_ledger *const *owners = state->owners;
-	ptrdiff_t at = -run.bytes;
-	int count;
+	struct run run = plan_run(state->ring, DV_EFA_CQE_SIZE, done + count, max - count);
+	ptrdiff_t at;
 
 	if (dv_unlikely(run.bytes <= 0))
-		return poll_rest(cq, done, max, 0);
-	while (take_if_plain(state, owners, first_ticket, phase, sends,
-			     entry_of(run, DV_EFA_CQE_SIZE, at), completion_of(run, at)) &&
-	       (at += sizeof(*done)))
-		;
-	count = end_run(cq, state, run, DV_EFA_CQE_SIZE, at, FLAGS);
-	if (dv_unlikely(state->doorbell || (count != max && peek_finds_entry(cq))))
 		return poll_rest(cq, done, max, count);
+	at = take_run(state, mixed, &run);
+	count += end_run(cq, state, run, DV_EFA_CQE_SIZE, at, FLAGS);
+	if (count != max && dv_unlikely(peek_finds_entry(cq)))
+		return next_pass(cq, done, max, count);
+	if (state->doorbell)
+		tell_device(state, state->verbs->comp_events_completed, 0);
 	return count;
 }
 
-static __attribute__((noinline)) int poll_receives(struct dv_cq *cq, struct dv_completion *done,
-						   int max)
+static __attribute__((noinline)) int poll_mixed(struct dv_cq *cq, struct dv_completion *done,
+						int max, int count)
 {
-	return cq->state->ring_count == 1 ? poll_run(cq, false, done, max)
-					  : poll_rest(cq, done, max, 0);
+	return cq->state->ring_count == 1 ? poll_run(cq, done, max, count, true, poll_rest)
+					  : poll_rest(cq, done, max, count);
+}
+
+static __attribute__((noinline)) int poll_sends(struct dv_cq *cq, struct dv_completion *done,
+						int max)
+{
+	return poll_run(cq, done, max, 0, false, poll_mixed);
 }
 
 /* With sub-CQs the peek is aimed at a byte of zeros, which is no send. */
 int dv_internal_efa_poll(struct dv_cq *cq, struct dv_completion *done, int max)
 {
 	if (*cq->next_flags & DV_EFA_CQE_SEND_QUEUE)
-		return poll_run(cq, true, done, max);
-	return poll_receives(cq, done, max);
+		return poll_sends(cq, done, max);
+	return poll_mixed(cq, done, max, 0);
 }
 
 bool efa_has_completion(const struct dv_cq_state *cq)

@@ -12,7 +12,7 @@ enum {
 /* mlx5_poll.c */
 bool mlx5_has_completion(const struct dv_cq_state *cq);
 void mlx5_arm(struct dv_cq_state *cq, uint32_t events);
-/* Lets the first pass of a poll take the route's completions, unless one must be hidden. */
+/* Lets the runs of a poll take the route's completions, unless one must be hidden. */
 void mlx5_expect(struct route *route);
 void mlx5_purge(const struct route *route);
 

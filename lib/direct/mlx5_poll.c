@@ -80,13 +80,13 @@ static uint8_t deliver_response(const struct dv_ledger *ledger, const struct dv_
  */
 enum {
 	QPN_SHIFT = 16,
-	OP_OWN_SHIFT = 48
+	OP_OWN_SHIFT = 48,
+	PLAIN_RECEIVE_KINDS = 3 << DV_MLX5_CQE_KIND_SHIFT, /* the bits of kinds 1 to 3 */
 };
 
 #define OP_OWN_BITS(bits) ((uint64_t)(bits) << OP_OWN_SHIFT)
 #define SEND_BITS ((uint64_t)DV_MLX5_NUMBER_MASK << QPN_SHIFT | OP_OWN_BITS(0xff))
-/* The plain receives are of kinds 1 to 3. */
-#define RECEIVE_BITS (SEND_BITS & ~OP_OWN_BITS(3 << DV_MLX5_CQE_KIND_SHIFT | DV_MLX5_CQE_SOLICITED))
+#define RECEIVE_BITS (SEND_BITS & ~OP_OWN_BITS(PLAIN_RECEIVE_KINDS | DV_MLX5_CQE_SOLICITED))
 
 DV_ALWAYS_INLINE uint64_t summary_of(const struct dv_mlx5_cqe *cqe)
 {
@@ -206,27 +206,39 @@ static enum taken take_any(struct dv_cq_state *cq, const void *entry, struct dv_
 	return is_send(cqe) ? take_send(route->ledger, cqe, out) : take_receive(route, cqe, out);
 }
 
-/* Takes a plain success, and is false for any other entry. */
-DV_ALWAYS_INLINE bool take_if_plain(struct routes routes, bool sends, size_t phase,
-				    const struct dv_mlx5_cqe *cqe, struct dv_completion *out)
+DV_ALWAYS_INLINE struct route *bucket_of(struct routes routes, uint64_t summary)
 {
-	const uint64_t summary = summary_of(cqe);
-	struct route *route = routes.bucket[summary >> QPN_SHIFT & routes.mask];
-	/* Nothing is expected of the counter or of a receive's kind, so they pass through. */
-	const uint64_t rest = summary ^ route->expected[sends][phase];
-	const size_t kind = (uint8_t)(rest >> OP_OWN_SHIFT) >> DV_MLX5_CQE_KIND_SHIFT;
+	return routes.bucket[summary >> QPN_SHIFT & routes.mask];
+}
 
-	if (dv_unlikely(sends ? rest & SEND_BITS : rest & RECEIVE_BITS || !kind))
+/* These two take a plain success. Nothing is expected of its counter, which so stays in @rest. */
+DV_ALWAYS_INLINE bool take_if_plain_send(struct routes senders, size_t phase, uint64_t summary,
+					 struct dv_completion *out)
+{
+	struct dv_ledger *ledger = ledger_around(bucket_of(senders, summary));
+	const uint64_t rest = summary ^ ledger->route.expected[true][phase];
+
+	if (dv_unlikely(rest & SEND_BITS))
 		return false;
 	dv_host_acquire();
-	if (sends) {
-		struct dv_ledger *ledger = ledger_around(route);
+	ledger->completed = rest;
+	start_completion(out, ledger->slot[rest & ledger->mask], ledger->route.wide_qpn);
+	return true;
+}
 
-		ledger->completed = rest;
-		start_completion(out, ledger->slot[rest & ledger->mask], route->wide_qpn);
-	} else {
-		complete_receive(route, rest & route->ledger->mask, kind, cqe, out);
-	}
+DV_ALWAYS_INLINE bool take_if_plain_receive(struct routes receivers, size_t phase, uint64_t summary,
+					    const struct dv_mlx5_cqe *cqe,
+					    struct dv_completion *out)
+{
+	const struct route *route = bucket_of(receivers, summary);
+	const uint64_t rest = summary ^ route->expected[false][phase];
+
+	if (dv_unlikely(rest & RECEIVE_BITS))
+		return false;
+	dv_host_acquire();
+	complete_receive(route, rest & route->ledger->mask,
+			 (rest >> OP_OWN_SHIFT & PLAIN_RECEIVE_KINDS) >> DV_MLX5_CQE_KIND_SHIFT,
+			 cqe, out);
 	return true;
 }
 
@@ -248,59 +260,63 @@ static __attribute__((noinline)) int poll_rest(struct dv_cq *cq, struct dv_compl
 	return count;
 }
 
-DV_ALWAYS_INLINE int poll_run(struct dv_cq *cq, bool sends, ptrdiff_t stride,
-			      struct dv_completion *done, int max)
+DV_ALWAYS_INLINE int poll_run(struct dv_cq *cq, struct dv_completion *done, int max, int count,
+			      ptrdiff_t stride, bool mixed, pass_fn *next_pass)
 {
 	struct dv_cq_state *state = cq->state;
-	const struct routes routes = sends ? state->senders : state->receivers;
-	const struct run run = plan_run(state->ring, stride, done, max);
+	const struct routes senders = state->senders;
+	const struct run run = plan_run(state->ring, stride, done + count, max - count);
 	const size_t phase = state->ring->phase;
 	ptrdiff_t at = -run.bytes;
-	int count;
 
 	if (dv_unlikely(run.bytes <= 0))
-		return poll_rest(cq, done, max, 0);
+		return poll_rest(cq, done, max, count);
 	do {
 		const struct dv_mlx5_cqe *cqe = entry_of(run, stride, at);
+		const uint64_t summary = summary_of(cqe);
+		struct dv_completion *out = completion_of(run, at);
 
-		if (!take_if_plain(routes, sends, phase, cqe, completion_of(run, at)))
+		if (mixed && summary & OP_OWN_BITS(PLAIN_RECEIVE_KINDS)
+			    ? !take_if_plain_receive(state->receivers, phase, summary, cqe, out)
+			    : !take_if_plain_send(mixed ? state->senders : senders, phase, summary,
+						  out))
 			break;
 		/* The NIC wrote these, so they are in no cache of ours. */
 		__builtin_prefetch((const char *)cqe + PREFETCH_ENTRIES * stride);
 	} while ((at += sizeof(*done)));
-	count = end_run(cq, state, run, stride, at, FLAGS);
-	if (dv_unlikely(count != max && peek_finds_entry(cq)))
-		return poll_rest(cq, done, max, count);
+	count += end_run(cq, state, run, stride, at, FLAGS);
+	if (count != max && dv_unlikely(peek_finds_entry(cq)))
+		return next_pass(cq, done, max, count);
 	tell_device(state);
 	return count;
 }
 
 /* Wide entries are the default where cache lines have 128 bytes. */
-static __attribute__((noinline)) int poll_wide(struct dv_cq *cq, bool sends,
-					       struct dv_completion *done, int max)
+static __attribute__((noinline)) int poll_wide(struct dv_cq *cq, struct dv_completion *done,
+					       int max)
 {
-	return poll_run(cq, sends, DV_MLX5_WIDE_CQE_SIZE, done, max);
+	return poll_run(cq, done, max, 0, DV_MLX5_WIDE_CQE_SIZE, true, poll_rest);
 }
 
-static __attribute__((noinline)) int poll_receives(struct dv_cq *cq, struct dv_completion *done,
-						   int max)
+static __attribute__((noinline)) int poll_mixed(struct dv_cq *cq, struct dv_completion *done,
+						int max, int count)
 {
-	return poll_run(cq, false, DV_MLX5_CQE_SIZE, done, max);
+	return poll_run(cq, done, max, count, DV_MLX5_CQE_SIZE, true, poll_rest);
 }
 
 static __attribute__((noinline)) int poll_sends(struct dv_cq *cq, struct dv_completion *done,
 						int max)
 {
-	return poll_run(cq, true, DV_MLX5_CQE_SIZE, done, max);
+	return poll_run(cq, done, max, 0, DV_MLX5_CQE_SIZE, false, poll_mixed);
 }
 
 int dv_internal_mlx5_poll(struct dv_cq *cq, struct dv_completion *done, int max)
 {
-	const bool sends = *cq->next_flags >> DV_MLX5_CQE_KIND_SHIFT == DV_MLX5_CQE_SENT;
-
 	if (dv_unlikely(cq->state->stride != DV_MLX5_CQE_SIZE))
-		return poll_wide(cq, sends, done, max);
-	return sends ? poll_sends(cq, done, max) : poll_receives(cq, done, max);
+		return poll_wide(cq, done, max);
+	if (*cq->next_flags >> DV_MLX5_CQE_KIND_SHIFT == DV_MLX5_CQE_SENT)
+		return poll_sends(cq, done, max);
+	return poll_mixed(cq, done, max, 0);
 }
 
 /* The entry that lies @ahead places past the next one, if the device has written it. */
