@@ -216,7 +216,8 @@ int dvl_query(struct dvl_endpoint *endpoint, dvl_peer peer, struct dvl_info *inf
 /**
  * dvl_send() - Send a message. Those to one peer are matched in the order of these calls.
  *
- * The completion, which carries @context, says that @buf may be reused.
+ * The completion, which carries @context, says that @buf may be reused. After a failure, first
+ * deregister its region if that has DVL_ALLOW_GET: the receiver may not know, and still read.
  *
  * Return: 0, -EAGAIN with max_pending under way (poll, then retry), -EINVAL, -ENOMEM, or the status
  * of a peer that was given up.
@@ -272,7 +273,7 @@ int dvl_register(struct dvl_endpoint *endpoint, void *addr, size_t len, uint32_t
  * dvl_register_dmabuf() - Register device memory, which only NICs will touch.
  *
  * Operations call the byte at @offset of @fd by the address @addr, which need not be mapped and
- * has the same offset in its page. @fd may be closed afterwards.
+ * has the same offset in its page. @fd may be closed afterwards. Sends from it need DVL_ALLOW_GET.
  *
  * Return: as dvl_register(), or -EOPNOTSUPP without a NIC that can read.
  */
@@ -300,7 +301,7 @@ void dvl_invalidate(struct dvl_endpoint *endpoint, const void *addr, size_t len)
  * dvl_put() - Write to a peer's memory, and complete once for the whole transfer.
  *
  * Puts and gets are not ordered with one another or with messages. A signal follows all the data of
- * its own put, and is not given if any of that fails.
+ * its own put, and is not given if any of that fails. The first waits until the peer has polled.
  *
  * Return: as dvl_send(), or -EACCES for a range that its key does not open.
  */

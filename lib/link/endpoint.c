@@ -100,7 +100,7 @@ static int start(struct dvl_endpoint *ep, const struct dvl_attr *attr)
 	ep->serial = random[0];
 	ep->address = (struct wire_address){ WIRE_MAGIC, WIRE_VERSION, .id = random[1] | 1 };
 	ep->next_probe_ns = now_ns() + ep->attr.probe_ms * NS_PER_MS;
-	if (!bins_init(&ep->posted) || !bins_init(&ep->waiting) || !requests_grow(ep))
+	if (!bins_grow(&ep->posted) || !bins_grow(&ep->waiting) || !requests_grow(ep))
 		return refuse_memory();
 	err = open_transports(ep);
 	ep->address.max_eager = least(ep->attr.max_eager, ep->max_payload);
@@ -173,18 +173,6 @@ static void describe_endpoint(const struct dvl_endpoint *ep, struct dvl_info *in
 	}
 }
 
-static void describe_peer(const struct peer *peer, struct dvl_info *info)
-{
-	info->transports = peer->shm	 ? DVL_OVER_SHM
-			   : peer->rails ? info->transports & ~DVL_OVER_SHM
-					 : 0;
-	info->rails = __builtin_popcount(peer->rails);
-	info->max_eager = peer->max_eager;
-	info->status = peer->status;
-	if (peer->shm)
-		info->max_inline = SLOT_BODY;
-}
-
 int dvl_query(struct dvl_endpoint *ep, dvl_peer number, struct dvl_info *out)
 {
 	struct peer *peer = table_get(&ep->numbered, number);
@@ -198,7 +186,12 @@ int dvl_query(struct dvl_endpoint *ep, dvl_peer number, struct dvl_info *out)
 	describe_endpoint(ep, &info);
 	if (peer) {
 		peer_use(ep, peer);
-		describe_peer(peer, &info);
+		info.transports = peer->shm ? DVL_OVER_SHM
+					    : info.transports & (peer->rails ? ~DVL_OVER_SHM : 0);
+		info.rails = __builtin_popcount(peer->rails);
+		info.max_inline = peer->shm ? SLOT_BODY : info.max_inline;
+		info.max_eager = peer->max_eager;
+		info.status = peer->status;
 	}
 	info.max_inline = least(info.max_inline, info.max_eager);
 	info.size = out->size;

@@ -16,20 +16,10 @@ static void disown(struct initiator *initiator)
 
 void route_drop(struct peer *peer, uint32_t rail)
 {
-	struct route *route = &peer->routes[rail];
-
-	if (route->initiator)
-		disown(route->initiator);
-	route->initiator = NULL;
+	if (peer->routes[rail].initiator)
+		disown(peer->routes[rail].initiator);
+	peer->routes[rail].initiator = NULL;
 	peer->rails &= ~(1 << rail);
-}
-
-static struct initiator *find_shared(struct dvl_endpoint *ep, struct rail *rail,
-				     const struct peer *peer)
-{
-	while (peer->index % rail->pool_limit >= rail->pool_size)
-		rail_grow(ep, rail);
-	return rail->pool[peer->index % rail->pool_limit];
 }
 
 static struct initiator *find_dedicated(struct dvl_endpoint *ep, struct rail *rail)
@@ -53,7 +43,9 @@ struct initiator *initiator_find(struct dvl_endpoint *ep, struct peer *peer, str
 	if (route->initiator)
 		return NULL;
 	if (!ep->nic->is_mlx5 || ep->attr.flags & DVL_SHARED_INITIATORS) {
-		route->initiator = find_shared(ep, rail, peer);
+		while (peer->index % rail->pool_limit >= rail->pool_size)
+			rail_grow(ep, rail);
+		route->initiator = rail->pool[peer->index % rail->pool_limit];
 		return route->initiator->closed ? NULL : route->initiator;
 	}
 	route->initiator = find_dedicated(ep, rail);
@@ -84,19 +76,6 @@ struct route *nic_next_route(struct peer *peer)
 
 	peer->last_rail = __builtin_ctz(later ?: peer->rails);
 	return &peer->routes[peer->last_rail];
-}
-
-int nic_stage_packet(const struct nic *nic, struct work *work)
-{
-	const struct rail *rail = work->initiator->rail;
-	const struct dv_buf buf = { (uintptr_t)work->buffer, sizeof(struct wire_header) + work->len,
-				    rail->lkey };
-	struct dv_sq *sq = &work->initiator->queues.sq;
-
-	if (buf.len > rail->inline_limit)
-		return dv_sq_send(sq, work->to, buf, (uintptr_t)work, 0);
-	return dv_sq_send(sq, work->to, buf, (uintptr_t)work,
-			  DV_INLINE | (keep_silent(nic, work) ? DV_UNSIGNALED : 0));
 }
 
 /* An empty write to ourselves, which completes whatever has become of the peer. */
@@ -223,95 +202,71 @@ static void retire_silent(struct dvl_endpoint *ep, const struct work *reported)
 	}
 }
 
-enum fate {
-	FATE_DONE,
-	FATE_NO_BUFFER, /* the peer lives, and had no receive */
-	FATE_NOT_TRIED, /* flushed behind another request's failure */
-	FATE_REFUSED,	/* a bad key or range */
-	FATE_BAD_BUFFER,
-	FATE_UNKNOWN, /* it may have arrived, or still may */
-};
-
-static enum fate fate_of(const struct work *work, int status)
+/* -EAGAIN if it did not arrive and may be tried again; -ETIMEDOUT if it may have, or still may. */
+static int outcome_of(const struct work *work, int status)
 {
 	const struct initiator *initiator = work->initiator;
 
 	switch (status) {
 	case IBV_WC_SUCCESS:
-		return FATE_DONE;
-	case IBV_WC_RNR_RETRY_EXC_ERR:
-		return FATE_NO_BUFFER;
-	case IBV_WC_REM_ACCESS_ERR:
-		return work->request ? FATE_REFUSED : FATE_UNKNOWN;
-	case IBV_WC_LOC_PROT_ERR:
-		return work->request ? FATE_BAD_BUFFER : FATE_UNKNOWN;
-	case IBV_WC_WR_FLUSH_ERR:
-		return initiator->failed && !initiator->doubt_all &&
-				       initiator->doubt_peer != work->peer
-			       ? FATE_NOT_TRIED
-			       : FATE_UNKNOWN;
-	default:
-		return FATE_UNKNOWN;
-	}
-}
-
-static int chunk_result(const struct work *work, enum fate fate)
-{
-	switch (fate) {
-	case FATE_DONE:
 		return 0;
-	case FATE_REFUSED:
-		return -EACCES;
-	case FATE_BAD_BUFFER:
-		return -EFAULT;
-	case FATE_UNKNOWN:
-		/* Nothing fences a write that is lost on its way, so none may be put after it. */
-		if (work->peer->status)
-			return work->peer->status;
-		return work->request->result.kind == DVL_PUT ? -ETIMEDOUT : -EAGAIN;
-	default:
+	case IBV_WC_RNR_RETRY_EXC_ERR:
 		return -EAGAIN;
+	case IBV_WC_REM_ACCESS_ERR:
+		return work->request ? -EACCES : -ETIMEDOUT;
+	case IBV_WC_LOC_PROT_ERR:
+		return work->request ? -EFAULT : -ETIMEDOUT;
+	case IBV_WC_WR_FLUSH_ERR:
+		if (initiator->failed && !initiator->doubt_all &&
+		    initiator->doubt_peer != work->peer)
+			return -EAGAIN;
+		return -ETIMEDOUT;
+	default:
+		return -ETIMEDOUT;
 	}
 }
 
-static void chunk_ended(struct dvl_endpoint *ep, struct work *work, enum fate fate)
+static void chunk_ended(struct dvl_endpoint *ep, struct work *work, int outcome)
 {
 	struct request *request = work->request;
 	const struct piece *piece = &request->more.pieces[work->start.piece];
-	const int result = chunk_result(work, fate);
+	const bool write = request->result.kind == DVL_PUT;
 
-	if (!result && piece->region)
+	/* Nothing fences a write that is lost on its way, so only a read is tried again. */
+	if (outcome == -ETIMEDOUT)
+		outcome = work->peer->status ?: write ? -ETIMEDOUT : -EAGAIN;
+	else if (!outcome && piece->region)
 		ep->counters.direct_bytes += work->len;
-	else if (!result && request->result.kind != DVL_PUT)
+	else if (!outcome && !write)
 		memcpy(piece->local + work->start.offset, work->buffer, work->len);
 	work->peer->chunks--;
 	work->request = NULL;
-	transfer_chunk_ended(ep, request, work->start, result);
+	transfer_chunk_ended(ep, request, work->start, outcome);
 }
 
 static __attribute__((noinline)) void work_ended(struct dvl_endpoint *ep, struct work *work,
 						 int status, int vendor)
 {
 	struct initiator *initiator = work->initiator;
-	const enum fate fate = fate_of(work, status);
+	const int outcome = outcome_of(work, status);
 	const bool mlx5 = ep->nic->is_mlx5;
 
 	/* A DC initiator stops at its first failure, and flushes the rest, whoever it was for. */
 	if (status && mlx5 && !initiator->failed) {
 		initiator->failed = initiator->closed = true;
 		initiator->doubt_all = status == IBV_WC_WR_FLUSH_ERR;
-		initiator->doubt_peer = fate == FATE_UNKNOWN ? work->peer : NULL;
+		initiator->doubt_peer = outcome == -ETIMEDOUT ? work->peer : NULL;
 	}
-	if (fate == FATE_UNKNOWN)
+	if (outcome == -ETIMEDOUT)
 		lose_rail(ep, work->peer, initiator->rail,
 			  dv_explain(mlx5 ? DV_NIC_MLX5 : DV_NIC_EFA, status, vendor));
 	if (work->request) {
-		chunk_ended(ep, work, fate);
+		chunk_ended(ep, work, outcome);
 	} else if (work->len != NO_PACKET) {
 		const struct packet packet = { *(struct wire_header *)work->buffer, work_body(work),
 					       work->len };
 
-		channel_bounced(ep, work->peer, &packet, fate == FATE_NO_BUFFER);
+		channel_bounced(ep, work->peer, &packet, status == IBV_WC_RNR_RETRY_EXC_ERR);
 	}
 	retire(ep, work);
 }

@@ -80,7 +80,7 @@ struct nic {
 	struct work *works;
 	uint8_t *buffers; /* those of the works, then each rail's receives */
 	size_t buffers_size;
-	struct rail rails[];
+	struct rail rails[MAX_RAILS];
 };
 
 static inline uint8_t *work_body(const struct work *work)
@@ -113,8 +113,8 @@ void nic_disconnect(struct dvl_endpoint *ep, struct peer *peer);
 void rail_repost(struct rail *rail);
 void nic_arm(struct dvl_endpoint *ep);
 
-/* devices.c: opens the NICs that @names lists, or the nearest. Returns how many, or an errno. */
-int devices_open(const char *names, struct ibv_context *contexts[MAX_RAILS]);
+/* devices.c: opens the NICs that @names lists, or the nearest, as rails of @nic. */
+int devices_open(struct nic *nic, const char *names);
 
 /* nic.c */
 /* Returns NULL if the peer must wait for one. */
@@ -216,28 +216,24 @@ DV_ALWAYS_INLINE bool keep_silent(const struct nic *nic, struct work *work)
 	return true;
 }
 
-/* Returns as dv_sq_send(). */
-int nic_stage_packet(const struct nic *nic, struct work *work);
-
 /* The packet stays in its buffer, also when sent inline, until we know that it arrived. */
 DV_ALWAYS_INLINE void nic_send(struct dvl_endpoint *ep, struct work *work,
 			       struct wire_header header, size_t body_len)
 {
 	struct dv_sq *sq = &work->initiator->queues.sq;
 	struct rail *rail = work->initiator->rail;
-	const struct dv_buf one_word = { (uintptr_t)work->buffer, sizeof(header) + 8, 0 };
+	const struct dv_buf buf = { (uintptr_t)work->buffer, sizeof(header) + body_len,
+				    rail->lkey };
 	int err;
 
 	*(struct wire_header *)work->buffer = header;
 	work->len = body_len;
-	if (!__builtin_constant_p(body_len) || body_len != 8 ||
-	    dv_unlikely(one_word.len > rail->inline_limit))
-		err = nic_stage_packet(ep->nic, work);
+	if (buf.len > rail->inline_limit)
+		err = dv_sq_send(sq, work->to, buf, (uintptr_t)work, 0);
 	else if (keep_silent(ep->nic, work))
-		err = dv_sq_send(sq, work->to, one_word, (uintptr_t)work,
-				 DV_INLINE | DV_UNSIGNALED);
+		err = dv_sq_send(sq, work->to, buf, (uintptr_t)work, DV_INLINE | DV_UNSIGNALED);
 	else
-		err = dv_sq_send(sq, work->to, one_word, (uintptr_t)work, DV_INLINE);
+		err = dv_sq_send(sq, work->to, buf, (uintptr_t)work, DV_INLINE);
 	if (dv_unlikely(err))
 		rail_doom(ep, rail, dv_last_error());
 	dv_sq_ring(sq);

@@ -121,9 +121,12 @@ int dvl_insert(struct dvl_endpoint *ep, const struct dvl_address *from, dvl_peer
 
 	memcpy(&address, from, sizeof(address));
 	err = address_check(ep, &address);
+	/* One that is out of reach now may have left messages. */
 	if (!err && (address.transports & ep->address.transports) == DVL_OVER_SHM &&
-	    !peer_find(ep, address.id))
-		err = shm_check(&address);
+	    shm_check(&address)) {
+		transports_drain(ep);
+		err = peer_find(ep, address.id) ? 0 : shm_check(&address);
+	}
 	if (err)
 		return err;
 	peer = peer_find_or_add(ep, &address);

@@ -64,27 +64,24 @@ bool progress(struct dvl_endpoint *ep)
 /* A caller who left completions behind lets no more in, so signals cannot pile up. */
 int dvl_poll(struct dvl_endpoint *ep, struct dvl_completion *done, int max)
 {
-	int count = 0;
-
 	if (dv_unlikely(max <= 0)) {
 		progress(ep);
 		return 0;
 	}
+	ep->out = done;
+	ep->room = max;
 	while (!list_empty(&ep->done)) {
 		struct request *request = request_of(ep->done.next);
 
-		if (dv_unlikely(count == max))
-			return count;
+		if (dv_unlikely(!ep->room))
+			return max;
 		list_remove(&request->entry.link);
-		done[count++] = request->result;
-		request_return(ep, request);
+		*request_report(ep, request) = request->result;
 	}
-	ep->out = done + count;
-	ep->room = max - count;
 	progress_inline(ep);
-	count = max - ep->room;
+	max -= ep->room;
 	ep->room = 0;
-	return count;
+	return max;
 }
 
 int waiting_add(struct dvl_endpoint *ep, int fd)

@@ -46,11 +46,16 @@ static struct dv_queues_attr initiator_attr(const struct dvl_endpoint *ep, const
 	};
 }
 
-static void add_initiator(const struct nic *nic, struct rail *rail, struct initiator *initiator)
+static int add_initiator(const struct nic *nic, struct rail *rail, struct initiator *initiator,
+			 const struct dv_queues_attr *attr)
 {
+	const int err = dv_queues_create(&initiator->queues, rail->pd, attr);
+
 	initiator->rail = rail;
 	initiator->silent_from = nic->is_mlx5 ? 0 : UINT64_MAX;
-	rail->pool[rail->pool_size++] = initiator;
+	if (!err)
+		rail->pool[rail->pool_size++] = initiator;
+	return err;
 }
 
 struct initiator *rail_grow(struct dvl_endpoint *ep, struct rail *rail)
@@ -60,13 +65,11 @@ struct initiator *rail_grow(struct dvl_endpoint *ep, struct rail *rail)
 		rail->pool_size < rail->pool_limit ? calloc(1, sizeof(*initiator)) : NULL;
 
 	attr.shared_cq = &rail->first.queues.cq;
-	if (!initiator || dv_queues_create(&initiator->queues, rail->pd, &attr)) {
-		free(initiator);
-		rail->pool_limit = rail->pool_size;
-		return NULL;
-	}
-	add_initiator(ep->nic, rail, initiator);
-	return initiator;
+	if (initiator && !add_initiator(ep->nic, rail, initiator, &attr))
+		return initiator;
+	free(initiator);
+	rail->pool_limit = rail->pool_size;
+	return NULL;
 }
 
 /* The queue has a place for every buffer, so this cannot fail. */
@@ -96,19 +99,17 @@ static int start_queues(struct dvl_endpoint *ep, struct rail *rail)
 	attr.recv_depth = ep->attr.recv_depth;
 	attr.cq_extra = (rail->pool_limit - 1) * ep->attr.send_depth;
 	attr.flags = ep->epoll_fd >= 0 ? DV_CREATE_CHANNEL : 0;
-	err = dv_queues_create(queues, rail->pd, &attr);
+	err = add_initiator(ep->nic, rail, &rail->first, &attr);
 	/* The first EFA devices cannot limit their retries. */
 	if (err && !ep->nic->is_mlx5) {
 		attr.rnr_tries = 0;
-		err = dv_queues_create(queues, rail->pd, &attr);
+		err = add_initiator(ep->nic, rail, &rail->first, &attr);
 	}
+	if (!err && ep->nic->is_mlx5)
+		err = dv_peer_open(&rail->self, queues, &queues->address);
 	if (err)
 		return refuse_rail(rail, err);
 	rail->repost_batch = least(1 + ep->attr.recv_depth / 16, MAX_REPOST_BATCH);
-	add_initiator(ep->nic, rail, &rail->first);
-	err = ep->nic->is_mlx5 ? dv_peer_open(&rail->self, queues, &queues->address) : 0;
-	if (err)
-		return refuse_rail(rail, err);
 	for (uint32_t i = 0; i < ep->attr.recv_depth; i++, buffer += BUFFER_SIZE)
 		stage_receive(rail, (uintptr_t)buffer);
 	dv_rq_ring(&queues->rq);
@@ -189,30 +190,21 @@ static int make_buffers(struct dvl_endpoint *ep)
 
 int nic_open(struct dvl_endpoint *ep)
 {
-	struct ibv_context *contexts[MAX_RAILS];
-	const int count = devices_open(ep->attr.nics, contexts);
-	struct nic *nic;
-	int err;
+	struct nic *nic = ep->nic = calloc(1, sizeof(*nic));
+	int err = nic ? devices_open(nic, ep->attr.nics) : refuse_memory();
 
-	if (count <= 0)
-		return count;
-	nic = ep->nic = calloc(1, sizeof(*nic) + count * sizeof(struct rail));
-	if (!nic) {
-		for (int i = 0; i < count; i++)
-			ibv_close_device(contexts[i]);
-		return refuse_memory();
+	if (err || !nic->rail_count) {
+		nic_close(ep);
+		return err;
 	}
-	nic->rail_count = count;
 	nic->caps = DV_CAN_READ | DV_CAN_WRITE;
 	nic->max_rdma = UINT32_MAX;
-	for (int i = 0; i < count; i++) {
-		nic->rails[i].context = contexts[i];
-		nic->rails[i].index = i;
-		nic->rails[i].last = i == count - 1;
-	}
+	nic->rails[nic->rail_count - 1].last = true;
 	err = make_buffers(ep);
-	for (int i = 0; !err && i < count; i++)
+	for (uint32_t i = 0; !err && i < nic->rail_count; i++) {
+		nic->rails[i].index = i;
 		err = start_rail(ep, &nic->rails[i]);
+	}
 	ep->address.transports |= nic->is_mlx5 ? DVL_OVER_MLX5 : DVL_OVER_EFA;
 	nic_describe(nic, NULL, ep->address.rails, ENTRY_RAILS);
 	return err;
@@ -244,6 +236,7 @@ void nic_close(struct dvl_endpoint *ep)
 		munmap(nic->buffers, nic->buffers_size);
 	free(nic->works);
 	free(nic);
+	ep->nic = NULL;
 }
 
 void nic_describe(const struct nic *nic, const struct peer *peer, struct wire_rail *rails,

@@ -135,6 +135,51 @@ START_TEST(a_new_session_may_follow_before_the_peer_has_polled)
 }
 END_TEST
 
+START_TEST(a_withdrawn_offer_is_not_read_from_its_reused_buffer)
+{
+	uint8_t *source = filled(LARGE, 1);
+	struct op sent = { 0 }, received = { 0 };
+	struct dvl_region *region;
+	uint32_t index;
+
+	world_open(3, (struct dvl_attr){ .linger_ms = NEVER_MS });
+	ok(dvl_register(EP(_i), source, LARGE, DVL_ALLOW_GET, &region));
+	ok(dvl_send(EP(_i), 0, source, LARGE, 1, &sent, OPTIONS(.region = region)));
+	settle(_i, 0);
+	settle(0, _i);
+	nodes[0].paused = true;
+	index = record_of(_i, 0)->index;
+	ok(dvl_remove(EP(_i), 0));
+	await_status(&sent, -ECANCELED);
+	pump_until(!table_get(&EP(_i)->indexed, index));
+	memset(source, 0, LARGE);
+	ok(dvl_recv(EP(0), _i, zeroed(LARGE), LARGE, 1, &received, NULL));
+	usleep(20000); /* so that the read is likely to end before the goodbye is seen */
+	nodes[0].paused = false;
+	await_status(&received, -ECONNRESET);
+}
+END_TEST
+
+START_TEST(a_sender_may_be_gone_before_its_insertion)
+{
+	struct op sent = { 0 }, received = { 0 };
+	struct dvl_address address;
+	dvl_peer late;
+
+	world_open(1, (struct dvl_attr){ 0 });
+	nodes[0].paused = true;
+	EP(_i) = node_open(_i, (struct dvl_attr){ .linger_ms = NEVER_MS });
+	dvl_get_address(EP(_i), &address);
+	ok(dvl_send(EP(_i), introduce(EP(_i), EP(0)), NULL, 0, 1, &sent, NULL));
+	await_status(&sent, 0);
+	node_close(_i);
+	ok(dvl_insert(EP(0), &address, &late));
+	ok(dvl_recv(EP(0), late, NULL, 0, 1, &received, NULL));
+	nodes[0].paused = false;
+	await_status(&received, 0);
+}
+END_TEST
+
 START_TEST(a_peer_that_forgot_us_unannounced_refuses)
 {
 	struct op waiting = { 0 };
@@ -261,6 +306,9 @@ void add_peer_tests(Suite *suite)
 
 	add_for_each_sender(tests, a_first_message_waits_for_no_answer);
 	add_for_each_sender(tests, a_new_session_may_follow_before_the_peer_has_polled);
+	if (!getenv("LINK_FAULTS")) /* which could drop the goodbye */
+		add_for_each_sender(tests, a_withdrawn_offer_is_not_read_from_its_reused_buffer);
+	add_for_each_sender(tests, a_sender_may_be_gone_before_its_insertion);
 	add_for_each_sender(tests, a_message_may_precede_its_senders_insertion);
 	add_for_each_sender(tests, what_was_sent_before_closing_arrives);
 	add_for_each_sender(tests, a_removed_peer_can_start_afresh);
