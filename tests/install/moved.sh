@@ -6,7 +6,7 @@
 
 prefix=$scratch/moved
 libdir=$prefix/$2
-quietly cmake --install "$1" --prefix "$scratch/first"
+install_build "$1" "$scratch/first"
 mv "$scratch/first" "$prefix"
 
 prints "$libdir/dverbs/libefa.so.1 \(dverbs\)" \

@@ -10,7 +10,7 @@ drivers=$root/etc/libibverbs.d
 ours=/opt/$2/dverbs
 dverbs=$root/opt/bin/dverbs
 
-quietly cmake --install "$1" --prefix "$root/opt"
+install_build "$1" "$root/opt"
 mkdir -p "$drivers" "$root/etc/ld.so.conf.d" "$root/distro"
 cp "$(pkg-config --variable libdir libibverbs)"/lib{efa,mlx5}.so.1 "$root/distro"
 echo 'include /etc/ld.so.conf.d/*.conf' >"$root/etc/ld.so.conf"

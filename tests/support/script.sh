@@ -33,3 +33,9 @@ refuses() {
 quietly() {
 	prints '' "$@"
 }
+
+# Takes a build folder and a prefix. Naming the one component spares install_manifest.txt, which
+# lists the user's own installation and may belong to root.
+install_build() {
+	quietly cmake --install "$1" --prefix "$2" --component Unspecified
+}
