@@ -31,7 +31,7 @@ cross_compile() {
 	quietly cmake -S "$checkout" -B "$build" -G Ninja -DCMAKE_SYSTEM_NAME=Linux \
 		-DCMAKE_SYSTEM_PROCESSOR=aarch64 -DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc \
 		-DCMAKE_EXE_LINKER_FLAGS="-Wl,-rpath-link,$search_path" -DDVERBS_WERROR=ON
-	quietly ninja -C "$build" -j "$(nproc)" efa mlx5 direct-paths test-direct test-stress
+	quietly ninja -C "$build" -j "$(nproc)" efa mlx5 direct-paths test-direct test-stress link-suite
 }
 
 # Takes a profile and a test program. --strict needs process_vm_readv, which qemu-user lacks.
@@ -52,3 +52,4 @@ for nic in efa mlx5; do
 	emulate $nic direct/test-direct
 	emulate $nic common/test-stress
 done
+CK_RUN_CASE=golden emulate efa link/link-suite

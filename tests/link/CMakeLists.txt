@@ -44,6 +44,14 @@ foreach(device efa mlx5)
 endforeach()
 
 dverbs_add_test(link-cache COMMAND link-cache SIM efa:max_mr=16 STRICT ENV ${nic})
+dverbs_add_test(link-cache-soak COMMAND link-cache SIM efa:max_mr=16 STRICT LABEL soak
+	ENV ${nic} LINK_ALL_ROWS=1)
+# The parts with threads, as the whole would take minutes.
+if(DVERBS_SANITIZE STREQUAL "thread")
+	dverbs_add_test(link-threads-waiting COMMAND link-suite SIM efa
+		ENV LINK_MODE=linked LINK_RAILS=1 CK_RUN_CASE=waiting)
+	dverbs_add_test(link-threads-cache COMMAND link-cache SIM efa ENV ${nic} CK_RUN_CASE=threads)
+endif()
 # The simulator pins through io_uring. Where that is forbidden, a stale registration seems to work.
 if(NOT CMAKE_CROSSCOMPILING)
 	include(CheckCSourceRuns)

@@ -389,14 +389,15 @@ Suite *test_suite(void)
 {
 	Suite *suite = suite_create("registration cache");
 	TCase *pages = world_case(suite, "pages"), *tests = world_case(suite, "cache");
-	TCase *forks = world_case(suite, "forks");
+	TCase *threads = world_case(suite, "threads");
+	const int repeated = getenv("LINK_ALL_ROWS") ? TEST_COUNT(rows) : 1;
 
 	tcase_add_loop_test(pages, replaced_pages_are_noticed, 0, TEST_COUNT(rows));
-	tcase_add_loop_test(tests, it_runs_uncached_when_denied, 0, TEST_COUNT(rows));
-	tcase_add_loop_test(tests, threads_may_be_running_already, 0, TEST_COUNT(rows));
-	tcase_add_loop_test(forks, a_child_of_fork_watches_for_itself, 0, TEST_COUNT(rows));
+	tcase_add_loop_test(tests, it_runs_uncached_when_denied, 0, repeated);
+	tcase_add_loop_test(threads, threads_may_be_running_already, 0, repeated);
+	tcase_add_loop_test(tests, a_child_of_fork_watches_for_itself, 0, repeated);
 	tcase_add_test(tests, it_runs_uncached_when_told_to);
-	tcase_add_test(tests, other_threads_may_unmap_meanwhile);
+	tcase_add_test(threads, other_threads_may_unmap_meanwhile);
 	tcase_add_test(tests, events_that_overflow_the_log_still_count);
 	tcase_add_test(tests, the_least_recently_used_makes_room);
 	tcase_add_test(tests, watched_memory_behaves_as_before);
