@@ -12,15 +12,15 @@
  *   mlx5 receive  WQEs, dma_release, record                          rdma-core
  *   poll          ownership bit, dma_acquire, rest of the entry      rdma-core
  *
- * The direct API departs from rdma-core in three places, each again a whole sequence:
+ * We depart from rdma-core in three places, each again a whole sequence:
  *
  *   poll          ownership bit, host_acquire, rest of the entry     Linux's efa and mlx5e drivers
  *   doorbell      mlx5 send, 8 bytes to one half and with no lock    DPDK's mlx5_doorbell_ring()
  *   BlueFlame     mlx5 send to each half in turn, copied by 16-byte
  *                 stores on x86-64                                   UCX's bf_post_mt mode
  *
- * None of them mixes the last two on one register; a program that does has chosen to. The EFA
- * provider polls as Linux does too, unless the CQ has sub-CQs or lies in external memory.
+ * The providers poll that way, unless the program supplied the ring's memory or it has sub-CQs. The
+ * other two are the direct API's. No driver mixes them on one register; a program may choose to.
  */
 #ifndef DVERBS_BARRIER_H
 #define DVERBS_BARRIER_H

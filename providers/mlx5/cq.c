@@ -148,7 +148,8 @@ static void use_ring(struct mlx5_cq *cq, struct cq_ring *ring)
 	ring->was_used = true;
 	cq->mask = ring->slots - 1;
 	cq->entries = (char *)entry_in(cq, ring, 0);
-	forget_run(cq);
+	cq->foreign = ring->buffer.source == BUFFER_CONTEXT_ALLOCATOR ||
+		      ring->buffer.source == BUFFER_PARENT_DOMAIN;
 	cq->ibv.cqe = cq->mask;
 	move_cursor(cq);
 }
@@ -344,9 +345,9 @@ void cq_purge(struct mlx5_cq *cq, uint32_t owner_index, struct mlx5_srq *srq)
 	}
 	if (dropped) {
 		cq->consumed += dropped;
-		forget_run(cq);
+		move_cursor(cq);
 		dv_dma_release();
-		cq_publish(cq);
+		publish_consumed(cq);
 	}
 	unlock_if(cq->locked, &cq->lock);
 }

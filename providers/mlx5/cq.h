@@ -26,6 +26,9 @@ struct mlx5_cq {
 	int (*poll)(struct mlx5_cq *cq, int count, struct ibv_wc *wc);
 	/* The next entry's address, plus the owner bit that it will have. Read without the lock. */
 	uintptr_t cursor;
+	const struct dv_mlx5_cqe *last; /* of the ring */
+	/* That entry's op_own if it is a plain send. No byte equals it if the ring is foreign. */
+	uint32_t plain_send;
 	struct spinlock lock;
 	uint32_t consumed;
 	uint32_t mask;
@@ -34,15 +37,12 @@ struct mlx5_cq {
 	dv_be32 *consumed_record;
 	struct mlx5_context *context;
 
-	/*
-	 * The open batch of an extended CQ. The entries up to run_last have been checked.
-	 * sends_last is the same if they are plain sends, and otherwise keeps step with current.
-	 */
-	const struct dv_mlx5_cqe *current, *run_last, *sends_last;
-	const struct owner_table *owners;
+	/* The current entry of an extended CQ. */
+	const struct dv_mlx5_cqe *current;
 	enum ibv_wc_opcode opcode;
 
 	bool locked;
+	bool foreign; /* the program supplied the ring, which so may not be host memory */
 	bool exposed; /* the program reads the ring itself, so we never clean it */
 	bool claimed;
 	bool compressed;
@@ -108,8 +108,11 @@ DV_ALWAYS_INLINE bool is_written(uint8_t op_own, uintptr_t lap)
 
 DV_ALWAYS_INLINE void move_cursor(struct mlx5_cq *cq)
 {
-	__atomic_store_n(&cq->cursor,
-			 (uintptr_t)cq_entry(cq, cq->consumed) + cq_lap(cq, cq->consumed),
+	const uint32_t lap = cq_lap(cq, cq->consumed);
+
+	cq->last = cq_entry(cq, cq->mask);
+	cq->plain_send = lap | cq->foreign << 8;
+	__atomic_store_n(&cq->cursor, (uintptr_t)cq_entry(cq, cq->consumed) + lap,
 			 __ATOMIC_RELEASE);
 }
 
@@ -118,18 +121,6 @@ DV_ALWAYS_INLINE void publish_consumed(struct mlx5_cq *cq)
 {
 	__atomic_store_n(cq->consumed_record, dv_swap32(cq->consumed & DV_MLX5_NUMBER_MASK),
 			 __ATOMIC_RELEASE);
-}
-
-DV_ALWAYS_INLINE void cq_publish(struct mlx5_cq *cq)
-{
-	move_cursor(cq);
-	publish_consumed(cq);
-}
-
-/* Entries that were checked ahead of the current one may have moved. */
-static inline void forget_run(struct mlx5_cq *cq)
-{
-	cq->run_last = cq->sends_last = cq->current;
 }
 
 /* cq.c */

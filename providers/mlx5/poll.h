@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * What both pollers are made of. They work in runs: neighbouring entries whose last byte is the
- * same, and with it their owner bit, kind and format. A run needs one fence and one dispatch.
+ * What both pollers are made of. Plain successes in host memory have quick paths, and
+ * complete_any() takes the rest.
  */
 #ifndef MLX5_POLL_H
 #define MLX5_POLL_H
@@ -32,31 +32,40 @@ DV_ALWAYS_INLINE const struct dv_mlx5_cqe *entry_at_cursor(const struct mlx5_cq 
 	return (const struct dv_mlx5_cqe *)(cq->cursor & ~(uintptr_t)DV_MLX5_CQE_OWNER);
 }
 
-DV_ALWAYS_INLINE const struct dv_mlx5_cqe *entry_after(const struct dv_mlx5_cqe *cqe, size_t bytes)
+/* The bits in which an entry differs from a plain send that the device has written. */
+DV_ALWAYS_INLINE uint32_t oddities(const struct mlx5_cq *cq, const struct dv_mlx5_cqe *cqe)
 {
-	return (const struct dv_mlx5_cqe *)((const char *)cqe + bytes);
+	return load_op_own(cqe) ^ cq->plain_send;
 }
 
-/*
- * The run that starts at the next entry, up to the ring's end and of at most so many entries.
- * Returns its end, which is first if there is none.
- */
-DV_ALWAYS_INLINE const struct dv_mlx5_cqe *
-find_run(const struct mlx5_cq *cq, const struct dv_mlx5_cqe *first, uint32_t lap, uint32_t most)
+/* A successful receive without an invalidation, whose payload is in place or in the entry. */
+DV_ALWAYS_INLINE bool is_plain_receive(uint32_t odd)
 {
-	uint32_t to_ring_end = (~cq->consumed & cq->mask) + 1;
-	const size_t stride = cq->stride;
-	const struct dv_mlx5_cqe *end = first,
-				 *limit = entry_after(first, MIN(most, to_ring_end) * stride);
-	uint8_t op_own = load_op_own(first);
+	const uint32_t kinds = DV_MLX5_CQE_RECV_IMM << DV_MLX5_CQE_KIND_SHIFT;
 
-	if (!is_written(op_own, lap))
-		return first;
-	do
-		end = entry_after(end, stride);
-	while (end != limit && end->op_own == op_own);
-	dv_dma_acquire();
-	return end;
+	return !(odd & ~(kinds | DV_MLX5_CQE_SCATTER_32 | DV_MLX5_CQE_SOLICITED)) && odd & kinds;
+}
+
+/* Whether the next entry has come. If so, all of it may be read. */
+DV_ALWAYS_INLINE bool acquire_next(const struct mlx5_cq *cq)
+{
+	if (!is_written(load_op_own(entry_at_cursor(cq)), cq->cursor))
+		return false;
+	if (cq->foreign)
+		dv_dma_acquire();
+	else
+		dv_host_acquire();
+	return true;
+}
+
+/* Steps over the entry at the cursor. */
+DV_ALWAYS_INLINE void step(struct mlx5_cq *cq, const struct dv_mlx5_cqe *cqe)
+{
+	cq->consumed++;
+	if (dv_likely(cqe != cq->last))
+		__atomic_store_n(&cq->cursor, cq->cursor + cq->stride, __ATOMIC_RELEASE);
+	else
+		move_cursor(cq);
 }
 
 /* The quick paths leave an index with other bits beside it to complete_any(), which masks it. */
@@ -86,21 +95,6 @@ DV_ALWAYS_INLINE const struct send_slot *slot_of(const struct send_queue *sq,
 DV_ALWAYS_INLINE uint32_t receive_index(const struct recv_queue *rq, const struct dv_mlx5_cqe *cqe)
 {
 	return last_word(cqe) >> 16 & rq->mask;
-}
-
-/* A successful send with nothing scattered. */
-DV_ALWAYS_INLINE bool is_plain_send(uint8_t op_own)
-{
-	return op_own <= (DV_MLX5_CQE_OWNER | DV_MLX5_CQE_SOLICITED);
-}
-
-/* A successful receive without an invalidation, whose payload is in place or in the entry. */
-DV_ALWAYS_INLINE bool is_plain_receive(uint8_t op_own)
-{
-	uint8_t kind = op_own >> DV_MLX5_CQE_KIND_SHIFT;
-
-	return kind >= DV_MLX5_CQE_RECV_WRITE_IMM && kind <= DV_MLX5_CQE_RECV_IMM &&
-	       !(op_own & DV_MLX5_CQE_SCATTER_64);
 }
 
 DV_ALWAYS_INLINE enum ibv_wc_opcode receive_opcode(uint8_t kind)
@@ -136,10 +130,10 @@ DV_ALWAYS_INLINE void read_source(const struct dv_mlx5_cqe *cqe, bool holds_payl
 }
 
 /* Copy a payload in the entry to the receive's first buffer. False if that is not enough. */
-DV_ALWAYS_INLINE bool scatter_quickly(const struct recv_queue *rq, uint32_t index,
+DV_ALWAYS_INLINE bool scatter_quickly(const struct dv_mlx5_unit *list, dv_be32 null_key,
 				      const struct dv_mlx5_cqe *cqe, uint32_t len)
 {
-	const char *buffer = (const char *)(rq->ring + index * rq->slot_units);
+	const char *buffer = (const char *)list;
 	dv_be32 room, lkey;
 	dv_be64 addr;
 
@@ -147,11 +141,52 @@ DV_ALWAYS_INLINE bool scatter_quickly(const struct recv_queue *rq, uint32_t inde
 	memcpy(&lkey, buffer + offsetof(struct dv_mlx5_data, lkey), sizeof(lkey));
 	memcpy(&addr, buffer + offsetof(struct dv_mlx5_data, addr), sizeof(addr));
 	/* A signature in the buffer's place reads as no room. */
-	if (dv_unlikely(len > dv_swap32(room) || lkey == rq->null_key))
+	if (dv_unlikely(len > dv_swap32(room) || lkey == null_key))
 		return false;
 	if (!is_short(len) && len > sizeof(cqe->payload))
 		return false;
 	copy_short((uint8_t *)dv_swap64(addr), cqe->payload, len);
+	return true;
+}
+
+DV_ALWAYS_INLINE bool redeem_shared(const struct mlx5_cq *cq, struct mlx5_srq *srq,
+				    const struct dv_mlx5_cqe *cqe, uint32_t len, bool scattered,
+				    uint64_t *wr_id)
+{
+	const uint32_t slot = last_word(cqe) >> 16;
+
+	if (dv_unlikely(!srq || slot >= srq->slots))
+		return false;
+	BACK_FROM_DEVICE(srq);
+	if (scattered &&
+	    !scatter_quickly(srq_slot(srq, slot) + 1, dv_swap32(cq->context->null_key), cqe, len))
+		return false;
+	*wr_id = srq->wr_ids[slot];
+	srq_return_slot(srq, slot);
+	return true;
+}
+
+/* Delivers a plain receive and frees its slot. False, with nothing done, if it cannot. */
+DV_ALWAYS_INLINE bool redeem_receive(const struct mlx5_cq *cq, const struct owner_table *owners,
+				     const struct dv_mlx5_cqe *cqe, uint32_t len, bool scattered,
+				     uint64_t *wr_id)
+{
+	const size_t owner = unmasked_index(cqe);
+	struct recv_queue *rq;
+	size_t index;
+
+	if (dv_unlikely(owner >= owners->indexed))
+		return false;
+	rq = owners->receivers[owner];
+	if (dv_unlikely(!rq))
+		return redeem_shared(cq, owners->entries[owner].srq, cqe, len, scattered, wr_id);
+	BACK_FROM_DEVICE(rq);
+	index = receive_index(rq, cqe);
+	if (scattered &&
+	    !scatter_quickly(rq->ring + (uint32_t)index * rq->slot_units, rq->null_key, cqe, len))
+		return false;
+	*wr_id = rq->wr_ids[index];
+	retire(&rq->retired, rq->retired + 1);
 	return true;
 }
 

@@ -2,30 +2,20 @@
 /* The extended CQ: ibv_start_poll(), ibv_next_poll(), and the readers of the current entry. */
 #include "poll.h"
 
-enum {
-	/* A caller may stop at any entry, and what was checked beyond that is checked again. */
-	LOOKAHEAD = 16,
-};
+/* The take_*() functions complete the next entry, which becomes the current one. */
 
-/* The take_*() functions complete the current entry. */
-
-static OUT_OF_LINE int take_any(struct mlx5_cq *cq, const struct dv_mlx5_cqe *cqe)
+static OUT_OF_LINE int take_any(struct mlx5_cq *cq)
 {
 	enum cqe_outcome outcome;
 	struct ibv_wc wc;
 
-	/* The next entry must set the status again. */
-	cq->sends_last = cqe;
-	while ((outcome = complete_any(cq, cq->owners, cqe, &wc)) == CQE_ABSORBED) {
-		forget_run(cq);
-		cqe = cq_entry(cq, cq->consumed);
-		if (find_run(cq, cqe, cq_lap(cq, cq->consumed), 1) == cqe)
+	do {
+		if (!acquire_next(cq))
 			return ENOENT;
-		cq->owners = current_owners(cq->context);
-		cq->current = cqe;
-		cq->consumed++;
-		forget_run(cq);
-	}
+		cq->current = entry_at_cursor(cq);
+		step(cq, cq->current);
+		outcome = complete_any(cq, current_owners(cq->context), cq->current, &wc);
+	} while (outcome == CQE_ABSORBED);
 	if (outcome == CQE_BAD)
 		return POLL_FAILED;
 	cq->ex.wr_id = wc.wr_id;
@@ -34,91 +24,76 @@ static OUT_OF_LINE int take_any(struct mlx5_cq *cq, const struct dv_mlx5_cqe *cq
 	return 0;
 }
 
+DV_ALWAYS_INLINE int present(struct mlx5_cq *cq, const struct dv_mlx5_cqe *cqe, uint64_t wr_id,
+			     enum ibv_wc_opcode opcode)
+{
+	cq->current = cqe;
+	cq->ex.wr_id = wr_id;
+	cq->ex.status = IBV_WC_SUCCESS;
+	cq->opcode = opcode;
+	step(cq, cqe);
+	return 0;
+}
+
 static OUT_OF_LINE int take_receive(struct mlx5_cq *cq, const struct dv_mlx5_cqe *cqe)
 {
-	size_t owner = unmasked_index(cqe);
-	struct recv_queue *rq = owner < cq->owners->indexed ? cq->owners->receivers[owner] : NULL;
-	uint32_t index;
+	uint64_t wr_id;
 
-	if (dv_unlikely(!rq || !is_plain_receive(cqe->op_own)))
-		return take_any(cq, cqe);
-	BACK_FROM_DEVICE(rq);
-	index = receive_index(rq, cqe);
-	if (cqe->op_own & DV_MLX5_CQE_SCATTER_32 &&
-	    !scatter_quickly(rq, index, cqe, dv_swap32(cqe->len)))
-		return take_any(cq, cqe);
-	cq->sends_last = cqe;
-	cq->ex.wr_id = rq->wr_ids[index];
-	cq->opcode = receive_opcode(cqe_kind(cqe));
-	retire(&rq->retired, rq->retired + 1);
-	return 0;
+	if (!redeem_receive(cq, current_owners(cq->context), cqe, dv_swap32(cqe->len),
+			    cqe->op_own & DV_MLX5_CQE_SCATTER_32, &wr_id))
+		return take_any(cq);
+	return present(cq, cqe, wr_id, receive_opcode(cqe_kind(cqe)));
 }
 
 DV_ALWAYS_INLINE int take_send(struct mlx5_cq *cq, const struct dv_mlx5_cqe *cqe)
 {
-	size_t owner = unmasked_index(cqe);
+	const struct owner_table *owners = current_owners(cq->context);
+	const size_t owner = unmasked_index(cqe);
 	const struct send_slot *slot;
 	struct send_queue *sq;
+	uint32_t opcode;
+	uint64_t wr_id;
 
-	if (dv_unlikely(owner >= cq->owners->indexed))
-		return take_any(cq, cqe);
-	sq = cq->owners->senders[owner];
-	if (dv_unlikely(!sq->depth))
-		return take_any(cq, cqe);
+	if (dv_unlikely(owner >= owners->indexed))
+		return take_any(cq);
+	sq = owners->senders[owner];
 	BACK_FROM_DEVICE(sq);
 	slot = slot_of(sq, cqe);
-	cq->ex.wr_id = slot->wr_id;
-	cq->opcode = slot->wc_opcode;
+	wr_id = slot->wr_id;
+	opcode = slot->wc_opcode;
+	/* The stand-in for a missing queue has this opcode too. */
+	if (dv_unlikely(opcode == WC_RAW_WQE))
+		return take_any(cq);
 	retire(&sq->retired, slot->posted);
-	return 0;
+	return present(cq, cqe, wr_id, opcode);
 }
 
-/* Make a checked entry of any kind the current one. */
-DV_ALWAYS_INLINE int step_to(struct mlx5_cq *cq, const struct dv_mlx5_cqe *cqe)
+static OUT_OF_LINE int take_other(struct mlx5_cq *cq, const struct dv_mlx5_cqe *cqe, uint8_t odd)
 {
-	cq->current = cqe;
-	cq->consumed++;
-	cq->ex.status = IBV_WC_SUCCESS;
-	if (!is_plain_send(cqe->op_own))
-		return take_receive(cq, cqe);
-	cq->sends_last = cq->run_last;
-	return take_send(cq, cqe);
-}
-
-DV_ALWAYS_INLINE int begin_run(struct mlx5_cq *cq, const struct dv_mlx5_cqe *first, uint32_t lap)
-{
-	const struct dv_mlx5_cqe *end = find_run(cq, first, lap, LOOKAHEAD);
-
-	if (end == first)
+	if (odd & DV_MLX5_CQE_OWNER)
 		return ENOENT;
-	cq->run_last = (const struct dv_mlx5_cqe *)((const char *)end - cq->stride);
-	cq->owners = current_owners(cq->context);
-	return step_to(cq, first);
-}
-
-static OUT_OF_LINE int next_of_any_kind(struct mlx5_cq *cq)
-{
-	if (cq->current == cq->run_last)
-		return begin_run(cq, cq_entry(cq, cq->consumed), cq_lap(cq, cq->consumed));
-	return step_to(cq, entry_after(cq->current, cq->stride));
+	if (cq->foreign)
+		dv_dma_acquire();
+	if (!odd)
+		return take_send(cq, cqe);
+	return is_plain_receive(odd) ? take_receive(cq, cqe) : take_any(cq);
 }
 
 static int next_poll(struct ibv_cq_ex *ex)
 {
 	struct mlx5_cq *cq = to_cq(ex);
+	const struct dv_mlx5_cqe *cqe = entry_at_cursor(cq);
+	const uint32_t odd = oddities(cq, cqe);
 
-	if (dv_unlikely(cq->current == cq->sends_last))
-		return next_of_any_kind(cq);
-	cq->current = entry_after(cq->current, cq->stride);
-	cq->consumed++;
-	return take_send(cq, cq->current);
+	dv_host_acquire();
+	return dv_likely(!odd) ? take_send(cq, cqe) : take_other(cq, cqe, odd);
 }
 
 static void end_poll(struct ibv_cq_ex *ex)
 {
 	struct mlx5_cq *cq = to_cq(ex);
 
-	cq_publish(cq);
+	publish_consumed(cq);
 	unlock_if(cq->locked, &cq->lock);
 }
 
@@ -131,7 +106,7 @@ static OUT_OF_LINE int open_batch(struct mlx5_cq *cq)
 	if (dv_unlikely(cq->reads_clock))
 		err = read_clock_info(cq->context, &cq->clock);
 	if (!err)
-		err = begin_run(cq, entry_at_cursor(cq), cq->cursor);
+		err = next_poll(&cq->ex);
 	if (dv_unlikely(err))
 		end_poll(&cq->ex);
 	return err;

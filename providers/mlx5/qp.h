@@ -19,6 +19,7 @@ enum {
 	CONTROL_FLAGS = IBV_SEND_FENCE | IBV_SEND_SIGNALED | IBV_SEND_SOLICITED,
 	WC_RAW_WQE = IBV_WC_DRIVER2,
 	WC_FLAGS_SHIFT = 16,
+	WORD_BITS = 64, /* of an SRQ's returned slots */
 	MAX_SGE_LENGTH = INT32_MAX,
 };
 
@@ -160,6 +161,14 @@ static inline struct mlx5_srq *to_srq(struct ibv_srq *srq)
 DV_ALWAYS_INLINE struct dv_mlx5_unit *srq_slot(const struct mlx5_srq *srq, uint32_t index)
 {
 	return srq->ring + index * srq->slot_units;
+}
+
+/* The program has its completion, so the slot can be posted again. */
+DV_ALWAYS_INLINE void srq_return_slot(struct mlx5_srq *srq, uint32_t slot)
+{
+	lock_if(srq->locked, &srq->lock);
+	srq->returned[slot / WORD_BITS] |= UINT64_C(1) << slot % WORD_BITS;
+	unlock_if(srq->locked, &srq->lock);
 }
 
 DV_ALWAYS_INLINE struct dv_mlx5_unit *recv_slot(const struct recv_queue *rq, uint32_t index)
@@ -311,8 +320,6 @@ void refresh_recv_queue(struct recv_queue *rq);
 /* srq_list.c */
 
 void srq_link_slots(struct mlx5_srq *srq);
-/* The program has its completion, so the slot can be posted again. */
-void srq_return_slot(struct mlx5_srq *srq, uint32_t slot);
 /* A page fault aborted the receive in this slot; the sender will try again. */
 void srq_repost(struct mlx5_srq *srq, uint32_t slot);
 

@@ -6,10 +6,6 @@
 #include "qp.h"
 #include "verbs.h"
 
-enum {
-	WORD_BITS = 64,
-};
-
 static struct dv_mlx5_srq_link *link_of(const struct mlx5_srq *srq, uint32_t slot)
 {
 	return (struct dv_mlx5_srq_link *)srq_slot(srq, slot);
@@ -135,13 +131,6 @@ int mlx5_post_srq_recv(struct ibv_srq *ibv, struct ibv_recv_wr *first, struct ib
 		publish(srq);
 	unlock_if(srq->locked, &srq->lock);
 	return err;
-}
-
-void srq_return_slot(struct mlx5_srq *srq, uint32_t slot)
-{
-	lock_if(srq->locked, &srq->lock);
-	srq->returned[slot / WORD_BITS] |= UINT64_C(1) << slot % WORD_BITS;
-	unlock_if(srq->locked, &srq->lock);
 }
 
 /* Put the slot at the end of the reserve, and return the one that has rested longest. */

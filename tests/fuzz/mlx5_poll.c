@@ -109,6 +109,7 @@ static void set_up(struct rig *rig, uint8_t traits)
 	add_queues(rig);
 	cq->context = &rig->context;
 	cq->locked = traits & 2;
+	cq->foreign = traits & 8;
 	cq->stride = traits & 4 ? DV_MLX5_WIDE_CQE_SIZE : DV_MLX5_CQE_SIZE;
 	cq->mask = CQ_SLOTS - 1;
 	cq->entries = (char *)guarded(rig, CQ_SLOTS * cq->stride) + cq->stride - DV_MLX5_CQE_SIZE;
