@@ -39,13 +39,13 @@ count() {
 # usage: spread PAIR COLUMN SORT-OPTION
 spread() {
 	grep "^$1 " "$profile" | cut -d' ' -f"$2" | sort -n"$3" |
-		awk '{ run[NR] = $1 } END { printf "%s / %s", run[1], run[int((NR + 1) / 2)] }'
+		awk '{ run[NR] = $1 } END { printf "%s / %s / %s", run[1], run[int((NR + 1) / 2)], run[NR] }'
 }
 
 # The libraries take turns, since a host changes its pace from one second to the next.
 timing() {
 	pairs=
-	for pair in dvlink:shm ucx:shm libfabric:shm libfabric:lnx; do
+	for pair in dvlink:shm ucx:shm libfabric:shm libfabric:lnx dvlink:shm+wake ucx:shm+wake; do
 		[ ! -x "$programs/link-bench-${pair%:*}" ] || pairs="$pairs $pair"
 	done
 	for _ in $(seq 21); do
@@ -54,10 +54,10 @@ timing() {
 			echo "$pair $figures"
 		done
 	done >"$profile"
-	printf '\nShared memory, best / median of 21 runs\n'
-	printf '%-18s %14s %14s\n' '' '8 B, ns' '1 MiB, GB/s'
+	printf '\nShared memory, best / median / worst of 21 runs\n'
+	printf '%-18s %18s %20s\n' '' '8 B, ns' '1 MiB, GB/s'
 	for pair in $pairs; do
-		printf '%-18s %14s %14s\n' "$pair" "$(spread "$pair" 2 '')" "$(spread "$pair" 3 r)"
+		printf '%-18s %18s %20s\n' "$pair" "$(spread "$pair" 2 '')" "$(spread "$pair" 3 r)"
 	done
 }
 

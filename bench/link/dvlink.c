@@ -26,10 +26,11 @@ static void check(int status)
 
 struct side *side_open(const char *transport, struct side_address *own)
 {
-	const uint32_t without = strcmp(transport, "shm") ? DVL_NO_SHM : DVL_NO_NIC;
+	const uint32_t without = strstr(transport, "shm") ? DVL_NO_NIC : DVL_NO_SHM;
+	const uint32_t waking = strstr(transport, "wake") ? 0 : DVL_NO_WAIT;
 	/* A probe costs by the second, and counting stretches each message to milliseconds. */
 	const struct dvl_attr attr = { .size = sizeof(attr),
-				       .flags = DVL_NO_WAIT | without,
+				       .flags = without | waking,
 				       .probe_ms = UINT32_MAX };
 	struct side *side = calloc(1, sizeof(*side));
 

@@ -12,7 +12,10 @@ struct side_address {
 	uint8_t bytes[4096];
 };
 
-/* Each exits on failure. The transport is shm, efa, mlx5, or for libfabric lnx. */
+/*
+ * Each exits on failure. The transport is shm, efa, mlx5, for libfabric lnx, or for the others
+ * shm+wake. Only with that last one could an end be woken from sleep, though it polls all the same.
+ */
 struct side *side_open(const char *transport, struct side_address *own);
 void side_connect(struct side *side, const struct side_address *other);
 void side_send(struct side *side, const void *buf, size_t len, uint64_t tag);

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 enum {
-	FIRST_BINS = 64,
+	FIRST_BITS = 6,
 	BINS_PER_ITEM = 2, /* so that a look-up seldom meets a stranger */
 };
 
@@ -44,24 +44,38 @@ void table_clear(struct table *table, uint32_t index)
 	table->lowest_gap = least(table->lowest_gap, index);
 }
 
-/* Without memory the bins just get longer. */
-bool bins_grow(struct bins *bins)
+static struct list *empty_heads(size_t count)
 {
-	struct list *old = bins->heads;
-	const size_t old_count = old ? (size_t)1 << (64 - bins->shift) : 0;
-	const size_t count = old ? 2 * old_count : FIRST_BINS;
 	struct list *heads = malloc(count * sizeof(*heads));
 
-	bins->room += (count - old_count) / BINS_PER_ITEM;
-	if (!heads)
-		return false;
-	bins->heads = heads;
-	bins->shift = 64 - __builtin_ctzll(count);
-	for (size_t i = 0; i < count; i++)
+	for (size_t i = 0; heads && i < count; i++)
 		list_init(&heads[i]);
-	for (size_t i = 0; i < old_count; i++)
-		for (struct list *at; (at = old[i].next) != &old[i];)
-			list_move(bin_of(bins, container_of(at, struct binned, link)->hash), at);
+	return heads;
+}
+
+bool bins_init(struct bins *bins)
+{
+	*bins = (struct bins){ empty_heads(1 << FIRST_BITS), 64 - FIRST_BITS,
+			       (1 << FIRST_BITS) / BINS_PER_ITEM };
+	return bins->heads;
+}
+
+/* Without memory the bins just get longer. */
+void bins_grow(struct bins *bins)
+{
+	const size_t count = (size_t)1 << (64 - bins->shift);
+	struct list *old = bins->heads, *heads = empty_heads(2 * count);
+
+	bins->room += count / BINS_PER_ITEM;
+	if (!heads)
+		return;
+	bins->heads = heads;
+	bins->shift--;
+	for (size_t i = 0; i < count; i++) {
+		for (struct list *at = old[i].next, *next; at != &old[i]; at = next) {
+			next = at->next;
+			list_append(bin_of(bins, container_of(at, struct binned, link)->hash), at);
+		}
+	}
 	free(old);
-	return true;
 }

@@ -86,8 +86,8 @@ struct bins {
 	int32_t room; /* items to go before it grows. Whoever unlinks one adds 1 */
 };
 
-/* Also makes the first bins. */
-bool bins_grow(struct bins *bins);
+bool bins_init(struct bins *bins);
+void bins_grow(struct bins *bins);
 
 static inline uint64_t hash_of(uint64_t key)
 {

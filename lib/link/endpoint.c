@@ -100,7 +100,7 @@ static int start(struct dvl_endpoint *ep, const struct dvl_attr *attr)
 	ep->serial = random[0];
 	ep->address = (struct wire_address){ WIRE_MAGIC, WIRE_VERSION, .id = random[1] | 1 };
 	ep->next_probe_ns = now_ns() + ep->attr.probe_ms * NS_PER_MS;
-	if (!bins_grow(&ep->posted) || !bins_grow(&ep->waiting) || !requests_grow(ep))
+	if (!bins_init(&ep->posted) || !bins_init(&ep->waiting) || !requests_grow(ep))
 		return refuse_memory();
 	err = open_transports(ep);
 	ep->address.max_eager = least(ep->attr.max_eager, ep->max_payload);

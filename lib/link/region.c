@@ -3,11 +3,8 @@
 #include "memory.h"
 #include "nic.h"
 
-struct source {
-	const void *addr;
-	size_t len;
-	uint32_t flags;
-	int fd; /* with KEY_DEVICE */
+struct dmabuf {
+	int fd;
 	uint64_t offset;
 };
 
@@ -22,60 +19,61 @@ static void region_free(void *item)
 }
 
 static struct ibv_mr *register_with(const struct nic *nic, struct ibv_pd *pd,
-				    const struct source *source)
+				    const struct wire_key *key, const struct dmabuf *dmabuf)
 {
-	const bool puts = source->flags & DVL_ALLOW_PUT && nic->caps & DV_CAN_WRITE;
-	const bool gets = source->flags & DVL_ALLOW_GET && nic->caps & DV_CAN_READ;
-	const int access = (source->flags & DVL_READ_ONLY ? 0 : IBV_ACCESS_LOCAL_WRITE) |
+	const bool puts = key->flags & DVL_ALLOW_PUT && nic->caps & DV_CAN_WRITE;
+	const bool gets = key->flags & DVL_ALLOW_GET && nic->caps & DV_CAN_READ;
+	const int access = (key->flags & DVL_READ_ONLY ? 0 : IBV_ACCESS_LOCAL_WRITE) |
 			   (puts ? IBV_ACCESS_REMOTE_WRITE : 0) |
 			   (gets ? IBV_ACCESS_REMOTE_READ : 0);
 
-	if (source->flags & KEY_DEVICE)
-		return ibv_reg_dmabuf_mr(pd, source->offset, source->len, (uintptr_t)source->addr,
-					 source->fd, access);
-	return ibv_reg_mr(pd, (void *)source->addr, source->len, access);
+	if (dmabuf)
+		return ibv_reg_dmabuf_mr(pd, dmabuf->offset, key->len, key->base, dmabuf->fd,
+					 access);
+	return ibv_reg_mr(pd, (void *)key->base, key->len, access);
 }
 
-static int region_new(struct dvl_endpoint *ep, const struct source *source, struct dvl_region **out)
+/* Returns NULL, with errno set and an error text left. */
+static struct dvl_region *region_new(struct dvl_endpoint *ep, const void *addr, size_t len,
+				     uint32_t flags, const struct dmabuf *dmabuf)
 {
 	struct dvl_region *region = calloc(1, sizeof(*region));
 
-	if (!region)
-		return refuse_memory();
+	if (!region) {
+		errno = -refuse_memory();
+		return NULL;
+	}
 	region->key = (struct wire_key){ .version = WIRE_VERSION,
-					 .flags = source->flags | (ep->nic ? KEY_ON_NICS : 0),
+					 .flags = flags | (ep->nic ? KEY_ON_NICS : 0),
 					 .owner = ep->address.id,
-					 .base = (uintptr_t)source->addr,
-					 .len = source->len };
+					 .base = (uintptr_t)addr,
+					 .len = len };
 	for (uint32_t i = 0; ep->nic && i < ep->nic->rail_count; i++) {
 		const struct rail *rail = &ep->nic->rails[i];
 		int err;
 
 		if (rail->doomed)
 			continue;
-		region->mr[i] = register_with(ep->nic, rail->pd, source);
+		region->mr[i] = register_with(ep->nic, rail->pd, &region->key, dmabuf);
 		if (region->mr[i]) {
 			region->key.rkey[i] = region->mr[i]->rkey;
 			continue;
 		}
 		err = errno > 0 ? errno : EIO;
 		region_free(region);
-		return refuse(err, "%s cannot register %zu bytes at %p: %s%s",
-			      ibv_get_device_name(rail->context->device), source->len, source->addr,
-			      strerror(err), err == ENOMEM ? "; check ulimit -l" : "");
+		errno = -refuse(err, "%s cannot register %zu bytes at %p: %s%s",
+				ibv_get_device_name(rail->context->device), len, addr,
+				strerror(err), err == ENOMEM ? "; check ulimit -l" : "");
+		return NULL;
 	}
 	ep->counters.registrations++;
-	*out = region;
-	return 0;
+	return region;
 }
 
 struct dvl_region *region_transient(struct dvl_endpoint *ep, const void *addr, size_t len,
 				    uint32_t flags)
 {
-	struct dvl_region *region = NULL;
-
-	region_new(ep, &(struct source){ .addr = addr, .len = len, .flags = flags }, &region);
-	return region_hold(region);
+	return region_hold(region_new(ep, addr, len, flags, NULL));
 }
 
 void region_release(struct dvl_region *region)
@@ -84,24 +82,22 @@ void region_release(struct dvl_region *region)
 		region_free(region);
 }
 
-static int register_for_caller(struct dvl_endpoint *ep, const struct source *source, uint32_t flags,
-			       struct dvl_region **out)
+static int register_for_caller(struct dvl_endpoint *ep, void *addr, size_t len, uint32_t flags,
+			       const struct dmabuf *dmabuf, struct dvl_region **out)
 {
-	struct dvl_region *region = NULL;
+	struct dvl_region *region;
 	uint32_t index;
-	int err;
 
 	if (flags & ~(DVL_ALLOW_PUT | DVL_ALLOW_GET | DVL_READ_ONLY))
 		return refuse(EINVAL, "flags %#x are not those of a region", flags);
 	if (flags & DVL_ALLOW_PUT && flags & DVL_READ_ONLY)
 		return refuse(EINVAL,
 			      "the flags DVL_ALLOW_PUT and DVL_READ_ONLY exclude each other");
-	if (!source->addr || !source->len || source->len > UINTPTR_MAX - (uintptr_t)source->addr)
-		return refuse(EINVAL, "%zu bytes at %p are no range to register", source->len,
-			      source->addr);
-	err = region_new(ep, source, &region);
-	if (err)
-		return err;
+	if (!addr || !len || len > UINTPTR_MAX - (uintptr_t)addr)
+		return refuse(EINVAL, "%zu bytes at %p are no range to register", len, addr);
+	region = region_new(ep, addr, len, flags | (dmabuf ? KEY_DEVICE : 0), dmabuf);
+	if (!region)
+		return -errno;
 	if (!table_add(&ep->regions, region, ID_INDEXES, &index)) {
 		region_free(region);
 		return refuse_memory();
@@ -114,19 +110,15 @@ static int register_for_caller(struct dvl_endpoint *ep, const struct source *sou
 int dvl_register(struct dvl_endpoint *ep, void *addr, size_t len, uint32_t flags,
 		 struct dvl_region **region)
 {
-	const struct source source = { .addr = addr, .len = len, .flags = flags };
-
-	return register_for_caller(ep, &source, flags, region);
+	return register_for_caller(ep, addr, len, flags, NULL, region);
 }
 
 int dvl_register_dmabuf(struct dvl_endpoint *ep, int fd, uint64_t offset, void *addr, size_t len,
 			uint32_t flags, struct dvl_region **region)
 {
-	const struct source source = { addr, len, flags | KEY_DEVICE, fd, offset };
-
 	if (!ep->nic || !(ep->nic->caps & DV_CAN_READ))
 		return refuse(EOPNOTSUPP, "device memory needs a NIC that has RDMA read");
-	return register_for_caller(ep, &source, flags, region);
+	return register_for_caller(ep, addr, len, flags, &(struct dmabuf){ fd, offset }, region);
 }
 
 int dvl_deregister(struct dvl_endpoint *ep, struct dvl_region *region)

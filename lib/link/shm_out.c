@@ -147,9 +147,9 @@ void shm_connect(struct dvl_endpoint *ep, struct peer *peer)
 			refuse_errno("attach to the peer's shared segment");
 		else if (!claim_lane(link, &ep->address))
 			leave_error("the peer's shared segment has %d senders", SEGMENT_LANES);
-		else
+		if (link->lane)
 			peer->shm = link;
-		if (!peer->shm)
+		else
 			link_free(link);
 	}
 	close_file(fd);
