@@ -41,8 +41,20 @@ void region_release(struct dvl_region *region);
 struct dvl_region *region_transient(struct dvl_endpoint *ep, const void *addr, size_t len,
 				    uint32_t flags);
 void regions_free(struct dvl_endpoint *ep);
+
 /* Refuses a buffer that is NULL, outside its region, or read-only though it will be @written. */
-int check_buffer(const void *buf, size_t len, const struct dvl_region *region, bool written);
+DV_ALWAYS_INLINE int check_buffer(const void *buf, size_t len, const struct dvl_region *region,
+				  bool written)
+{
+	if (!buf && len)
+		return refuse(EINVAL, "a buffer of %zu bytes is NULL", len);
+	if (region && len && !region_holds(region, buf, len))
+		return refuse(EINVAL, "%zu bytes at %p are outside their region, %zu bytes at %p",
+			      len, buf, (size_t)region->key.len, (void *)region->key.base);
+	if (region && len && written && region->key.flags & DVL_READ_ONLY)
+		return refuse(EINVAL, "the region of the buffer at %p is DVL_READ_ONLY", buf);
+	return 0;
+}
 
 bool cache_works(const struct dvl_endpoint *ep);
 /*

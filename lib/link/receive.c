@@ -174,8 +174,8 @@ int on_message(struct dvl_endpoint *ep, struct peer *peer, struct packet *packet
 }
 
 /* Makes sure of a spare request too. */
-static int check_landing(struct dvl_endpoint *ep, void *buf, size_t len,
-			 const struct dvl_options **options)
+DV_ALWAYS_INLINE int check_landing(struct dvl_endpoint *ep, void *buf, size_t len,
+				   const struct dvl_options **options)
 {
 	return check_options(options, DVL_UNTAGGED)
 		       ?: check_buffer(buf, len, (*options)->region, true)
@@ -217,9 +217,9 @@ struct wish {
 };
 
 /* Returns 0 with the message, -ENOMSG, or why none will come. */
-static int look_for(struct dvl_endpoint *ep, dvl_peer number, uint64_t tag,
-		    const struct dvl_options *options, struct wish *wish,
-		    struct dvl_message **message)
+DV_ALWAYS_INLINE int look_for(struct dvl_endpoint *ep, dvl_peer number, uint64_t tag,
+			      const struct dvl_options *options, struct wish *wish,
+			      struct dvl_message **message)
 {
 	struct peer *peer = table_get(&ep->numbered, number);
 	const bool tagged = !(options->flags & DVL_UNTAGGED);
@@ -228,7 +228,9 @@ static int look_for(struct dvl_endpoint *ep, dvl_peer number, uint64_t tag,
 		return refuse_number(ep, number);
 	*wish = (struct wish){ peer, source_of(peer, options->flags), tagged ? tag : 0,
 			       tagged ? options->ignore : 0 };
-	*message = match_message(ep, wish->source, wish->tag, wish->ignore);
+	*message = list_empty(&ep->arrivals)
+			   ? NULL
+			   : match_message(ep, wish->source, wish->tag, wish->ignore);
 	if (*message)
 		return 0;
 	return peer && peer->state == PEER_FAILED ? peer_refusal(peer) : -ENOMSG;
@@ -267,10 +269,9 @@ DV_ALWAYS_INLINE int post(struct dvl_endpoint *ep, struct request *receive, stru
 	return 0;
 }
 
-static __attribute__((noinline)) int receive_slowly(struct dvl_endpoint *ep, dvl_peer number,
-						    void *buf, size_t len, uint64_t tag,
-						    void *context,
-						    const struct dvl_options *options)
+static __attribute__((noinline)) int receive_any(struct dvl_endpoint *ep, dvl_peer number,
+						 void *buf, size_t len, uint64_t tag, void *context,
+						 const struct dvl_options *options)
 {
 	struct dvl_message *message = NULL;
 	struct wish wish = { 0 };
@@ -282,16 +283,15 @@ static __attribute__((noinline)) int receive_slowly(struct dvl_endpoint *ep, dvl
 	return message ? dvl_recv_claimed(ep, message, buf, len, context, options) : err;
 }
 
+/* The commonest case of receive_any(), spelt out. */
 int dvl_recv(struct dvl_endpoint *ep, dvl_peer number, void *buf, size_t len, uint64_t tag,
 	     void *context, const struct dvl_options *options)
 {
 	struct peer *peer = table_get(&ep->numbered, number);
 
-	if (dv_unlikely(options || !buf || !ep->spare ||
-			(peer ? peer->state == PEER_FAILED : number != DVL_ANY_PEER) ||
-			(!list_empty(&ep->arrivals) &&
-			 !list_empty(bin_of(&ep->waiting, hash_of(tag))))))
-		return receive_slowly(ep, number, buf, len, tag, context, options);
+	if (options || !buf || !ep->spare || !list_empty(&ep->arrivals) ||
+	    (peer ? peer->state == PEER_FAILED : number != DVL_ANY_PEER))
+		return receive_any(ep, number, buf, len, tag, context, options);
 	return post(ep, new_receive(ep, buf, len, context, NULL),
 		    (struct wish){ peer, source_of(peer, 0), tag, 0 });
 }

@@ -140,17 +140,3 @@ void regions_free(struct dvl_endpoint *ep)
 	dvl_invalidate(ep, NULL, SIZE_MAX);
 	table_free(&ep->regions, region_free);
 }
-
-int check_buffer(const void *buf, size_t len, const struct dvl_region *region, bool written)
-{
-	if (!len)
-		return 0;
-	if (!buf)
-		return refuse(EINVAL, "a buffer of %zu bytes is NULL", len);
-	if (region && !region_holds(region, buf, len))
-		return refuse(EINVAL, "%zu bytes at %p are outside their region, %zu bytes at %p",
-			      len, buf, (size_t)region->key.len, (void *)region->key.base);
-	if (region && written && region->key.flags & DVL_READ_ONLY)
-		return refuse(EINVAL, "the region of the buffer at %p is DVL_READ_ONLY", buf);
-	return 0;
-}

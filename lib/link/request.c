@@ -141,18 +141,6 @@ void request_finish(struct dvl_endpoint *ep, struct request *request, int error)
 		upload_ended(ep, parent, error);
 }
 
-int check_options(const struct dvl_options **options, uint32_t allowed)
-{
-	static const struct dvl_options none;
-
-	if (!*options)
-		*options = &none;
-	if ((*options)->flags & ~allowed)
-		return refuse(EINVAL, "flags %#x do not apply to this call, which takes %#x",
-			      (*options)->flags & ~allowed, allowed);
-	return 0;
-}
-
 int dvl_cancel(struct dvl_endpoint *ep, void *context)
 {
 	for (uint32_t i = 0; i < request_count(ep); i++) {

@@ -132,8 +132,18 @@ struct request *request_find(struct dvl_endpoint *ep, const struct peer *peer, u
 /* Moves it on. A step that sends waits behind the peer's other requests. */
 void request_step(struct dvl_endpoint *ep, struct request *request, enum step step);
 void request_finish(struct dvl_endpoint *ep, struct request *request, int error);
+
 /* Refuses flags outside @allowed. Makes NULL options point to zeroes. */
-int check_options(const struct dvl_options **options, uint32_t allowed);
+DV_ALWAYS_INLINE int check_options(const struct dvl_options **options, uint32_t allowed)
+{
+	static const struct dvl_options none;
+
+	*options = *options ?: &none;
+	if ((*options)->flags & ~allowed)
+		return refuse(EINVAL, "flags %#x do not apply to this call, which takes %#x",
+			      (*options)->flags & ~allowed, allowed);
+	return 0;
+}
 
 /* Returns 0, or the status with which to give up @peer. */
 typedef int packet_handler(struct dvl_endpoint *ep, struct peer *peer, struct packet *packet);

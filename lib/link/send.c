@@ -5,6 +5,7 @@
 enum {
 	SEND_FLAGS = DVL_UNTAGGED | DVL_DATA | DVL_DELIVERED | DVL_QUIET | DVL_INJECT,
 	MAX_ERRNO = 4095,
+	WORD = 8,
 };
 
 const uint8_t *offered_bytes(const struct request *send)
@@ -160,29 +161,30 @@ DV_ALWAYS_INLINE bool send_at_once(struct dvl_endpoint *ep, struct peer *peer, b
 	return true;
 }
 
-static __attribute__((noinline)) int send_any(struct dvl_endpoint *ep, struct peer *peer,
-					      const void *buf, size_t len, uint64_t tag,
-					      void *context, const struct dvl_options *options)
+/* One word is the commonest payload, and a constant length halves the cost of encoding it. */
+static __attribute__((noinline, hot)) int send_any(struct dvl_endpoint *ep, struct peer *peer,
+						   const void *buf, size_t len, uint64_t tag,
+						   void *context, const struct dvl_options *options)
 {
 	const struct dvl_region *region = options ? options->region : NULL;
-	const uint32_t flags = options ? options->flags : 0;
+	const uint32_t flags = options ? options->flags : 0, data = options ? options->data : 0;
 
 	if (!(flags & ~(SEND_FLAGS & ~DVL_DELIVERED)) &&
 	    (!region || (!region_is_device(region) && region_holds(region, buf, len))) &&
-	    send_at_once(ep, peer, peer->shm, buf, len, tag, context, flags,
-			 options ? options->data : 0))
+	    (len == WORD ? send_at_once(ep, peer, peer->shm, buf, WORD, tag, context, flags, data)
+			 : send_at_once(ep, peer, peer->shm, buf, len, tag, context, flags, data)))
 		return 0;
 	return send_slowly(ep, peer, buf, len, tag, context, options);
 }
 
-/* One word is the commonest payload, and a constant length halves the cost of encoding it. */
+/* Apart from dvl_send(), which then has few registers to save for a local peer. */
 static __attribute__((noinline, hot)) int send_word_by_nic(struct dvl_endpoint *ep,
 							   struct peer *peer, const void *buf,
 							   uint64_t tag, void *context)
 {
-	if (dv_likely(send_at_once(ep, peer, false, buf, sizeof(uint64_t), tag, context, 0, 0)))
+	if (dv_likely(send_at_once(ep, peer, false, buf, WORD, tag, context, 0, 0)))
 		return 0;
-	return send_slowly(ep, peer, buf, sizeof(uint64_t), tag, context, NULL);
+	return send_slowly(ep, peer, buf, WORD, tag, context, NULL);
 }
 
 int dvl_send(struct dvl_endpoint *ep, dvl_peer number, const void *buf, size_t len, uint64_t tag,
@@ -192,7 +194,7 @@ int dvl_send(struct dvl_endpoint *ep, dvl_peer number, const void *buf, size_t l
 
 	if (dv_unlikely(!peer))
 		return refuse_number(ep, number);
-	if (options || len != sizeof(uint64_t))
+	if (options || len != WORD)
 		return send_any(ep, peer, buf, len, tag, context, options);
 	if (!peer->shm)
 		return send_word_by_nic(ep, peer, buf, tag, context);
