@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * ibv_post_send(). A write, send or read with one SGE takes a quick path that is compiled for its
- * opcode, transport and locking; anything else goes through send.c.
+ * opcode, transport and locking. Lists of SGEs, longer inline data and atomics come next, while
+ * they lie in one piece; anything else goes through send.c.
  */
 #include "send.h"
 #include "verbs.h"
@@ -39,7 +40,7 @@ static int check_request(const struct mlx5_qp *qp, const struct ibv_send_wr *wr)
 	return 0;
 }
 
-static struct request describe(const struct ibv_send_wr *wr)
+DV_ALWAYS_INLINE struct request describe(const struct ibv_send_wr *wr)
 {
 	struct request request = { .opcode = wr->opcode,
 				   .flags = wr->send_flags,
@@ -204,6 +205,105 @@ DV_ALWAYS_INLINE bool post_quickly(struct send_queue *sq, const struct ibv_send_
 	return false;
 }
 
+DV_ALWAYS_INLINE void put_atomic_operands(struct dv_mlx5_unit *unit, const struct ibv_send_wr *wr)
+{
+	const struct request request = describe(wr);
+
+	dv_mlx5_put_remote(unit, request.remote_addr, request.rkey);
+	dv_mlx5_put_atomic(unit + 1, request.swap_add, request.compare);
+}
+
+/* Returns its units, or 0. */
+DV_ALWAYS_INLINE uint32_t put_payload(const struct send_queue *sq, struct dv_mlx5_unit *unit,
+				      uint32_t room, const struct ibv_send_wr *wr, bool inlined)
+{
+	const struct ibv_sge *sge = wr->sg_list;
+
+	if (inlined)
+		return wr->num_sge == 1 ? put_inline(sq, unit, room, sge, NULL, true, 1)
+					: put_inline(sq, unit, room, sge, NULL, true, wr->num_sge);
+	if (wr->opcode == IBV_WR_RDMA_READ && wr->num_sge > sq->max_read_sge)
+		return 0;
+	if (!is_atomic(wr->opcode))
+		return put_sges(unit, room, sge, wr->num_sge);
+	if (wr->num_sge != 1 || !sge->length)
+		return 0;
+	dv_mlx5_put_data(unit, sge->addr, DV_MLX5_ATOMIC_SIZE, sge->lkey);
+	return 1;
+}
+
+DV_ALWAYS_INLINE bool may_be_straight(const struct send_queue *sq, const struct ibv_send_wr *wr,
+				      struct path path)
+{
+	const uint32_t opcode = wr->opcode;
+
+	if ((unsigned int)wr->num_sge > sq->max_sge || !has_quick_room(sq))
+		return false;
+	if (path.datagram)
+		return wr->wr.ud.ah && (opcode == IBV_WR_SEND || opcode == IBV_WR_SEND_WITH_IMM);
+	if (opcode < IBV_WR_RDMA_READ)
+		return true;
+	return !path.inlined && sq->transport == TRANSPORT_RC &&
+	       (opcode == IBV_WR_RDMA_READ || (is_atomic(opcode) && sq->has_atomics));
+}
+
+/* A WQE of RC, UC or UD that does not wrap. False if the request is left to stage_any(). */
+DV_ALWAYS_INLINE bool stage_straight(struct send_queue *sq, const struct ibv_send_wr *wr,
+				     struct path path)
+{
+	const struct operation *operation;
+	uint32_t header, room, units = 0;
+	struct dv_mlx5_unit *wqe;
+	uint64_t head;
+
+	if (dv_unlikely(!may_be_straight(sq, wr, path)))
+		return false;
+	operation = &operations[wr->opcode];
+	header = path.datagram ? DV_MLX5_BLOCK_UNITS : 1 + operation->operand_units;
+	wqe = send_unit(sq, sq->state.blocks, 0);
+	room = straight_units(sq, wqe);
+	if (path.datagram && header == room)
+		return false;
+	wqe->word[1] =
+		flag_word(sq, wr->send_flags, operation->wc_kind & WITH_IMM ? wr->imm_data : 0);
+	if (path.datagram)
+		put_datagram(wqe + 1, wr);
+	else if (!path.inlined && is_atomic(wr->opcode))
+		put_atomic_operands(wqe + 1, wr);
+	else if (operation->operand_units)
+		dv_mlx5_put_remote(wqe + 1, wr->wr.rdma.remote_addr, wr->wr.rdma.rkey);
+	if (wr->num_sge) {
+		units = put_payload(sq, wqe + header, room - header, wr, path.inlined);
+		if (dv_unlikely(!units))
+			return false;
+		sq->state.inlined |= path.inlined;
+	}
+	/* The prepared head counts one unit of data. */
+	head = sq->heads[wr->opcode] + dv_mlx5_ctrl_shape(0, units - 1);
+	sq->last =
+		open_wqe(sq, &head, dv_mlx5_blocks(header + units), &wr->wr_id, operation->wc_kind);
+	return true;
+}
+
+static OUT_OF_LINE bool stage_gathered(struct send_queue *sq, const struct ibv_send_wr *wr)
+{
+	return sq->transport == TRANSPORT_UD
+		       ? stage_straight(sq, wr, (struct path){ .datagram = true })
+		       : stage_straight(sq, wr, (struct path){ .datagram = false });
+}
+
+static OUT_OF_LINE bool stage_inlined(struct send_queue *sq, const struct ibv_send_wr *wr)
+{
+	return sq->transport == TRANSPORT_UD
+		       ? stage_straight(sq, wr, (struct path){ .datagram = true, .inlined = true })
+		       : stage_straight(sq, wr, (struct path){ .inlined = true });
+}
+
+DV_ALWAYS_INLINE bool stage_other(struct send_queue *sq, const struct ibv_send_wr *wr)
+{
+	return wr->send_flags & IBV_SEND_INLINE ? stage_inlined(sq, wr) : stage_gathered(sq, wr);
+}
+
 static bool has_quick_path(const struct send_queue *sq)
 {
 	return sq->max_sge && sq->transport <= TRANSPORT_UD;
@@ -224,7 +324,7 @@ static OUT_OF_LINE int post_list(struct mlx5_qp *qp, struct ibv_send_wr *wr,
 			     ? post_quickly(sq, wr, (struct path){ .datagram = true })
 			     : post_quickly(sq, wr, (struct path){ .datagram = false })))
 			continue;
-		err = stage_any(qp, wr);
+		err = quick && stage_other(sq, wr) ? 0 : stage_any(qp, wr);
 		if (err) {
 			*bad = wr;
 			break;
@@ -233,6 +333,20 @@ static OUT_OF_LINE int post_list(struct mlx5_qp *qp, struct ibv_send_wr *wr,
 	ring_since(sq, first_block);
 	unlock_if(sq->locked, &sq->lock);
 	return err;
+}
+
+/* A list of one that had no quick path. Called with the lock too. */
+static OUT_OF_LINE int post_other(struct mlx5_qp *qp, struct ibv_send_wr *wr,
+				  struct ibv_send_wr **bad)
+{
+	struct send_queue *sq = &qp->sq;
+	const uint32_t first_block = sq->state.blocks;
+
+	if (dv_unlikely(!stage_other(sq, wr)))
+		return post_list(qp, wr, bad);
+	ring_since(sq, first_block);
+	unlock_if(sq->locked, &sq->lock);
+	return 0;
 }
 
 static OUT_OF_LINE int post_generally(struct mlx5_qp *qp, struct ibv_send_wr *wr,
@@ -247,7 +361,7 @@ DV_ALWAYS_INLINE int post_single(struct mlx5_qp *qp, struct ibv_send_wr *wr,
 {
 	path.rings = true;
 	if (dv_unlikely(!post_quickly(&qp->sq, wr, path)))
-		return post_list(qp, wr, bad);
+		return post_other(qp, wr, bad);
 	unlock_if(locked, &qp->sq.lock);
 	return 0;
 }

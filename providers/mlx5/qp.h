@@ -14,8 +14,9 @@ enum transport {
 };
 
 enum {
-	/* The opcodes below this, writes, sends and reads, have a prepared control word. */
-	PREPARED_OPCODES = IBV_WR_RDMA_READ + 1,
+	/* The opcodes below this, writes, sends, reads and atomics, have a prepared control word.
+	 */
+	PREPARED_OPCODES = IBV_WR_ATOMIC_FETCH_AND_ADD + 1,
 	CONTROL_FLAGS = IBV_SEND_FENCE | IBV_SEND_SIGNALED | IBV_SEND_SOLICITED,
 	WC_RAW_WQE = IBV_WC_DRIVER2,
 	WC_FLAGS_SHIFT = 16,
@@ -80,6 +81,7 @@ struct send_queue {
 	uint8_t max_sge;
 	uint8_t max_read_sge;
 	uint8_t transport;
+	uint8_t simple_blocks; /* of a request with one SGE; 0 if that has no quick builder */
 	bool locked, ready, claimed, signs, has_atomics;
 };
 

@@ -35,6 +35,10 @@ void prepare_send_queue(struct mlx5_qp *qp, bool signal_all)
 		bits |= flags & IBV_SEND_FENCE ? DV_MLX5_CTRL_FENCE : 0;
 		sq->flag_words[flags] = dv_mlx5_ctrl_flags(bits, 0);
 	}
+	if (!address_units(sq->transport))
+		sq->simple_blocks = 1;
+	else if (sq->transport != TRANSPORT_XRC && sq->slot_units > DV_MLX5_BLOCK_UNITS)
+		sq->simple_blocks = 2;
 	sq->blueflame_units[true] = settings->no_blueflame ? 0 : most;
 	sq->blueflame_units[false] =
 		settings->blueflame_only_inline ? 0 : sq->blueflame_units[true];
@@ -148,8 +152,8 @@ int stage_request(struct send_queue *sq, const struct request *request)
 {
 	uint32_t addressed = address_units(sq->transport);
 	uint32_t operands = operations[request->opcode].operand_units;
-	/* On RC and UC the payload's first unit is counted already, as the quick setter expects. */
-	int err = open_request(sq, request, 1 + addressed + operands + !addressed);
+	/* The quick setters expect the payload's first unit to be counted already. */
+	int err = open_request(sq, request, 1 + addressed + operands + !!sq->simple_blocks);
 	struct dv_mlx5_unit *remote;
 
 	if (dv_unlikely(err))
@@ -162,7 +166,7 @@ int stage_request(struct send_queue *sq, const struct request *request)
 	sq->payload = advance(sq, remote, operands);
 	if (addressed)
 		sq->address = sq->last + 1;
-	else
+	if (sq->simple_blocks)
 		dv_mlx5_put_inline_header(sq->payload, 0);
 	return 0;
 }
@@ -217,7 +221,7 @@ int set_sges(struct send_queue *sq, const struct ibv_sge *sges, size_t count, ui
 DV_ALWAYS_INLINE uint8_t *copy_to_ring(const struct send_queue *sq, uint8_t *to,
 				       const uint8_t *from, size_t len)
 {
-	size_t room = (uint8_t *)(sq->ring + ring_units(sq)) - to;
+	size_t room = (uint8_t *)ring_end(sq) - to;
 
 	if (dv_unlikely(len > room)) {
 		dv_mlx5_copy(to, from, room);

@@ -100,6 +100,57 @@ DV_ALWAYS_INLINE struct dv_mlx5_unit *open_wqe(struct send_queue *sq, const uint
 	return wqe;
 }
 
+DV_ALWAYS_INLINE struct dv_mlx5_unit *ring_end(const struct send_queue *sq)
+{
+	return sq->ring + ((size_t)sq->mask + 1) * DV_MLX5_BLOCK_UNITS;
+}
+
+/* The units from the start of a WQE that are its own for sure, and lie in one piece. */
+DV_ALWAYS_INLINE uint32_t straight_units(const struct send_queue *sq,
+					 const struct dv_mlx5_unit *wqe)
+{
+	return MIN(sq->slot_units, (size_t)(ring_end(sq) - wqe));
+}
+
+/*
+ * These two write a payload to @room units, at least one, and return how many it took. They return
+ * 0 for one that is empty, does not fit or has an unusual length, and may have written part of it.
+ */
+
+DV_ALWAYS_INLINE uint32_t put_sges(struct dv_mlx5_unit *unit, uint32_t room,
+				   const struct ibv_sge *sges, size_t count)
+{
+	if (dv_unlikely(count > room))
+		return 0;
+	for (size_t i = 0; i < count; i++) {
+		if (dv_unlikely(!is_plain_length(sges[i].length)))
+			return 0;
+		put_sge(&unit[i], &sges[i]);
+	}
+	return count;
+}
+
+/* The two kinds of list differ only in the width of their lengths. */
+DV_ALWAYS_INLINE uint32_t put_inline(const struct send_queue *sq, struct dv_mlx5_unit *unit,
+				     uint32_t room, const struct ibv_sge *sges,
+				     const struct ibv_data_buf *bufs, bool in_sges, size_t count)
+{
+	const size_t most = MIN(sq->max_inline, room * DV_MLX5_UNIT_SIZE - DV_MLX5_INLINE_HEADER);
+	size_t total = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		const size_t len = in_sges ? sges[i].length : bufs[i].length;
+
+		if (dv_unlikely(len > most - total))
+			return 0;
+		dv_mlx5_copy((uint8_t *)unit + DV_MLX5_INLINE_HEADER + total,
+			     in_sges ? (void *)sges[i].addr : bufs[i].addr, len);
+		total += len;
+	}
+	dv_mlx5_put_inline_header(unit, total);
+	return total ? dv_mlx5_inline_units(total) : 0;
+}
+
 DV_ALWAYS_INLINE uint64_t flag_word(const struct send_queue *sq, unsigned int flags, dv_be32 imm)
 {
 	return sq->flag_words[flags & CONTROL_FLAGS] | dv_mlx5_ctrl_flags(0, imm);
@@ -186,9 +237,10 @@ DV_ALWAYS_INLINE void ring_blueflame(struct send_queue *sq, const uint64_t *firs
 	dv_mmio64 *half = begin_doorbell(sq, doorbell, known);
 
 	dv_mmio_store_block(half, first);
-	for (uint32_t i = 1; i < blocks; i++)
-		dv_mmio_store_block(half + i * (DV_MLX5_BLOCK_SIZE / sizeof(*half)),
-				    words_of(send_unit(sq, sq->state.blocks - blocks + i, 0)));
+	for (uint32_t block = sq->state.blocks - blocks + 1; --blocks; block++) {
+		half += DV_MLX5_BLOCK_SIZE / sizeof(*half);
+		dv_mmio_store_block(half, words_of(send_unit(sq, block, 0)));
+	}
 	end_doorbell(doorbell, known);
 }
 

@@ -67,16 +67,23 @@ static OUT_OF_LINE bool append_run(struct mlx5_srq *srq, uint32_t start, uint32_
 	return first < end;
 }
 
+DV_ALWAYS_INLINE bool append_neighbour(struct mlx5_srq *srq)
+{
+	const uint32_t neighbour = (srq->tail + 1) & (srq->circulating - 1);
+
+	if (dv_unlikely(!is_returned(srq, neighbour)))
+		return false;
+	append(srq, neighbour);
+	return true;
+}
+
 /* The list is down to its spare. Prefer the slot after that, then the nearest run. */
 DV_ALWAYS_INLINE bool extend_list(struct mlx5_srq *srq)
 {
-	uint32_t spare = srq->tail, neighbour = (spare + 1) & (srq->circulating - 1);
+	const uint32_t spare = srq->tail;
 
-	if (dv_likely(is_returned(srq, neighbour))) {
-		append(srq, neighbour);
-		return true;
-	}
-	return append_run(srq, spare + 1, srq->circulating) || append_run(srq, 0, spare);
+	return append_neighbour(srq) || append_run(srq, spare + 1, srq->circulating) ||
+	       append_run(srq, 0, spare);
 }
 
 /* Returns the list of the slot that it takes. */
@@ -113,13 +120,13 @@ DV_ALWAYS_INLINE int stage(struct mlx5_srq *srq, const struct ibv_recv_wr *wr)
 	return 0;
 }
 
-int mlx5_post_srq_recv(struct ibv_srq *ibv, struct ibv_recv_wr *first, struct ibv_recv_wr **bad)
+/* Called with the lock, which it releases. */
+static OUT_OF_LINE int post_list(struct mlx5_srq *srq, struct ibv_recv_wr *first,
+				 struct ibv_recv_wr **bad)
 {
-	struct mlx5_srq *srq = to_srq(ibv);
 	struct ibv_recv_wr *wr = first;
 	int err = 0;
 
-	lock_if(srq->locked, &srq->lock);
 	for (; wr; wr = wr->next) {
 		err = stage(srq, wr);
 		if (dv_unlikely(err)) {
@@ -131,6 +138,25 @@ int mlx5_post_srq_recv(struct ibv_srq *ibv, struct ibv_recv_wr *first, struct ib
 		publish(srq);
 	unlock_if(srq->locked, &srq->lock);
 	return err;
+}
+
+int mlx5_post_srq_recv(struct ibv_srq *ibv, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad)
+{
+	struct mlx5_srq *srq = to_srq(ibv);
+	struct dv_mlx5_unit *list;
+
+	lock_if(srq->locked, &srq->lock);
+	if (dv_unlikely(!wr || wr->next || wr->num_sge != 1 || srq->claimed ||
+			!is_plain_length(wr->sg_list->length) ||
+			(srq->head == srq->tail && !append_neighbour(srq))))
+		return post_list(srq, wr, bad);
+	list = take_head(srq, wr->wr_id);
+	put_sge(list, wr->sg_list);
+	if (srq->slot_units > 2)
+		dv_mlx5_put_end(list + 1);
+	publish(srq);
+	unlock_if(srq->locked, &srq->lock);
+	return 0;
 }
 
 /* Put the slot at the end of the reserve, and return the one that has rested longest. */

@@ -52,7 +52,35 @@ DV_ALWAYS_INLINE bool close_request(struct send_queue *sq)
 
 /* Builders for every transport and state. */
 
-DV_ALWAYS_INLINE void build(struct ibv_qp_ex *qp, struct request request)
+/*
+ * It counts one unit of data and fills it with an empty payload, so the setter of one SGE only has
+ * to overwrite that. An address vector fills the first block, and the rest then lies in a second.
+ */
+DV_ALWAYS_INLINE bool build_quickly(struct ibv_qp_ex *qp, bool vectored, struct request request)
+{
+	const struct operation *operation = &operations[request.opcode];
+	struct send_queue *sq = queue_of(qp);
+	struct dv_mlx5_unit *wqe, *operands;
+
+	if (dv_unlikely(!has_quick_room(sq) || (vectored && sq->address)))
+		return false;
+	wqe = open_wqe(sq, &sq->heads[request.opcode], 1 + vectored, &qp->wr_id,
+		       operation->wc_kind);
+	wqe->word[1] = flag_word(sq, qp->wr_flags, request.imm);
+	operands = vectored ? send_unit(sq, sq->state.blocks - 1, 0) : wqe + 1;
+	if (operation->operand_units)
+		dv_mlx5_put_remote(operands, request.remote_addr, request.rkey);
+	if (operation->operand_units > 1)
+		dv_mlx5_put_atomic(operands + 1, request.swap_add, request.compare);
+	if (vectored)
+		sq->address = wqe + 1;
+	sq->last = wqe;
+	sq->payload = operands + operation->operand_units;
+	dv_mlx5_put_inline_header(sq->payload, 0);
+	return true;
+}
+
+static OUT_OF_LINE void build_slowly(struct ibv_qp_ex *qp, struct request request)
 {
 	struct send_queue *sq = queue_of(qp);
 
@@ -60,6 +88,16 @@ DV_ALWAYS_INLINE void build(struct ibv_qp_ex *qp, struct request request)
 	request.wr_id = qp->wr_id;
 	if (close_request(sq))
 		note_result(sq, stage_request(sq, &request));
+}
+
+DV_ALWAYS_INLINE void build(struct ibv_qp_ex *qp, struct request request)
+{
+	const uint8_t blocks =
+		(size_t)request.opcode < PREPARED_OPCODES ? queue_of(qp)->simple_blocks : 0;
+
+	if (blocks == 2 ? !build_quickly(qp, true, request)
+			: !blocks || !build_quickly(qp, false, request))
+		build_slowly(qp, request);
 }
 
 static OUT_OF_LINE void build_send(struct ibv_qp_ex *qp)
@@ -138,34 +176,105 @@ static void build_raw(struct mlx5dv_qp_ex *dv, const void *wqe)
 
 /* Setters for every transport and state. */
 
-static OUT_OF_LINE void set_sge(struct ibv_qp_ex *qp, uint32_t lkey, uint64_t addr, uint32_t len)
+/* The units that the waiting payload can take in one piece, where a quick builder would leave it.
+ */
+DV_ALWAYS_INLINE uint32_t payload_room(const struct send_queue *sq)
 {
-	struct send_queue *sq = queue_of(qp);
+	const size_t header = sq->payload - sq->last;
+	uint32_t room;
 
+	if (dv_unlikely(sq->payload == &sq->scratch || !sq->simple_blocks))
+		return 0;
+	room = straight_units(sq, sq->last);
+	return header && header < room ? room - header : 0;
+}
+
+/* Counts a payload in place of the one unit. False if there are no @units. */
+DV_ALWAYS_INLINE bool close_payload(struct send_queue *sq, uint32_t units)
+{
+	const uint32_t counted = *units_field(sq->last);
+	const uint32_t blocks = dv_mlx5_blocks(counted - 1 + units);
+
+	if (dv_unlikely(!units))
+		return false;
+	*units_field(sq->last) = counted - 1 + units;
+	sq->payload = &sq->scratch;
+	if (blocks != sq->simple_blocks) {
+		sq->state.blocks += blocks - sq->simple_blocks;
+		sq->state.irregular = true;
+	}
+	return true;
+}
+
+static OUT_OF_LINE void set_any_sge(struct send_queue *sq, uint32_t lkey, uint64_t addr,
+				    uint32_t len)
+{
 	if (!sq->error)
 		note_result(sq, set_sges(sq, &(struct ibv_sge){ addr, len, lkey }, 1, 0));
 }
 
-static void set_sge_list(struct ibv_qp_ex *qp, size_t count, const struct ibv_sge *sges)
+static OUT_OF_LINE void set_sge(struct ibv_qp_ex *qp, uint32_t lkey, uint64_t addr, uint32_t len)
 {
 	struct send_queue *sq = queue_of(qp);
 
+	if (dv_unlikely(!sq->simple_blocks || sq->payload == &sq->scratch ||
+			!is_plain_length(len))) {
+		set_any_sge(sq, lkey, addr, len);
+		return;
+	}
+	dv_mlx5_put_data(sq->payload, addr, len, lkey);
+	sq->payload = &sq->scratch;
+}
+
+static OUT_OF_LINE void set_any_sges(struct send_queue *sq, size_t count,
+				     const struct ibv_sge *sges)
+{
 	if (!sq->error)
 		note_result(sq, count > sq->max_sge ? refuse_sge_count(sq, count)
 						    : set_sges(sq, sges, count, 0));
 }
 
-static void set_inline_list(struct ibv_qp_ex *qp, size_t count, const struct ibv_data_buf *bufs)
+static void set_sge_list(struct ibv_qp_ex *qp, size_t count, const struct ibv_sge *sges)
+{
+	struct send_queue *sq = queue_of(qp);
+	uint32_t room;
+
+	if (count == 1 && dv_likely(sq->max_sge)) {
+		set_sge(qp, sges->lkey, sges->addr, sges->length);
+		return;
+	}
+	room = count <= MIN(sq->max_sge, sq->max_read_sge) ? payload_room(sq) : 0;
+	if (!room || !close_payload(sq, put_sges(sq->payload, room, sges, count)))
+		set_any_sges(sq, count, sges);
+}
+
+DV_ALWAYS_INLINE bool set_inline_quickly(struct send_queue *sq, size_t count,
+					 const struct ibv_data_buf *bufs)
+{
+	const uint32_t room = payload_room(sq);
+
+	if (!room ||
+	    !close_payload(sq, put_inline(sq, sq->payload, room, NULL, bufs, false, count)))
+		return false;
+	/* Only then does the doorbell depend on it. */
+	if (dv_unlikely(sq->blueflame_units[true] != sq->blueflame_units[false]))
+		sq->state.inlined = sq->state.irregular = true;
+	return true;
+}
+
+static OUT_OF_LINE void set_inline_list(struct ibv_qp_ex *qp, size_t count,
+					const struct ibv_data_buf *bufs)
 {
 	struct send_queue *sq = queue_of(qp);
 
-	if (!sq->error)
+	if (!set_inline_quickly(sq, count, bufs) && !sq->error)
 		note_result(sq, set_inline_bufs(sq, bufs, count));
 }
 
 static void set_inline_data(struct ibv_qp_ex *qp, void *addr, size_t len)
 {
-	set_inline_list(qp, 1, &(struct ibv_data_buf){ addr, len });
+	if (!set_inline_quickly(queue_of(qp), 1, &(struct ibv_data_buf){ addr, len }))
+		set_inline_list(qp, 1, &(struct ibv_data_buf){ addr, len });
 }
 
 /* NULL if no request is waiting for its destination. */
@@ -218,57 +327,40 @@ static void set_xrc_srqn(struct ibv_qp_ex *qp, uint32_t srqn)
 		dv_mlx5_put_xrc(unit, srqn);
 }
 
-/*
- * RC and UC, where a request with one SGE is one block. The builder counts the data unit and fills
- * it with an empty payload, so the setter only has to overwrite that.
- */
-
-DV_ALWAYS_INLINE bool build_quickly(struct ibv_qp_ex *qp, enum ibv_wr_opcode opcode, uint32_t rkey,
-				    uint64_t addr, dv_be32 imm)
-{
-	const struct operation *operation = &operations[opcode];
-	struct send_queue *sq = queue_of(qp);
-	struct dv_mlx5_unit *wqe;
-
-	if (dv_unlikely(!has_quick_room(sq)))
-		return false;
-	wqe = open_wqe(sq, &sq->heads[opcode], 1, &qp->wr_id, operation->wc_kind);
-	wqe->word[1] = flag_word(sq, qp->wr_flags, imm);
-	if (operation->operand_units)
-		dv_mlx5_put_remote(wqe + 1, addr, rkey);
-	sq->last = wqe;
-	sq->payload = wqe + 1 + operation->operand_units;
-	dv_mlx5_put_inline_header(sq->payload, 0);
-	return true;
-}
+/* The commonest calls again, compiled for RC and UC. */
 
 static void quick_send(struct ibv_qp_ex *qp)
 {
-	if (!build_quickly(qp, IBV_WR_SEND, 0, 0, 0))
+	if (!build_quickly(qp, false, (struct request){ .opcode = IBV_WR_SEND }))
 		build_send(qp);
 }
 
 static void quick_send_imm(struct ibv_qp_ex *qp, __be32 imm)
 {
-	if (!build_quickly(qp, IBV_WR_SEND_WITH_IMM, 0, 0, imm))
+	if (!build_quickly(qp, false, (struct request){ IBV_WR_SEND_WITH_IMM, .imm = imm }))
 		build_send_imm(qp, imm);
 }
 
 static void quick_write(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t addr)
 {
-	if (!build_quickly(qp, IBV_WR_RDMA_WRITE, rkey, addr, 0))
+	if (!build_quickly(
+		    qp, false,
+		    (struct request){ IBV_WR_RDMA_WRITE, .rkey = rkey, .remote_addr = addr }))
 		build_write(qp, rkey, addr);
 }
 
 static void quick_write_imm(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t addr, __be32 imm)
 {
-	if (!build_quickly(qp, IBV_WR_RDMA_WRITE_WITH_IMM, rkey, addr, imm))
+	if (!build_quickly(qp, false,
+			   (struct request){ IBV_WR_RDMA_WRITE_WITH_IMM, .imm = imm, .rkey = rkey,
+					     .remote_addr = addr }))
 		build_write_imm(qp, rkey, addr, imm);
 }
 
 static void quick_read(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t addr)
 {
-	if (!build_quickly(qp, IBV_WR_RDMA_READ, rkey, addr, 0))
+	if (!build_quickly(qp, false,
+			   (struct request){ IBV_WR_RDMA_READ, .rkey = rkey, .remote_addr = addr }))
 		build_read(qp, rkey, addr);
 }
 
@@ -277,7 +369,7 @@ static void quick_sge(struct ibv_qp_ex *qp, uint32_t lkey, uint64_t addr, uint32
 	if (dv_likely(is_plain_length(len)))
 		dv_mlx5_put_data(queue_of(qp)->payload, addr, len, lkey);
 	else
-		set_sge(qp, lkey, addr, len);
+		set_any_sge(queue_of(qp), lkey, addr, len);
 }
 
 /* Batches. */
@@ -317,17 +409,18 @@ static OUT_OF_LINE int complete_any_batch(struct ibv_qp_ex *qp)
 	return 0;
 }
 
-/* For RC and UC. It rings for requests with one SGE itself. */
-DV_ALWAYS_INLINE int complete(struct ibv_qp_ex *qp, bool locked, enum ringing known)
+/* It rings itself for requests that all have the queue's simple_blocks. */
+DV_ALWAYS_INLINE int complete(struct ibv_qp_ex *qp, uint32_t blocks, bool locked,
+			      enum ringing known)
 {
 	struct send_queue *sq = queue_of(qp);
 	uint32_t staged = sq->state.blocks - sq->rung.blocks;
 
-	if (dv_unlikely(sq->state.irregular || !staged))
+	if (dv_unlikely(sq->state.irregular || !staged || (blocks > 1 && sq->address)))
 		return complete_any_batch(qp);
 	sq->payload = &sq->scratch;
-	if (dv_likely(staged == 1))
-		ring_single(sq, words_of(sq->last), 1, false, known);
+	if (dv_likely(staged == blocks))
+		ring_single(sq, words_of(sq->last), blocks, false, known);
 	else
 		ring_doorbell(sq, words_of(sq->last), known);
 	unlock_if(locked, &sq->lock);
@@ -344,10 +437,10 @@ static void start_locked(struct ibv_qp_ex *qp)
 	start(qp, true);
 }
 
-#define DEFINE_COMPLETE(name, locked, known)        \
-	static int name(struct ibv_qp_ex *qp)       \
-	{                                           \
-		return complete(qp, locked, known); \
+#define DEFINE_COMPLETE(name, locked, known)           \
+	static int name(struct ibv_qp_ex *qp)          \
+	{                                              \
+		return complete(qp, 1, locked, known); \
 	}
 
 DEFINE_COMPLETE(complete_unlocked, false, RING_ANY)
@@ -356,6 +449,11 @@ DEFINE_COMPLETE(complete_flaming, false, RING_OWN_BLUEFLAME)
 DEFINE_COMPLETE(complete_flaming_locked, true, RING_OWN_BLUEFLAME)
 DEFINE_COMPLETE(complete_bare, false, RING_BARE)
 DEFINE_COMPLETE(complete_bare_locked, true, RING_BARE)
+
+static int complete_vectored(struct ibv_qp_ex *qp)
+{
+	return complete(qp, 2, queue_of(qp)->locked, RING_ANY);
+}
 
 static int (*const completers[][2])(struct ibv_qp_ex *) = {
 	[RING_ANY] = { complete_unlocked, complete_locked },
@@ -381,7 +479,7 @@ void set_builders(struct mlx5_qp *qp)
 	struct ibv_qp_ex *ex = &qp->base.ex;
 
 	ex->wr_start = sq->locked ? start_locked : start_unlocked;
-	ex->wr_complete = complete_any_batch;
+	ex->wr_complete = sq->simple_blocks == 2 ? complete_vectored : complete_any_batch;
 	ex->wr_abort = abort_batch;
 	ex->wr_send = build_send;
 	ex->wr_send_imm = build_send_imm;

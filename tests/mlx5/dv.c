@@ -53,6 +53,27 @@ static void talk_to_self(void)
 	near.qp = NULL;
 }
 
+static void poll_a_send_and_its_receive(struct ibv_cq_ex *cq)
+{
+	struct ibv_sge sge = bytes_at(&near, 0, 100);
+	unsigned int turns = 0;
+
+	near.qp = create_qp(&near);
+	start_qp(&near, near.qp, &near, near.qp->qp_num);
+	post_receive(&near, 1, bytes_at(&near, 200, 100));
+	post(near.qp, (struct ibv_send_wr){ 2, NULL, &sge, 1, IBV_WR_SEND, IBV_SEND_SIGNALED });
+	for (uint64_t seen = 0; seen != 3; ibv_end_poll(cq)) {
+		while (ibv_start_poll(cq, &(struct ibv_poll_cq_attr){ 0 }))
+			test_pause(&turns, "a completion");
+		ck_assert(!cq->status && cq->wr_id && !(seen & cq->wr_id));
+		ck_assert_int_eq(ibv_wc_read_opcode(cq),
+				 cq->wr_id == 1 ? IBV_WC_RECV : IBV_WC_SEND);
+		seen |= cq->wr_id;
+	}
+	ck_assert_int_eq(ibv_destroy_qp(near.qp), 0);
+	near.qp = NULL;
+}
+
 START_TEST(rings_come_from_the_parent_domain)
 {
 	struct ibv_parent_domain_init_attr attr = { .comp_mask =
@@ -72,6 +93,7 @@ START_TEST(rings_come_from_the_parent_domain)
 	ck_assert((near.srq = ibv_create_srq(near.pd,
 					     &(struct ibv_srq_init_attr){ .attr = { 1, 1, 0 } })));
 	talk_to_self();
+	poll_a_send_and_its_receive((struct ibv_cq_ex *)near.cq);
 	REFUSED(ibv_dealloc_pd(near.pd), EBUSY, "parent domain");
 	ck_assert(!ibv_destroy_srq(near.srq) && !ibv_destroy_cq(near.cq) &&
 		  !ibv_dealloc_pd(near.pd));
