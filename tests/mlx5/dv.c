@@ -61,7 +61,11 @@ static void poll_a_send_and_its_receive(struct ibv_cq_ex *cq)
 	near.qp = create_qp(&near);
 	start_qp(&near, near.qp, &near, near.qp->qp_num);
 	post_receive(&near, 1, bytes_at(&near, 200, 100));
-	post(near.qp, (struct ibv_send_wr){ 2, NULL, &sge, 1, IBV_WR_SEND, IBV_SEND_SIGNALED });
+	post(near.qp, (struct ibv_send_wr){ .wr_id = 2,
+					    .sg_list = &sge,
+					    .num_sge = 1,
+					    .opcode = IBV_WR_SEND,
+					    .send_flags = IBV_SEND_SIGNALED });
 	for (uint64_t seen = 0; seen != 3; ibv_end_poll(cq)) {
 		while (ibv_start_poll(cq, &(struct ibv_poll_cq_attr){ 0 }))
 			test_pause(&turns, "a completion");
