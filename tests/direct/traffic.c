@@ -164,6 +164,24 @@ START_TEST(a_receive_longer_than_the_format_still_works)
 }
 END_TEST
 
+START_TEST(a_receive_that_is_too_short_fails_with_its_id)
+{
+	struct dv_completion done;
+
+	open_pair(usual_attr(_i));
+	EXPECT_OK(dv_rq_recv(&target.queues.rq, local_at(0, 100), 77));
+	dv_rq_ring(&target.queues.rq);
+	test_fill(bytes_at(TARGETS), SLOT, 3);
+	EXPECT_OK(dv_sq_send(&sender.queues.sq, &sender.peer, local_at(TARGETS, SLOT), 2, 0));
+	dv_sq_ring(&sender.queues.sq);
+	ck_assert_uint_eq(wait_for(&sender.queues.cq).status, IBV_WC_REM_INV_REQ_ERR);
+	done = wait_for(&target.queues.cq);
+	ck_assert(done.id == 77 && done.kind == DV_RECEIVED);
+	ck_assert_uint_eq(done.status, IBV_WC_LOC_LEN_ERR);
+	ck_assert_uint_eq(*bytes_at(100), 0);
+}
+END_TEST
+
 START_TEST(a_poll_returns_no_more_than_it_was_asked)
 {
 	struct dv_completion done[4] = { [3].id = 99 };
@@ -341,6 +359,8 @@ void add_traffic_cases(Suite *suite)
 	tcase_add_test(tcase, a_datagram_names_its_sender);
 	tcase_add_loop_test(tcase, empty_buffers_carry_an_immediate, 0, RELIABLE_TRANSPORTS);
 	tcase_add_loop_test(tcase, a_receive_longer_than_the_format_still_works, 0, 2);
+	tcase_add_loop_test(tcase, a_receive_that_is_too_short_fails_with_its_id, 0,
+			    RELIABLE_TRANSPORTS);
 	tcase_add_test(tcase, a_poll_returns_no_more_than_it_was_asked);
 	tcase_add_loop_test(tcase, unsignalled_requests_drain_and_report_nothing, 0,
 			    RELIABLE_TRANSPORTS);
