@@ -93,8 +93,8 @@ sanitize() {
 	build build/asan
 	run_tests build/asan -LE 'interop|soak'
 	configure build/tsan -DDVERBS_SANITIZE=thread "${quick_to_compile[@]}"
-	build build/tsan test-stress efa mlx5
-	run_tests build/tsan -R '^stress' -LE soak
+	build build/tsan test-stress link-suite link-cache efa mlx5
+	run_tests build/tsan -R '^stress|^link-threads' -LE soak
 }
 
 # The benchmark's peers and the interop clients need their headers.

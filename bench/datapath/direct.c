@@ -262,4 +262,4 @@ static struct rig *open_rig(const struct setup *setup)
 	return NULL;
 }
 
-const struct path DIRECT_PATH = { open_rig, close_rig, step_of, polled_id, NULL, false };
+const struct path DIRECT_PATH = { open_rig, close_rig, step_of, polled_id, false };

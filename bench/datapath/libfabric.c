@@ -271,7 +271,7 @@ static struct rig *open_rig(const struct setup *setup)
 
 const struct path *find_path(const char *name, bool efa)
 {
-	static const struct path path = { open_rig, close_rig, step_of, polled_id, NULL, false };
+	static const struct path path = { open_rig, close_rig, step_of, polled_id, false };
 
 	return efa && !strcmp(name, "libfabric") ? &path : NULL;
 }

@@ -3,6 +3,7 @@
 #include "measure.h"
 
 #include <err.h>
+#include <malloc.h>
 #include <math.h>
 #include <pthread.h>
 #include <sched.h>
@@ -15,7 +16,7 @@
 #include <unistd.h>
 
 enum {
-	CREATED_QPS = 64,
+	CREATED_QPS = 128,
 	FIRST_SETTLE_US = 300,
 	PAUSE_US = 50,
 	PATIENCE_S = 60,
@@ -66,10 +67,11 @@ static double clock_cost_ns(void)
 }
 
 /* callgrind is told to count this function, and to write a dump each time that it returns. */
-uint32_t counted_lap(step_fn *step, struct rig *rig, uint32_t first);
-__attribute__((noinline)) uint32_t counted_lap(step_fn *step, struct rig *rig, uint32_t first)
+uint32_t counted_lap(step_fn *step, struct rig *rig, uint32_t first, uint32_t count);
+__attribute__((noinline)) uint32_t counted_lap(step_fn *step, struct rig *rig, uint32_t first,
+					       uint32_t count)
 {
-	uint32_t done = step(rig, first, LAP);
+	uint32_t done = step(rig, first, count);
 
 	dumps++;
 	return done;
@@ -231,7 +233,7 @@ static void time_lane(struct lane *lane)
 	for (uint32_t first = 0; first < lane->ops; first += LAP) {
 		const double start = now_ns();
 		const uint32_t done = lane->what->manner == ALONE
-					      ? counted_lap(step, lane->rig, first)
+					      ? counted_lap(step, lane->rig, first, LAP)
 					      : step(lane->rig, first, LAP);
 
 		lane->ns = now_ns() - start;
@@ -314,10 +316,12 @@ static void run_rounds(struct lane *lane, int lanes, uint32_t rounds, struct res
 	}
 }
 
+/* Without the heap's spare room at its top. */
 static long address_space_bytes(void)
 {
 	char line[256];
 
+	malloc_trim(0);
 	read_line("/proc/self/statm", line, sizeof(line));
 	return strtol(line, NULL, 10) * sysconf(_SC_PAGESIZE);
 }
@@ -325,16 +329,19 @@ static long address_space_bytes(void)
 /* The device must answer, so its time is in the figure, for every path alike. */
 static void create_qps(struct lane *lane, struct result *result)
 {
+	step_fn *create = lane->path->step(lane->rig, CREATE_QP);
 	const long before = address_space_bytes();
 
 	for (int i = 0; i < CREATED_QPS; i++) {
 		double start = now_ns();
 
-		if (!lane->path->add_qp(lane->rig))
+		if (!counted_lap(create, lane->rig, i, 1))
 			err(1, "cannot create QP %d", i);
 		result->ns = fmin(result->ns, now_ns() - start);
 	}
 	result->bytes = (address_space_bytes() - before) / CREATED_QPS;
+	result->dump = dumps - 1;
+	result->ops = 1;
 }
 
 static bool can_run(const struct lane *lane)
@@ -342,8 +349,7 @@ static bool can_run(const struct lane *lane)
 	const struct bench_case *what = lane->what;
 
 	return lane->path->step(lane->rig, what->measured) &&
-	       (what->post == NOTHING || lane->path->step(lane->rig, what->post)) &&
-	       (what->manner != CREATING || lane->path->add_qp);
+	       (what->post == NOTHING || lane->path->step(lane->rig, what->post));
 }
 
 struct result measure(const struct path *path, struct setup setup, const struct bench_case *what,

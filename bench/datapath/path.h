@@ -51,6 +51,7 @@ enum step {
 	POLL_SENDS,
 	POLL_RECVS,
 	POLL_EMPTY,
+	CREATE_QP, /* idle, and of CREATED_DEPTH */
 	STEPS,
 };
 
@@ -68,8 +69,6 @@ struct path {
 	step_fn *(*step)(struct rig *rig, enum step step);
 	/* The index i of a kept completion's operation, or -1 if it failed. */
 	int64_t (*polled_id)(struct rig *rig, uint32_t index);
-	/* Optional: add one idle QP of CREATED_DEPTH to the rig; false on failure. */
-	bool (*add_qp)(struct rig *rig);
 	bool has_locks; /* so that each case also runs unlocked */
 };
 

@@ -255,7 +255,7 @@ static void close_rig(struct rig *base)
 
 const struct path *find_path(const char *name, bool efa)
 {
-	static const struct path path = { open_rig, close_rig, step_of, polled_id, NULL, false };
+	static const struct path path = { open_rig, close_rig, step_of, polled_id, false };
 
 	return !efa && !strcmp(name, "ucx") ? &path : NULL;
 }

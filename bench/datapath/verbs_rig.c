@@ -88,9 +88,13 @@ struct rig *verbs_open(const struct setup *setup)
 	return NULL;
 }
 
-bool verbs_add_qp(struct rig *rig)
+uint32_t verbs_add_qps(struct rig *rig, uint32_t first, uint32_t count)
 {
-	return create_qp((struct verbs_rig *)rig, CREATED_DEPTH);
+	uint32_t created = 0;
+
+	while (created < count && create_qp((struct verbs_rig *)rig, CREATED_DEPTH))
+		created++;
+	return created;
 }
 
 void verbs_close(struct rig *base)

@@ -19,6 +19,6 @@ struct verbs_rig {
 
 struct rig *verbs_open(const struct setup *setup);
 void verbs_close(struct rig *rig);
-bool verbs_add_qp(struct rig *rig);
+step_fn verbs_add_qps;
 
 #endif

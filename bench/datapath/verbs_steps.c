@@ -201,6 +201,7 @@ static step_fn *step_of(struct rig *base, enum step step)
 		[POLL_SENDS] = base->setup.extended_poll ? poll_sends_extended : poll_sends,
 		[POLL_RECVS] = poll_recvs,
 		[POLL_EMPTY] = poll_empty,
+		[CREATE_QP] = verbs_add_qps,
 	};
 
 	return base->setup.unlocked && !rig->td ? NULL : steps[step];
@@ -213,4 +214,4 @@ static int64_t polled_id(struct rig *rig, uint32_t index)
 	return wc->status ? -1 : index_of_id(rig, wc->wr_id);
 }
 
-const struct path verbs_path = { verbs_open, verbs_close, step_of, polled_id, verbs_add_qp, true };
+const struct path verbs_path = { verbs_open, verbs_close, step_of, polled_id, true };

@@ -27,7 +27,7 @@ static const struct bench_case cases[] = {
 	{ "poll_ex_send", .post = POST_SEND, .measured = POLL_SENDS, .extended_poll = true },
 	{ "poll_empty", .measured = POLL_EMPTY },
 	/* Before the many QPs, whose freed memory it would reuse unseen. */
-	{ "create_qp", .measured = POLL_EMPTY, .manner = CREATING },
+	{ "create_qp", .measured = CREATE_QP, .manner = CREATING },
 	{ "poll_send_many_qps", .post = WRITE_TO_EACH, .measured = POLL_SENDS,
 	  .many_senders = true },
 	{ "wr_write_two_threads", .post = WRITE, .measured = WRITE, .manner = TWO_THREADS },
@@ -64,7 +64,7 @@ static bool applies(const struct bench_case *what, const struct setup *setup, bo
 		return false;
 	if (what->manner == TWO_THREADS && sysconf(_SC_NPROCESSORS_ONLN) < 2)
 		return false;
-	return what->manner == ALONE || !counting;
+	return what->manner != TWO_THREADS || !counting;
 }
 
 static void print_result(const char *name, const struct setup *setup, const struct result *result)

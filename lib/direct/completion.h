@@ -88,6 +88,10 @@ DV_ALWAYS_INLINE struct run plan_run(const struct cq_ring *ring, ptrdiff_t strid
 	const ptrdiff_t straight = (size_t)(ring->last - ring->next) / scale;
 	const ptrdiff_t bytes = MIN(max * (ptrdiff_t)sizeof(*done), straight);
 
+	/* Said this way, the compiler sees that there is no loop. */
+	if (__builtin_constant_p(max) && max == 1)
+		return (struct run){ ring->next + stride, (char *)(done + 1),
+				     straight ? sizeof(*done) : 0 };
 	return (struct run){ (const char *)dv_summed((uintptr_t)ring->next + bytes * scale),
 			     (char *)dv_summed((uintptr_t)done + bytes), bytes };
 }

@@ -173,9 +173,17 @@ static __attribute__((noinline)) int poll_sends(struct dv_cq *cq, struct dv_comp
 	return poll_run(cq, done, max, 0, false, poll_mixed);
 }
 
+static __attribute__((noinline)) int poll_one(struct dv_cq *cq, struct dv_completion *done)
+{
+	return cq->state->ring_count == 1 ? poll_run(cq, done, 1, 0, true, poll_rest)
+					  : poll_rest(cq, done, 1, 0);
+}
+
 /* With sub-CQs the peek is aimed at a byte of zeros, which is no send. */
 int dv_internal_efa_poll(struct dv_cq *cq, struct dv_completion *done, int max)
 {
+	if (max == 1)
+		return poll_one(cq, done);
 	if (*cq->next_flags & DV_EFA_CQE_SEND_QUEUE)
 		return poll_sends(cq, done, max);
 	return poll_mixed(cq, done, max, 0);

@@ -310,10 +310,17 @@ static __attribute__((noinline)) int poll_sends(struct dv_cq *cq, struct dv_comp
 	return poll_run(cq, done, max, 0, DV_MLX5_CQE_SIZE, false, poll_mixed);
 }
 
+static __attribute__((noinline)) int poll_one(struct dv_cq *cq, struct dv_completion *done)
+{
+	return poll_run(cq, done, 1, 0, DV_MLX5_CQE_SIZE, true, poll_rest);
+}
+
 int dv_internal_mlx5_poll(struct dv_cq *cq, struct dv_completion *done, int max)
 {
 	if (dv_unlikely(cq->state->stride != DV_MLX5_CQE_SIZE))
 		return poll_wide(cq, done, max);
+	if (max == 1)
+		return poll_one(cq, done);
 	if (*cq->next_flags >> DV_MLX5_CQE_KIND_SHIFT == DV_MLX5_CQE_SENT)
 		return poll_sends(cq, done, max);
 	return poll_mixed(cq, done, max, 0);

@@ -34,36 +34,44 @@ static void *ask_parent(struct provider_pd *parent, size_t size, size_t alignmen
 
 static void return_pages(struct mlx5_context *context, const struct buffer *buffer)
 {
-	if (buffer->source == BUFFER_HEAP)
-		free(buffer->start);
-	else if (buffer->source == BUFFER_HUGE_PAGES)
-		munmap(buffer->start, buffer->size);
-	else
+	if (buffer->source == BUFFER_CONTEXT_ALLOCATOR)
 		context->allocator.free(buffer->start, context->allocator.data);
+	else if (buffer->size)
+		munmap(buffer->start, buffer->size);
+}
+
+/* Pages from the heap would leave gaps in it, and scatter the queues' state that polls read. */
+static void *map_pages(size_t size, int flags)
+{
+	void *start = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | flags,
+			   -1, 0);
+
+	return start == MAP_FAILED ? NULL : start;
 }
 
 static int take_pages(struct mlx5_context *context, struct buffer *buffer, size_t size)
 {
 	const struct mlx5dv_ctx_allocators *allocator = &context->allocator;
-	struct buffer pages = { .size = roundup(size, page_size()), .source = BUFFER_HEAP };
+	struct buffer pages = { .size = roundup(size, page_size()), .source = BUFFER_MAPPED };
 
 	if (allocator->alloc && allocator->free) {
 		pages.source = BUFFER_CONTEXT_ALLOCATOR;
 		pages.start = allocator->alloc(pages.size, allocator->data);
+		if (pages.start)
+			memset(pages.start, 0, size);
 	} else {
-		pages.start = aligned_alloc(page_size(), pages.size);
+		pages.start = size ? map_pages(pages.size, MAP_POPULATE) : NULL;
 	}
 	if (!pages.start && size)
 		return refuse(ENOMEM, "%s has no %zu bytes for a queue",
-			      pages.source == BUFFER_HEAP ? "the heap" : "the context's allocator",
+			      pages.source == BUFFER_MAPPED ? "the process"
+							    : "the context's allocator",
 			      pages.size);
 	if (ibv_dontfork_range(pages.start, pages.size)) {
 		return_pages(context, &pages);
 		return refuse(ENOMEM, "cannot keep a queue of %zu bytes from child processes",
 			      size);
 	}
-	if (size)
-		memset(pages.start, 0, size);
 	*buffer = pages;
 	return 0;
 }
@@ -71,16 +79,15 @@ static int take_pages(struct mlx5_context *context, struct buffer *buffer, size_
 static bool take_huge_pages(struct buffer *buffer, size_t size)
 {
 	const size_t whole = roundup(size, HUGE_PAGE_SIZE);
-	void *start = mmap(NULL, whole, PROT_READ | PROT_WRITE,
-			   MAP_PRIVATE | MAP_ANONYMOUS | MAP_HUGETLB | MAP_HUGE_2MB, -1, 0);
+	void *start = map_pages(whole, MAP_HUGETLB | MAP_HUGE_2MB);
 
-	if (start == MAP_FAILED)
+	if (!start)
 		return false;
 	if (ibv_dontfork_range(start, whole)) {
 		munmap(start, whole);
 		return false;
 	}
-	*buffer = (struct buffer){ .start = start, .size = whole, .source = BUFFER_HUGE_PAGES };
+	*buffer = (struct buffer){ .start = start, .size = whole, .source = BUFFER_MAPPED };
 	return true;
 }
 

@@ -3,7 +3,6 @@
  * After ibv_fork_init(), a child must get no page that the NIC reads or writes: on kernels before
  * 5.12, the parent's next store to it would go to a copy that the NIC does not see.
  */
-#include <malloc.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -30,21 +29,14 @@ static int inherited(void *const *addresses, size_t count)
 	return WEXITSTATUS(status);
 }
 
-/* Loading a provider tries a registration, which must not make ibv_fork_init() too late. */
-START_TEST(a_child_gets_no_ring_record_or_region)
+static void expect_new_queues_to_stay(struct ibv_pd *pd, const struct ibv_mr *mr)
 {
 	struct mlx5dv_srq srq = { 0 };
 	struct mlx5dv_qp qp = { 0 };
 	struct mlx5dv_cq cq;
 	struct mlx5dv_obj objects = { .qp.out = &qp, .cq.out = &cq, .srq.out = &srq };
-	struct ibv_context *context = test_open_device(NULL);
-	struct ibv_pd *pd = test_alloc_pd(context);
-	struct ibv_mr *mr;
 
-	ck_assert_int_eq(ibv_fork_init(), 0);
-	mallopt(M_TRIM_THRESHOLD, -1); /* so that freed pages stay mapped */
-	mr = test_register(pd, 1, 0);
-	ck_assert((objects.cq.in = ibv_create_cq(context, 1, NULL, NULL, 0)));
+	ck_assert((objects.cq.in = ibv_create_cq(pd->context, 1, NULL, NULL, 0)));
 	ck_assert((objects.qp.in = create_endpoint(pd, objects.cq.in, 1)));
 	ck_assert((objects.srq.in =
 			   ibv_create_srq(pd, &(struct ibv_srq_init_attr){ .attr = { 1, 1, 0 } })));
@@ -56,8 +48,20 @@ START_TEST(a_child_gets_no_ring_record_or_region)
 	ck_assert_int_eq(inherited(pinned, TEST_COUNT(pinned)), 0);
 	ck_assert(!ibv_destroy_qp(objects.qp.in) && !ibv_destroy_srq(objects.srq.in) &&
 		  !ibv_destroy_cq(objects.cq.in));
-	/* The heap has the queues' pages back, and a child's malloc() may hand them out. */
-	ck_assert_int_eq(inherited(pinned, TEST_COUNT(pinned)), TEST_COUNT(pinned) - 1);
+}
+
+/* Loading a provider tries a registration, which must not make ibv_fork_init() too late. */
+START_TEST(a_child_gets_no_ring_record_or_region)
+{
+	struct ibv_context *context = test_open_device(NULL);
+	struct ibv_pd *pd = test_alloc_pd(context);
+	struct ibv_mr *mr;
+
+	ck_assert_int_eq(ibv_fork_init(), 0);
+	mr = test_register(pd, 1, 0);
+	expect_new_queues_to_stay(pd, mr);
+	/* These get the same addresses, which libibverbs must not take for still protected. */
+	expect_new_queues_to_stay(pd, mr);
 	test_deregister(mr);
 	ck_assert(!ibv_dealloc_pd(pd) && !ibv_close_device(context));
 }
