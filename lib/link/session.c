@@ -159,15 +159,16 @@ static struct peer *session_of(struct dvl_endpoint *ep, const struct wire_greeti
 			peer_give_up(ep, peer, -ECONNRESET, "it has given us up");
 		return NULL;
 	}
+	/* Whatever it echoes: both ends may have heard a session that is over. */
+	if (live && peer->state != PEER_GREETING && newer > 0) {
+		peer_give_up(ep, peer, -ECONNRESET, "it has started a new session");
+		held_insert(&ep->deferred, whole);
+		return NULL;
+	}
 	if (newer < 0 || (live && !first && greeting->echo != peer->session))
 		return NULL;
 	if (!live && (!first || !newer)) {
 		refuse_session(ep, greeting);
-		return NULL;
-	}
-	if (live && peer->state != PEER_GREETING && newer) {
-		peer_give_up(ep, peer, -ECONNRESET, "it has started a new session");
-		held_insert(&ep->deferred, whole);
 		return NULL;
 	}
 	if (peer && !live)

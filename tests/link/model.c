@@ -176,7 +176,6 @@ void add_model_tests(Suite *suite)
 {
 	TCase *tests = world_case(suite, "model");
 
-	tcase_add_loop_test(tests, matching_equals_two_plain_queues, 1,
-			    1 + strtol(getenv("LINK_SEEDS") ?: "1", NULL, 10));
+	tcase_add_loop_test(tests, matching_equals_two_plain_queues, 1, 1 + seed_count());
 	tcase_add_test(tests, a_wildcard_raced_from_two_sides_completes_once);
 }

@@ -5,7 +5,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-#include <link/endpoint.h>
+#include <link/channel.h>
 
 #include "world.h"
 
@@ -180,6 +180,32 @@ START_TEST(a_sender_may_be_gone_before_its_insertion)
 }
 END_TEST
 
+/* Each end starts afresh, and then hears the first greeting of the other's old session. */
+START_TEST(sessions_that_cross_both_end)
+{
+	struct wire_greeting stale[2];
+	struct op sent[2] = { 0 };
+
+	world_open(2, (struct dvl_attr){ 0 });
+	for (int i = 0; i < 2; i++) {
+		info_of(i, !i);
+		greeting_fill(EP(i), record_of(i, !i), &stale[i]);
+		record_of(i, !i)->status = -ECONNRESET; /* so no goodbye */
+		ok(dvl_remove(EP(i), !i));
+	}
+	for (int i = 0; i < 2; i++) {
+		const struct wire_header header = { .word = (uint32_t)NO_INDEX
+							    << HEADER_INDEX_SHIFT };
+
+		channel_receive(EP(i), &header, (const uint8_t *)&stale[!i], sizeof(stale[0]));
+		ok(dvl_send(EP(i), introduce(EP(i), EP(!i)), NULL, 0, 1, &sent[i],
+			    OPTIONS(.flags = DVL_DELIVERED)));
+	}
+	await_status(&sent[0], -ECONNRESET);
+	await_status(&sent[1], -ECONNRESET);
+}
+END_TEST
+
 START_TEST(a_peer_that_forgot_us_unannounced_refuses)
 {
 	struct op waiting = { 0 };
@@ -309,6 +335,7 @@ void add_peer_tests(Suite *suite)
 	if (!getenv("LINK_FAULTS")) /* which could drop the goodbye */
 		add_for_each_sender(tests, a_withdrawn_offer_is_not_read_from_its_reused_buffer);
 	add_for_each_sender(tests, a_sender_may_be_gone_before_its_insertion);
+	tcase_add_test(tests, sessions_that_cross_both_end);
 	add_for_each_sender(tests, a_message_may_precede_its_senders_insertion);
 	add_for_each_sender(tests, what_was_sent_before_closing_arrives);
 	add_for_each_sender(tests, a_removed_peer_can_start_afresh);

@@ -12,6 +12,7 @@ Suite *test_suite(void)
 	add_transfer_tests(suite);
 	add_access_tests(suite);
 	add_arrival_tests(suite);
+	add_churn_tests(suite);
 	add_peer_tests(suite);
 	add_wait_tests(suite);
 	if (mode_is("shm"))

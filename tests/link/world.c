@@ -28,6 +28,11 @@ bool has_rdma(void)
 	return !mode_is("shm") && !getenv("LINK_NO_RDMA");
 }
 
+int seed_count(void)
+{
+	return strtol(getenv("LINK_SEEDS") ?: "1", NULL, 10);
+}
+
 struct dvl_endpoint *node_open(int index, struct dvl_attr attr)
 {
 	struct dvl_endpoint *ep;

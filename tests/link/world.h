@@ -53,6 +53,8 @@ extern struct node nodes[MAX_NODES];
 
 bool mode_is(const char *mode);
 bool has_rdma(void);
+/* How often to run a random test: LINK_SEEDS, or once. */
+int seed_count(void);
 
 struct dvl_endpoint *node_open(int index, struct dvl_attr attr);
 dvl_peer introduce(struct dvl_endpoint *to, struct dvl_endpoint *whom);
@@ -91,6 +93,7 @@ TCase *world_case(Suite *suite, const char *name);
 void add_for_each_sender(TCase *tests, const TTest *test);
 void add_access_tests(Suite *suite);
 void add_arrival_tests(Suite *suite);
+void add_churn_tests(Suite *suite);
 void add_message_tests(Suite *suite);
 void add_model_tests(Suite *suite);
 void add_flow_tests(Suite *suite);
