@@ -16,7 +16,7 @@ instructions() {
 	shift
 	case $1 in
 	shm) device=efa ;;
-	*) device=$1 ;;
+	*) device=${1%+*} ;;
 	esac
 	[ "$library" = dvlink ] && provider=dverbs || provider=stock
 	messages=$("$build/bin/dverbs" run --sim "$device" --provider "$provider" -- \
@@ -27,12 +27,12 @@ instructions() {
 
 count() {
 	printf '\nInstructions for an 8-byte send, its receive and their completions\n'
-	printf '%-18s %8s %8s\n' '' singly 'by 16'
-	for pair in dvlink:efa libfabric:efa dvlink:mlx5 ucx:mlx5; do
+	printf '%-20s %8s %8s\n' '' singly 'by 16'
+	for pair in dvlink:efa libfabric:efa dvlink:mlx5 dvlink:mlx5+options ucx:mlx5; do
 		[ -x "$programs/link-bench-${pair%:*}" ] || continue
 		singly=$(instructions "${pair%:*}" "${pair#*:}" 1)
 		batched=$(instructions "${pair%:*}" "${pair#*:}" 16)
-		printf '%-18s %8s %8s\n' "$pair" "$singly" "$batched"
+		printf '%-20s %8s %8s\n' "$pair" "$singly" "$batched"
 	done
 }
 
@@ -55,9 +55,9 @@ timing() {
 		done
 	done >"$profile"
 	printf '\nShared memory, best / median / worst of 21 runs\n'
-	printf '%-18s %18s %20s\n' '' '8 B, ns' '1 MiB, GB/s'
+	printf '%-20s %18s %20s\n' '' '8 B, ns' '1 MiB, GB/s'
 	for pair in $pairs; do
-		printf '%-18s %18s %20s\n' "$pair" "$(spread "$pair" 2 '')" "$(spread "$pair" 3 r)"
+		printf '%-20s %18s %20s\n' "$pair" "$(spread "$pair" 2 '')" "$(spread "$pair" 3 r)"
 	done
 }
 

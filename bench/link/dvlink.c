@@ -9,6 +9,7 @@
 
 struct side {
 	struct dvl_endpoint *ep;
+	const struct dvl_options *options;
 	dvl_peer peer;
 	unsigned int pending;
 };
@@ -26,6 +27,7 @@ static void check(int status)
 
 struct side *side_open(const char *transport, struct side_address *own)
 {
+	static const struct dvl_options zeroes;
 	const uint32_t without = strstr(transport, "shm") ? DVL_NO_NIC : DVL_NO_SHM;
 	const uint32_t waking = strstr(transport, "wake") ? 0 : DVL_NO_WAIT;
 	/* A probe costs by the second, and counting stretches each message to milliseconds. */
@@ -34,6 +36,7 @@ struct side *side_open(const char *transport, struct side_address *own)
 				       .probe_ms = UINT32_MAX };
 	struct side *side = calloc(1, sizeof(*side));
 
+	side->options = strstr(transport, "options") ? &zeroes : NULL;
 	check(dvl_open(&side->ep, &attr));
 	dvl_get_address(side->ep, (struct dvl_address *)own);
 	return side;
@@ -47,13 +50,13 @@ void side_connect(struct side *side, const struct side_address *other)
 void side_send(struct side *side, const void *buf, size_t len, uint64_t tag)
 {
 	side->pending++;
-	check(dvl_send(side->ep, side->peer, buf, len, tag, side, NULL));
+	check(dvl_send(side->ep, side->peer, buf, len, tag, side, side->options));
 }
 
 void side_recv(struct side *side, void *buf, size_t len, uint64_t tag)
 {
 	side->pending++;
-	check(dvl_recv(side->ep, side->peer, buf, len, tag, side, NULL));
+	check(dvl_recv(side->ep, side->peer, buf, len, tag, side, side->options));
 }
 
 unsigned int side_poll(struct side *side)

@@ -13,8 +13,8 @@ struct side_address {
 };
 
 /*
- * Each exits on failure. The transport is shm, efa, mlx5, for libfabric lnx, or for the others
- * shm+wake. Only with that last one could an end be woken from sleep, though it polls all the same.
+ * Each exits on failure. The transport is shm, efa, mlx5, or for libfabric lnx. With "+wake" an end
+ * could be woken from sleep, though it polls all the same. With "+options" dvlink is given some.
  */
 struct side *side_open(const char *transport, struct side_address *own);
 void side_connect(struct side *side, const struct side_address *other);
