@@ -179,7 +179,7 @@ int bench_command(int argc, char **argv)
 	for (size_t i = 0; i < sizeof(nics) / sizeof(*nics) && !status; i++) {
 		json_t *rows;
 
-		if (options.nic && options.nic != nics[i])
+		if (options.nic && strcmp(options.nic, nics[i]) != 0)
 			continue;
 		rows = json_array();
 		status = measure_nic(nics[i], &options, rows);
