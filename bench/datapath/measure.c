@@ -300,7 +300,9 @@ static void run_rounds(struct lane *lane, int lanes, uint32_t rounds, struct res
 {
 	const double clock_cost = clock_cost_ns();
 
-	/* A single lap binds the symbols, and leaves the end of a lone ring in each measured lap.
+	/*
+	 * A single lap binds the symbols, and leaves the end of a lone ring in each measured
+	 * lap.
 	 */
 	lane[0].ops = lane[lanes - 1].ops = LAP;
 	lane->settle_us = FIRST_SETTLE_US;

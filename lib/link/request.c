@@ -118,7 +118,9 @@ void request_finish(struct dvl_endpoint *ep, struct request *request, int error)
 
 	if (request->step == STEP_POSTED)
 		match_withdraw(ep, request);
-	/* A receive that only has to answer is whole, unless it read a buffer that may be reused.
+	/*
+	 * A receive that only has to answer is whole, unless it read a buffer that may be
+	 * reused.
 	 */
 	if (!request->more.error && (request->step != STEP_ANSWER || request->more.pieces))
 		request->more.error = error;

@@ -319,12 +319,14 @@ static int start(struct dvl_endpoint *ep, dvl_peer number, enum dvl_kind kind,
 		kind == DVL_PUT ? DVL_QUIET | DVL_DELIVERED | DVL_SIGNAL | DVL_DATA : DVL_QUIET;
 	struct peer *peer = table_get(&ep->numbered, number);
 	struct request *request;
-	uint64_t total;
+	uint64_t total = 0;
 	int err;
 
 	if (!peer)
 		return refuse_number(ep, number);
-	err = check_options(&options, allowed) ?: check_transfer(peer, transfer, kind == DVL_PUT, &total) ?: request_start(ep, peer, kind, context, options, &request);
+	err = check_options(&options, allowed);
+	err = err ?: check_transfer(peer, transfer, kind == DVL_PUT, &total);
+	err = err ?: request_start(ep, peer, kind, context, options, &request);
 	if (err)
 		return err;
 	request->result.len = total;

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* ibv_poll_cq() and the extended poll calls. Each is one inline body, compiled for a CQ's traits.
+/*
+ * ibv_poll_cq() and the extended poll calls. Each is one inline body, compiled for a CQ's
+ * traits.
  */
 #include "cq.h"
 

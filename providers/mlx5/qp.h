@@ -14,7 +14,9 @@ enum transport {
 };
 
 enum {
-	/* The opcodes below this, writes, sends, reads and atomics, have a prepared control word.
+	/*
+	 * The opcodes below this, writes, sends, reads and atomics, have a prepared control
+	 * word.
 	 */
 	PREPARED_OPCODES = IBV_WR_ATOMIC_FETCH_AND_ADD + 1,
 	CONTROL_FLAGS = IBV_SEND_FENCE | IBV_SEND_SIGNALED | IBV_SEND_SOLICITED,

@@ -176,7 +176,9 @@ static void build_raw(struct mlx5dv_qp_ex *dv, const void *wqe)
 
 /* Setters for every transport and state. */
 
-/* The units that the waiting payload can take in one piece, where a quick builder would leave it.
+/*
+ * The units that the waiting payload can take in one piece, where a quick builder would leave
+ * it.
  */
 DV_ALWAYS_INLINE uint32_t payload_room(const struct send_queue *sq)
 {

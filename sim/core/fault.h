@@ -36,7 +36,9 @@ enum sim_fault {
 bool sim_fault_strikes(struct sim_device *device, struct sim_random *random, enum sim_fault fault);
 /* Draws REORDER and DELAY. Returns how long to hold the message and what must stay behind it. */
 uint64_t sim_fault_hold_ns(struct sim_device *device, struct sim_random *random);
-/* Call as each request is about to be carried out. It may take the port down, or fail the device.
+/*
+ * Call as each request is about to be carried out. It may take the port down, or fail the
+ * device.
  */
 void sim_fault_count_request(struct sim_device *device);
 

@@ -47,7 +47,9 @@ struct sim_device {
 	uint64_t ioctl;	  /* 0: a kernel that has only the write route */
 	uint64_t memlock; /* bytes that a context may register; 0: no limit */
 
-	/* The model's init() fills these in; the core answers queries and writes sysfs from them.
+	/*
+	 * The model's init() fills these in; the core answers queries and writes sysfs from
+	 * them.
 	 */
 	struct ib_uverbs_ex_query_device_resp attr; /* also the limits on PDs, MRs, CQs, QPs, AHs */
 	struct uapi_query_port_resp port;

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The folder that stands for /sys and /dev: real files, since not every way to read is interposed.
+/*
+ * The folder that stands for /sys and /dev: real files, since not every way to read is
+ * interposed.
  */
 #ifndef SIM_CORE_SYSFS_H
 #define SIM_CORE_SYSFS_H

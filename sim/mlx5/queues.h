@@ -105,7 +105,9 @@ struct mlx5_qp {
 	struct mlx5_rq rq;
 	struct sim_task task;
 	struct sim_random random;
-	/* An XRC receive QP has a handle for each opener, in a ring. One is in the device's table.
+	/*
+	 * An XRC receive QP has a handle for each opener, in a ring. One is in the device's
+	 * table.
 	 */
 	struct mlx5_qp *next_handle;
 };

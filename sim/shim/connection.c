@@ -176,7 +176,9 @@ int shim_exchange(const struct sim_request *request, struct sim_reply *reply, in
 	uint64_t signals = UINT64_MAX;
 	int err = EIO;
 
-	/* No handler runs in the middle of a system call or a store, so it may make either itself.
+	/*
+	 * No handler runs in the middle of a system call or a store, so it may make either
+	 * itself.
 	 */
 	syscall(SYS_rt_sigprocmask, SIG_BLOCK, &signals, &signals, sizeof(signals));
 	lock();

@@ -19,7 +19,9 @@ struct path {
 
 static bool starts_with(const char *text, const char *start)
 {
-	/* Callers may pass NULL to get EFAULT, whatever libc's declarations promise the compiler.
+	/*
+	 * Callers may pass NULL to get EFAULT, whatever libc's declarations promise the
+	 * compiler.
 	 */
 	const char *volatile checked = text;
 

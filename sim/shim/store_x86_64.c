@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The x86-64 stores that compilers emit. The fault gave the address, so only the rest is decoded.
+/*
+ * The x86-64 stores that compilers emit. The fault gave the address, so only the rest is
+ * decoded.
  */
 #include <shim/shim.h>
 

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Each test case breaks one rule or makes one mistake, and otherwise passes. CK_RUN_CASE picks one.
+/*
+ * Each test case breaks one rule or makes one mistake, and otherwise passes. CK_RUN_CASE picks
+ * one.
  */
 #include <stdlib.h>
 #include <sys/mman.h>
