@@ -96,7 +96,7 @@ static int inspect_qp(struct ibv_qp *qp, const struct dv_cq *cq, bool sends, enu
 
 static struct route route_to(struct dv_ledger *ledger, struct ibv_qp *qp)
 {
-	return (struct route){ .expected = EXPECTS_NOTHING,
+	return (struct route){ .expected = EXPECTS(NO_ENTRY),
 			       .wide_qpn = qp->qp_num,
 			       .qpn = qp->qp_num,
 			       .ledger = ledger,

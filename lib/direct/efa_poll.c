@@ -68,7 +68,7 @@ static enum taken take_any(struct dv_cq_state *cq, const void *entry, struct dv_
 DV_ALWAYS_INLINE uint64_t oddities(const struct dv_cq_state *cq, const struct dv_ledger *owner,
 				   bool sends, size_t phase, uint64_t word)
 {
-	return (word ^ owner->route.expected[sends][phase]) & cq->checked;
+	return (word & cq->checked) ^ owner->route.expected[sends][phase];
 }
 
 DV_ALWAYS_INLINE void complete(struct dv_ledger *owner, bool sends, uint64_t ticket, uint64_t tag,

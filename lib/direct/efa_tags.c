@@ -17,7 +17,7 @@ enum {
 		 << EFA_FLAGS_SHIFT)
 
 /* Owns the free tags. */
-static struct dv_ledger nobody = { .route.expected = EXPECTS_NOTHING, .slot = { 0 } };
+static struct dv_ledger nobody = { .route.expected = EXPECTS(NO_ENTRY), .slot = { 0 } };
 
 void efa_expect(struct route *route)
 {

@@ -12,7 +12,8 @@
 #include <dverbs/wc_status.h>
 
 enum {
-	CACHE_LINE = 64
+	CACHE_LINE = 64,
+	MLX5_QPN_SHIFT = 16, /* in the summary of an entry */
 };
 
 /* error.c */
@@ -52,14 +53,15 @@ void *provider_symbol(const struct provider *provider, const char *name);
 
 /* routes.c */
 
-/* As what a route expects: no device writes an entry that matches it. */
+/*
+ * As what a route expects, these match no entry, however garbled. On EFA the first has bits that an
+ * entry is stripped of. On mlx5 the second has a QP number that leads to another bucket.
+ */
 #define NO_ENTRY UINT64_MAX
-#define EXPECTS_NOTHING                    \
-	{                                  \
-		{ NO_ENTRY, NO_ENTRY },    \
-		{                          \
-			NO_ENTRY, NO_ENTRY \
-		}                          \
+#define NO_ENTRY_OF(qpn) (~((uint64_t)(qpn) << MLX5_QPN_SHIFT))
+#define EXPECTS(word)                           \
+	{                                       \
+		{ word, word }, { word, word }, \
 	}
 
 /* Leads from the QP number in a completion to a queue. Those of an SRQ share one ledger. */

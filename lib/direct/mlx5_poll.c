@@ -79,13 +79,12 @@ static uint8_t deliver_response(const struct dv_ledger *ledger, const struct dv_
  * order, rotated so that the counter comes lowest.
  */
 enum {
-	QPN_SHIFT = 16,
 	OP_OWN_SHIFT = 48,
 	PLAIN_RECEIVE_KINDS = 3 << DV_MLX5_CQE_KIND_SHIFT, /* the bits of kinds 1 to 3 */
 };
 
 #define OP_OWN_BITS(bits) ((uint64_t)(bits) << OP_OWN_SHIFT)
-#define SEND_BITS ((uint64_t)DV_MLX5_NUMBER_MASK << QPN_SHIFT | OP_OWN_BITS(0xff))
+#define SEND_BITS ((uint64_t)DV_MLX5_NUMBER_MASK << MLX5_QPN_SHIFT | OP_OWN_BITS(0xff))
 #define RECEIVE_BITS (SEND_BITS & ~OP_OWN_BITS(PLAIN_RECEIVE_KINDS | DV_MLX5_CQE_SOLICITED))
 
 DV_ALWAYS_INLINE uint64_t summary_of(const struct dv_mlx5_cqe *cqe)
@@ -101,8 +100,9 @@ void mlx5_expect(struct route *route)
 
 	for (uint64_t phase = 0; phase < 2; phase++)
 		route->expected[!!ledger->sq][phase] =
-			ledger->hidden_count ? NO_ENTRY
-					     : OP_OWN_BITS(phase) | route->wide_qpn << QPN_SHIFT;
+			ledger->hidden_count
+				? NO_ENTRY_OF(route->qpn)
+				: OP_OWN_BITS(phase) | route->wide_qpn << MLX5_QPN_SHIFT;
 }
 
 static enum taken take_send(struct dv_ledger *ledger, const struct dv_mlx5_cqe *cqe,
@@ -208,7 +208,7 @@ static enum taken take_any(struct dv_cq_state *cq, const void *entry, struct dv_
 
 DV_ALWAYS_INLINE struct route *bucket_of(struct routes routes, uint64_t summary)
 {
-	return routes.bucket[summary >> QPN_SHIFT & routes.mask];
+	return routes.bucket[summary >> MLX5_QPN_SHIFT & routes.mask];
 }
 
 /* These two take a plain success. Nothing is expected of its counter, which so stays in @rest. */

@@ -6,20 +6,16 @@ enum {
 	FIRST_BUCKETS = 16
 };
 
-/* A whole ledger, so that not even a garbled entry that matched it could lead outside. */
-static struct dv_ledger no_ledger = {
-	.ids = no_ledger.slot,
-	.route = { .ledger = &no_ledger, .qpn = UINT32_MAX, .expected = EXPECTS_NOTHING },
-	.slot = { 0 },
-};
-static struct route *const no_route = &no_ledger.route;
+/* These end the chains of even and of odd buckets. Every other route has a next. */
+static struct dv_ledger even_end = { .route.expected = EXPECTS(NO_ENTRY_OF(0)) };
+static struct dv_ledger odd_end = { .route.expected = EXPECTS(NO_ENTRY_OF(1)) };
 
 static struct route **new_buckets(uint32_t count)
 {
 	struct route **bucket = malloc(count * sizeof(void *));
 
 	for (uint32_t i = 0; bucket && i < count; i++)
-		bucket[i] = no_route;
+		bucket[i] = i % 2 ? &odd_end.route : &even_end.route;
 	return bucket;
 }
 
@@ -37,7 +33,7 @@ void routes_free(struct routes *routes)
 
 struct route *routes_find(const struct routes *routes, uint32_t qpn)
 {
-	for (struct route *at = routes->bucket[qpn & routes->mask]; at != no_route; at = at->next)
+	for (struct route *at = routes->bucket[qpn & routes->mask]; at->next; at = at->next)
 		if (at->qpn == qpn)
 			return at;
 	return NULL;
@@ -46,7 +42,7 @@ struct route *routes_find(const struct routes *routes, uint32_t qpn)
 struct route *routes_find_sharer(const struct routes *routes, const struct dv_ledger *ledger)
 {
 	for (uint32_t i = 0; i <= routes->mask; i++)
-		for (struct route *at = routes->bucket[i]; at != no_route; at = at->next)
+		for (struct route *at = routes->bucket[i]; at->next; at = at->next)
 			if (at->ledger == ledger && at != &ledger->route)
 				return at;
 	return NULL;
@@ -71,7 +67,7 @@ static void grow(struct routes *routes)
 	routes->bucket = bucket;
 	routes->mask = 2 * old.mask + 1;
 	for (uint32_t i = 0; i <= old.mask; i++) {
-		for (struct route *at = old.bucket[i], *next; at != no_route; at = next) {
+		for (struct route *at = old.bucket[i], *next; at->next; at = next) {
 			next = at->next;
 			link_route(routes, at);
 		}

@@ -147,6 +147,9 @@ static void deliver(uint8_t choice, const uint8_t *bytes)
 	const bool odd_lap = position / SLOTS % 2;
 
 	memcpy(efa, bytes, sizeof(*efa));
+	/* All ones is what a dead bus reads as. */
+	if (choice >= 0xc0)
+		memset(efa, 0xff, sizeof(*efa));
 	if (nic.efa) {
 		efa->flags = (efa->flags & ~DV_EFA_CQE_PHASE) | !odd_lap;
 		efa->qpn = choice & 2 ? efa->qpn : QPN;
@@ -178,10 +181,10 @@ static void drain(struct dv_cq *cq)
 		struct dv_completion done[3];
 		const int count = dv_cq_poll(cq, done, 3);
 
+		REQUIRE(cq->state->consumed <= nic.written[0] + nic.written[1]);
 		REQUIRE(count == -EPROTO || (count >= 0 && count <= 3));
 		for (int i = 0; i < count; i++)
-			REQUIRE((done[i].id == ID || !done[i].id) &&
-				(done[i].qpn == QPN || !done[i].qpn));
+			REQUIRE((done[i].id == ID || !done[i].id) && done[i].qpn == QPN);
 	}
 }
 
