@@ -279,7 +279,7 @@ DV_ALWAYS_INLINE void dv_sq_ring(struct dv_sq *sq)
  * dv_sq_ring_blueflame() - Ring by writing the request itself to the NIC, which spares it a fetch.
  *
  * Without DV_CAN_BLUEFLAME, or unless one request of at most 256 bytes is staged, it rings a plain
- * doorbell. Ring a queue either always with this call or never: no shipped driver mixes the two.
+ * doorbell. Ring a queue either always with this call or never; barrier.h says why.
  */
 DV_ALWAYS_INLINE void dv_sq_ring_blueflame(struct dv_sq *sq)
 {

@@ -69,12 +69,10 @@ static int stage(struct dv_sq *sq, const struct dv_peer *peer, const struct requ
 /* Both kinds of doorbell take turns. */
 static void post(struct side *side, const struct request *requests, uint32_t count)
 {
-	static bool blueflame;
-
 	for (uint32_t i = 0; i < count; i++)
 		must(stage(&state.queues.sq, &state.peer, &requests[i]), "stage a request");
-	blueflame = !blueflame;
-	if (blueflame)
+	/* A queue keeps to one way of ringing, so each side tries one. */
+	if (side->leads)
 		dv_sq_ring_blueflame(&state.queues.sq);
 	else
 		dv_sq_ring(&state.queues.sq);
