@@ -35,6 +35,7 @@ target_include_directories(dverbs-headers SYSTEM INTERFACE
 add_library(dverbs-uapi INTERFACE)
 target_include_directories(dverbs-uapi INTERFACE kernel-headers)
 
+add_subdirectory(common)
 add_subdirectory(lib)
 add_library(dverbs::dverbs ALIAS dverbs)
 add_library(dverbs::dvlink ALIAS dvlink)

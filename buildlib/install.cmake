@@ -41,8 +41,7 @@ set_target_properties(dverbs-headers PROPERTIES EXPORT_NAME headers)
 dverbs_find_libraries_from(${CMAKE_INSTALL_FULL_LIBDIR} dvlink)
 install(TARGETS dverbs dvlink dverbs-headers EXPORT dverbs-targets
 	INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
-install(DIRECTORY include/dverbs TYPE INCLUDE
-	PATTERN provider_ext.h EXCLUDE PATTERN wc_status.h EXCLUDE)
+install(DIRECTORY include/dverbs TYPE INCLUDE)
 
 dverbs_install_pkg_config(dverbs "Direct access to the queues of EFA and mlx5 NICs" libibverbs)
 dverbs_install_pkg_config(dvlink "Messages, puts and gets over shared memory, EFA and mlx5" "")

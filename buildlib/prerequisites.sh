@@ -20,6 +20,7 @@ peer_environments=(
 	"rdma-core-63 rdma-core=63"
 	"rdma-core-65 rdma-core=65"
 	"mpi rdma-core=65 libfabric=2.6 ucx=1.22 openmpi=5"
+	"mpich rdma-core=65 libfabric=2.6 ucx=1.22 mpich=5"
 )
 
 fail() {

@@ -40,16 +40,16 @@ trap 'wait; as_root rm -rf --one-file-system "$work"' EXIT
 declare -A running
 failed=()
 
-start root as_root tests/install/make_root.sh "$work/root"
+start root as_root tests/release/install/make_root.sh "$work/root"
 start packages buildlib/packages.sh
-start headers tests/abi/headers.sh
-start abi-baseline tests/abi/baseline.sh "$native/lib"
-start fetch-content tests/install/fetched.sh
-start aarch64 tests/arch/aarch64.sh "$work/aarch64" "$native/bin/dverbs"
+start headers tests/release/abi/headers.sh
+start abi-baseline tests/release/abi/baseline.sh "$native/lib"
+start fetch-content tests/release/install/fetched.sh
+start aarch64 tests/release/arch/aarch64.sh "$work/aarch64" "$native/bin/dverbs"
 finish root packages
 if ((${#failed[@]} == 0)); then
 	start package-lint run_linters
-	start package-life as_root tests/install/packaged.sh "$work/root" "$packages"
+	start package-life as_root tests/release/install/packaged.sh "$work/root" "$packages"
 	finish package-lint package-life
 fi
 finish headers abi-baseline fetch-content aarch64

@@ -7,9 +7,9 @@ set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 # A provider also goes by the name that libibverbs looks for under each of its private ABIs.
 set(DVERBS_PRIVATE_ABIS 34 57 59 64 65)
 
-# A shared library that exports what buildlib/lib<name>.map lists, and nothing else.
+# A shared library that exports what lib<name>.map beside it lists, and nothing else.
 function(dverbs_shared_library name)
-	set(map ${PROJECT_SOURCE_DIR}/buildlib/lib${name}.map)
+	set(map ${CMAKE_CURRENT_SOURCE_DIR}/lib${name}.map)
 	add_library(${name} SHARED ${ARGN})
 	set_target_properties(${name} PROPERTIES SOVERSION 1 LINK_DEPENDS ${map})
 	target_compile_options(${name} PRIVATE -fno-semantic-interposition)

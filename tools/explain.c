@@ -6,8 +6,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include <common/wc_status.h>
 #include <dverbs/direct.h>
-#include <dverbs/wc_status.h>
 
 #include "commands.h"
 #include "text.h"

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "commands.h"
-#include "host.h"
+#include "host/host.h"
 #include "text.h"
 
 static const char after_commands[] =

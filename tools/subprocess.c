@@ -8,7 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "run.h"
+#include "run/run.h"
 
 int run_and_capture(const char **argv, FILE **output)
 {

@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "run.h"
+#include "run/run.h"
 
 #define SPACE " \t\r\n"
 

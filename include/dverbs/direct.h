@@ -16,7 +16,7 @@
 
 #include <errno.h>
 
-#include <dverbs/direct_post.h>
+#include <dverbs/inline/post.h>
 
 #ifdef __cplusplus
 extern "C" {

@@ -5,7 +5,7 @@
 
 #include <infiniband/verbs.h>
 
-#include <dverbs/base.h>
+#include <dverbs/hw/base.h>
 
 enum dv_nic {
 	DV_NIC_ANY = 0,

@@ -11,7 +11,7 @@ struct dv_ledger *ledger_new(void *ring, uint32_t slots, uint32_t stride, uint32
 	struct dv_ledger *ledger = aligned_alloc(CACHE_LINE, size);
 
 	if (!ledger) {
-		leave_text("no memory for the state of a queue of %u slots", slots);
+		leave_error(ENOMEM, "no memory for the state of a queue of %u slots", slots);
 		return NULL;
 	}
 	memset(ledger, 0, size);
@@ -25,18 +25,18 @@ struct dv_ledger *ledger_new(void *ring, uint32_t slots, uint32_t stride, uint32
 int check_sq(const struct dv_sq *sq)
 {
 	if (!sq || !sq->ledger)
-		return refuse(EINVAL, "the dv_sq is not attached");
+		return refuse(-EINVAL, "the dv_sq is not attached");
 	if (sq->ledger->sq != sq)
-		return refuse(EINVAL, "the dv_sq was copied or moved after it was attached");
+		return refuse(-EINVAL, "the dv_sq was copied or moved after it was attached");
 	return 0;
 }
 
 int check_rq(const struct dv_rq *rq)
 {
 	if (!rq || !rq->ledger)
-		return refuse(EINVAL, "the dv_rq is not attached");
+		return refuse(-EINVAL, "the dv_rq is not attached");
 	if (rq->ledger->rq != rq)
-		return refuse(EINVAL, "the dv_rq was copied or moved after it was attached");
+		return refuse(-EINVAL, "the dv_rq was copied or moved after it was attached");
 	return 0;
 }
 
@@ -55,14 +55,14 @@ static int check_joins(const struct ibv_qp *qp, const struct dv_cq_state *cq, bo
 	const char *queue = sends ? "send" : "receive";
 
 	if (!qp)
-		return refuse(EINVAL, "the QP to attach is NULL");
+		return refuse(-EINVAL, "the QP to attach is NULL");
 	if ((sends ? qp->send_cq : qp->recv_cq) != cq->verbs)
-		return refuse(EINVAL, "the %s queue of QP %u completes to another CQ", queue,
+		return refuse(-EINVAL, "the %s queue of QP %u completes to another CQ", queue,
 			      qp->qp_num);
 	if (qp->qp_type == IBV_QPT_DRIVER && qp->srq && qp->state != IBV_QPS_RTR)
-		return refuse(EINVAL, "a DCT has no number until it is in RTR; attach it then");
+		return refuse(-EINVAL, "a DCT has no number until it is in RTR; attach it then");
 	if (routes_find(sends ? &cq->senders : &cq->receivers, qp->qp_num))
-		return refuse(EBUSY, "the %s queue of a QP numbered %u is already attached", queue,
+		return refuse(-EBUSY, "the %s queue of a QP numbered %u is already attached", queue,
 			      qp->qp_num);
 	return 0;
 }
@@ -80,12 +80,13 @@ static int inspect_qp(struct ibv_qp *qp, const struct dv_cq *cq, bool sends, enu
 	if (err)
 		return err;
 	if (*kind != QP_DCT) {
-		err = ibv_query_qp(qp, &attr, IBV_QP_CAP | IBV_QP_PORT, &init);
+		err = try_verb(ibv_query_qp(qp, &attr, IBV_QP_CAP | IBV_QP_PORT, &init),
+			       "query the QP");
 		if (err)
-			return verb_failed(err, "query the QP");
+			return err;
 	}
 	if (sends ? !attr.cap.max_send_wr : !attr.cap.max_recv_wr && !qp->srq)
-		return refuse(EINVAL, "QP %u has no %s queue", qp->qp_num,
+		return refuse(-EINVAL, "QP %u has no %s queue", qp->qp_num,
 			      sends ? "send" : "receive");
 	err = query_limits(&cq->state->provider, qp->context, attr.port_num, *kind, limits);
 	limits->max_inline_send = attr.cap.max_inline_data;
@@ -191,11 +192,11 @@ int dv_rq_share(struct dv_rq *rq, struct ibv_qp *qp)
 	if (err)
 		return err;
 	if (!qp->srq || qp->srq != rq->ledger->srq)
-		return refuse(EINVAL, "QP %u does not receive through the SRQ of this dv_rq",
+		return refuse(-EINVAL, "QP %u does not receive through the SRQ of this dv_rq",
 			      qp->qp_num);
 	route = malloc(sizeof(*route));
 	if (!route)
-		return refuse(ENOMEM, "no memory to add QP %u to an SRQ", qp->qp_num);
+		return refuse(-ENOMEM, "no memory to add QP %u to an SRQ", qp->qp_num);
 	*route = route_to(rq->ledger, qp);
 	nic_of(rq->ledger)->purge(route);
 	add_route(route);
@@ -218,7 +219,7 @@ int dv_rq_unshare(struct dv_rq *rq, struct ibv_qp *qp)
 		return err;
 	route = qp && rq->ledger->srq ? routes_find(routes_of(rq->ledger), qp->qp_num) : NULL;
 	if (!route || route->ledger != rq->ledger)
-		return refuse(ENOENT, "the QP does not share this dv_rq");
+		return refuse(-ENOENT, "the QP does not share this dv_rq");
 	/* Only a stopped QP takes no further slots, whose completions nobody would expect. */
 	err = stop_qp(qp);
 	if (err)
@@ -283,7 +284,7 @@ int dv_sq_reset(struct dv_sq *sq)
 	if (qp->state >= IBV_QPS_RTS && !sender->settings_are_ours)
 		err = query_qp_settings(qp, sender->kind, &sender->settings);
 	else if (!sender->settings.port_num)
-		err = refuse(ENOTCONN, "QP %u has never been ready to send", qp->qp_num);
+		err = refuse(-ENOTCONN, "QP %u has never been ready to send", qp->qp_num);
 	err = err ?: stop_qp(qp);
 	err = err ?: nic_of(sender)->rewind(sender);
 	if (!err && receiver)
@@ -301,15 +302,15 @@ int dv_peer_init(struct dv_peer *peer, const struct dv_sq *sq, struct ibv_ah *ah
 		return err;
 	ledger = sq->ledger;
 	if (ledger->route.qp->state < IBV_QPS_RTS)
-		return refuse(ENOTCONN, "QP %u is not ready to send; move it to RTS first",
+		return refuse(-ENOTCONN, "QP %u is not ready to send; move it to RTS first",
 			      ledger->route.qpn);
 	memset(peer, 0, sizeof(*peer));
 	if (ledger->kind == QP_RC || ledger->kind == QP_UC)
 		return 0;
 	if (!ah || ah->context != ledger->route.qp->context)
-		return refuse(EINVAL, "a peer of %s QP %u needs an address handle of its device",
+		return refuse(-EINVAL, "a peer of %s QP %u needs an address handle of its device",
 			      qp_kind_name(ledger->kind), ledger->route.qpn);
 	if (ledger->kind != QP_DCI && key > UINT32_MAX)
-		return refuse(EINVAL, "Q_Key %#lx has more than 32 bits", key);
+		return refuse(-EINVAL, "Q_Key %#lx has more than 32 bits", key);
 	return nic_of(ledger)->encode_peer(peer, ledger, ah, qpn, key);
 }

@@ -61,7 +61,7 @@ DV_ALWAYS_INLINE int take_each(struct dv_cq_state *cq, struct cq_ring *ring, siz
 			break;
 		step(cq, ring);
 		if (taken == UNREADABLE)
-			return refuse(EPROTO, "a completion has the unknown kind or format %#x",
+			return refuse(-EPROTO, "a completion has the unknown kind or format %#x",
 				      flags);
 		count += taken == REPORTED;
 	}

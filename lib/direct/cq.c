@@ -45,7 +45,7 @@ struct dv_cq_state *cq_state_new(uint32_t rings, void *buffer, uint32_t entries,
 	size_t size = (size_t)entries * stride;
 
 	if (!state) {
-		leave_text("no memory for a CQ's state");
+		leave_error(ENOMEM, "no memory for a CQ's state");
 		return NULL;
 	}
 	state->ring_count = rings;
@@ -72,12 +72,12 @@ int check_layout(uint32_t layout, const struct provider *provider)
 	uint32_t version = layout & LAYOUT_VERSION_MASK, nic = layout >> 16;
 
 	if (version != DV_LAYOUT_VERSION)
-		return refuse(EOPNOTSUPP,
+		return refuse(-EOPNOTSUPP,
 			      "the program has layout %u of <dverbs/direct.h>, and this libdverbs "
 			      "serves %u; upgrade it",
 			      version, DV_LAYOUT_VERSION);
 	if (nic != DV_NIC_ANY && nic != provider->nic->id)
-		return refuse(EOPNOTSUPP, "the device is %s, and DV_NIC names another NIC",
+		return refuse(-EOPNOTSUPP, "the device is %s, and DV_NIC names another NIC",
 			      provider->nic->name);
 	return 0;
 }
@@ -85,9 +85,9 @@ int check_layout(uint32_t layout, const struct provider *provider)
 int check_cq(const struct dv_cq *cq)
 {
 	if (!cq || !cq->state)
-		return refuse(EINVAL, "the dv_cq is not attached");
+		return refuse(-EINVAL, "the dv_cq is not attached");
 	if (cq->state->cq != cq)
-		return refuse(EINVAL, "the dv_cq was copied or moved after it was attached");
+		return refuse(-EINVAL, "the dv_cq was copied or moved after it was attached");
 	return 0;
 }
 
@@ -98,9 +98,9 @@ int dv_internal_cq_attach(struct dv_cq *cq, struct ibv_cq *from, uint32_t layout
 	int err;
 
 	if (!from)
-		return refuse(EINVAL, "the CQ to attach is NULL");
+		return refuse(-EINVAL, "the CQ to attach is NULL");
 	if (find_cq_state(from))
-		return refuse(EBUSY, "the CQ is already attached");
+		return refuse(-EBUSY, "the CQ is already attached");
 	err = find_provider(&provider, from->context);
 	err = err ?: check_layout(layout, &provider);
 	err = err ?: provider.nic->open_cq(&provider, from, &state);
@@ -131,7 +131,7 @@ int dv_cq_detach(struct dv_cq *cq)
 		return err;
 	queues = cq->state->senders.count + cq->state->receivers.count;
 	if (queues)
-		return refuse(EBUSY, "%u queues are still attached to the CQ", queues);
+		return refuse(-EBUSY, "%u queues are still attached to the CQ", queues);
 	forget(cq->state);
 	cq_state_free(cq->state);
 	*cq = (struct dv_cq){ .next_flags = &never_ready };
@@ -143,7 +143,7 @@ static int check_channel(const struct dv_cq *cq)
 	int err = check_cq(cq);
 
 	if (!err && !cq->state->verbs->channel)
-		return refuse(EINVAL, "the CQ has no completion channel to sleep on");
+		return refuse(-EINVAL, "the CQ has no completion channel to sleep on");
 	return err;
 }
 
@@ -168,7 +168,7 @@ static int take_events(struct ibv_comp_channel *channel, int timeout_ms)
 		void *context;
 
 		if (!(file.revents & POLLIN) || ibv_get_cq_event(channel, &woken, &context))
-			return refuse(EIO, "the completion channel is closed; the device is gone");
+			return refuse(-EIO, "the completion channel is closed; the device is gone");
 		ibv_ack_cq_events(woken, 1);
 		result = 0;
 	}

@@ -105,3 +105,8 @@ const char *dv_explain(enum dv_nic nic, int status, int vendor)
 		return "That is no completion status; they run from 0 to 21.";
 	return by_status[status];
 }
+
+const char *dv_last_error(void)
+{
+	return newest_error()->text;
+}

@@ -7,31 +7,15 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include <common/list.h>
+#include <common/verb_error.h>
+#include <common/wc_status.h>
 #include <dverbs/direct.h>
-#include <dverbs/provider_ext.h>
-#include <dverbs/wc_status.h>
 
 enum {
 	CACHE_LINE = 64,
 	MLX5_QPN_SHIFT = 16, /* in the summary of an entry */
 };
-
-/* error.c */
-
-__attribute__((cold, format(printf, 1, 2))) void leave_text(const char *format, ...);
-
-/* Leave a text and give the negative of @err. */
-#define refuse(err, ...) (leave_text(__VA_ARGS__), -(err))
-
-/* For a failed verb: names it, and adds the provider's own text if it has just left one. */
-__attribute__((cold)) void leave_verb_text(int err, const char *action);
-
-static inline int verb_failed(int err, const char *action)
-{
-	err = err > 0 ? err : EIO;
-	leave_verb_text(err, action);
-	return -err;
-}
 
 /* provider.c */
 
@@ -46,7 +30,6 @@ struct provider {
 };
 
 int find_provider(struct provider *provider, struct ibv_context *context);
-const struct dv_provider_ext *find_extension(void *library);
 /* NULL, with a text, if the provider is too old to have it. */
 void *provider_symbol(const struct provider *provider, const char *name);
 #define PROVIDER_FUNCTION(provider, name) ((typeof(&(name)))provider_symbol(provider, #name))

@@ -8,11 +8,11 @@ int query_limits(const struct provider *provider, struct ibv_context *context, u
 		 enum qp_kind kind, struct dv_limits *limits)
 {
 	struct ibv_port_attr link;
-	int err = ibv_query_port(context, port ?: 1, &link);
+	int err = try_verb(ibv_query_port(context, port ?: 1, &link), "query the port");
 
 	*limits = (struct dv_limits){ .nic = provider->nic->id };
 	if (err)
-		return verb_failed(err, "query the port");
+		return err;
 	limits->max_send = MIN(link.max_msg_sz, INT32_MAX);
 	err = provider->nic->query(provider, context, limits);
 	if (kind == QP_UC)

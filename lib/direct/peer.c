@@ -36,7 +36,7 @@ static int choose_gid(struct ibv_context *context, uint8_t port, int table_len,
 		best = rank_gid(&entry);
 	}
 	return best ? 0
-		    : refuse(EADDRNOTAVAIL, "port %u of %s has %s", port,
+		    : refuse(-EADDRNOTAVAIL, "port %u of %s has %s", port,
 			     ibv_get_device_name(context->device),
 			     wanted ? "no such GID" : "no GID");
 }
@@ -61,10 +61,12 @@ int describe_port(struct dv_queues *queues, const struct dv_queues_attr *attr)
 	struct ibv_device_attr device;
 	struct ibv_port_attr link;
 	struct ibv_gid_entry gid;
-	int err = ibv_query_device(context, &device) ?: ibv_query_port(context, port, &link);
+	int err =
+		try_verb(ibv_query_device(context, &device) ?: ibv_query_port(context, port, &link),
+			 "query the port");
 
 	if (err)
-		return verb_failed(err, "query the port");
+		return err;
 	err = choose_gid(context, port, link.gid_tbl_len, attr->gid, &gid);
 	if (err)
 		return err;
@@ -107,15 +109,16 @@ static int check_address(const struct dv_queues *queues, const struct dv_address
 	const struct dv_address *own = &queues->address;
 
 	if (address->version != ADDRESS_VERSION)
-		return refuse(EPROTO, "the peer's address has version %u, and ours has %u",
+		return refuse(-EPROTO, "the peer's address has version %u, and ours has %u",
 			      address->version, ADDRESS_VERSION);
 	if (address->nic != own->nic)
-		return refuse(EPROTO, "the peer is not on an %s device",
+		return refuse(-EPROTO, "the peer is not on an %s device",
 			      queues->state->provider.nic->name);
 	if (address->transport != own->transport)
-		return refuse(EPROTO, "the peer's transport is not %s", transports[own->transport]);
+		return refuse(-EPROTO, "the peer's transport is not %s",
+			      transports[own->transport]);
 	if (queues->state->kind == QP_DCI && address->mtu != own->mtu)
-		return refuse(EPROTO, "DC needs one MTU; the peer's has code %u, and ours %u",
+		return refuse(-EPROTO, "DC needs one MTU; the peer's has code %u, and ours %u",
 			      address->mtu, own->mtu);
 	return 0;
 }
@@ -137,11 +140,12 @@ static int open_handle(struct dv_peer *peer, struct dv_queues *queues,
 		       const struct dv_address *address)
 {
 	struct ibv_ah_attr path = path_to(queues, address);
-	struct ibv_ah *ah = ibv_create_ah(queues->state->pd, &path);
-	int err = 0;
+	struct ibv_ah *ah;
+	int err = try_create(ah = ibv_create_ah(queues->state->pd, &path),
+			     "create an address handle for the peer");
 
-	if (!ah)
-		return verb_failed(errno, "create an address handle for the peer");
+	if (err)
+		return err;
 	if (queues->sq.ledger)
 		err = dv_peer_init(peer, &queues->sq, ah, address->qpn, address->key);
 	if (err)
@@ -156,12 +160,12 @@ int dv_peer_open(struct dv_peer *peer, struct dv_queues *queues, const struct dv
 	int err;
 
 	if (!queues->state)
-		return refuse(EINVAL, "the dv_queues have not been created");
+		return refuse(-EINVAL, "the dv_queues have not been created");
 	err = check_address(queues, address);
 	if (err)
 		return err;
 	if (queues->state->connected)
-		return refuse(EISCONN, "these DV_CONNECTED queues already have their peer");
+		return refuse(-EISCONN, "these DV_CONNECTED queues already have their peer");
 	memset(peer, 0, sizeof(*peer));
 	err = queues->state->kind == QP_RC ? connect_rc(queues, address)
 					   : open_handle(peer, queues, address);

@@ -7,19 +7,12 @@
 
 #include <dlfcn.h>
 
-const struct dv_provider_ext *find_extension(void *library)
-{
-	typeof(&dverbs_provider_ext) get = dlvsym(library, "dverbs_provider_ext", "DVERBS_1.0");
-
-	return get ? get(DV_PROVIDER_EXT_VERSION) : NULL;
-}
-
 int find_provider(struct provider *provider, struct ibv_context *context)
 {
 	Dl_info file;
 
 	if (!context)
-		return refuse(EINVAL, "the device context is NULL");
+		return refuse(-EINVAL, "the device context is NULL");
 	memset(provider, 0, sizeof(*provider));
 	if (dladdr(context->ops.post_send, &file))
 		provider->library = dlopen(file.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
@@ -34,7 +27,7 @@ int find_provider(struct provider *provider, struct ibv_context *context)
 		dlclose(provider->library);
 	}
 	if (!provider->nic)
-		return refuse(EOPNOTSUPP, "%s is neither an EFA nor an mlx5 device",
+		return refuse(-EOPNOTSUPP, "%s is neither an EFA nor an mlx5 device",
 			      ibv_get_device_name(context->device));
 	return 0;
 }
@@ -44,7 +37,7 @@ void *provider_symbol(const struct provider *provider, const char *name)
 	void *symbol = dlsym(provider->library, name);
 
 	if (!symbol)
-		leave_text("%s lacks %s; use `dverbs run` or a newer rdma-core", provider->path,
-			   name);
+		leave_error(EOPNOTSUPP, "%s lacks %s; use `dverbs run` or a newer rdma-core",
+			    provider->path, name);
 	return symbol;
 }

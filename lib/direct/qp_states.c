@@ -50,7 +50,7 @@ int find_qp_kind(const struct provider *provider, const struct ibv_qp *qp, enum 
 			*kind = qp->srq ? QP_DCT : QP_DCI;
 		return 0;
 	default:
-		return refuse(EOPNOTSUPP, "QP %u has type %d; use SRD, UD, RC, UC or DC",
+		return refuse(-EOPNOTSUPP, "QP %u has type %d; use SRD, UD, RC, UC or DC",
 			      qp->qp_num, qp->qp_type);
 	}
 }
@@ -58,9 +58,7 @@ int find_qp_kind(const struct provider *provider, const struct ibv_qp *qp, enum 
 int stop_qp(struct ibv_qp *qp)
 {
 	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_RESET };
-	int err = ibv_modify_qp(qp, &attr, IBV_QP_STATE);
-
-	return err ? verb_failed(err, "move the QP to RESET") : 0;
+	return try_verb(ibv_modify_qp(qp, &attr, IBV_QP_STATE), "move the QP to RESET");
 }
 
 int start_qp(struct ibv_qp *qp, enum qp_kind kind, const struct ibv_qp_attr *settings,
@@ -81,10 +79,12 @@ int start_qp(struct ibv_qp *qp, enum qp_kind kind, const struct ibv_qp_attr *set
 		steps[IBV_QPS_RTS].mask &= ~IBV_QP_RNR_RETRY;
 	for (attr.qp_state = qp->state + 1; attr.qp_state <= MIN(goal, IBV_QPS_RTS);
 	     attr.qp_state++) {
-		int err = ibv_modify_qp(qp, &attr, IBV_QP_STATE | steps[attr.qp_state].mask);
+		int err =
+			try_verb(ibv_modify_qp(qp, &attr, IBV_QP_STATE | steps[attr.qp_state].mask),
+				 steps[attr.qp_state].action);
 
 		if (err)
-			return verb_failed(err, steps[attr.qp_state].action);
+			return err;
 	}
 	return 0;
 }
@@ -93,10 +93,10 @@ int query_qp_settings(struct ibv_qp *qp, enum qp_kind kind, struct ibv_qp_attr *
 {
 	int mask = IBV_QP_STATE | kinds[kind].init | kinds[kind].rtr | kinds[kind].rts;
 	struct ibv_qp_init_attr init;
-	int err = ibv_query_qp(qp, settings, mask, &init);
+	int err = try_verb(ibv_query_qp(qp, settings, mask, &init), "query the QP");
 
 	if (err)
-		return verb_failed(err, "query the QP");
+		return err;
 	/* The two ends of a connection have counted differently, but can agree on this. */
 	settings->sq_psn = settings->rq_psn = 0;
 	return 0;

@@ -24,28 +24,28 @@ static int check_attr(const struct dv_queues_attr *attr)
 	static const struct dv_queues_attr zero;
 
 	if (attr->transport > DV_DATAGRAM)
-		return refuse(EINVAL, "transport %u is no dv_transport", attr->transport);
+		return refuse(-EINVAL, "transport %u is no dv_transport", attr->transport);
 	if (attr->flags & ~CREATE_FLAGS ||
 	    memcmp(attr->reserved, zero.reserved, sizeof(zero.reserved)) != 0)
-		return refuse(EOPNOTSUPP, "flags %#x or a reserved field need a newer libdverbs",
+		return refuse(-EOPNOTSUPP, "flags %#x or a reserved field need a newer libdverbs",
 			      attr->flags);
 	if (!attr->send_depth && !attr->recv_depth)
-		return refuse(EINVAL, "send_depth and recv_depth are both 0");
+		return refuse(-EINVAL, "send_depth and recv_depth are both 0");
 	if (attr->rnr_tries > MOST_RNR_TRIES)
-		return refuse(EINVAL, "rnr_tries is %u, and the most is %u", attr->rnr_tries,
+		return refuse(-EINVAL, "rnr_tries is %u, and the most is %u", attr->rnr_tries,
 			      MOST_RNR_TRIES);
 	if (attr->ack_timeout > MOST_ACK_TIMEOUT)
-		return refuse(EINVAL, "ack_timeout is %u, and the most is %u", attr->ack_timeout,
+		return refuse(-EINVAL, "ack_timeout is %u, and the most is %u", attr->ack_timeout,
 			      MOST_ACK_TIMEOUT);
 	if (attr->shared_cq && (attr->cq_extra || attr->flags & DV_CREATE_CHANNEL))
-		return refuse(EINVAL, "cq_extra and DV_CREATE_CHANNEL describe a new CQ, "
-				      "but shared_cq is set");
+		return refuse(-EINVAL, "cq_extra and DV_CREATE_CHANNEL describe a new CQ, "
+				       "but shared_cq is set");
 	return attr->shared_cq ? check_cq(attr->shared_cq) : 0;
 }
 
 static int check_limit(const char *name, uint32_t value, uint32_t most)
 {
-	return value > most ? refuse(EINVAL, "%s is %u, and this device takes at most %u", name,
+	return value > most ? refuse(-EINVAL, "%s is %u, and this device takes at most %u", name,
 				     value, most)
 			    : 0;
 }
@@ -57,7 +57,7 @@ static int check_limits(const struct dv_queues_state *state, const struct dv_que
 			       &limits);
 
 	if (!err && attr->flags & DV_CREATE_INLINE_WRITE && !limits.max_inline_write)
-		return refuse(EOPNOTSUPP, "%s QPs of this device have no inline write",
+		return refuse(-EOPNOTSUPP, "%s QPs of this device have no inline write",
 			      qp_kind_name(state->kind));
 	err = err ?: check_limit("send_depth", attr->send_depth, limits.send_depth);
 	err = err ?: check_limit("recv_depth", attr->recv_depth, limits.recv_depth);
@@ -78,15 +78,19 @@ static int create_cq(struct dv_queues *queues, const struct dv_queues_attr *attr
 		state->provider.nic->request_slots(QP_DCI, MAX(attr->max_inline, SHARER_INLINE));
 	const uint64_t entries =
 		send_slots(state, attr) + attr->recv_depth + attr->cq_extra * each_extra;
+	int err;
 
 	if (attr->flags & DV_CREATE_CHANNEL) {
-		state->channel = ibv_create_comp_channel(context);
-		if (!state->channel)
-			return verb_failed(errno, "create a completion channel");
+		err = try_create(state->channel = ibv_create_comp_channel(context),
+				 "create a completion channel");
+		if (err)
+			return err;
 	}
-	state->cq = ibv_create_cq(context, MIN(entries, INT32_MAX), NULL, state->channel, 0);
-	if (!state->cq)
-		return verb_failed(errno, "create a CQ for both depths and cq_extra");
+	err = try_create(state->cq = ibv_create_cq(context, MIN(entries, INT32_MAX), NULL,
+						   state->channel, 0),
+			 "create a CQ for both depths and cq_extra");
+	if (err)
+		return err;
 	return dv_internal_cq_attach(&queues->cq, state->cq, layout);
 }
 
@@ -96,10 +100,10 @@ static int check_shared_cq(const struct dv_queues_state *state, const struct dv_
 	const uint64_t needed = send_slots(state, attr) + attr->recv_depth;
 
 	if (cq->verbs->context != state->pd->context)
-		return refuse(EINVAL, "shared_cq belongs to another device context than the PD");
+		return refuse(-EINVAL, "shared_cq belongs to another device context than the PD");
 	if (cq->promised + needed > (uint64_t)cq->verbs->cqe)
 		return refuse(
-			ENOSPC,
+			-ENOSPC,
 			"shared_cq has %d entries, its queues can fill %lu, and these need %lu; "
 			"raise its cq_extra",
 			cq->verbs->cqe, cq->promised, needed);
@@ -110,13 +114,15 @@ static int check_shared_cq(const struct dv_queues_state *state, const struct dv_
 static int create_private_domain(struct dv_queues_state *state)
 {
 	struct ibv_context *context = state->pd->context;
+	struct ibv_parent_domain_init_attr domain = { .pd = state->pd };
+	struct ibv_td_init_attr thread = { 0 };
+	int err;
 
-	state->td = ibv_alloc_td(context, &(struct ibv_td_init_attr){ 0 });
-	if (state->td)
-		state->parent = ibv_alloc_parent_domain(
-			context,
-			&(struct ibv_parent_domain_init_attr){ .pd = state->pd, .td = state->td });
-	return state->parent ? 0 : verb_failed(errno, "get a BlueFlame register");
+	err = try_create(domain.td = state->td = ibv_alloc_td(context, &thread),
+			 "get a BlueFlame register");
+	return err
+		       ?: try_create(state->parent = ibv_alloc_parent_domain(context, &domain),
+				     "create a parent domain");
 }
 
 static int create_target(struct dv_queues *queues, const struct dv_queues_attr *attr,
@@ -133,12 +139,14 @@ static int create_target(struct dv_queues *queues, const struct dv_queues_attr *
 	};
 	int err;
 
-	init.srq = state->srq = ibv_create_srq(state->pd, &list);
-	if (!state->srq)
-		return verb_failed(errno, "create an SRQ");
-	state->dct = state->provider.nic->create_qp(&state->provider, QP_DCT, &init, attr);
-	if (!state->dct)
-		return verb_failed(errno, "create a DC target");
+	err = try_create(init.srq = state->srq = ibv_create_srq(state->pd, &list), "create an SRQ");
+	if (err)
+		return err;
+	err = try_create(
+		state->dct = state->provider.nic->create_qp(&state->provider, QP_DCT, &init, attr),
+		"create a DC target");
+	if (err)
+		return err;
 	err = start_qp(state->dct, QP_DCT, &state->settings, IBV_QPS_RTR);
 	queues->address.qpn = state->dct->qp_num;
 	return err;
@@ -163,10 +171,13 @@ static int create_qp(struct dv_queues *queues, const struct dv_queues_attr *attr
 		.comp_mask = IBV_QP_INIT_ATTR_PD,
 		.pd = state->parent ?: state->pd,
 	};
+	int err;
 
-	state->qp = state->provider.nic->create_qp(&state->provider, state->kind, &init, attr);
-	if (!state->qp)
-		return verb_failed(errno, "create the QP");
+	err = try_create(state->qp = state->provider.nic->create_qp(&state->provider, state->kind,
+								    &init, attr),
+			 "create the QP");
+	if (err)
+		return err;
 	queues->address.qpn = state->qp->qp_num;
 	return start_qp(state->qp, state->kind, &state->settings,
 			state->kind == QP_RC ? IBV_QPS_INIT : IBV_QPS_RTS);
@@ -228,7 +239,7 @@ int dv_internal_queues_create(struct dv_queues *queues, struct ibv_pd *pd,
 {
 	struct dv_queues_state *state;
 	struct provider provider;
-	int err = pd ? find_provider(&provider, pd->context) : refuse(EINVAL, "the PD is NULL");
+	int err = pd ? find_provider(&provider, pd->context) : refuse(-EINVAL, "the PD is NULL");
 
 	/* The struct has this size only in a layout that we know. */
 	if ((layout & LAYOUT_VERSION_MASK) == DV_LAYOUT_VERSION)
@@ -239,7 +250,7 @@ int dv_internal_queues_create(struct dv_queues *queues, struct ibv_pd *pd,
 		return err;
 	queues->state = state = calloc(1, sizeof(*state));
 	if (!state)
-		return refuse(ENOMEM, "no memory for the state of the queues");
+		return refuse(-ENOMEM, "no memory for the state of the queues");
 	state->provider = provider;
 	state->pd = pd;
 	state->kind = choose_kind(provider.nic, attr->transport);
@@ -265,7 +276,7 @@ int dv_queues_destroy(struct dv_queues *queues)
 	if (!err && queues->rq.ledger)
 		err = check_rq(&queues->rq);
 	if (!err && cq && cq->senders.count + cq->receivers.count > own)
-		err = refuse(EBUSY, "other queues share the CQ; destroy them first");
+		err = refuse(-EBUSY, "other queues share the CQ; destroy them first");
 	if (!err)
 		destroy(queues);
 	return err;

@@ -23,7 +23,7 @@ int routes_init(struct routes *routes)
 {
 	routes->bucket = new_buckets(FIRST_BUCKETS);
 	routes->mask = FIRST_BUCKETS - 1;
-	return routes->bucket ? 0 : refuse(ENOMEM, "no memory for a CQ's table of queues");
+	return routes->bucket ? 0 : refuse(-ENOMEM, "no memory for a CQ's table of queues");
 }
 
 void routes_free(struct routes *routes)

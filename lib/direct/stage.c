@@ -21,13 +21,14 @@ static int check_length(const struct dv_ledger *ledger, const struct dv_request 
 	uint32_t most;
 
 	if (dv_mlx5_is_atomic(request) && len != DV_MLX5_ATOMIC_SIZE)
-		return refuse(EINVAL, "the buffer of an atomic has %u bytes, and must have 8", len);
+		return refuse(-EINVAL, "the buffer of an atomic has %u bytes, and must have 8",
+			      len);
 	if (request->op == DV_OP_SEND)
 		most = inlined ? limits->max_inline_send : limits->max_send;
 	else
 		most = inlined ? limits->max_inline_write : limits->max_rdma;
 	if (len > most)
-		return refuse(EMSGSIZE, "the %s%s has %u bytes, and QP %u takes at most %u",
+		return refuse(-EMSGSIZE, "the %s%s has %u bytes, and QP %u takes at most %u",
 			      inlined ? "inline " : "", ops[request->op].name, len,
 			      ledger->route.qpn, most);
 	return 0;
@@ -38,21 +39,21 @@ static int check_request(const struct dv_ledger *ledger, const struct dv_request
 	const uint32_t caps = ledger->limits.caps, flags = request->flags;
 
 	if (ops[request->op].needs & ~caps)
-		return refuse(EOPNOTSUPP, "%s QP %u on this %s device has no %s",
+		return refuse(-EOPNOTSUPP, "%s QP %u on this %s device has no %s",
 			      qp_kind_name(ledger->kind), ledger->route.qpn,
 			      ledger->cq->provider.nic->name, ops[request->op].name);
 	if (flags & ~(DV_INLINE | DV_UNSIGNALED | DV_FENCE))
-		return refuse(EINVAL, "flags %#x hold more than DV_INLINE, _UNSIGNALED and _FENCE",
+		return refuse(-EINVAL, "flags %#x hold more than DV_INLINE, _UNSIGNALED and _FENCE",
 			      flags);
 	if (flags & DV_INLINE && request->op > DV_OP_WRITE)
-		return refuse(EINVAL, "an %s fills its buffer, so it cannot be DV_INLINE",
+		return refuse(-EINVAL, "an %s fills its buffer, so it cannot be DV_INLINE",
 			      ops[request->op].name);
 	if (flags & DV_FENCE && ledger->sq->nic == DV_NIC_EFA)
-		return refuse(EOPNOTSUPP, "EFA keeps no order, so it has no DV_FENCE; "
-					  "wait for the earlier completions");
+		return refuse(-EOPNOTSUPP, "EFA keeps no order, so it has no DV_FENCE; "
+					   "wait for the earlier completions");
 	if (flags & DV_INLINE && request->op == DV_OP_WRITE && ledger->sq->nic == DV_NIC_EFA &&
 	    ledger->stride == DV_EFA_WQE_SIZE)
-		return refuse(EOPNOTSUPP,
+		return refuse(-EOPNOTSUPP,
 			      "QP %u has 64-byte descriptors, which hold no inline write; "
 			      "create it with DV_CREATE_INLINE_WRITE",
 			      ledger->route.qpn);

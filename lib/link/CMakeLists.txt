@@ -1,6 +1,6 @@
 # As objects too, so that tests can reach inside. The monitor stands apart: one test leaves it out.
 add_library(dvlink-objects OBJECT
-	cache.c channel.c containers.c devices.c endpoint.c error.c match.c nic.c peer.c progress.c
+	cache.c channel.c containers.c devices.c endpoint.c match.c nic.c peer.c progress.c
 	rail.c receive.c region.c request.c send.c session.c shm_copy.c shm_in.c shm_out.c target.c
 	transfer.c)
 # Packing neighbouring fields into vectors costs the short paths more than it saves.
@@ -9,7 +9,7 @@ target_compile_options(dvlink-objects PRIVATE
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
 	target_compile_options(dvlink-objects PRIVATE -mprfchw) # older CPUs skip the instruction
 endif()
-target_link_libraries(dvlink-objects PUBLIC dverbs)
+target_link_libraries(dvlink-objects PUBLIC dverbs dverbs-common)
 
 dverbs_shared_library(dvlink monitor.c)
 target_link_libraries(dvlink PRIVATE dvlink-objects Threads::Threads)

@@ -4,7 +4,7 @@
 
 static struct dvl_region *region_of(struct list *link)
 {
-	return container_of(link, struct dvl_region, recency);
+	return CONTAINER_OF(link, struct dvl_region, recency);
 }
 
 bool cache_works(const struct dvl_endpoint *ep)

@@ -185,7 +185,7 @@ bool channels_serve(struct dvl_endpoint *ep)
 	list_init(&served);
 	for (struct list *before = &ep->attention; before->next != &ep->attention;) {
 		struct list *at = before->next;
-		struct peer *peer = container_of(at, struct peer, attention);
+		struct peer *peer = CONTAINER_OF(at, struct peer, attention);
 		const uint32_t activity = peer->sent + peer->in_flight;
 
 		channel_flush(ep, peer);

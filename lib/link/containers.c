@@ -74,7 +74,7 @@ void bins_grow(struct bins *bins)
 	for (size_t i = 0; i < count; i++) {
 		for (struct list *at = old[i].next, *next; at != &old[i]; at = next) {
 			next = at->next;
-			list_append(bin_of(bins, container_of(at, struct binned, link)->hash), at);
+			list_append(bin_of(bins, CONTAINER_OF(at, struct binned, link)->hash), at);
 		}
 	}
 	free(old);

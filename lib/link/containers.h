@@ -1,11 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Lists and tables. They hold pointers, so what they hold never moves. */
+/* Tables. They hold pointers, so what they hold never moves. */
 #ifndef LINK_CONTAINERS_H
 #define LINK_CONTAINERS_H
 
-#include <dverbs/base.h>
-
-#define container_of(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
+#include <common/list.h>
+#include <common/verb_error.h>
 
 static inline uint64_t least(uint64_t a, uint64_t b)
 {
@@ -16,44 +15,6 @@ static inline uint64_t least(uint64_t a, uint64_t b)
 static inline bool within(uint64_t addr, uint64_t len, uint64_t base, uint64_t size)
 {
 	return addr >= base && len <= size && addr - base <= size - len;
-}
-
-struct list {
-	struct list *next, *prev;
-};
-
-static inline void list_init(struct list *list)
-{
-	list->next = list->prev = list;
-}
-
-static inline bool list_empty(const struct list *list)
-{
-	return list->next == list;
-}
-
-static inline void list_append(struct list *list, struct list *item)
-{
-	struct list *last = list->prev;
-
-	item->next = list;
-	item->prev = last;
-	last->next = item;
-	list->prev = item;
-}
-
-static inline void list_remove(struct list *item)
-{
-	struct list *next = item->next, *prev = item->prev;
-
-	prev->next = next;
-	next->prev = prev;
-}
-
-static inline void list_move(struct list *to, struct list *item)
-{
-	list_remove(item);
-	list_append(to, item);
 }
 
 /* Pointers by number. */

@@ -14,7 +14,7 @@ static int open_named(struct nic *nic, struct ibv_device **devices, const char *
 	struct rail *rail = &nic->rails[nic->rail_count];
 
 	if (nic->rail_count == MAX_RAILS)
-		return refuse(EINVAL, "more than %d NICs are named", MAX_RAILS);
+		return refuse(-EINVAL, "more than %d NICs are named", MAX_RAILS);
 	for (; devices && *devices; devices++) {
 		if (strlen((*devices)->name) != (size_t)len ||
 		    strncasecmp((*devices)->name, name, len) != 0)
@@ -23,7 +23,7 @@ static int open_named(struct nic *nic, struct ibv_device **devices, const char *
 		nic->rail_count += !!rail->context;
 		return rail->context ? 0 : refuse_errno("open a NIC");
 	}
-	return refuse(ENODEV, "there is no NIC named '%.*s'; `dverbs info` lists them", len, name);
+	return refuse(-ENODEV, "there is no NIC named '%.*s'; `dverbs info` lists them", len, name);
 }
 
 static int open_list(struct nic *nic, struct ibv_device **devices, const char *names)
@@ -34,7 +34,7 @@ static int open_list(struct nic *nic, struct ibv_device **devices, const char *n
 	     at += strcspn(at, SEPARATORS))
 		err = open_named(nic, devices, at, strcspn(at, SEPARATORS));
 	if (!err && !nic->rail_count)
-		return refuse(EINVAL, "the list of NICs is empty; NULL takes the nearest");
+		return refuse(-EINVAL, "the list of NICs is empty; NULL takes the nearest");
 	return err;
 }
 

@@ -17,7 +17,7 @@ static_assert(sizeof(struct dvl_completion) == 64, "callers make arrays of it");
 static int check_size(const char *name, uint32_t size, uint32_t first)
 {
 	if (size < first || size > MAX_STRUCT_SIZE)
-		return refuse(EINVAL, "the size field of the %s is %u; set it to its sizeof", name,
+		return refuse(-EINVAL, "the size field of the %s is %u; set it to its sizeof", name,
 			      size);
 	return 0;
 }
@@ -30,12 +30,14 @@ static int copy_attr(struct dvl_attr *to, const struct dvl_attr *from)
 		return err;
 	for (size_t i = sizeof(*to); i < from->size; i++)
 		if (((const uint8_t *)from)[i])
-			return refuse(E2BIG, "byte %zu of the dvl_attr needs a newer libdvlink", i);
+			return refuse(-E2BIG, "byte %zu of the dvl_attr needs a newer libdvlink",
+				      i);
 	memcpy(to, from, least(from->size, sizeof(*to)));
 	if (to->flags & ~OPEN_FLAGS)
-		return refuse(EINVAL, "flags %#x are unknown", to->flags & ~OPEN_FLAGS);
+		return refuse(-EINVAL, "flags %#x are unknown", to->flags & ~OPEN_FLAGS);
 	if (to->flags & DVL_NO_NIC && (to->flags & DVL_NO_SHM || to->nics))
-		return refuse(EINVAL, "DVL_NO_NIC goes with neither DVL_NO_SHM nor a list of NICs");
+		return refuse(-EINVAL,
+			      "DVL_NO_NIC goes with neither DVL_NO_SHM nor a list of NICs");
 	return 0;
 }
 
@@ -59,7 +61,7 @@ static int fill_defaults(struct dvl_attr *attr)
 
 	for (size_t i = 0; i < sizeof(fields) / sizeof(fields[0]); i++) {
 		if (*fields[i].value > fields[i].most)
-			return refuse(EINVAL, "%s is %u, and the most is %u", fields[i].name,
+			return refuse(-EINVAL, "%s is %u, and the most is %u", fields[i].name,
 				      *fields[i].value, fields[i].most);
 		if (!*fields[i].value)
 			*fields[i].value = fields[i].usual;
@@ -82,10 +84,11 @@ static int open_transports(struct dvl_endpoint *ep)
 	if (err || ep->address.transports)
 		return err;
 	if (!(flags & DVL_NO_SHM))
-		return refuse(ENODEV,
+		return refuse(-ENODEV,
 			      "no NIC is in use, and shared memory needs a dumpable process");
-	return refuse(ENODEV, "found no EFA or mlx5 NIC that is up and has a provider that reveals "
-			      "its rings; see `dverbs info`");
+	return refuse(-ENODEV,
+		      "found no EFA or mlx5 NIC that is up and has a provider that reveals "
+		      "its rings; see `dverbs info`");
 }
 
 static int start(struct dvl_endpoint *ep, const struct dvl_attr *attr)
@@ -198,4 +201,9 @@ int dvl_query(struct dvl_endpoint *ep, dvl_peer number, struct dvl_info *out)
 	memset(out, 0, info.size);
 	memcpy(out, &info, least(info.size, sizeof(info)));
 	return 0;
+}
+
+const char *dvl_last_error(void)
+{
+	return own_error()->text;
 }

@@ -115,15 +115,7 @@ static inline uint64_t new_id(struct dvl_endpoint *ep, uint32_t index)
 	return UINT64_C(1) << 63 | ++ep->serial << ID_INDEX_BITS | index;
 }
 
-/*
- * error.c: leave the text for dvl_last_error(). As an expression, refuse() is the negative
- * errno.
- */
-__attribute__((cold, format(printf, 1, 2))) void leave_error(const char *format, ...);
-#define refuse(err, ...) (leave_error(__VA_ARGS__), -(err))
-#define refuse_memory() refuse(ENOMEM, "out of memory")
-/* For a call that has just set errno. */
-__attribute__((cold)) int refuse_errno(const char *action);
+#define refuse_memory() refuse(-ENOMEM, "out of memory")
 
 static inline void close_file(int fd)
 {

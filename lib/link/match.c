@@ -21,8 +21,8 @@ struct dvl_message *match_message(struct dvl_endpoint *ep, uint64_t source, uint
 
 	for (struct list *at = list->next; at != list; at = at->next) {
 		struct dvl_message *message =
-			ignore ? container_of(at, struct dvl_message, arrival)
-			       : container_of(at, struct dvl_message, entry.link);
+			ignore ? CONTAINER_OF(at, struct dvl_message, arrival)
+			       : CONTAINER_OF(at, struct dvl_message, entry.link);
 		const struct envelope *envelope = &message->envelope;
 
 		if (!((envelope->tag ^ tag) & ~ignore) && !message->claimed &&
@@ -77,7 +77,7 @@ void match_free(struct dvl_endpoint *ep, struct dvl_message *message)
 void match_drop(struct dvl_endpoint *ep, const struct peer *peer)
 {
 	for (struct list *at = ep->arrivals.next, *next; at != &ep->arrivals; at = next) {
-		struct dvl_message *message = container_of(at, struct dvl_message, arrival);
+		struct dvl_message *message = CONTAINER_OF(at, struct dvl_message, arrival);
 
 		next = at->next;
 		if (!peer || (message->envelope.peer == peer && !message->claimed))

@@ -47,12 +47,12 @@ DV_ALWAYS_INLINE int check_buffer(const void *buf, size_t len, const struct dvl_
 				  bool written)
 {
 	if (!buf && len)
-		return refuse(EINVAL, "a buffer of %zu bytes is NULL", len);
+		return refuse(-EINVAL, "a buffer of %zu bytes is NULL", len);
 	if (region && len && !region_holds(region, buf, len))
-		return refuse(EINVAL, "%zu bytes at %p are outside their region, %zu bytes at %p",
+		return refuse(-EINVAL, "%zu bytes at %p are outside their region, %zu bytes at %p",
 			      len, buf, (size_t)region->key.len, (void *)region->key.base);
 	if (region && len && written && region->key.flags & DVL_READ_ONLY)
-		return refuse(EINVAL, "the region of the buffer at %p is DVL_READ_ONLY", buf);
+		return refuse(-EINVAL, "the region of the buffer at %p is DVL_READ_ONLY", buf);
 	return 0;
 }
 

@@ -154,7 +154,7 @@ static void lose_rail(struct dvl_endpoint *ep, struct peer *peer, const struct r
 	if (!peer->rails && !peer->shm)
 		peer_give_up(ep, peer, -ECONNRESET, why);
 	else if (peer->number != DVL_UNKNOWN_PEER)
-		leave_error("dropped %s for peer %u: %s",
+		leave_error(EIO, "dropped %s for peer %u: %s",
 			    ibv_get_device_name(rail->context->device), peer->number, why);
 }
 

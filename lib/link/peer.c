@@ -99,15 +99,15 @@ int address_check(const struct dvl_endpoint *ep, const struct wire_address *addr
 	const uint8_t common = address->transports & ep->address.transports;
 
 	if (address->magic != WIRE_MAGIC)
-		return refuse(EPROTO, "this is not a dvlink address: it starts with %#06x",
+		return refuse(-EPROTO, "this is not a dvlink address: it starts with %#06x",
 			      address->magic);
 	if (address->version != WIRE_VERSION)
-		return refuse(EPROTO, "the address has version %u, and this library speaks %u",
+		return refuse(-EPROTO, "the address has version %u, and this library speaks %u",
 			      address->version, WIRE_VERSION);
 	if (!address->id)
-		return refuse(EPROTO, "the address is damaged");
+		return refuse(-EPROTO, "the address is damaged");
 	if (!common)
-		return refuse(EHOSTUNREACH, "the peer has %s, and this endpoint has %s",
+		return refuse(-EHOSTUNREACH, "the peer has %s, and this endpoint has %s",
 			      transport_names(address->transports),
 			      transport_names(ep->address.transports));
 	return 0;
@@ -157,12 +157,12 @@ int dvl_remove(struct dvl_endpoint *ep, dvl_peer number)
 int refuse_number(const struct dvl_endpoint *ep, dvl_peer number)
 {
 	if (number < ep->numbered.count)
-		return refuse(EINVAL, "peer %u was removed", number);
-	return refuse(EINVAL, "there is no peer %u; %u were inserted", number, ep->numbered.count);
+		return refuse(-EINVAL, "peer %u was removed", number);
+	return refuse(-EINVAL, "there is no peer %u; %u were inserted", number, ep->numbered.count);
 }
 
 int peer_refusal(const struct peer *peer)
 {
-	return refuse(-peer->status, "peer %u was given up (%s); remove and insert it to try again",
+	return refuse(peer->status, "peer %u was given up (%s); remove and insert it to try again",
 		      peer->number, strerror(-peer->status));
 }

@@ -107,7 +107,7 @@ static void set_timer(struct dvl_endpoint *ep)
 	uint64_t when = ep->next_probe_ns;
 
 	for (struct list *at = ep->attention.next; at != &ep->attention; at = at->next) {
-		const struct peer *peer = container_of(at, struct peer, attention);
+		const struct peer *peer = CONTAINER_OF(at, struct peer, attention);
 
 		if (peer->retry_ns)
 			when = least(when, peer->retry_ns);
@@ -118,7 +118,7 @@ static void set_timer(struct dvl_endpoint *ep)
 
 static int refuse_waiting(void)
 {
-	return refuse(EINVAL, "the endpoint was opened with DVL_NO_WAIT");
+	return refuse(-EINVAL, "the endpoint was opened with DVL_NO_WAIT");
 }
 
 /* Every source is armed, every time, and only then looked at once more. */

@@ -16,7 +16,7 @@ enum {
 
 static int refuse_rail(const struct rail *rail, int err)
 {
-	return refuse(-err, "%s: %s", ibv_get_device_name(rail->context->device), dv_last_error());
+	return refuse(err, "%s: %s", ibv_get_device_name(rail->context->device), dv_last_error());
 }
 
 /* The NIC makes 8 tries of 4,096 ns times a power of two. */
@@ -129,10 +129,10 @@ static int take_limits(struct dvl_endpoint *ep, struct rail *rail)
 	if (err)
 		return refuse_rail(rail, err);
 	if (rail->index && mlx5 != nic->is_mlx5)
-		return refuse(EINVAL, "the NICs of one endpoint must be all EFA or all mlx5");
+		return refuse(-EINVAL, "the NICs of one endpoint must be all EFA or all mlx5");
 	packet = least(limits.max_send, limits.max_recv);
 	if (packet < sizeof(struct wire_header) + MAX_PREFIX + MIN_PAYLOAD)
-		return refuse(EOPNOTSUPP, "%s sends only %u bytes at a time",
+		return refuse(-EOPNOTSUPP, "%s sends only %u bytes at a time",
 			      ibv_get_device_name(rail->context->device), packet);
 	nic->is_mlx5 = mlx5;
 	nic->caps &= limits.max_rdma ? limits.caps : 0;
@@ -283,7 +283,8 @@ void nic_connect(struct dvl_endpoint *ep, struct peer *peer, const struct wire_r
 		if (!rails[i].mtu)
 			route_drop(peer, i);
 		else if (rail->down)
-			leave_error("%s is down", ibv_get_device_name(rail->context->device));
+			leave_error(ENETDOWN, "%s is down",
+				    ibv_get_device_name(rail->context->device));
 		else if (!peer->routes[i].rail)
 			route_open(rail, peer, &rails[i]);
 	}

@@ -61,9 +61,9 @@ static struct dvl_region *region_new(struct dvl_endpoint *ep, const void *addr, 
 		}
 		err = errno > 0 ? errno : EIO;
 		region_free(region);
-		errno = -refuse(err, "%s cannot register %zu bytes at %p: %s%s",
-				ibv_get_device_name(rail->context->device), len, addr,
-				strerror(err), err == ENOMEM ? "; check ulimit -l" : "");
+		leave_error(err, "%s cannot register %zu bytes at %p: %s%s",
+			    ibv_get_device_name(rail->context->device), len, addr, strerror(err),
+			    err == ENOMEM ? "; check ulimit -l" : "");
 		return NULL;
 	}
 	ep->counters.registrations++;
@@ -89,12 +89,12 @@ static int register_for_caller(struct dvl_endpoint *ep, void *addr, size_t len, 
 	uint32_t index;
 
 	if (flags & ~(DVL_ALLOW_PUT | DVL_ALLOW_GET | DVL_READ_ONLY))
-		return refuse(EINVAL, "flags %#x are not those of a region", flags);
+		return refuse(-EINVAL, "flags %#x are not those of a region", flags);
 	if (flags & DVL_ALLOW_PUT && flags & DVL_READ_ONLY)
-		return refuse(EINVAL,
+		return refuse(-EINVAL,
 			      "the flags DVL_ALLOW_PUT and DVL_READ_ONLY exclude each other");
 	if (!addr || !len || len > UINTPTR_MAX - (uintptr_t)addr)
-		return refuse(EINVAL, "%zu bytes at %p are no range to register", len, addr);
+		return refuse(-EINVAL, "%zu bytes at %p are no range to register", len, addr);
 	region = region_new(ep, addr, len, flags | (dmabuf ? KEY_DEVICE : 0), dmabuf);
 	if (!region)
 		return -errno;
@@ -117,14 +117,14 @@ int dvl_register_dmabuf(struct dvl_endpoint *ep, int fd, uint64_t offset, void *
 			uint32_t flags, struct dvl_region **region)
 {
 	if (!ep->nic || !(ep->nic->caps & DV_CAN_READ))
-		return refuse(EOPNOTSUPP, "device memory needs a NIC that has RDMA read");
+		return refuse(-EOPNOTSUPP, "device memory needs a NIC that has RDMA read");
 	return register_for_caller(ep, addr, len, flags, &(struct dmabuf){ fd, offset }, region);
 }
 
 int dvl_deregister(struct dvl_endpoint *ep, struct dvl_region *region)
 {
 	if (region->users)
-		return refuse(EBUSY, "operations that have not completed use the region");
+		return refuse(-EBUSY, "operations that have not completed use the region");
 	table_clear(&ep->regions, region->key.handle % ID_INDEXES);
 	region_free(region);
 	return 0;

@@ -154,5 +154,6 @@ int dvl_cancel(struct dvl_endpoint *ep, void *context)
 			return 0;
 		}
 	}
-	return refuse(ENOENT, "no unmatched receive or unsent message has the context %p", context);
+	return refuse(-ENOENT, "no unmatched receive or unsent message has the context %p",
+		      context);
 }

@@ -84,7 +84,7 @@ static inline struct request *request_at(const struct dvl_endpoint *ep, uint32_t
 
 static inline struct request *request_of(struct list *link)
 {
-	return container_of(link, struct request, entry.link);
+	return CONTAINER_OF(link, struct request, entry.link);
 }
 
 /* There must be a spare. */
@@ -140,7 +140,7 @@ DV_ALWAYS_INLINE int check_options(const struct dvl_options **options, uint32_t 
 
 	*options = *options ?: &none;
 	if ((*options)->flags & ~allowed)
-		return refuse(EINVAL, "flags %#x do not apply to this call, which takes %#x",
+		return refuse(-EINVAL, "flags %#x do not apply to this call, which takes %#x",
 			      (*options)->flags & ~allowed, allowed);
 	return 0;
 }

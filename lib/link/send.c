@@ -93,9 +93,9 @@ int on_done(struct dvl_endpoint *ep, struct peer *peer, struct packet *packet)
 static int check_source(const void *buf, size_t len, const struct dvl_options *options)
 {
 	if (region_is_device(options->region) && options->flags & DVL_INJECT)
-		return refuse(EINVAL, "DVL_INJECT would have the CPU copy device memory");
+		return refuse(-EINVAL, "DVL_INJECT would have the CPU copy device memory");
 	if (region_is_device(options->region) && !(options->region->key.flags & DVL_ALLOW_GET))
-		return refuse(EINVAL, "sending from device memory needs DVL_ALLOW_GET");
+		return refuse(-EINVAL, "sending from device memory needs DVL_ALLOW_GET");
 	return check_buffer(buf, len, options->region, false);
 }
 

@@ -52,7 +52,7 @@ void peer_give_up(struct dvl_endpoint *ep, struct peer *peer, int status, const 
 	if (peer->status)
 		return;
 	if (why && peer->number != DVL_UNKNOWN_PEER)
-		leave_error("gave up peer %u: %s", peer->number, why);
+		leave_error(ECONNRESET, "gave up peer %u: %s", peer->number, why);
 	peer->status = status;
 	peer_attend(ep, peer);
 }

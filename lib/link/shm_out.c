@@ -45,16 +45,16 @@ static int check_file(int fd, uint64_t id, struct segment_header *header)
 	struct stat file;
 
 	if (fstat(fd, &file) || file.st_uid != geteuid())
-		return refuse(EHOSTUNREACH, "the peer's shared segment belongs to another user");
+		return refuse(-EHOSTUNREACH, "the peer's shared segment belongs to another user");
 	if (pread(fd, header, sizeof(*header), 0) != sizeof(*header) || header->magic != WIRE_MAGIC)
-		return refuse(EPROTO, "the peer's shared segment is not one of dvlink");
+		return refuse(-EPROTO, "the peer's shared segment is not one of dvlink");
 	if (header->version != WIRE_VERSION)
-		return refuse(EPROTO, "the peer's shared segment has version %u, and ours has %u",
+		return refuse(-EPROTO, "the peer's shared segment has version %u, and ours has %u",
 			      header->version, WIRE_VERSION);
 	/* One that could shrink would turn our stores into signals. */
 	if (header->id != id || header->size != sizeof(struct segment) ||
 	    file.st_size != sizeof(struct segment) || seals < 0 || !(seals & F_SEAL_SHRINK))
-		return refuse(EPROTO, "the peer's shared segment is damaged");
+		return refuse(-EPROTO, "the peer's shared segment is damaged");
 	return 0;
 }
 
@@ -65,7 +65,7 @@ static int open_segment(const struct wire_address *address, struct segment_heade
 	int fd, err;
 
 	if (!find_segment(path, address->pid, address->fd, address->id))
-		return refuse(EHOSTUNREACH,
+		return refuse(-EHOSTUNREACH,
 			      "the peer's shared memory is out of reach: process %u has closed it, "
 			      "or is on another host, in another PID namespace or another user's",
 			      address->pid);
@@ -146,7 +146,8 @@ void shm_connect(struct dvl_endpoint *ep, struct peer *peer)
 		if (!link->segment || (header.wake_fd >= 0 && link->wake_fd < 0))
 			refuse_errno("attach to the peer's shared segment");
 		else if (!claim_lane(link, &ep->address))
-			leave_error("the peer's shared segment has %d senders", SEGMENT_LANES);
+			leave_error(ENOSPC, "the peer's shared segment has %d senders",
+				    SEGMENT_LANES);
 		if (link->lane)
 			peer->shm = link;
 		else

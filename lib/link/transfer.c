@@ -237,16 +237,16 @@ static int check_remote(const struct peer *peer, const struct dvl_remote *remote
 	struct wire_key key;
 
 	if (!remote->key)
-		return refuse(EINVAL, "remote[%zu] has no key", index);
+		return refuse(-EINVAL, "remote[%zu] has no key", index);
 	memcpy(&key, remote->key, sizeof(key));
 	if (key.version != WIRE_VERSION || key.owner != (uint32_t)peer->address.id)
-		return refuse(EACCES, "the key of remote[%zu] is not one of peer %u", index,
+		return refuse(-EACCES, "the key of remote[%zu] is not one of peer %u", index,
 			      peer->number);
 	if (!(key.flags & (put ? DVL_ALLOW_PUT : DVL_ALLOW_GET)))
-		return refuse(EACCES, "the region of remote[%zu] lacks %s", index,
+		return refuse(-EACCES, "the region of remote[%zu] lacks %s", index,
 			      put ? "DVL_ALLOW_PUT" : "DVL_ALLOW_GET");
 	if (!within(remote->addr, remote->len, key.base, key.len))
-		return refuse(EACCES,
+		return refuse(-EACCES,
 			      "remote[%zu], %" PRIu64 " bytes at %#" PRIx64
 			      ", is outside its region of %" PRIu64 " bytes at %#" PRIx64,
 			      index, remote->len, remote->addr, key.len, key.base);
@@ -274,7 +274,7 @@ static int check_transfer(const struct peer *peer, const struct dvl_transfer *tr
 		overflow |= __builtin_add_overflow(remote_total, remote->len, &remote_total);
 	}
 	if (!err && (overflow || *total != remote_total))
-		return refuse(EINVAL,
+		return refuse(-EINVAL,
 			      "the local list has %" PRIu64 " bytes, and the remote one %" PRIu64,
 			      *total, remote_total);
 	return err;

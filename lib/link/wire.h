@@ -6,7 +6,7 @@
 #include <stdalign.h>
 #include <stdatomic.h>
 
-#include <dverbs/base.h>
+#include <dverbs/hw/base.h>
 #include <dverbs/link.h>
 
 enum {

@@ -11,10 +11,8 @@ add_library(provider-common STATIC
 	forward.c
 	libibverbs.c
 	mr.c
-	refusal.c
 	uverbs.c
 )
-target_include_directories(provider-common PUBLIC ${PROJECT_SOURCE_DIR}/providers)
 target_compile_options(provider-common PRIVATE -fvisibility=hidden)
 target_link_libraries(provider-common
-	PUBLIC dverbs-headers dverbs-uapi Threads::Threads ${CMAKE_DL_LIBS})
+	PUBLIC dverbs-common dverbs-uapi Threads::Threads ${CMAKE_DL_LIBS})

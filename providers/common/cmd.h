@@ -6,7 +6,7 @@
 #ifndef PROVIDERS_CMD_H
 #define PROVIDERS_CMD_H
 
-#include <common/uverbs.h>
+#include <providers/common/uverbs.h>
 
 /* cmd_device.c */
 

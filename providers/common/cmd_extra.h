@@ -6,7 +6,7 @@
 #ifndef PROVIDERS_CMD_EXTRA_H
 #define PROVIDERS_CMD_EXTRA_H
 
-#include <common/cmd.h>
+#include <providers/common/cmd.h>
 
 /* cmd_srq.c */
 

@@ -3,7 +3,7 @@
 #ifndef PROVIDERS_DOMAIN_H
 #define PROVIDERS_DOMAIN_H
 
-#include <common/cmd.h>
+#include <providers/common/cmd.h>
 
 /* The first member of a provider's thread domain. */
 struct provider_td {

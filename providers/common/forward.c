@@ -4,7 +4,7 @@
 
 #include <dlfcn.h>
 
-#include <common/refusal.h>
+#include <common/error.h>
 
 /* The library that a call was last passed on to. We hold a reference. */
 static void *noted_library;

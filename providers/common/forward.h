@@ -6,7 +6,7 @@
 #ifndef PROVIDERS_FORWARD_H
 #define PROVIDERS_FORWARD_H
 
-#include <common/libibverbs.h>
+#include <providers/common/libibverbs.h>
 
 static inline bool is_foreign(const struct ibv_context *context)
 {

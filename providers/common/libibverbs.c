@@ -12,7 +12,7 @@
 
 #include <rdma/ib_user_ioctl_verbs.h>
 
-#include <common/refusal.h>
+#include <common/error.h>
 
 enum {
 	MATCH_PCI = 1,

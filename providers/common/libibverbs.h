@@ -3,8 +3,8 @@
 #ifndef PROVIDERS_LIBIBVERBS_H
 #define PROVIDERS_LIBIBVERBS_H
 
-#include <common/ops.h>
 #include <common/util.h>
+#include <providers/common/ops.h>
 
 struct pci_id {
 	uint16_t vendor, device;

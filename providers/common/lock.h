@@ -3,7 +3,7 @@
 #ifndef PROVIDERS_LOCK_H
 #define PROVIDERS_LOCK_H
 
-#include <dverbs/barrier.h>
+#include <dverbs/hw/barrier.h>
 
 /* All zeros is unlocked. */
 struct spinlock {

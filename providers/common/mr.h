@@ -3,7 +3,7 @@
 #ifndef PROVIDERS_MR_H
 #define PROVIDERS_MR_H
 
-#include <common/cmd.h>
+#include <providers/common/cmd.h>
 
 struct ibv_mr *reg_mr(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova, int access);
 struct ibv_mr *reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t length, uint64_t iova,

@@ -5,8 +5,8 @@
 
 #include <uapi/uverbs.h>
 
-#include <common/libibverbs.h>
-#include <common/refusal.h>
+#include <common/error.h>
+#include <providers/common/libibverbs.h>
 
 enum {
 	UVERBS_MAX_ATTRS = 24,

@@ -4,7 +4,7 @@
 
 #include <inttypes.h>
 
-#include <common/forward.h>
+#include <providers/common/forward.h>
 
 static int check_inlen(const char *type, uint32_t inlen, size_t least)
 {

@@ -3,13 +3,13 @@
 #ifndef EFA_EFA_H
 #define EFA_EFA_H
 
-#include <dverbs/efa_encode.h>
+#include <dverbs/hw/efa_encode.h>
 #include <infiniband/efadv.h>
 #include <uapi/efa.h>
 
-#include <common/domain.h>
-#include <common/lock.h>
-#include <common/mr.h>
+#include <providers/common/domain.h>
+#include <providers/common/lock.h>
+#include <providers/common/mr.h>
 
 struct efa_limits {
 	uint32_t send_sge, recv_sge, rdma_sge;

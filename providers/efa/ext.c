@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What libdverbs asks of this provider; see <dverbs/provider_ext.h>. */
+/* What libdverbs asks of this provider; see <common/provider_ext.h>. */
 #include "qp.h"
 
 #define LIMIT(name, field)                                                                    \
@@ -102,7 +102,7 @@ static int claim_rq(struct ibv_qp *qp)
 const struct dv_provider_ext *dverbs_provider_ext(uint32_t version)
 {
 	static const struct dv_provider_ext ext = {
-		.last_refusal = last_refusal,
+		.last_error = own_error,
 		.list_limits = list_limits,
 		.claim_cq = claim_cq,
 		.claim_sq = claim_sq,

@@ -5,7 +5,7 @@
  */
 #include "cq.h"
 
-#include <dverbs/wc_status.h>
+#include <common/wc_status.h>
 
 enum cq_traits {
 	LOCKED = 1 << 0,

@@ -160,7 +160,7 @@ static int claim_srq(struct ibv_srq *ibv)
 const struct dv_provider_ext *dverbs_provider_ext(uint32_t version)
 {
 	static const struct dv_provider_ext ext = {
-		.last_refusal = last_refusal,
+		.last_error = own_error,
 		.list_limits = list_limits,
 		.claim_cq = claim_cq,
 		.claim_sq = claim_sq,

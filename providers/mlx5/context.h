@@ -5,14 +5,14 @@
 
 #include <sys/queue.h>
 
-#include <dverbs/mlx5_encode.h>
+#include <dverbs/hw/mlx5_encode.h>
 #include <infiniband/mlx5dv_recent.h>
 #include <uapi/mlx5.h>
 
-#include <common/cmd_extra.h>
-#include <common/domain.h>
-#include <common/lock.h>
-#include <common/mr.h>
+#include <providers/common/cmd_extra.h>
+#include <providers/common/domain.h>
+#include <providers/common/lock.h>
+#include <providers/common/mr.h>
 
 #define COLD __attribute__((cold, noinline))
 #define OUT_OF_LINE __attribute__((noinline))

@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#include <dverbs/wc_status.h>
+#include <common/wc_status.h>
 
 static bool is_page_fault(const struct dv_mlx5_cqe *cqe)
 {
@@ -176,8 +176,8 @@ static enum cqe_outcome complete_shared(const struct mlx5_cq *cq, const struct d
 	uint32_t slot = dv_swap16(cqe->counter);
 
 	if (slot >= srq->slots) {
-		leave_refusal(EIO, "a completion on CQ %u names slot %u of SRQ %u, which has %u",
-			      cq->number, slot, srq->number, srq->slots);
+		leave_error(EIO, "a completion on CQ %u names slot %u of SRQ %u, which has %u",
+			    cq->number, slot, srq->number, srq->slots);
 		return CQE_BAD;
 	}
 	BACK_FROM_DEVICE(srq);
@@ -198,10 +198,10 @@ enum cqe_outcome complete_any(const struct mlx5_cq *cq, const struct owner_table
 	uint8_t kind = cqe_kind(cqe);
 
 	if ((cqe->op_own & DV_MLX5_CQE_FORMAT_MASK) == DV_MLX5_CQE_COMPRESSED) {
-		leave_refusal(EIO,
-			      "CQ %u holds compressed entries, which only a program that reads the "
-			      "ring itself can expand",
-			      cq->number);
+		leave_error(EIO,
+			    "CQ %u holds compressed entries, which only a program that reads the "
+			    "ring itself can expand",
+			    cq->number);
 		return CQE_BAD;
 	}
 	*wc = (struct ibv_wc){ .qp_num = cqe_qpn(cqe) };
@@ -215,10 +215,9 @@ enum cqe_outcome complete_any(const struct mlx5_cq *cq, const struct owner_table
 	}
 	if (owner && owner->srq && cqe_is_receive(cqe))
 		return complete_shared(cq, cqe, owner->srq, wc);
-	leave_refusal(EIO,
-		      "CQ %u holds an entry of kind %u for QP %u and user index %u, which matches "
-		      "no queue of this context",
-		      cq->number, kind, wc->qp_num,
-		      dv_swap32(cqe->user_index) & DV_MLX5_NUMBER_MASK);
+	leave_error(EIO,
+		    "CQ %u holds an entry of kind %u for QP %u and user index %u, which matches "
+		    "no queue of this context",
+		    cq->number, kind, wc->qp_num, dv_swap32(cqe->user_index) & DV_MLX5_NUMBER_MASK);
 	return CQE_BAD;
 }

@@ -5,7 +5,7 @@
 
 #include <inttypes.h>
 
-#include <common/forward.h>
+#include <providers/common/forward.h>
 
 bool mlx5dv_is_supported(struct ibv_device *device)
 {

@@ -194,7 +194,8 @@ static struct doorbell *least_used(struct mlx5_context *context, enum doorbell_p
 	struct doorbell *best = NULL;
 	struct uar_page *page;
 
-	STAILQ_FOREACH(page, &context->uars.pages[pool], link) {
+	STAILQ_FOREACH(page, &context->uars.pages[pool], link)
+	{
 		for (uint32_t i = 0; i < page->count; i++) {
 			struct doorbell *rival = &page->registers[i].doorbell;
 
@@ -282,7 +283,8 @@ struct doorbell *static_doorbell(struct mlx5_context *context, uint32_t index)
 {
 	struct uar_page *page;
 
-	STAILQ_FOREACH(page, &context->uars.pages[POOL_STATIC], link) {
+	STAILQ_FOREACH(page, &context->uars.pages[POOL_STATIC], link)
+	{
 		if (index < page->count)
 			return &page->registers[index].doorbell;
 		index -= page->count;

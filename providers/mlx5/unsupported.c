@@ -3,8 +3,8 @@
  * The exports in unsupported.def. Programs bind them at load time, so they must exist. None takes
  * more than six arguments, all integers or pointers, so one signature can pass any of them on.
  */
-#include <common/forward.h>
-#include <common/refusal.h>
+#include <common/error.h>
+#include <providers/common/forward.h>
 
 typedef uintptr_t any_function(void *first, void *b, void *c, void *d, void *e, void *f);
 
@@ -45,8 +45,8 @@ static any_function *stock_for(const char *name, const char *version, const char
 	if (subject == OTHER)
 		stock = function_of_noted_library(name, version);
 	if (!stock)
-		leave_refusal(EOPNOTSUPP, "%s: dverbs has no %s; use the stock provider for it",
-			      name, feature);
+		leave_error(EOPNOTSUPP, "%s: dverbs has no %s; use the stock provider for it", name,
+			    feature);
 	return stock;
 }
 

@@ -3,7 +3,7 @@
 #ifndef MLX5_VERBS_H
 #define MLX5_VERBS_H
 
-#include <common/ops.h>
+#include <providers/common/ops.h>
 
 /* clang-format off */
 #define FOR_EACH_VERB(X) \

@@ -64,8 +64,8 @@ struct sim_event_file *sim_event_file_find(struct sim_call *call, enum sim_event
 
 	if (!sim_process_stat_fd(call->process, fd, &status) && S_ISFIFO(status.st_mode))
 		LIST_FOREACH(file, &open_files, link)
-			if (file->inode == status.st_ino && file->kind == kind)
-				return file;
+	if (file->inode == status.st_ino && file->kind == kind)
+		return file;
 	sim_call_fail(call, EBADF);
 	return NULL;
 }

@@ -131,8 +131,8 @@ void sim_device_event(struct sim_device *device, uint32_t event, uint32_t port)
 
 	sim_trace(device, "async_event", "{si si}", "type", event, "port", port);
 	LIST_FOREACH(context, &device->contexts, link)
-		if (context->async_file)
-			sim_event_send(context->async_file, port, event);
+	if (context->async_file)
+		sim_event_send(context->async_file, port, event);
 }
 
 struct sim_context *sim_context_open(struct sim_device *device, uint64_t id)

@@ -79,7 +79,8 @@ static struct sim_context *find_context(uint64_t id)
 {
 	struct node *node;
 
-	LIST_FOREACH(node, &nodes, link) {
+	LIST_FOREACH(node, &nodes, link)
+	{
 		if (node->context->id == id) {
 			LIST_REMOVE(node, link);
 			LIST_INSERT_HEAD(&nodes, node, link);

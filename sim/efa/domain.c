@@ -48,8 +48,8 @@ struct efa_route *efa_route_to(const struct sim_pd *pd, const uint8_t gid[16])
 	struct efa_route *route;
 
 	LIST_FOREACH(route, &((const struct efa_pd *)pd)->routes, link)
-		if (!memcmp(route->gid.raw, gid, sizeof(route->gid)))
-			return route;
+	if (!memcmp(route->gid.raw, gid, sizeof(route->gid)))
+		return route;
 	return NULL;
 }
 

@@ -3,7 +3,7 @@
 #ifndef SIM_EFA_EFA_H
 #define SIM_EFA_EFA_H
 
-#include <dverbs/efa_format.h>
+#include <dverbs/hw/efa_format.h>
 #include <uapi/efa.h>
 
 #include <core/model.h>

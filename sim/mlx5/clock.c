@@ -54,7 +54,8 @@ static void tick(struct sim_task *task)
 	struct mlx5_device *device = sim_container(task, struct mlx5_device, clock_tick);
 	struct sim_context *base;
 
-	LIST_FOREACH(base, &device->base.contexts, link) {
+	LIST_FOREACH(base, &device->base.contexts, link)
+	{
 		if (base->state) {
 			mlx5_clock_read(base->state);
 			sim_task_schedule(task, TICK_NS);

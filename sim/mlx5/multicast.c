@@ -28,7 +28,8 @@ static int deliver_on(struct mlx5_device *device, struct mlx5_message *message)
 	bool to_self = !(sender->base.flags & IB_UVERBS_QP_CREATE_BLOCK_MULTICAST_LOOPBACK);
 	const struct mlx5_membership *member;
 
-	LIST_FOREACH(member, &device->memberships, link) {
+	LIST_FOREACH(member, &device->memberships, link)
+	{
 		if (is_member_of(member, message->path.dgid) && (to_self || member->qp != sender) &&
 		    mlx5_respond(member->qp, message) == DV_MLX5_ERR_LOCAL_PROTECTION)
 			return DV_MLX5_ERR_LOCAL_PROTECTION;
@@ -72,7 +73,8 @@ static struct mlx5_membership *find_membership(struct sim_call *call, const stru
 
 	sim_note(call, "{s:i, s:o, s:i}", "qp", command->qp_handle, "gid",
 		 sim_json_hex(command->gid, sizeof(command->gid)), "lid", command->mlid);
-	LIST_FOREACH(member, &mlx5_device(call->device)->memberships, link) {
+	LIST_FOREACH(member, &mlx5_device(call->device)->memberships, link)
+	{
 		if (!is_member_of(member, command->gid))
 			continue;
 		if (member->qp == qp && member->lid == command->mlid)

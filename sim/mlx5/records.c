@@ -28,7 +28,8 @@ static void sweep_page(const struct mlx5_record_page *page)
 
 	if (!sim_memory_read(&page->memory, 0, words, sizeof(words)))
 		return;
-	LIST_FOREACH(record, &page->records, link) {
+	LIST_FOREACH(record, &page->records, link)
+	{
 		const dv_be32 *own = &words[record->offset / sizeof(dv_be32)];
 
 		if (record->swept)
@@ -42,7 +43,7 @@ static void sweep(struct sim_task *task)
 	const struct mlx5_record_page *page;
 
 	LIST_FOREACH(page, &context->record_pages, link)
-		sweep_page(page);
+	sweep_page(page);
 }
 
 void mlx5_sweep_soon(struct mlx5_context *context, uint64_t delay_ns)
@@ -59,7 +60,8 @@ static void sweep_busy_pages(struct sim_task *task)
 	uint64_t now = sim_now_ns();
 
 	context->busy_page_count = 0;
-	LIST_FOREACH(page, &context->record_pages, link) {
+	LIST_FOREACH(page, &context->record_pages, link)
+	{
 		if (page->busy_until_ns > now) {
 			sweep_page(page);
 			context->busy_page_count++;
@@ -89,7 +91,8 @@ static struct mlx5_record_page *find_page(struct sim_call *call, uint64_t addres
 	struct mlx5_record_page *page;
 	struct sim_memory memory;
 
-	LIST_FOREACH(page, &context->record_pages, link) {
+	LIST_FOREACH(page, &context->record_pages, link)
+	{
 		if (page->memory.address == address && page->memory.process == call->process)
 			return page;
 	}

@@ -213,7 +213,8 @@ static struct mlx5_burst *burst_for(struct mlx5_uar *uar, uint32_t half, size_t 
 	uint64_t thread = uar->region->thread;
 	struct mlx5_burst *burst;
 
-	LIST_FOREACH(burst, &uar->context->bursts, link) {
+	LIST_FOREACH(burst, &uar->context->bursts, link)
+	{
 		if (burst->thread == thread)
 			break;
 	}

@@ -94,7 +94,8 @@ bool mlx5_uar_exists(const struct mlx5_context *context, uint32_t number)
 {
 	const struct mlx5_uar *uar;
 
-	LIST_FOREACH(uar, &context->uars, link) {
+	LIST_FOREACH(uar, &context->uars, link)
+	{
 		if (uar->number == number)
 			return true;
 	}

@@ -3,7 +3,7 @@
 #ifndef SIM_MLX5_WQE_H
 #define SIM_MLX5_WQE_H
 
-#include <dverbs/mlx5_format.h>
+#include <dverbs/hw/mlx5_format.h>
 
 enum mlx5_transport {
 	MLX5_RC,

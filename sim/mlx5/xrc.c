@@ -42,7 +42,8 @@ static struct mlx5_domain *find_domain(const struct mlx5_device *device, const s
 {
 	struct mlx5_domain *domain;
 
-	LIST_FOREACH(domain, &device->domains, link) {
+	LIST_FOREACH(domain, &device->domains, link)
+	{
 		if (domain->status.st_ino == status->st_ino &&
 		    domain->status.st_dev == status->st_dev)
 			return domain;

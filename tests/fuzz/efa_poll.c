@@ -3,7 +3,7 @@
  * Feeds arbitrary completion entries to the EFA provider's poll paths. Whatever a device writes,
  * a poll must stay in bounds, consume each entry once, and credit only a queue of that QP number.
  */
-#include <efa/cq.h>
+#include <providers/efa/cq.h>
 
 enum {
 	RING_ENTRIES = 8,

@@ -4,8 +4,8 @@
  * Whatever a device writes, they must stay in bounds, consume each entry once, report only ids that
  * were posted, and scatter only into the buffers that a request named.
  */
-#include <mlx5/qp.h>
-#include <mlx5/verbs.h>
+#include <providers/mlx5/qp.h>
+#include <providers/mlx5/verbs.h>
 
 enum {
 	CQ_SLOTS = 8,

@@ -4,8 +4,8 @@
 
 #include <string.h>
 
-#include <dverbs/efa_format.h>
-#include <dverbs/mlx5_format.h>
+#include <dverbs/hw/efa_format.h>
+#include <dverbs/hw/mlx5_format.h>
 #include <uapi/efa.h>
 
 enum {

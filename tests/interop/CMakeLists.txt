@@ -1,6 +1,8 @@
 # Other people's stacks, unmodified: first on the stock provider, which proves the simulator, then
 # on ours.
 
+add_subdirectory(clients)
+
 if(NOT DVERBS_PEERS)
 	return()
 endif()

@@ -72,7 +72,7 @@ endif()
 add_library(link-view OBJECT write_through_view.c)
 target_link_libraries(link-view PRIVATE link-world)
 add_test(NAME link-views-are-read-only COMMAND ${CMAKE_C_COMPILER} -fsyntax-only -DWRITE
-	-I${PROJECT_SOURCE_DIR}/include -I${PROJECT_SOURCE_DIR}/lib
+	-I${PROJECT_SOURCE_DIR} -I${PROJECT_SOURCE_DIR}/include -I${PROJECT_SOURCE_DIR}/lib
 	${CMAKE_CURRENT_SOURCE_DIR}/write_through_view.c)
 set_tests_properties(link-views-are-read-only PROPERTIES
 	TIMEOUT 60 ENVIRONMENT LC_ALL=C PASS_REGULAR_EXPRESSION "error: .*read-only")

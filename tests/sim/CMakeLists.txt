@@ -47,3 +47,5 @@ foreach(part command strict hints faults trace)
 			PLAY=${CMAKE_CURRENT_SOURCE_DIR}/play.sh EFA_SCENARIOS=$<TARGET_FILE:sim-scenarios>
 			MLX5_SCENARIOS=$<TARGET_FILE:sim-mlx5-scenarios>)
 endforeach()
+
+add_subdirectory(mlx5)

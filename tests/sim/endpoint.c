@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "endpoint.h"
 
-#include <dverbs/efa_format.h>
+#include <dverbs/hw/efa_format.h>
 #include <infiniband/efadv.h>
 
 struct ibv_qp *endpoint_create_qp(struct endpoint *end, struct endpoint_options options)

@@ -6,7 +6,7 @@
 #ifndef TESTS_SIM_RAW_H
 #define TESTS_SIM_RAW_H
 
-#include <dverbs/efa_format.h>
+#include <dverbs/hw/efa_format.h>
 #include <uapi/efa.h>
 
 #include "endpoint.h"

@@ -2,4 +2,4 @@
 add_library(test-support STATIC fixture.c main.c)
 target_include_directories(test-support PUBLIC ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(test-support PUBLIC
-	dverbs-headers PkgConfig::CHECK PkgConfig::IBVERBS Threads::Threads ${CMAKE_DL_LIBS})
+	dverbs-common PkgConfig::CHECK PkgConfig::IBVERBS Threads::Threads ${CMAKE_DL_LIBS})

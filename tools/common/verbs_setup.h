@@ -10,7 +10,7 @@
 
 #include <infiniband/verbs.h>
 
-#include <dverbs/provider_ext.h>
+#include <common/provider_ext.h>
 
 enum {
 	SETUP_QKEY = 0x11

@@ -8,7 +8,7 @@
 
 #include <netinet/in.h> /* before the kernel's own declarations of the same */
 
-#include <common/cmd_extra.h>
+#include <providers/common/cmd_extra.h>
 #include <support/fixture.h>
 
 #include <rdma/rdma_user_rxe.h>

@@ -1,0 +1,19 @@
+target_sources(sim-device PRIVATE
+	call.c
+	device.c
+	dispatch.c
+	doorbell.c
+	event.c
+	fault.c
+	key.c
+	loop.c
+	memory.c
+	object.c
+	pin.c
+	process.c
+	region.c
+	report.c
+	task.c
+	text.c
+	util.c
+)

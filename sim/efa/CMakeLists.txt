@@ -1,0 +1,13 @@
+target_sources(sim-device PRIVATE
+	check.c
+	counter.c
+	cq.c
+	describe.c
+	device.c
+	domain.c
+	profiles.c
+	qp.c
+	recv.c
+	send.c
+	transport.c
+)

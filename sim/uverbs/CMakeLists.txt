@@ -1,0 +1,7 @@
+target_sources(sim-device PRIVATE
+	cq.c
+	device.c
+	memory.c
+	qp.c
+	qp_state.c
+)

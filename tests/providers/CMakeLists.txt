@@ -1,0 +1,4 @@
+add_subdirectory(common)
+add_subdirectory(differential)
+add_subdirectory(efa)
+add_subdirectory(mlx5)

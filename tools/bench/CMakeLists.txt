@@ -1,0 +1,1 @@
+target_sources(dverbs-command PRIVATE bench.c job.c table.c)

@@ -1,0 +1,1 @@
+target_sources(dverbs-command PRIVATE devices.c enable.c files.c host.c info.c)

@@ -1,0 +1,1 @@
+target_sources(dverbs-command PRIVATE perf.c rank.c socket.c)
