@@ -4,29 +4,21 @@ dverbs_provider(mlx5
 	claim.c
 	context.c
 	cq.c
-	cqe.c
 	device.c
 	dm.c
 	domain.c
 	dv.c
 	mr.c
 	owners.c
-	poll.c
-	poll_ex.c
-	post_send.c
 	qp.c
 	qp_attr.c
 	qp_modify.c
 	qp_size.c
-	recv.c
-	send.c
 	settings.c
 	srq.c
-	srq_list.c
-	stall.c
 	uar.c
 	unsupported.c
-	wr.c
 )
+add_subdirectory(datapath)
 # The quick paths store a few scalars side by side, which costs more when packed into vectors.
 target_compile_options(mlx5 PRIVATE -fno-tree-slp-vectorize)

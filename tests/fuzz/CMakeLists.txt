@@ -69,8 +69,8 @@ target_include_directories(fuzz-link-packets PRIVATE ${PROJECT_SOURCE_DIR}/lib)
 target_link_options(fuzz-link-packets PRIVATE
 	LINKER:--wrap=readlink,--wrap=process_vm_readv,--wrap=process_vm_writev)
 
-set(mlx5_sources buffer.c cq.c cqe.c device.c owners.c poll.c poll_ex.c settings.c
-	srq_list.c stall.c uar.c)
+set(mlx5_sources buffer.c cq.c datapath/cqe.c device.c owners.c datapath/poll.c datapath/poll_ex.c settings.c
+	datapath/srq_list.c datapath/stall.c uar.c)
 list(TRANSFORM mlx5_sources PREPEND ${PROJECT_SOURCE_DIR}/providers/mlx5/)
 dverbs_fuzzer(mlx5-poll LIBRARIES provider-common PkgConfig::IBVERBS
 	SOURCES mlx5_poll.c ${mlx5_sources})

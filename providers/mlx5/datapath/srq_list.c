@@ -3,8 +3,8 @@
  * The list of an SRQ's free slots, and posting to it. The device is much faster on neighbouring
  * slots, so completed ones are only marked, and linked in later as runs.
  */
-#include "qp.h"
-#include "verbs.h"
+#include "../qp.h"
+#include "../verbs.h"
 
 static struct dv_mlx5_srq_link *link_of(const struct mlx5_srq *srq, uint32_t slot)
 {

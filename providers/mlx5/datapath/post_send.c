@@ -4,8 +4,8 @@
  * opcode, transport and locking. Lists of SGEs, longer inline data and atomics come next, while
  * they lie in one piece; anything else goes through send.c.
  */
+#include "../verbs.h"
 #include "send.h"
-#include "verbs.h"
 
 static const char *const transport_names[] = { "RC", "UC", "UD", "XRC", "DC" };
 

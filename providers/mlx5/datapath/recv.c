@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* ibv_post_recv(). The device learns of receives from the doorbell record alone. */
-#include "qp.h"
-#include "verbs.h"
+#include "../qp.h"
+#include "../verbs.h"
 
 void refresh_recv_queue(struct recv_queue *rq)
 {

@@ -4,7 +4,7 @@
  * write to it, so a poll that follows an empty one pauses first. Pollers may race for these
  * fields, which costs at most one pause.
  */
-#include "cq.h"
+#include "../cq.h"
 
 #define LOAD(field) __atomic_load_n(&(field), __ATOMIC_RELAXED)
 #define STORE(field, value) __atomic_store_n(&(field), value, __ATOMIC_RELAXED)

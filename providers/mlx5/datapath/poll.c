@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* ibv_poll_cq(). */
 #include "poll.h"
-#include "verbs.h"
+#include "../verbs.h"
 
 /* Fills 8 bytes of a completion from this field on. After pkey_index, two of them are padding. */
 #define PUT_WORD(wc, field, word) \

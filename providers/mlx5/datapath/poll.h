@@ -6,7 +6,7 @@
 #ifndef MLX5_POLL_H
 #define MLX5_POLL_H
 
-#include "qp.h"
+#include "../qp.h"
 
 enum {
 	POLL_FAILED = -2, /* the stock provider's value */

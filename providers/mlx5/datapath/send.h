@@ -7,7 +7,7 @@
 #ifndef MLX5_SEND_H
 #define MLX5_SEND_H
 
-#include "qp.h"
+#include "../qp.h"
 
 enum {
 	RELIABLE = 1 << TRANSPORT_RC | 1 << TRANSPORT_XRC | 1 << TRANSPORT_DC,

@@ -1,0 +1,11 @@
+target_sources(mlx5 PRIVATE
+	cqe.c
+	poll.c
+	poll_ex.c
+	post_send.c
+	recv.c
+	send.c
+	srq_list.c
+	stall.c
+	wr.c
+)
