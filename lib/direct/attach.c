@@ -76,7 +76,7 @@ static int inspect_qp(struct ibv_qp *qp, const struct dv_cq *cq, bool sends, enu
 	int err = check_cq(cq);
 
 	err = err ?: check_joins(qp, cq->state, sends);
-	err = err ?: find_qp_kind(&cq->state->provider, qp, kind);
+	err = err ?: find_qp_kind(qp, cq->state->nic == DV_NIC_EFA, kind);
 	if (err)
 		return err;
 	if (*kind != QP_DCT) {
@@ -188,7 +188,7 @@ int dv_rq_share(struct dv_rq *rq, struct ibv_qp *qp)
 	int err = check_rq(rq);
 
 	err = err ?: check_joins(qp, rq->ledger->cq, false);
-	err = err ?: find_qp_kind(&rq->ledger->cq->provider, qp, &kind);
+	err = err ?: find_qp_kind(qp, rq->nic == DV_NIC_EFA, &kind);
 	if (err)
 		return err;
 	if (!qp->srq || qp->srq != rq->ledger->srq)

@@ -8,6 +8,7 @@
 #include <sys/param.h>
 
 #include <common/list.h>
+#include <common/qp_states.h>
 #include <common/verb_error.h>
 #include <common/wc_status.h>
 #include <dverbs/direct.h>
@@ -72,26 +73,6 @@ struct route *routes_find(const struct routes *routes, uint32_t qpn);
 struct route *routes_find_sharer(const struct routes *routes, const struct dv_ledger *ledger);
 void routes_add(struct routes *routes, struct route *route);
 void routes_remove(struct routes *routes, struct route *route);
-
-/* qp_states.c */
-
-enum qp_kind {
-	QP_SRD,
-	QP_UD,
-	QP_RC,
-	QP_UC,
-	QP_DCI,
-	QP_DCT
-};
-
-int find_qp_kind(const struct provider *provider, const struct ibv_qp *qp, enum qp_kind *kind);
-const char *qp_kind_name(enum qp_kind kind);
-int stop_qp(struct ibv_qp *qp);
-/* Step from the QP's state up to @goal, each time with the settings that the step takes. */
-int start_qp(struct ibv_qp *qp, enum qp_kind kind, const struct ibv_qp_attr *settings,
-	     enum ibv_qp_state goal);
-/* What start_qp() needs to bring a QP back to where it is. */
-int query_qp_settings(struct ibv_qp *qp, enum qp_kind kind, struct ibv_qp_attr *settings);
 
 /* Queues and CQs */
 
@@ -184,9 +165,6 @@ struct attach_hints {
 struct nic {
 	enum dv_nic id;
 	const char *name;
-	/* Sets the NIC's own limits, beside those of the port. */
-	int (*query)(const struct provider *provider, struct ibv_context *context,
-		     struct dv_limits *limits);
 	int (*open_cq)(const struct provider *provider, struct ibv_cq *cq,
 		       struct dv_cq_state **state);
 	void (*close_cq)(struct dv_cq_state *cq);
@@ -206,11 +184,6 @@ struct nic {
 	void (*close_queue)(struct dv_ledger *ledger);
 	int (*encode_peer)(struct dv_peer *peer, const struct dv_ledger *ledger, struct ibv_ah *ah,
 			   uint32_t qpn, uint64_t key);
-	/* For dv_queues_create(): ring slots that a request may take, and a QP of @kind. */
-	uint32_t (*request_slots)(enum qp_kind kind, uint32_t max_inline);
-	struct ibv_qp *(*create_qp)(const struct provider *provider, enum qp_kind kind,
-				    struct ibv_qp_init_attr_ex *init,
-				    const struct dv_queues_attr *attr);
 };
 
 extern const struct nic efa_nic, mlx5_nic;

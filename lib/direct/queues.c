@@ -67,7 +67,8 @@ static int check_limits(const struct dv_queues_state *state, const struct dv_que
 /* Ring slots, each of which may end in a completion of its own. */
 static uint32_t send_slots(const struct dv_queues_state *state, const struct dv_queues_attr *attr)
 {
-	return attr->send_depth * state->provider.nic->request_slots(state->kind, attr->max_inline);
+	return attr->send_depth *
+	       setup_of(&state->provider)->request_slots(state->kind, attr->max_inline);
 }
 
 static int create_cq(struct dv_queues *queues, const struct dv_queues_attr *attr, uint32_t layout)
@@ -75,7 +76,8 @@ static int create_cq(struct dv_queues *queues, const struct dv_queues_attr *attr
 	struct dv_queues_state *state = queues->state;
 	struct ibv_context *context = state->pd->context;
 	const uint64_t each_extra =
-		state->provider.nic->request_slots(QP_DCI, MAX(attr->max_inline, SHARER_INLINE));
+		setup_of(&state->provider)
+			->request_slots(QP_DCI, MAX(attr->max_inline, SHARER_INLINE));
 	const uint64_t entries =
 		send_slots(state, attr) + attr->recv_depth + attr->cq_extra * each_extra;
 	int err;
@@ -142,9 +144,9 @@ static int create_target(struct dv_queues *queues, const struct dv_queues_attr *
 	err = try_create(init.srq = state->srq = ibv_create_srq(state->pd, &list), "create an SRQ");
 	if (err)
 		return err;
-	err = try_create(
-		state->dct = state->provider.nic->create_qp(&state->provider, QP_DCT, &init, attr),
-		"create a DC target");
+	err = try_create(state->dct = setup_of(&state->provider)
+					      ->create_qp(&state->provider, QP_DCT, &init, attr),
+			 "create a DC target");
 	if (err)
 		return err;
 	err = start_qp(state->dct, QP_DCT, &state->settings, IBV_QPS_RTR);
@@ -173,8 +175,9 @@ static int create_qp(struct dv_queues *queues, const struct dv_queues_attr *attr
 	};
 	int err;
 
-	err = try_create(state->qp = state->provider.nic->create_qp(&state->provider, state->kind,
-								    &init, attr),
+	err = try_create(state->qp =
+				 setup_of(&state->provider)
+					 ->create_qp(&state->provider, state->kind, &init, attr),
 			 "create the QP");
 	if (err)
 		return err;

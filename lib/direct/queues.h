@@ -3,7 +3,7 @@
 #ifndef DIRECT_QUEUES_H
 #define DIRECT_QUEUES_H
 
-#include "internal.h"
+#include "create.h"
 
 enum {
 	ADDRESS_VERSION = 1

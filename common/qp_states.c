@@ -1,6 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The kinds of QP that the direct API drives, and the steps from RESET to ready for each. */
-#include "internal.h"
+/* The kinds of QP, and the steps from RESET to ready for each. */
+#include "qp_states.h"
+
+#include "util.h"
+#include "verb_error.h"
 
 #define ON_PORT (IBV_QP_PKEY_INDEX | IBV_QP_PORT)
 #define PATH (IBV_QP_AV | IBV_QP_PATH_MTU)
@@ -31,7 +34,7 @@ const char *qp_kind_name(enum qp_kind kind)
 	return kinds[kind].name;
 }
 
-int find_qp_kind(const struct provider *provider, const struct ibv_qp *qp, enum qp_kind *kind)
+int find_qp_kind(const struct ibv_qp *qp, bool on_efa, enum qp_kind *kind)
 {
 	switch (qp->qp_type) {
 	case IBV_QPT_UD:
@@ -44,7 +47,7 @@ int find_qp_kind(const struct provider *provider, const struct ibv_qp *qp, enum 
 		*kind = QP_UC;
 		return 0;
 	case IBV_QPT_DRIVER:
-		if (provider->nic->id == DV_NIC_EFA)
+		if (on_efa)
 			*kind = QP_SRD;
 		else
 			*kind = qp->srq ? QP_DCT : QP_DCI;
