@@ -8,6 +8,10 @@
 
 #include <core/text.h>
 
+enum {
+	FIRST_PCI_BUS = 0xc0,
+};
+
 static const struct sim_model *const models[] = {
 	&sim_efa_model,
 	&sim_mlx5_model,
@@ -17,7 +21,9 @@ static const struct sim_setting common_settings[] = {
 	{ "ioctl", offsetof(struct sim_device, ioctl), 1, 0, 1,
 	  "0: an old kernel that takes commands by write() alone", false },
 	{ "memlock", offsetof(struct sim_device, memlock), 0, 0, INT64_MAX,
-	  "bytes that one context may register; 0: no limit", false },
+	  "bytes that a process may pin on all devices together; 0: no limit", false },
+	{ "numa", offsetof(struct sim_device, numa), 0, 0, 1023, "the NUMA node that sysfs shows",
+	  false },
 	{ 0 },
 };
 
@@ -123,6 +129,7 @@ static void create_device(char *spec)
 	device = sim_alloc(model->device_size);
 	device->model = model;
 	device->index = device_count;
+	device->pci_bus = FIRST_PCI_BUS + device->index;
 	snprintf(device->name, sizeof(device->name), "%s_%u", model->name, siblings);
 	devices[device_count++] = device;
 
@@ -135,6 +142,8 @@ static void create_device(char *spec)
 	conflict = model->init(device);
 	if (conflict)
 		sim_die("%s: %s", device->name, conflict);
+	if (device->memlock && (!sim_memlock_limit || device->memlock < sim_memlock_limit))
+		sim_memlock_limit = device->memlock;
 }
 
 void sim_devices_create(const char *spec)

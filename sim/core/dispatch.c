@@ -30,6 +30,18 @@ static const struct sim_command *find_command(const struct sim_call *call, bool 
 	return own ? own : search(sim_core_commands, is_method, number);
 }
 
+/* Providers probe with other unknown commands and then fall back, so only these get a hint. */
+static int refuse_write(const struct sim_call *call, uint32_t number)
+{
+	if (call->device->model != &sim_mlx5_model)
+		return EOPNOTSUPP;
+	if (number == (IB_USER_VERBS_CMD_FLAG_EXTENDED | IB_USER_VERBS_EX_CMD_CREATE_FLOW))
+		sim_unmodelled(call->device, "flow steering");
+	else if (number == (IB_USER_VERBS_CMD_FLAG_EXTENDED | IB_USER_VERBS_EX_CMD_CREATE_WQ))
+		sim_unmodelled(call->device, "receive work queues and RSS");
+	return EOPNOTSUPP;
+}
+
 static int admit(struct sim_call *call, const struct sim_command *command)
 {
 	bool opens = !strcmp(command->name, "get_context");
@@ -106,7 +118,7 @@ static int invoke_write(struct sim_call *call)
 	call->response = output_attr(call, UVERBS_ATTR_CORE_OUT);
 	if (call->error)
 		return call->error;
-	return command ? run_write(call, command, "ioctl-write") : EOPNOTSUPP;
+	return command ? run_write(call, command, "ioctl-write") : refuse_write(call, number);
 }
 
 static int check_attrs(const struct sim_call *call, uint16_t last_attr)
@@ -160,8 +172,12 @@ int sim_call_ioctl(struct sim_call *call, uint64_t address)
 	wraps_write = header.object_id == UVERBS_OBJECT_DEVICE &&
 		      header.method_id == UVERBS_METHOD_INVOKE_WRITE;
 	command = find_command(call, true, (uint32_t)header.object_id << 16 | header.method_id);
-	if (!command && !wraps_write)
+	if (!command && !wraps_write) {
+		if (header.object_id == UVERBS_OBJECT_COUNTERS &&
+		    call->device->model == &sim_mlx5_model)
+			sim_unmodelled(call->device, "flow counters");
 		return EPROTONOSUPPORT;
+	}
 	err = check_attrs(call, command ? command->last_attr : UVERBS_ATTR_WRITE_CMD);
 	if (err)
 		return err;
@@ -241,7 +257,7 @@ int sim_call_write(struct sim_call *call, uint64_t address, uint64_t length)
 		return EFAULT;
 	command = find_command(call, false, header.command);
 	if (!command)
-		return EOPNOTSUPP;
+		return refuse_write(call, header.command);
 	address += sizeof(header);
 	length -= sizeof(header);
 	if (header.command & IB_USER_VERBS_CMD_FLAG_EXTENDED)

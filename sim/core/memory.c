@@ -13,6 +13,8 @@ enum {
 	LOOKS_TO_BE_SURE = 8,
 };
 
+uint64_t sim_memlock_limit;
+
 static int check_ends(const struct sim_process *process, uint64_t address, uint64_t length)
 {
 	char byte;
@@ -26,27 +28,33 @@ static int check_ends(const struct sim_process *process, uint64_t address, uint6
 int sim_memory_from_address(struct sim_memory *memory, struct sim_process *process,
 			    uint64_t address, uint64_t length, unsigned int flags)
 {
-	bool pin = false;
+	uint64_t locked_bytes = 0;
 	int err = 0;
 
 	if (!length || address + length < address)
 		return EINVAL;
-	if (flags & SIM_MEMORY_ON_DEMAND) {
-		/* Its pages are looked for when they are used. */
-	} else if (flags & SIM_MEMORY_REGISTERED) {
-		err = sim_process_check_range(process, address, length, flags & SIM_MEMORY_WRITE);
-		pin = sim_strict;
-	} else {
-		err = check_ends(process, address, length);
+	if (!(flags & SIM_MEMORY_ON_DEMAND)) {
+		/* As in the kernel, a page counts again for each range that holds it. */
+		locked_bytes = roundup(address % sim_page_size() + length, sim_page_size());
+		if (sim_memlock_limit &&
+		    !sim_fits(process->locked_bytes, locked_bytes, sim_memlock_limit))
+			return ENOMEM;
+		err = flags & SIM_MEMORY_REGISTERED
+			      ? sim_process_check_range(process, address, length,
+							flags & SIM_MEMORY_WRITE)
+			      : check_ends(process, address, length);
 	}
 	if (err)
 		return err;
+	process->locked_bytes += locked_bytes;
 	*memory = (struct sim_memory){
 		.process = sim_process_hold(process),
 		.address = address,
 		.length = length,
-		.pin = pin ? sim_pin_create(process, address, length) : NULL,
+		.locked_bytes = locked_bytes,
 	};
+	if (sim_strict && locked_bytes && (flags & SIM_MEMORY_REGISTERED))
+		memory->pin = sim_pin_create(process, address, length);
 	return 0;
 }
 
@@ -102,8 +110,10 @@ void sim_memory_release(struct sim_memory *memory)
 		       page_offset(memory) + memory->length);
 	if (memory->pin)
 		sim_pin_destroy(memory->pin);
-	if (memory->process)
+	if (memory->process) {
+		memory->process->locked_bytes -= memory->locked_bytes;
 		sim_process_release(memory->process);
+	}
 	*memory = (struct sim_memory){ 0 };
 }
 

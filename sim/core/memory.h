@@ -17,6 +17,7 @@ struct sim_memory {
 	uint8_t *local;		     /* in this process: device memory, inline data */
 	uint64_t address;
 	uint64_t length;
+	uint64_t locked_bytes;
 	bool owns_mapping;
 	struct sim_pin *pin;
 	const struct sim_key *registration; /* for reports; NULL unless it is an MR's */
@@ -28,7 +29,10 @@ enum {
 	SIM_MEMORY_ON_DEMAND = 1 << 2,	/* check nothing now */
 };
 
-/* These return 0 or the errno that the kernel would: EFAULT, EINVAL, EBADF. */
+/* What one process may hand to all devices together, as `ulimit -l` in bytes. 0: no limit. */
+extern uint64_t sim_memlock_limit;
+
+/* These return 0 or the errno that the kernel would: EFAULT, EINVAL, EBADF, ENOMEM. */
 int sim_memory_from_address(struct sim_memory *memory, struct sim_process *process,
 			    uint64_t address, uint64_t length, unsigned int flags);
 /* A memfd stands in for a dma-buf. */

@@ -9,7 +9,7 @@
 #include <core/verbs.h>
 
 enum {
-	SIM_MAX_DEVICES = 32,
+	SIM_MAX_DEVICES = 64,
 	SIM_MAX_GIDS = 8,
 	SIM_PORT = 1,	       /* every device has one port */
 	SIM_LINK_DISABLED = 3, /* its physical states */
@@ -43,9 +43,11 @@ struct sim_device {
 	const struct sim_model *model;
 	char name[32];	    /* efa_0 */
 	unsigned int index; /* among all devices: uverbsN */
+	unsigned int pci_bus;
 	/* Settings that every model has. */
 	uint64_t ioctl;	  /* 0: a kernel that has only the write route */
-	uint64_t memlock; /* bytes that a context may register; 0: no limit */
+	uint64_t memlock; /* the lowest of all devices becomes sim_memlock_limit */
+	uint64_t numa;
 
 	/*
 	 * The model's init() fills these in; the core answers queries and writes sysfs from

@@ -11,6 +11,7 @@
 struct sim_process {
 	pid_t pid; /* 0 once it has exited or run another program */
 	uint32_t references;
+	uint64_t locked_bytes;	   /* counted against sim_memlock_limit */
 	struct sim_pin_ring *ring; /* NULL until it has a pin */
 };
 

@@ -5,11 +5,13 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum {
 	TRACE_VERSION = 1,
 	MAX_PRINTED = 20,
 	MAX_HINTS = 10,
+	MAX_UNMODELLED = 32,
 	MAX_TEXT = 512,
 };
 
@@ -135,6 +137,24 @@ void sim_hint(const struct sim_device *device, const char *queue, const char *fo
 	fprintf(stderr, "dverbs: hint: %s, %s: %s\n", device->name, queue, text);
 	if (++hints == MAX_HINTS)
 		fputs("dverbs: hint: further hints are left out\n", stderr);
+}
+
+void sim_unmodelled(const struct sim_device *device, const char *format, ...)
+{
+	static char told[MAX_UNMODELLED][MAX_TEXT];
+	static unsigned int count;
+	va_list arguments;
+
+	if (count == MAX_UNMODELLED)
+		return;
+	va_start(arguments, format);
+	vsnprintf(told[count], MAX_TEXT, format, arguments);
+	va_end(arguments);
+	for (unsigned int i = 0; i < count; i++)
+		if (!strcmp(told[i], told[count]))
+			return;
+	fprintf(stderr, "dverbs: hint: %s: the simulator does not model %s\n", device->name,
+		told[count++]);
 }
 
 uint64_t sim_violation_count(void)

@@ -43,6 +43,13 @@ void sim_violation(const struct sim_device *device, const char *rule, const char
 void sim_hint(const struct sim_device *device, const char *queue, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));
 
+/*
+ * Says that the simulator refuses what a real NIC would do, once for each text. The text completes
+ * "the simulator does not model".
+ */
+void sim_unmodelled(const struct sim_device *device, const char *format, ...)
+	__attribute__((format(printf, 2, 3)));
+
 /* The descriptor that is being executed, for what the core finds meanwhile; else NULL. */
 struct sim_work {
 	const struct sim_device *device;

@@ -36,7 +36,6 @@ static void release_mr(struct sim_object *object)
 {
 	struct sim_mr *mr = (struct sim_mr *)object;
 
-	object->context->registered_bytes -= mr->locked_bytes;
 	sim_memory_release(&mr->memory);
 	sim_key_remove(object->context->device, &mr->key);
 }
@@ -62,19 +61,6 @@ struct sim_mr *sim_mr_create(struct sim_call *call, struct sim_pd *pd, uint64_t 
 	return mr;
 }
 
-static int lock_pages(struct sim_call *call, struct sim_mr *mr, uint64_t start)
-{
-	struct sim_context *context = call->context;
-	uint64_t bytes = roundup(start % sim_page_size() + mr->key.length, sim_page_size());
-
-	if (call->device->memlock &&
-	    !sim_fits(context->registered_bytes, bytes, call->device->memlock))
-		return ENOMEM;
-	mr->locked_bytes = bytes;
-	context->registered_bytes += bytes;
-	return 0;
-}
-
 int sim_mr_take_memory(struct sim_call *call, struct sim_mr *mr, uint64_t start)
 {
 	const uint32_t writing = IB_UVERBS_ACCESS_LOCAL_WRITE | IB_UVERBS_ACCESS_MW_BIND;
@@ -84,11 +70,9 @@ int sim_mr_take_memory(struct sim_call *call, struct sim_mr *mr, uint64_t start)
 	if (mr->key.access & IB_UVERBS_ACCESS_ON_DEMAND)
 		return sim_memory_from_address(&mr->memory, call->process, start, length,
 					       SIM_MEMORY_ON_DEMAND);
-	err = lock_pages(call, mr, start);
-	if (!err)
-		err = sim_memory_from_address(
-			&mr->memory, call->process, start, length,
-			SIM_MEMORY_REGISTERED | (mr->key.access & writing ? SIM_MEMORY_WRITE : 0));
+	err = sim_memory_from_address(&mr->memory, call->process, start, length,
+				      SIM_MEMORY_REGISTERED |
+					      (mr->key.access & writing ? SIM_MEMORY_WRITE : 0));
 	mr->memory.registration = &mr->key;
 	return err ? err : length > call->device->attr.base.max_mr_size ? EINVAL : 0;
 }
