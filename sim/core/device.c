@@ -130,6 +130,7 @@ static void create_device(char *spec)
 	device->model = model;
 	device->index = device_count;
 	device->pci_bus = FIRST_PCI_BUS + device->index;
+	device->pkeys[0] = 0xffff;
 	snprintf(device->name, sizeof(device->name), "%s_%u", model->name, siblings);
 	devices[device_count++] = device;
 
@@ -210,7 +211,7 @@ struct sim_device *sim_device_by_lid(const struct sim_device *from, uint16_t lid
 
 static bool is_up(const struct sim_device *device)
 {
-	return !device->failed && device->port.legacy.state == IBV_PORT_ACTIVE;
+	return !device->failed && !device->cut_off && device->port.legacy.state == IBV_PORT_ACTIVE;
 }
 
 bool sim_device_reaches(const struct sim_device *from, const struct sim_device *to)

@@ -92,13 +92,20 @@ static bool is_due(struct sim_device *device, enum sim_fault fault)
 	return true;
 }
 
+static void take_link_down(struct sim_device *device)
+{
+	device->cut_off = true;
+	if (device->hides_link)
+		return;
+	device->port.legacy.state = IBV_PORT_DOWN;
+	device->port.legacy.phys_state = SIM_LINK_DISABLED;
+	sim_device_event(device, IBV_EVENT_PORT_ERR, SIM_PORT);
+}
+
 void sim_fault_count_request(struct sim_device *device)
 {
-	if (is_due(device, SIM_FAULT_PORT_DOWN)) {
-		device->port.legacy.state = IBV_PORT_DOWN;
-		device->port.legacy.phys_state = SIM_LINK_DISABLED;
-		sim_device_event(device, IBV_EVENT_PORT_ERR, SIM_PORT);
-	}
+	if (is_due(device, SIM_FAULT_PORT_DOWN))
+		take_link_down(device);
 	if (is_due(device, SIM_FAULT_FATAL)) {
 		device->failed = true;
 		device->model->fail(device);

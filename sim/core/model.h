@@ -10,7 +10,8 @@
 
 enum {
 	SIM_MAX_DEVICES = 64,
-	SIM_MAX_GIDS = 8,
+	SIM_MAX_GIDS = 16,
+	SIM_MAX_PKEYS = 8,
 	SIM_PORT = 1,	       /* every device has one port */
 	SIM_LINK_DISABLED = 3, /* its physical states */
 	SIM_LINK_UP = 5,
@@ -56,14 +57,18 @@ struct sim_device {
 	struct ib_uverbs_ex_query_device_resp attr; /* also the limits on PDs, MRs, CQs, QPs, AHs */
 	struct uapi_query_port_resp port;
 	struct sim_gid gids[SIM_MAX_GIDS]; /* entries up to gid_tbl_len beyond these are empty */
+	uint16_t pkeys[SIM_MAX_PKEYS];	   /* likewise */
+	const uint64_t *traffic_class;	   /* optional: the one that sysfs prescribes */
 	uint16_t pci_vendor;
 	uint16_t pci_device;
 	uint32_t node_type; /* enum ibv_node_type */
 	uint32_t comp_vectors;
 	uint32_t gbps;
 	const char *board_id; /* optional */
+	bool hides_link;      /* the port stays active without its link, and raises no event */
 
-	bool failed; /* after a fatal error, every command but a destroy is EIO */
+	bool cut_off; /* no packet leaves or reaches it, whatever its port says */
+	bool failed;  /* after a fatal error, every command but a destroy is EIO */
 	LIST_HEAD(, sim_context) contexts;
 	struct sim_ids pds;
 	struct sim_ids keys;
@@ -119,6 +124,8 @@ struct sim_model {
 
 	/* The rest is optional. */
 	void (*destroy_ah)(struct sim_ah *ah);
+	/* Sets mr->memory for an address at which the CPU has no pages. Else returns EFAULT. */
+	int (*take_device_memory)(struct sim_call *call, struct sim_mr *mr, uint64_t start);
 	/* Runs before an mmap's key is looked up, so it can refuse it or create the region. */
 	int (*mmap)(struct sim_context *context, uint64_t key, uint64_t length);
 };

@@ -92,13 +92,9 @@ static void detach(struct sim_pin_ring *ring)
 }
 
 /* The fd of a ring cannot be sent over a socket, only taken. */
-static void attach(struct sim_pin_ring *ring, pid_t pid, int their_fd)
+static void attach(struct sim_pin_ring *ring, const struct sim_process *process, int their_fd)
 {
-	int process = syscall(SYS_pidfd_open, pid, 0);
-
-	ring->fd = syscall(SYS_pidfd_getfd, process, their_fd, 0);
-	if (process >= 0)
-		close(process);
+	ring->fd = sim_process_take_fd(process, their_fd);
 	if (ring->fd < 0)
 		return;
 	ring->queues = mmap(NULL, queues_size(), PROT_READ | PROT_WRITE, MAP_SHARED, ring->fd,
@@ -116,7 +112,7 @@ void sim_pin_confirm(struct sim_process *process, int ring_fd)
 	if (!ring || !ring->wanted)
 		return;
 	if (ring_fd >= 0 && ring->fd < 0)
-		attach(ring, process->pid, ring_fd);
+		attach(ring, process, ring_fd);
 	ring->wanted->held = ring_fd >= 0 && ring->fd >= 0;
 	ring->wanted = NULL;
 }

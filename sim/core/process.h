@@ -30,6 +30,8 @@ int sim_process_check_range(const struct sim_process *process, uint64_t address,
 /* As stat() and open(), of the file that the process has as @fd. */
 int sim_process_stat_fd(const struct sim_process *process, int fd, struct stat *status);
 int sim_process_open_fd(const struct sim_process *process, int fd, int flags);
+/* A duplicate, for files that cannot be opened again, such as an eventfd. -1 on failure. */
+int sim_process_take_fd(const struct sim_process *process, int fd);
 
 static inline int sim_process_put(const struct sim_process *process, uint64_t address,
 				  const void *from, size_t length)

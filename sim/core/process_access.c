@@ -6,6 +6,8 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 struct proc_path {
 	char text[64];
@@ -132,4 +134,16 @@ int sim_process_open_fd(const struct sim_process *process, int fd, int flags)
 	struct proc_path path;
 
 	return open(fd_path(&path, process, fd), flags | O_CLOEXEC);
+}
+
+int sim_process_take_fd(const struct sim_process *process, int fd)
+{
+	int handle = syscall(SYS_pidfd_open, process->pid, 0);
+	int taken;
+
+	if (handle < 0)
+		return -1;
+	taken = syscall(SYS_pidfd_getfd, handle, fd, 0);
+	close(handle);
+	return taken;
 }

@@ -128,7 +128,8 @@ static void put_port(const struct sim_device *device, const char *port)
 	put(port, "lid", "%#x", attr->lid);
 	put(port, "rate", "%u Gb/sec", device->gbps);
 	for (uint32_t i = 0; i < attr->pkey_tbl_len; i++)
-		put(port, text_of("pkeys/%u", i).chars, i ? "0x0000" : "0xffff");
+		put(port, text_of("pkeys/%u", i).chars, "0x%04x",
+		    i < SIM_MAX_PKEYS ? device->pkeys[i] : 0);
 	put_gids(device, port);
 }
 
@@ -144,6 +145,9 @@ static void put_identity(const struct sim_device *device, const char *folder)
 	put(folder, "node_desc", "dverbs simulator");
 	put(folder, "fw_ver", "%u.%u.%u", (uint16_t)(attr->fw_ver >> 32),
 	    (uint16_t)(attr->fw_ver >> 16), (uint16_t)attr->fw_ver);
+	if (device->traffic_class)
+		put(folder, "tc/1/traffic_class", "Global tclass=%ju",
+		    (uintmax_t)*device->traffic_class);
 	if (device->board_id)
 		put(folder, "board_id", "%s", device->board_id);
 }

@@ -73,6 +73,8 @@ int sim_mr_take_memory(struct sim_call *call, struct sim_mr *mr, uint64_t start)
 	err = sim_memory_from_address(&mr->memory, call->process, start, length,
 				      SIM_MEMORY_REGISTERED |
 					      (mr->key.access & writing ? SIM_MEMORY_WRITE : 0));
+	if (err == EFAULT && call->device->model->take_device_memory)
+		err = call->device->model->take_device_memory(call, mr, start);
 	mr->memory.registration = &mr->key;
 	return err ? err : length > call->device->attr.base.max_mr_size ? EINVAL : 0;
 }

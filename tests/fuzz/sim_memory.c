@@ -44,3 +44,8 @@ int sim_process_open_fd(const struct sim_process *process, int fd, int flags)
 {
 	return -1;
 }
+
+int sim_process_take_fd(const struct sim_process *process, int fd)
+{
+	return -1;
+}
