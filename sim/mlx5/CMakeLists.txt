@@ -8,6 +8,7 @@ target_sources(sim-device PRIVATE
 	memory.c
 	multicast.c
 	path.c
+	port.c
 	qp.c
 	qp_state.c
 	records.c

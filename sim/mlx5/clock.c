@@ -52,14 +52,10 @@ uint64_t mlx5_clock_read(struct mlx5_context *context)
 static void tick(struct sim_task *task)
 {
 	struct mlx5_device *device = sim_container(task, struct mlx5_device, clock_tick);
-	struct sim_context *base;
 
-	LIST_FOREACH(base, &device->base.contexts, link)
-	{
-		if (base->state) {
-			mlx5_clock_read(base->state);
-			sim_task_schedule(task, TICK_NS);
-		}
+	LIST_FOR_EACH(context, &device->contexts, struct mlx5_context, link) {
+		mlx5_clock_read(context);
+		sim_task_schedule(task, TICK_NS);
 	}
 }
 

@@ -77,19 +77,25 @@ int mlx5_open(struct sim_call *call)
 	context = sim_alloc(sizeof(*context));
 	context->device = device;
 	context->terms = terms;
+	list_init(&context->uars);
+	list_init(&context->bursts);
+	list_init(&context->record_pages);
 	context->private_registers = request.num_low_latency_bfregs;
 	error = mlx5_clock_open(call->context, context);
-	if (error)
+	if (error) {
 		free(context);
-	else
-		call->context->state = context;
-	return error;
+		return error;
+	}
+	list_append(&device->contexts, &context->link);
+	call->context->state = context;
+	return 0;
 }
 
 void mlx5_close(struct sim_context *base)
 {
 	struct mlx5_context *context = base->state;
 
+	list_remove(&context->link);
 	mlx5_uars_close(context);
 	sim_task_cancel(&context->sweep);
 	sim_task_cancel(&context->busy_sweep);

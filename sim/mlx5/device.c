@@ -5,10 +5,6 @@
 enum {
 	MELLANOX_OUI = 0x02c9,
 	MAX_SGE = 30,
-	VL_0_TO_3 = 3,
-	SPEED_HDR = 64,
-	WIDTH_4X = 2,
-	WIDTH_2X = 16,
 };
 
 #define SETTING(name, initial, min, max, our_choice, help)                                     \
@@ -30,12 +26,32 @@ static const struct sim_setting settings[] = {
 	SETTING(clock_khz, 156250, 10000, 1000000, false, "the frequency of the core clock"),
 	SETTING(device_memory, 128 << 10, 0, 16 << 20, false, "bytes of memory on the device"),
 	SETTING(max_qp, 1 << 17, 1, 1 << 18, false, "QPs on the device"),
+	SETTING(dc, 1, 0, 1, false, "0: a card without the DC transport"),
+	SETTING(bond, 0, 0, 1, false, "1: bonded ports, on a card that then has no DCTs"),
+	SETTING(dc_rd_atomic, 16, 1, 16, true, "reads and atomics that a DCI may have outstanding"),
+	SETTING(compact_av, 1, 0, 1, false, "0: no address vector of 16 bytes"),
+	SETTING(vf, 0, 0, 1, false, "1: a virtual function; on InfiniBand it requires a GRH"),
+	SETTING(down, 0, 0, 1, false, "1: the port is down"),
+	SETTING(roce_off, 0, 0, 1, false, "1: an Ethernet port on which RoCE is switched off"),
+	SETTING(gbps, 200, 10, 400, false, "the speed of the link"),
+	SETTING(subnet, 0, 0, 255, false, "the InfiniBand or IP subnet"),
+	SETTING(pkey, 0xffff, 0x8001, 0xffff, false,
+		"the P_Key of which the port is a full member"),
+	SETTING(pkey_index, 0, 0, SIM_MAX_PKEYS - 1, false,
+		"its place in the table; above 0, index 0 is a limited member"),
+	SETTING(ipv4, 1, 0, 1, false, "0: RoCE without an IPv4 address"),
+	SETTING(ipv6, 0, 0, 1, false, "1: RoCE with a routable IPv6 address"),
+	SETTING(gid_gap, 0, 0, SIM_MAX_GIDS - 6, false, "empty GIDs after the link-local ones"),
+	SETTING(traffic_class, MLX5_NO_TRAFFIC_CLASS, 0, MLX5_NO_TRAFFIC_CLASS, false,
+		"the class that sysfs prescribes; 256: none"),
+	SETTING(service_levels, 0xffff, 1, 0xffff, false,
+		"a bit for each InfiniBand service level that the fabric carries"),
 	{ 0 },
 };
 
 static const struct sim_profile profiles[] = {
 	{ "mlx5", "ConnectX-6, InfiniBand", "" },
-	{ "mlx5-roce", "ConnectX-6 Dx, RoCE", "roce=1:clock_khz=1000000" },
+	{ "mlx5-roce", "ConnectX-6 Dx, RoCE", "roce=1:clock_khz=1000000:gbps=100" },
 	{ 0 },
 };
 
@@ -44,19 +60,13 @@ static const struct sim_profile profiles[] = {
 /* From public ibv_devinfo dumps of the two cards; indexed by the roce setting. */
 static const struct card {
 	uint16_t part;
+	uint16_t virtual_part;
 	const char *board;
 	uint64_t firmware;
 	uint32_t device_flags;
-	uint32_t port_flags;
-	uint16_t pkeys;
-	uint16_t gids;
-	uint8_t width;
-	uint32_t gbps;
 } cards[] = {
-	{ 4123, "MT_0000000594", FIRMWARE(20, 37, 1700), 0x21361c36, 0xa259e848, 128, 8, WIDTH_4X,
-	  200 },
-	{ 4125, "MT_0000000359", FIRMWARE(22, 36, 1010), 0xed721c36, 0x04010000, 1, 255, WIDTH_2X,
-	  100 },
+	{ 4123, 4124, "MT_0000000594", FIRMWARE(20, 37, 1700), 0x21361c36 },
+	{ 4125, 4126, "MT_0000000359", FIRMWARE(22, 36, 1010), 0xed721c36 },
 };
 
 static void describe_limits(struct mlx5_device *device, const struct card *card)
@@ -64,7 +74,7 @@ static void describe_limits(struct mlx5_device *device, const struct card *card)
 	device->base.attr.base = (struct ib_uverbs_query_device_resp){
 		.fw_ver = card->firmware,
 		.vendor_id = MELLANOX_OUI,
-		.vendor_part_id = card->part,
+		.vendor_part_id = device->base.pci_device,
 		.device_cap_flags = card->device_flags,
 		.phys_port_cnt = 1,
 		.max_mr_size = UINT64_MAX,
@@ -114,46 +124,27 @@ static void describe_extensions(struct mlx5_device *device)
 	}
 }
 
-static void describe_port(struct mlx5_device *device, const struct card *card)
-{
-	device->base.port.legacy = (struct ib_uverbs_query_port_resp){
-		.state = IBV_PORT_ACTIVE,
-		.phys_state = SIM_LINK_UP,
-		.link_layer = device->roce ? IBV_LINK_LAYER_ETHERNET : IBV_LINK_LAYER_INFINIBAND,
-		.flags = device->roce ? IB_UVERBS_QPF_GRH_REQUIRED : 0,
-		.port_cap_flags = card->port_flags,
-		.max_msg_sz = MLX5_MAX_MESSAGE,
-		.max_mtu = IBV_MTU_4096,
-		.active_mtu = IBV_MTU_4096,
-		.active_width = card->width,
-		.active_speed = SPEED_HDR,
-		.gid_tbl_len = card->gids,
-		.pkey_tbl_len = card->pkeys,
-		.max_vl_num = device->roce ? 0 : VL_0_TO_3,
-		.subnet_timeout = device->roce ? 0 : 18,
-	};
-	device->base.port.active_speed_ex = SPEED_HDR;
-}
-
 static const char *init(struct sim_device *base)
 {
 	struct mlx5_device *device = mlx5_device(base);
 	const struct card *card = &cards[device->roce];
 
 	base->pci_vendor = UAPI_MLX5_PCI_VENDOR;
-	base->pci_device = card->part;
+	base->pci_device = device->vf ? card->virtual_part : card->part;
 	base->board_id = card->board;
-	base->gbps = card->gbps;
 	base->node_type = IBV_NODE_CA;
 	base->comp_vectors = 63;
+	list_init(&device->contexts);
+	list_init(&device->domains);
+	list_init(&device->memberships);
+	if (!sim_is_power_of_two(device->dc_rd_atomic))
+		return "dc_rd_atomic must be a power of two";
 	/* Dynamic UARs are allocated by an ioctl. */
 	if (!base->ioctl)
 		device->dynamic_uar = 0;
 	describe_limits(device, card);
 	describe_extensions(device);
-	describe_port(device, card);
-	mlx5_assign_addresses(device);
-	return NULL;
+	return mlx5_port_init(device);
 }
 
 static int query_device(struct sim_call *call)

@@ -14,7 +14,7 @@ struct mlx5_record {
 	uint32_t offset;
 	/* Optional. Takes the two words in host order, and must not detach a record. */
 	void (*swept)(struct mlx5_record *record, const uint32_t words[2]);
-	LIST_ENTRY(mlx5_record) link;
+	struct list link;
 };
 
 /* Returns 0 or an errno. */
@@ -43,7 +43,7 @@ struct mlx5_uar {
 	uint32_t rings[DV_MLX5_UAR_USABLE_REGISTERS];
 	uint64_t last_thread[DV_MLX5_UAR_USABLE_REGISTERS];
 	bool threads_share[DV_MLX5_UAR_USABLE_REGISTERS];
-	LIST_ENTRY(mlx5_uar) link;
+	struct list link;
 };
 
 /* uar.c */

@@ -58,8 +58,6 @@ static int take_memory_again(struct sim_call *call, struct sim_mr *mr, const str
 	struct sim_mr before = *mr;
 	int error;
 
-	call->context->registered_bytes -= before.locked_bytes;
-	mr->locked_bytes = 0;
 	mr->memory = (struct sim_memory){ 0 };
 	mr->key = *key;
 	error = mlx5_create_mr(call, mr);
@@ -69,7 +67,6 @@ static int take_memory_again(struct sim_call *call, struct sim_mr *mr, const str
 		sim_memory_release(&before.memory);
 		return 0;
 	}
-	call->context->registered_bytes += before.locked_bytes - mr->locked_bytes;
 	sim_memory_release(&mr->memory);
 	*mr = before;
 	return error;

@@ -14,7 +14,7 @@ struct mlx5_membership {
 	struct mlx5_qp *qp;
 	uint8_t gid[16];
 	uint16_t lid;
-	LIST_ENTRY(mlx5_membership) link;
+	struct list link;
 };
 
 static bool is_member_of(const struct mlx5_membership *member, const uint8_t gid[16])
@@ -26,10 +26,8 @@ static int deliver_on(struct mlx5_device *device, struct mlx5_message *message)
 {
 	const struct mlx5_qp *sender = message->sender;
 	bool to_self = !(sender->base.flags & IB_UVERBS_QP_CREATE_BLOCK_MULTICAST_LOOPBACK);
-	const struct mlx5_membership *member;
 
-	LIST_FOREACH(member, &device->memberships, link)
-	{
+	LIST_FOR_EACH(member, &device->memberships, struct mlx5_membership, link) {
 		if (is_member_of(member, message->path.dgid) && (to_self || member->qp != sender) &&
 		    mlx5_respond(member->qp, message) == DV_MLX5_ERR_LOCAL_PROTECTION)
 			return DV_MLX5_ERR_LOCAL_PROTECTION;
@@ -53,7 +51,7 @@ int mlx5_multicast(struct mlx5_message *message)
 	    !mlx5_path_starts(from, path))
 		return DV_MLX5_ERR_RETRIES;
 	for (unsigned int i = 0; !result && (to = sim_device_at(i)); i++) {
-		if (mlx5_on_one_network(from, to))
+		if (mlx5_on_one_network(from, to) && mlx5_device(to)->subnet == from->subnet)
 			result = deliver_on(mlx5_device(to), message);
 	}
 	return result;
@@ -61,7 +59,7 @@ int mlx5_multicast(struct mlx5_message *message)
 
 static void release_membership(struct sim_object *object)
 {
-	LIST_REMOVE((struct mlx5_membership *)object, link);
+	list_remove(&((struct mlx5_membership *)object)->link);
 }
 
 /* Attaching and detaching take the same request. Also counts the group's members. */
@@ -69,12 +67,11 @@ static struct mlx5_membership *find_membership(struct sim_call *call, const stru
 					       uint32_t *members)
 {
 	const struct ib_uverbs_attach_mcast *command = sim_request(call, ib_uverbs_attach_mcast);
-	struct mlx5_membership *member;
 
 	sim_note(call, "{s:i, s:o, s:i}", "qp", command->qp_handle, "gid",
 		 sim_json_hex(command->gid, sizeof(command->gid)), "lid", command->mlid);
-	LIST_FOREACH(member, &mlx5_device(call->device)->memberships, link)
-	{
+	LIST_FOR_EACH(member, &mlx5_device(call->device)->memberships, struct mlx5_membership,
+		      link) {
 		if (!is_member_of(member, command->gid))
 			continue;
 		if (member->qp == qp && member->lid == command->mlid)
@@ -104,7 +101,7 @@ static int attach(struct sim_call *call)
 	member->lid = command->mlid;
 	memcpy(member->gid, command->gid, sizeof(member->gid));
 	sim_object_use(&member->object, qp);
-	LIST_INSERT_HEAD(&device->memberships, member, link);
+	list_append(&device->memberships, &member->link);
 	member->object.release = release_membership;
 	return 0;
 }

@@ -5,6 +5,7 @@
 
 #include <string.h>
 
+#include <common/list.h>
 #include <core/model.h>
 #include <uapi/mlx5.h>
 
@@ -18,6 +19,8 @@ enum {
 	MLX5_REGISTER_SIZE = 512,
 	MLX5_REGISTER_HALF = MLX5_REGISTER_SIZE / 2,
 	MLX5_PORT_MTU = 4096,
+	MLX5_FULL_MEMBER = 0x8000, /* in a P_Key */
+	MLX5_NO_TRAFFIC_CLASS = 256,
 	MLX5_NULL_KEY = 0x1ff, /* reads as zeros and swallows writes */
 };
 
@@ -38,28 +41,48 @@ struct mlx5_device {
 	uint64_t clock_khz;
 	uint64_t device_memory;
 	uint64_t max_qp;
+	uint64_t dc;
+	uint64_t bond;
+	uint64_t dc_rd_atomic;
+	uint64_t compact_av;
+
+	/* Settings of the port and its network. */
+	uint64_t vf;
+	uint64_t down;
+	uint64_t roce_off;
+	uint64_t gbps;
+	uint64_t subnet;
+	uint64_t pkey;
+	uint64_t pkey_index;
+	uint64_t ipv4;
+	uint64_t ipv6;
+	uint64_t gid_gap;
+	uint64_t traffic_class;
+	uint64_t service_levels;
 
 	struct sim_ids qps;
 	struct sim_ids cqs;
 	struct sim_ids srqs;
 	uint64_t device_memory_used;
-	LIST_HEAD(, mlx5_domain) domains;
-	LIST_HEAD(, mlx5_membership) memberships;
+	struct list contexts;
+	struct list domains;
+	struct list memberships;
 	struct sim_task clock_tick;
 };
 
 struct mlx5_context {
 	struct mlx5_device *device;
 	struct mlx5_ib_alloc_ucontext_resp terms;
+	struct list link;
 
-	LIST_HEAD(, mlx5_uar) uars;
+	struct list uars;
 	struct sim_ids uar_numbers;
 	/* With legacy UARs the kernel shares the send registers out. */
 	uint32_t private_registers;
 	uint32_t register_users[MLX5_MAX_STATIC_REGISTERS];
-	LIST_HEAD(, mlx5_burst) bursts;
+	struct list bursts;
 
-	LIST_HEAD(, mlx5_record_page) record_pages;
+	struct list record_pages;
 	uint32_t record_page_count;
 	uint32_t busy_page_count;
 	struct sim_task sweep;
@@ -100,13 +123,19 @@ int mlx5_clock_open(struct sim_context *base, struct mlx5_context *context);
 /* Also brings the context's clock page up to date, so that it is never behind a timestamp. */
 uint64_t mlx5_clock_read(struct mlx5_context *context);
 
+/* port.c. Returns NULL, or why the settings do not go together. */
+const char *mlx5_port_init(struct mlx5_device *device);
+
 /* path.c. A path is what the kernel calls an address handle's attributes. */
-void mlx5_assign_addresses(struct mlx5_device *device);
 int mlx5_create_ah(struct sim_call *call, struct sim_ah *ah);
 bool mlx5_is_multicast(const uint8_t gid[16]);
 bool mlx5_on_one_network(const struct mlx5_device *from, struct sim_device *to);
 /* Whether the device has the source address that @path asks for. */
 bool mlx5_path_starts(const struct mlx5_device *device, const struct ib_uverbs_qp_dest *path);
+bool mlx5_carries_level(const struct mlx5_device *device, uint8_t service_level);
+/* Whether the two entries of P_Key tables let their owners talk. */
+bool mlx5_partitions_match(const struct mlx5_device *from, uint16_t from_index,
+			   const struct mlx5_device *to, uint16_t to_index);
 /* Returns 0 or an errno. */
 int mlx5_path_resolve(const struct mlx5_device *device, const uint8_t dgid[16], uint8_t mac[6]);
 struct ib_uverbs_qp_dest mlx5_path_from_av(const struct mlx5_device *device,

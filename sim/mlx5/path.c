@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Addresses on InfiniBand and RoCE: who has which, and where a packet ends up. */
+/* Paths on InfiniBand and RoCE: where a packet ends up, and what it carries. */
 #include <netinet/ip.h>
 
 #include "nic.h"
@@ -25,34 +25,14 @@ static bool is_ipv4(const uint8_t gid[GID_SIZE])
 	return !memcmp(gid, prefix, sizeof(prefix));
 }
 
+static bool is_link_local(const uint8_t gid[GID_SIZE])
+{
+	return gid[0] == 0xfe && gid[1] == 0x80;
+}
+
 bool mlx5_is_multicast(const uint8_t gid[GID_SIZE])
 {
 	return gid[0] == 0xff || (is_ipv4(gid) && gid[IPV4_IN_GID] >> 4 == 0xe);
-}
-
-/* The IPv4 addresses are from the block that is set aside for documentation. */
-void mlx5_assign_addresses(struct mlx5_device *device)
-{
-	struct sim_device *base = &device->base;
-	uint8_t host = base->index + 1;
-	const uint8_t link_local[GID_SIZE] = { 0xfe, 0x80, [8] = 0x00, 0x02, 0xc9,
-					       0xff, 0xfe, 0x00,       0x00, host };
-	const uint8_t ipv4[GID_SIZE] = { [10] = 0xff, 0xff, 192, 0, 2, host };
-
-	memcpy(&base->attr.base.node_guid, link_local + 8, sizeof(base->attr.base.node_guid));
-	base->attr.base.sys_image_guid = base->attr.base.node_guid;
-	if (!device->roce) {
-		memcpy(base->gids[0].raw, link_local, GID_SIZE);
-		base->gids[0].type = IB_UVERBS_GID_TYPE_IB;
-		base->port.legacy.lid = host;
-		base->port.legacy.sm_lid = 1;
-		return;
-	}
-	for (unsigned int i = 0; i < 4; i++) {
-		memcpy(base->gids[i].raw, i < 2 ? link_local : ipv4, GID_SIZE);
-		base->gids[i].type =
-			i % 2 ? IB_UVERBS_GID_TYPE_ROCE_V2 : IB_UVERBS_GID_TYPE_ROCE_V1;
-	}
 }
 
 bool mlx5_on_one_network(const struct mlx5_device *from, struct sim_device *to)
@@ -64,9 +44,33 @@ bool mlx5_on_one_network(const struct mlx5_device *from, struct sim_device *to)
 bool mlx5_path_starts(const struct mlx5_device *device, const struct ib_uverbs_qp_dest *path)
 {
 	if (!path->is_global)
-		return !device->roce;
+		return !(device->base.port.legacy.flags & IB_UVERBS_QPF_GRH_REQUIRED);
 	return path->sgid_index < SIM_MAX_GIDS &&
 	       !sim_gid_is_empty(device->base.gids[path->sgid_index].raw);
+}
+
+bool mlx5_carries_level(const struct mlx5_device *device, uint8_t service_level)
+{
+	return device->roce || device->service_levels >> (service_level & 0xf) & 1;
+}
+
+static uint16_t pkey_at(const struct mlx5_device *device, uint16_t index)
+{
+	return index < SIM_MAX_PKEYS ? device->base.pkeys[index] : 0;
+}
+
+bool mlx5_partitions_match(const struct mlx5_device *from, uint16_t from_index,
+			   const struct mlx5_device *to, uint16_t to_index)
+{
+	uint16_t sent = pkey_at(from, from_index), held = pkey_at(to, to_index);
+
+	if (sent && (sent | MLX5_FULL_MEMBER) == (held | MLX5_FULL_MEMBER) &&
+	    (sent | held) & MLX5_FULL_MEMBER)
+		return true;
+	sim_explain("%s drops P_Key %#06x, as its QP has %#06x; both must be of one partition, and "
+		    "one a full member",
+		    to->base.name, sent, held);
+	return false;
 }
 
 static void mac_of_link_local(const uint8_t gid[GID_SIZE], uint8_t mac[MAC_SIZE])
@@ -84,7 +88,7 @@ int mlx5_path_resolve(const struct mlx5_device *device, const uint8_t dgid[GID_S
 
 	if (peer && mlx5_device(peer)->roce)
 		mac_of_link_local(peer->gids[0].raw, mac);
-	else if (dgid[0] == 0xfe && dgid[1] == 0x80)
+	else if (is_link_local(dgid))
 		mac_of_link_local(dgid, mac);
 	else if (dgid[0] == 0xff)
 		memcpy(mac, (uint8_t[]){ 0x33, 0x33, group[0], group[1], group[2], group[3] },
@@ -132,22 +136,37 @@ struct ib_uverbs_qp_dest mlx5_path_from_av(const struct mlx5_device *device,
 	return path;
 }
 
-struct mlx5_device *mlx5_path_end(const struct mlx5_device *from,
-				  const struct ib_uverbs_qp_dest *path)
-{
-	struct sim_device *to = from->roce ? sim_device_by_gid(&from->base, path->dgid)
-					   : sim_device_by_lid(&from->base, path->dlid);
-
-	if (!mlx5_on_one_network(from, to) || !mlx5_path_starts(from, path))
-		return NULL;
-	if (!from->roce && path->is_global && memcmp(path->dgid, to->gids[0].raw, GID_SIZE) != 0)
-		return NULL;
-	return mlx5_device(to);
-}
-
 static bool travels_in_udp(const struct mlx5_device *from, const struct ib_uverbs_qp_dest *path)
 {
 	return from->base.gids[path->sgid_index].type == IB_UVERBS_GID_TYPE_ROCE_V2;
+}
+
+/* Only IP packets between routable addresses leave their subnet. */
+static bool crosses_routers(const struct mlx5_device *from, const struct ib_uverbs_qp_dest *path)
+{
+	return travels_in_udp(from, path) && !is_link_local(path->dgid) &&
+	       !is_link_local(from->base.gids[path->sgid_index].raw);
+}
+
+/* A virtual function has the LID of its physical one, so only the GID tells them apart. */
+static bool port_accepts(const struct mlx5_device *to, const struct ib_uverbs_qp_dest *path)
+{
+	if (to->roce)
+		return true;
+	return path->is_global ? !memcmp(path->dgid, to->base.gids[0].raw, GID_SIZE) : !to->vf;
+}
+
+struct mlx5_device *mlx5_path_end(const struct mlx5_device *from,
+				  const struct ib_uverbs_qp_dest *path)
+{
+	struct sim_device *found = from->roce ? sim_device_by_gid(&from->base, path->dgid)
+					      : sim_device_by_lid(&from->base, path->dlid);
+	struct mlx5_device *to = mlx5_device(found);
+
+	if (!mlx5_on_one_network(from, found) || !mlx5_path_starts(from, path) ||
+	    !mlx5_carries_level(from, path->sl) || !port_accepts(to, path))
+		return NULL;
+	return to->subnet == from->subnet || crosses_routers(from, path) ? to : NULL;
 }
 
 uint32_t mlx5_path_flags(const struct mlx5_device *from, const struct ib_uverbs_qp_dest *path)

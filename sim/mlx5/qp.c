@@ -86,9 +86,13 @@ static int choose_transport(struct mlx5_qp *qp)
 
 static int check_attributes(const struct mlx5_qp *qp)
 {
+	const struct mlx5_device *device = mlx5_device_of(qp);
 	const struct sim_qp *base = &qp->base;
 	const struct mlx5_srq *srq = (const struct mlx5_srq *)base->srq;
 
+	if ((base->type == IB_UVERBS_QPT_DRIVER && !device->dc) ||
+	    (qp->transport == MLX5_DCT && device->bond))
+		return EOPNOTSUPP;
 	if (qp->flags & ~KNOWN_FLAGS || (srq && srq->domain))
 		return EINVAL;
 	if (qp->transport == MLX5_DCT)

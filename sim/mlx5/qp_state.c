@@ -64,13 +64,14 @@ static int check_values(const struct mlx5_qp *qp, const struct ib_uverbs_modify_
 {
 	const struct mlx5_device *device = mlx5_device_of(qp);
 	uint32_t mask = change->attr_mask;
+	uint32_t depth = qp->transport == MLX5_DCI ? device->dc_rd_atomic : MLX5_MAX_RD_ATOMIC;
 	uint8_t mac[6];
 
 	if ((mask & IBV_QP_PKEY_INDEX &&
 	     change->pkey_index >= device->base.port.legacy.pkey_tbl_len) ||
 	    (mask & IBV_QP_PATH_MTU &&
 	     (change->path_mtu < IBV_MTU_256 || change->path_mtu > IBV_MTU_4096)) ||
-	    (mask & IBV_QP_MAX_QP_RD_ATOMIC && change->max_rd_atomic > MLX5_MAX_RD_ATOMIC) ||
+	    (mask & IBV_QP_MAX_QP_RD_ATOMIC && change->max_rd_atomic > depth) ||
 	    (mask & IBV_QP_MAX_DEST_RD_ATOMIC && change->max_dest_rd_atomic > MLX5_MAX_RD_ATOMIC) ||
 	    (mask & IBV_QP_ALT_PATH && (device->roce || change->alt_port_num != SIM_PORT)))
 		return EINVAL;
@@ -152,7 +153,7 @@ int mlx5_modify_qp(struct sim_call *call, struct sim_qp *base,
 	int error = read_driver_data(call, &request);
 
 	change.attr_mask &= ~ignored_attributes(qp);
-	if (error || change.attr_mask & ~KNOWN_MASK)
+	if (error || change.attr_mask & ~KNOWN_MASK || mlx5_device_of(qp)->roce_off)
 		return error ? error : EOPNOTSUPP;
 	error = may_change(qp, &change) ? check_values(qp, &change) : EINVAL;
 	if (!error && qp->transport == MLX5_DCT && change.qp_state == IBV_QPS_RTR) {

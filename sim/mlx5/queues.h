@@ -85,6 +85,8 @@ struct mlx5_sq {
 	/* For --strict. */
 	uint16_t unrung_record;
 	uint64_t unrung_since_ns;
+	uint16_t announced;    /* by a doorbell that came before its record */
+	uint64_t announced_ns; /* 0 once the record has caught up */
 	uint32_t blueflame_offset;
 	uint32_t blueflame_ring;
 };

@@ -17,19 +17,17 @@ struct mlx5_record_page {
 	struct mlx5_context *context;
 	struct sim_memory memory;
 	uint64_t busy_until_ns;
-	LIST_HEAD(, mlx5_record) records;
-	LIST_ENTRY(mlx5_record_page) link;
+	struct list records;
+	struct list link;
 };
 
 static void sweep_page(const struct mlx5_record_page *page)
 {
 	dv_be32 words[PAGE_BYTES / sizeof(dv_be32)];
-	struct mlx5_record *record;
 
 	if (!sim_memory_read(&page->memory, 0, words, sizeof(words)))
 		return;
-	LIST_FOREACH(record, &page->records, link)
-	{
+	LIST_FOR_EACH(record, &page->records, struct mlx5_record, link) {
 		const dv_be32 *own = &words[record->offset / sizeof(dv_be32)];
 
 		if (record->swept)
@@ -40,10 +38,9 @@ static void sweep_page(const struct mlx5_record_page *page)
 static void sweep(struct sim_task *task)
 {
 	struct mlx5_context *context = sim_container(task, struct mlx5_context, sweep);
-	const struct mlx5_record_page *page;
 
-	LIST_FOREACH(page, &context->record_pages, link)
-	sweep_page(page);
+	LIST_FOR_EACH(page, &context->record_pages, struct mlx5_record_page, link)
+		sweep_page(page);
 }
 
 void mlx5_sweep_soon(struct mlx5_context *context, uint64_t delay_ns)
@@ -56,12 +53,10 @@ void mlx5_sweep_soon(struct mlx5_context *context, uint64_t delay_ns)
 static void sweep_busy_pages(struct sim_task *task)
 {
 	struct mlx5_context *context = sim_container(task, struct mlx5_context, busy_sweep);
-	const struct mlx5_record_page *page;
 	uint64_t now = sim_now_ns();
 
 	context->busy_page_count = 0;
-	LIST_FOREACH(page, &context->record_pages, link)
-	{
+	LIST_FOR_EACH(page, &context->record_pages, struct mlx5_record_page, link) {
 		if (page->busy_until_ns > now) {
 			sweep_page(page);
 			context->busy_page_count++;
@@ -85,37 +80,40 @@ void mlx5_record_mark_busy(const struct mlx5_record *record)
 	record->page->busy_until_ns = sim_now_ns() + BUSY_FOR_NS;
 }
 
-static struct mlx5_record_page *find_page(struct sim_call *call, uint64_t address)
+static void join_page(struct mlx5_context *context, struct mlx5_record *record,
+		      struct sim_memory *memory)
 {
-	struct mlx5_context *context = call->context->state;
-	struct mlx5_record_page *page;
-	struct sim_memory memory;
-
-	LIST_FOREACH(page, &context->record_pages, link)
-	{
-		if (page->memory.address == address && page->memory.process == call->process)
-			return page;
-	}
-	if (sim_memory_from_address(&memory, call->process, address, PAGE_BYTES, SIM_MEMORY_WRITE))
-		return NULL;
-	page = sim_alloc(sizeof(*page));
-	page->context = context;
-	page->memory = memory;
-	LIST_INSERT_HEAD(&context->record_pages, page, link);
+	record->page = sim_alloc(sizeof(*record->page));
+	record->page->context = context;
+	record->page->memory = *memory;
+	list_init(&record->page->records);
+	list_append(&record->page->records, &record->link);
+	list_append(&context->record_pages, &record->page->link);
 	context->record_page_count++;
-	return page;
 }
 
 int mlx5_record_attach(struct sim_call *call, struct mlx5_record *record, uint64_t address)
 {
+	struct mlx5_context *context = call->context->state;
+	struct sim_memory memory;
+	int error;
+
 	record->offset = address % PAGE_BYTES;
 	if (address % sizeof(dv_be32) || !sim_fits(record->offset, RECORD_BYTES, PAGE_BYTES))
 		return EINVAL;
-	record->page = find_page(call, address - record->offset);
-	if (!record->page)
-		return EFAULT;
-	LIST_INSERT_HEAD(&record->page->records, record, link);
-	return 0;
+	address -= record->offset;
+	LIST_FOR_EACH(page, &context->record_pages, struct mlx5_record_page, link) {
+		if (page->memory.address == address && page->memory.process == call->process) {
+			record->page = page;
+			list_append(&page->records, &record->link);
+			return 0;
+		}
+	}
+	error = sim_memory_from_address(&memory, call->process, address, PAGE_BYTES,
+					SIM_MEMORY_WRITE);
+	if (!error)
+		join_page(context, record, &memory);
+	return error;
 }
 
 void mlx5_record_detach(struct mlx5_record *record)
@@ -124,11 +122,11 @@ void mlx5_record_detach(struct mlx5_record *record)
 
 	if (!page)
 		return;
-	LIST_REMOVE(record, link);
+	list_remove(&record->link);
 	record->page = NULL;
-	if (!LIST_EMPTY(&page->records))
+	if (!list_empty(&page->records))
 		return;
-	LIST_REMOVE(page, link);
+	list_remove(&page->link);
 	page->context->record_page_count--;
 	sim_memory_release(&page->memory);
 	free(page);

@@ -89,6 +89,13 @@ static int send_addressed(struct mlx5_message *message)
 		dv_swap32(av->qkey) & QKEY_OF_THE_QP ? qp->base.attr.qkey : dv_swap32(av->qkey);
 	if (qp->transport == MLX5_UD && number == MULTICAST_QPN)
 		return mlx5_multicast(message);
+	/* A DCT has no path of its own, so it answers on the level that the request names. */
+	if (qp->transport == MLX5_DCI &&
+	    !mlx5_carries_level(mlx5_device_of(qp), mlx5_reverse_level(av))) {
+		sim_explain("the fabric does not carry the reverse service level %u",
+			    mlx5_reverse_level(av));
+		return DV_MLX5_ERR_RETRIES;
+	}
 	peer = find_responder(message, number);
 	return peer ? mlx5_respond(peer, message) : DV_MLX5_ERR_RETRIES;
 }

@@ -294,9 +294,13 @@ static bool mtus_clash(const struct mlx5_qp *qp, const struct mlx5_message *mess
 
 static int admit(struct mlx5_qp *qp, const struct mlx5_message *message)
 {
+	const struct mlx5_qp *sender = message->sender;
 	enum ibv_qp_state state = qp->base.state;
 
 	if (state != IBV_QPS_RTR && state != IBV_QPS_RTS && state != IBV_QPS_SQE)
+		return DV_MLX5_ERR_RETRIES;
+	if (!mlx5_partitions_match(mlx5_device_of(sender), sender->base.attr.pkey_index,
+				   mlx5_device_of(qp), qp->base.attr.pkey_index))
 		return DV_MLX5_ERR_RETRIES;
 	if (qp->transport == MLX5_UD)
 		return message->qkey == qp->base.attr.qkey ? 0 : DV_MLX5_ERR_RETRIES;

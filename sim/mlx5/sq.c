@@ -18,6 +18,13 @@ static const struct mlx5_wqe_flaw misplaced = {
 static const struct mlx5_wqe_flaw forged = { DV_MLX5_ERR_LOCAL_QP_OP, "bad-signature",
 					     "its signature does not match its bytes" };
 
+static const struct mlx5_wqe_flaw no_short_av = { DV_MLX5_ERR_LOCAL_QP_OP, "short-address",
+						  "this card has no address vector of 16 bytes" };
+static const struct mlx5_wqe_flaw no_grh = {
+	DV_MLX5_ERR_LOCAL_QP_OP, "short-address",
+	"its address vector has 16 bytes and so no GRH, which this port requires"
+};
+
 static uint16_t waiting(const struct mlx5_sq *sq)
 {
 	return sq->posted - sq->next;
@@ -75,6 +82,7 @@ static const struct mlx5_wqe_flaw *inspect(struct mlx5_qp *qp, struct mlx5_wqe *
 					   const uint8_t *bytes, unsigned int blocks)
 {
 	const struct mlx5_wqe_flaw *flaw = mlx5_decode_wqe(wqe, bytes, qp->transport);
+	const struct mlx5_device *device = mlx5_device_of(qp);
 
 	if (wqe->index != qp->sq.next || wqe->qpn != qp->base.number)
 		return &misplaced;
@@ -82,6 +90,10 @@ static const struct mlx5_wqe_flaw *inspect(struct mlx5_qp *qp, struct mlx5_wqe *
 		return &unfinished;
 	if (!flaw && qp->flags & MLX5_QP_FLAG_SIGNATURE && !mlx5_wqe_signature_holds(wqe))
 		return &forged;
+	if (!flaw && wqe->short_av && !device->compact_av)
+		return &no_short_av;
+	if (!flaw && wqe->short_av && device->base.port.legacy.flags & IB_UVERBS_QPF_GRH_REQUIRED)
+		return &no_grh;
 	return flaw;
 }
 
@@ -207,10 +219,26 @@ static void watch_for_unrung(struct mlx5_qp *qp, uint16_t record)
 	}
 }
 
+/* A doorbell may precede its record, but the record has to follow. */
+static void check_announced(struct mlx5_qp *qp, uint16_t record, uint64_t patience_ns)
+{
+	struct mlx5_sq *sq = &qp->sq;
+
+	if (!sq->announced_ns || (int16_t)(record - sq->announced) >= 0) {
+		sq->announced_ns = 0;
+	} else if (sim_now_ns() - sq->announced_ns >= patience_ns) {
+		sq->announced_ns = 0;
+		MLX5_SQ_VIOLATION(qp, "doorbell-ahead",
+				  "a doorbell named index %u, but the doorbell record stayed at %u",
+				  sq->announced, record);
+	}
+}
+
 static void swept(struct mlx5_record *record, const uint32_t words[2])
 {
 	struct mlx5_qp *qp = sim_container(record, struct mlx5_qp, record);
 
+	check_announced(qp, words[DV_MLX5_RECORD_SEND], SIM_PATIENCE_NS);
 	if (takes_work(qp) && sim_strict)
 		watch_for_unrung(qp, words[DV_MLX5_RECORD_SEND]);
 	else if (takes_work(qp) && (uint16_t)words[DV_MLX5_RECORD_SEND] != qp->sq.posted)
@@ -234,9 +262,11 @@ void mlx5_sq_stop(struct mlx5_qp *qp)
 	uint32_t record;
 
 	if (sim_strict && qp->base.state == IBV_QPS_RTS && takes_work(qp) &&
-	    mlx5_record_read(&qp->record, DV_MLX5_RECORD_SEND, &record) &&
-	    (uint16_t)record != qp->sq.posted)
-		report_unrung(qp, record);
+	    mlx5_record_read(&qp->record, DV_MLX5_RECORD_SEND, &record)) {
+		check_announced(qp, record, 0);
+		if ((uint16_t)record != qp->sq.posted)
+			report_unrung(qp, record);
+	}
 	/* An unsignalled last message has left a device long before a system call can stop it. */
 	if (!sim_strict && qp->base.state == IBV_QPS_RTS)
 		run(&qp->task);

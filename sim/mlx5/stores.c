@@ -2,7 +2,8 @@
 /*
  * The UAR under --strict, where every store is trapped. The first 8 bytes at the start of a
  * register half are the doorbell. If the same thread goes on to fill the half, that is BlueFlame,
- * and the bytes must be those of the WQE in the ring.
+ * and the bytes must be those of the WQE in the ring. GPU kernels ring with the QP number and the
+ * next free index alone, either after the record or both before and after it.
  */
 #include <stdio.h>
 #include <stdlib.h>
@@ -29,7 +30,7 @@ struct mlx5_burst {
 	uint32_t ring;
 	uint32_t wqe_size; /* 0 if the doorbell was refused */
 	uint8_t wqe[MLX5_MAX_WQE_SIZE];
-	LIST_ENTRY(mlx5_burst) link;
+	struct list link;
 };
 
 #define UAR_VIOLATION(uar, rule, ...)                                                        \
@@ -116,6 +117,40 @@ static void check_doorbell(struct mlx5_burst *burst, struct mlx5_qp *qp, uint16_
 		burst->wqe_size = blocks * DV_MLX5_BLOCK_SIZE;
 }
 
+/* The device may fetch as soon as it is rung, so the WQEs before @next must be in the ring. */
+static void check_next_index(struct mlx5_qp *qp, uint16_t next)
+{
+	struct mlx5_sq *sq = &qp->sq;
+	uint8_t block[DV_MLX5_BLOCK_SIZE];
+	struct dv_mlx5_ctrl ctrl;
+	uint32_t record;
+
+	sq->announced_ns = 0;
+	if (!mlx5_record_read(&qp->record, DV_MLX5_RECORD_SEND, &record) ||
+	    (int16_t)(next - record) <= 0)
+		return;
+	for (uint16_t at = record; (int16_t)(next - at) > 0; at += mlx5_wqe_blocks(&ctrl)) {
+		if (!mlx5_sq_read(sq, at, 1, block))
+			return;
+		memcpy(&ctrl, block, sizeof(ctrl));
+		if ((uint16_t)(dv_swap32(ctrl.index_op) >> 8) != at ||
+		    dv_swap32(ctrl.qpn_units) >> 8 != qp->base.number) {
+			MLX5_SQ_VIOLATION(
+				qp, "doorbell-ahead",
+				"a doorbell names index %u, but WQE %u is not in the ring", next,
+				at);
+			return;
+		}
+	}
+	sq->announced = next;
+	sq->announced_ns = sim_now_ns();
+}
+
+static bool names_next_index(const struct dv_mlx5_ctrl *ctrl)
+{
+	return !(uint8_t)dv_swap32(ctrl->index_op) && !(uint8_t)dv_swap32(ctrl->qpn_units);
+}
+
 static unsigned int register_at(uint32_t offset)
 {
 	return (offset - DV_MLX5_UAR_SEND_REGISTERS) / MLX5_REGISTER_SIZE;
@@ -130,6 +165,19 @@ static void count_ring(struct mlx5_burst *burst)
 		uar->threads_share[index] = true;
 	uar->last_thread[index] = burst->thread;
 	burst->ring = ++uar->rings[index];
+}
+
+/* Providers lock a register that threads share. What a card makes of this is not known. */
+static void hint_at_interrupted_copy(const struct mlx5_burst *burst, const struct mlx5_qp *qp)
+{
+	LIST_FOR_EACH(other, &burst->uar->context->bursts, struct mlx5_burst, link) {
+		if (other != burst && other->uar == burst->uar && other->offset == burst->offset &&
+		    other->count > DOORBELL_SIZE && other->count < other->wqe_size)
+			sim_hint(
+				&burst->uar->context->device->base, qp->sq_name,
+				"its doorbell went to a register in the middle of another thread's "
+				"BlueFlame copy");
+	}
 }
 
 static void ring(struct mlx5_burst *burst)
@@ -149,7 +197,13 @@ static void ring(struct mlx5_burst *burst)
 	} else if (qp->base.state < IBV_QPS_RTS) {
 		MLX5_SQ_VIOLATION(qp, "not-ready", "a doorbell came before the QP reached RTS");
 	} else {
-		check_doorbell(burst, qp, dv_swap32(ctrl->index_op) >> 8);
+		uint16_t index = dv_swap32(ctrl->index_op) >> 8;
+
+		hint_at_interrupted_copy(burst, qp);
+		if (names_next_index(ctrl))
+			check_next_index(qp, index);
+		else
+			check_doorbell(burst, qp, index);
 		mlx5_sq_ring(qp);
 	}
 }
@@ -191,18 +245,16 @@ static void end(struct mlx5_burst *burst)
 		if (qp && burst->wqe_size)
 			check_blueflame(burst, qp);
 	}
-	LIST_REMOVE(burst, link);
+	list_remove(&burst->link);
 	free(burst);
 }
 
 /* A process that is killed in the middle of a copy has broken no rule. */
 void mlx5_bursts_drop(struct mlx5_uar *uar)
 {
-	for (struct mlx5_burst *burst = LIST_FIRST(&uar->context->bursts), *next; burst;
-	     burst = next) {
-		next = LIST_NEXT(burst, link);
+	LIST_FOR_EACH(burst, &uar->context->bursts, struct mlx5_burst, link) {
 		if (burst->uar == uar) {
-			LIST_REMOVE(burst, link);
+			list_remove(&burst->link);
 			free(burst);
 		}
 	}
@@ -213,21 +265,20 @@ static struct mlx5_burst *burst_for(struct mlx5_uar *uar, uint32_t half, size_t 
 	uint64_t thread = uar->region->thread;
 	struct mlx5_burst *burst;
 
-	LIST_FOREACH(burst, &uar->context->bursts, link)
-	{
-		if (burst->thread == thread)
-			break;
+	LIST_FOR_EACH(last, &uar->context->bursts, struct mlx5_burst, link) {
+		if (last->thread != thread)
+			continue;
+		if (last->uar == uar && last->offset == half &&
+		    !memchr(last->written + at, true, length))
+			return last;
+		end(last);
+		break;
 	}
-	if (burst && burst->uar == uar && burst->offset == half &&
-	    !memchr(burst->written + at, true, length))
-		return burst;
-	if (burst)
-		end(burst);
 	burst = sim_alloc(sizeof(*burst));
 	burst->thread = thread;
 	burst->uar = uar;
 	burst->offset = half;
-	LIST_INSERT_HEAD(&uar->context->bursts, burst, link);
+	list_append(&uar->context->bursts, &burst->link);
 	return burst;
 }
 

@@ -56,7 +56,7 @@ static struct mlx5_uar *create_uar(struct sim_context *base, uint64_t key, uint3
 	uar->context = base->state;
 	uar->number = number;
 	uar->region = region;
-	LIST_INSERT_HEAD(&uar->context->uars, uar, link);
+	list_append(&uar->context->uars, &uar->link);
 	region->owner = uar;
 	if (sim_strict) {
 		region->stored = mlx5_uar_stored;
@@ -77,25 +77,20 @@ static void destroy_uar(struct mlx5_uar *uar)
 	for (unsigned int i = 0; i < MLX5_UAR_HALVES; i++)
 		sim_doorbell_unwatch(&uar->send[i]);
 	sim_region_destroy(uar->region);
-	LIST_REMOVE(uar, link);
+	list_remove(&uar->link);
 	free(uar);
 }
 
 void mlx5_uars_close(struct mlx5_context *context)
 {
-	for (struct mlx5_uar *uar = LIST_FIRST(&context->uars), *next; uar; uar = next) {
-		next = LIST_NEXT(uar, link);
+	LIST_FOR_EACH(uar, &context->uars, struct mlx5_uar, link)
 		destroy_uar(uar);
-	}
 	sim_ids_free(&context->uar_numbers);
 }
 
 bool mlx5_uar_exists(const struct mlx5_context *context, uint32_t number)
 {
-	const struct mlx5_uar *uar;
-
-	LIST_FOREACH(uar, &context->uars, link)
-	{
+	LIST_FOR_EACH(uar, &context->uars, struct mlx5_uar, link) {
 		if (uar->number == number)
 			return true;
 	}

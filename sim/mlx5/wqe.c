@@ -129,7 +129,8 @@ static bool decode_address(struct mlx5_wqe *wqe, struct reader *reader,
 	} else if (transport == MLX5_UD || transport == MLX5_DCI) {
 		if (!take(reader, &wqe->av, DV_MLX5_AV_SHORT_SIZE))
 			return false;
-		if (dv_swap32(wqe->av.dest) & DV_MLX5_AV_FULL)
+		wqe->short_av = !(dv_swap32(wqe->av.dest) & DV_MLX5_AV_FULL);
+		if (!wqe->short_av)
 			return take(reader, (uint8_t *)&wqe->av + DV_MLX5_AV_SHORT_SIZE,
 				    sizeof(wqe->av) - DV_MLX5_AV_SHORT_SIZE);
 	}

@@ -49,6 +49,7 @@ struct mlx5_wqe {
 
 	uint32_t srqn;
 	struct dv_mlx5_av av; /* a short one is padded with zeros */
+	bool short_av;
 	uint64_t remote_addr;
 	uint32_t rkey;
 	uint64_t swap_add;
@@ -77,6 +78,11 @@ const struct mlx5_wqe_flaw *mlx5_decode_wqe(struct mlx5_wqe *wqe, const uint8_t 
 
 /* @size is at most MLX5_MAX_RECV_SIZE. */
 void mlx5_decode_receive(struct mlx5_list *list, const uint8_t *bytes, size_t size);
+
+static inline uint8_t mlx5_reverse_level(const struct dv_mlx5_av *av)
+{
+	return dv_swap32(av->dest) >> 24 & 0xf;
+}
 
 bool mlx5_wqe_signature_holds(const struct mlx5_wqe *wqe);
 bool mlx5_op_is_atomic(uint8_t opcode);

@@ -13,7 +13,7 @@ struct mlx5_domain {
 	/* Held open, so that no other file gets its inode number. -1 for a private domain. */
 	int file;
 	struct stat status;
-	LIST_ENTRY(mlx5_domain) link;
+	struct list link;
 };
 
 struct domain_handle {
@@ -34,16 +34,13 @@ static void release_domain(struct sim_object *object)
 		return;
 	if (domain->file >= 0)
 		close(domain->file);
-	LIST_REMOVE(domain, link);
+	list_remove(&domain->link);
 	free(domain);
 }
 
 static struct mlx5_domain *find_domain(const struct mlx5_device *device, const struct stat *status)
 {
-	struct mlx5_domain *domain;
-
-	LIST_FOREACH(domain, &device->domains, link)
-	{
+	LIST_FOR_EACH(domain, &device->domains, struct mlx5_domain, link) {
 		if (domain->status.st_ino == status->st_ino &&
 		    domain->status.st_dev == status->st_dev)
 			return domain;
@@ -74,7 +71,7 @@ static int open_xrcd(struct sim_call *call)
 		domain = sim_alloc(sizeof(*domain));
 		domain->file = fd == -1 ? -1 : sim_process_open_fd(call->process, fd, O_PATH);
 		domain->status = status;
-		LIST_INSERT_HEAD(&device->domains, domain, link);
+		list_append(&device->domains, &domain->link);
 	}
 	domain->handles++;
 	handle = sim_object_create(call, UVERBS_OBJECT_XRCD, sizeof(*handle));
