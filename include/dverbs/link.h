@@ -45,6 +45,8 @@ enum {
 	DVL_NO_CACHE = 1 << 2,		/* register unregistered buffers for each transfer */
 	DVL_NO_WAIT = 1 << 3,		/* it will only poll, which makes each message cheaper */
 	DVL_SHARED_INITIATORS = 1 << 4, /* mlx5: spread peers over the pool; none has its own */
+	DVL_SET_SERVICE_LEVEL = 1 << 5, /* attr->service_level counts, even if it is 0 */
+	DVL_SET_TRAFFIC_CLASS = 1 << 6, /* the same for attr->traffic_class */
 };
 
 /* Zero is the default of every field but @size. */
@@ -63,6 +65,19 @@ struct dvl_attr {
 	uint32_t probe_ms;	   /* how often peers that we wait for are checked; 1,000 */
 	uint32_t linger_ms;	   /* how long closing waits for what was sent; 2,000 */
 	uint32_t timeout_ms;	   /* mlx5: at least how long a NIC tries a silent peer; 8,000 */
+	/*
+	 * An open endpoint of this process. The new one uses its NICs, and every region of either
+	 * serves both, with one key, until it is deregistered or the last of them closes.
+	 */
+	struct dvl_endpoint *share_with;
+	/* What is not set below comes from the environment, or is chosen. */
+	const char *near_pci;  /* prefer the NICs nearest to this device, as "0000:53:00.0" */
+	const char *gid;       /* the source GID: its index, or its address */
+	uint16_t pkey;	       /* the InfiniBand partition */
+	uint8_t port;	       /* counted from 1 */
+	uint8_t service_level; /* counts if it is not 0, or with DVL_SET_SERVICE_LEVEL */
+	uint8_t traffic_class; /* counts if it is not 0, or with DVL_SET_TRAFFIC_CLASS */
+	uint8_t reserved[3];
 };
 
 /* Flags of an operation. */
@@ -73,6 +88,8 @@ enum {
 	DVL_QUIET = 1 << 3,	/* send, put, get: report a completion only for a failure */
 	DVL_INJECT = 1 << 4,	/* send: the buffer is free when the call returns */
 	DVL_SIGNAL = 1 << 5,	/* put: the target gets a completion after the data */
+	DVL_ARRIVED = 1 << 6,	/* send: complete once the peer has matched or buffered it */
+	DVL_CONTROL = 1 << 7,	/* send, receive, probe: a second queue with tags, for libraries */
 };
 
 /* What most operations do without. NULL stands for all zeroes. */
@@ -101,6 +118,9 @@ enum dvl_kind {
  *   -ETIMEDOUT   a put lost its rail; any part of it may have landed, or may still land
  *   -EACCES      the target refused the key or the range
  *   -EFAULT, -ENOMEM, -EOPNOTSUPP   a buffer could not be reached by any means
+ *
+ * Whatever the status, @context, @kind and @peer are set. So are DVL_UNTAGGED and DVL_CONTROL in
+ * the @flags of a receive, and of a send that failed.
  */
 struct dvl_completion {
 	void *context;
@@ -110,16 +130,18 @@ struct dvl_completion {
 	dvl_peer peer;
 	uint32_t data;
 	int32_t status;
-	uint16_t kind;	/* enum dvl_kind */
-	uint16_t flags; /* receive, probe, signal: DVL_UNTAGGED and DVL_DATA as they were sent */
-	uint64_t reserved[2];
+	uint16_t kind;	 /* enum dvl_kind */
+	uint16_t flags;	 /* receive, probe, signal: DVL_UNTAGGED and DVL_DATA as they were sent */
+	uint64_t sender; /* for dvl_get_sender() */
+	uint64_t reserved;
 };
 
 /* Flags of a region. Without the first two, no peer can reach it. */
 enum {
 	DVL_ALLOW_PUT = 1 << 0,
-	DVL_ALLOW_GET = 1 << 1, /* also lets the receiver of a long message read it in place */
-	DVL_READ_ONLY = 1 << 2, /* nothing will be received into it */
+	DVL_ALLOW_GET = 1 << 1,	    /* also lets the receiver of a long message read it in place */
+	DVL_READ_ONLY = 1 << 2,	    /* nothing will be received into it */
+	DVL_DEVICE_MEMORY = 1 << 3, /* only NICs may touch it, as with dvl_register_dmabuf() */
 };
 
 struct dvl_local {
@@ -207,6 +229,17 @@ int dvl_insert(struct dvl_endpoint *endpoint, const struct dvl_address *address,
 int dvl_remove(struct dvl_endpoint *endpoint, dvl_peer peer);
 
 /**
+ * dvl_get_sender() - Give the address of the sender of a message, a probe's find or a signal.
+ *
+ * That tells who DVL_UNKNOWN_PEER is. Ask before the next call that makes progress: after it, a
+ * sender that has left may be forgotten.
+ *
+ * Return: 0, or -ENOENT.
+ */
+int dvl_get_sender(struct dvl_endpoint *endpoint, const struct dvl_completion *completion,
+		   struct dvl_address *address);
+
+/**
  * dvl_query() - Tell limits and counters. It counts as a use of @peer, which fixes its limits.
  *
  * Return: 0 or -EINVAL.
@@ -236,6 +269,20 @@ int dvl_recv(struct dvl_endpoint *endpoint, dvl_peer peer, void *buf, size_t len
 	     void *context, const struct dvl_options *options);
 
 /**
+ * dvl_sendv() - As dvl_send(), of @count buffers one after another. The call copies the list.
+ *
+ * Each buffer names its own region, and options->region is ignored.
+ */
+int dvl_sendv(struct dvl_endpoint *endpoint, dvl_peer peer, const struct dvl_local *buffers,
+	      size_t count, uint64_t tag, void *context, const struct dvl_options *options);
+
+/**
+ * dvl_recvv() - As dvl_recv(), into a list such as dvl_sendv() takes. It may be cut differently.
+ */
+int dvl_recvv(struct dvl_endpoint *endpoint, dvl_peer peer, const struct dvl_local *buffers,
+	      size_t count, uint64_t tag, void *context, const struct dvl_options *options);
+
+/**
  * dvl_probe() - Describe in @found the message that dvl_recv() would take now.
  *
  * With @claim not NULL, the message is set aside for dvl_recv_claimed().
@@ -253,6 +300,13 @@ int dvl_probe(struct dvl_endpoint *endpoint, dvl_peer peer, uint64_t tag,
  */
 int dvl_recv_claimed(struct dvl_endpoint *endpoint, struct dvl_message *message, void *buf,
 		     size_t len, void *context, const struct dvl_options *options);
+
+/**
+ * dvl_recvv_claimed() - As dvl_recv_claimed(), into a list of buffers.
+ */
+int dvl_recvv_claimed(struct dvl_endpoint *endpoint, struct dvl_message *message,
+		      const struct dvl_local *buffers, size_t count, void *context,
+		      const struct dvl_options *options);
 
 /**
  * dvl_cancel() - End one unmatched receive, or one send that has not left, that has @context.
@@ -322,6 +376,18 @@ int dvl_get(struct dvl_endpoint *endpoint, dvl_peer peer, const struct dvl_trans
  * Return: their number.
  */
 int dvl_poll(struct dvl_endpoint *endpoint, struct dvl_completion *done, int max);
+
+/**
+ * dvl_flush() - Make progress until every send, put and get for @peer has ended.
+ *
+ * That includes injected and quiet ones, and a long message ends only once it is received.
+ * DVL_ANY_PEER stands for all peers. Completions stay for dvl_poll(). A negative @timeout_ms never
+ * ends, and 0 makes progress once.
+ *
+ * Return: 0; the status of a peer that was given up with some of them under way, since the last
+ * flush; -ETIMEDOUT; or -EINVAL for no such peer.
+ */
+int dvl_flush(struct dvl_endpoint *endpoint, dvl_peer peer, int timeout_ms);
 
 /**
  * dvl_wait() - Make progress, sleeping between, until there is something to poll or to probe.

@@ -1,8 +1,9 @@
 # As objects too, so that tests can reach inside. The monitor stands apart: one test leaves it out.
 add_library(dvlink-objects OBJECT
-	cache.c channel.c containers.c devices.c endpoint.c match.c nic.c peer.c progress.c
-	rail.c receive.c region.c request.c send.c session.c shm_copy.c shm_in.c shm_out.c target.c
-	transfer.c)
+	containers.c endpoint.c progress.c memory/cache.c memory/region.c
+	nic/devices.c nic/nic.c nic/rail.c shm/shm_copy.c shm/shm_in.c shm/shm_out.c
+	protocol/channel.c protocol/match.c protocol/peer.c protocol/receive.c protocol/request.c
+	protocol/send.c protocol/session.c protocol/target.c protocol/transfer.c)
 # Packing neighbouring fields into vectors costs the short paths more than it saves.
 target_compile_options(dvlink-objects PRIVATE
 	-fno-semantic-interposition -fno-plt -fno-tree-slp-vectorize)
@@ -11,6 +12,6 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
 endif()
 target_link_libraries(dvlink-objects PUBLIC dverbs dverbs-common)
 
-dverbs_shared_library(dvlink monitor.c)
+dverbs_shared_library(dvlink memory/monitor.c)
 target_link_libraries(dvlink PRIVATE dvlink-objects Threads::Threads)
 target_link_options(dvlink PRIVATE LINKER:-z,nodelete) # the monitor's thread never ends

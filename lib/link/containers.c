@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* How tables grow. */
-#include "containers.h"
+#include <lib/link/containers.h>
 
 #include <stdlib.h>
 

@@ -3,10 +3,11 @@
 #include <sys/prctl.h>
 #include <sys/random.h>
 
-#include "channel.h"
+#include <lib/link/protocol/channel.h>
 
 enum {
-	OPEN_FLAGS = DVL_NO_SHM | DVL_NO_NIC | DVL_NO_CACHE | DVL_NO_WAIT | DVL_SHARED_INITIATORS,
+	OPEN_FLAGS = DVL_NO_SHM | DVL_NO_NIC | DVL_NO_CACHE | DVL_NO_WAIT | DVL_SHARED_INITIATORS |
+		     DVL_SET_SERVICE_LEVEL | DVL_SET_TRAFFIC_CLASS,
 	FIRST_ATTR_SIZE = 64, /* as first released, whatever they have grown to */
 	FIRST_INFO_SIZE = 80,
 	MAX_STRUCT_SIZE = 4096,

@@ -8,8 +8,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "containers.h"
-#include "wire.h"
+#include <lib/link/containers.h>
+#include <lib/link/wire.h>
 
 enum {
 	OWES_GREETING = 1 << 0,

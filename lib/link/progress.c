@@ -5,7 +5,7 @@
 #include <sys/timerfd.h>
 #include <time.h>
 
-#include "channel.h"
+#include <lib/link/protocol/channel.h>
 
 enum {
 	NS_PER_S = 1000000000,

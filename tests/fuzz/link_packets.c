@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <sys/uio.h>
 
-#include <link/channel.h>
+#include <lib/link/protocol/channel.h>
 
 enum {
 	BUFFERS = 6,

@@ -2,7 +2,7 @@ add_library(link-world OBJECT world.c)
 target_include_directories(link-world PUBLIC ${PROJECT_SOURCE_DIR}/lib)
 target_link_libraries(link-world PUBLIC test-support)
 
-set(monitor ${PROJECT_SOURCE_DIR}/lib/link/monitor.c)
+set(monitor ${PROJECT_SOURCE_DIR}/lib/link/memory/monitor.c)
 dverbs_test_program(link-suite LIBRARIES link-world dvlink-objects SOURCES ${monitor}
 	suite.c access.c arrivals.c churn.c device_memory.c flow.c formats.c messages.c model.c
 	peers.c striping.c transfers.c waiting.c)

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* A peer that alters a key gets no more than the region's owner allowed. */
-#include <link/memory.h>
+#include <lib/link/memory/memory.h>
 
 #include "world.h"
 

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Packets that a transport loses or reverses, and buffers that it takes back. */
-#include <link/channel.h>
+#include <lib/link/protocol/channel.h>
 
 #include "world.h"
 

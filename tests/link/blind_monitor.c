@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* A monitor that sees nothing, to show that the cache's tests would notice. */
-#include <link/memory.h>
+#include <lib/link/memory/memory.h>
 
 bool monitor_start(void)
 {

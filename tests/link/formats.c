@@ -4,7 +4,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-#include <link/channel.h>
+#include <lib/link/protocol/channel.h>
 
 #include "world.h"
 

@@ -5,7 +5,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-#include <link/channel.h>
+#include <lib/link/protocol/channel.h>
 
 #include "world.h"
 

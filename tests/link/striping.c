@@ -3,7 +3,7 @@
 #include <limits.h>
 #include <stdio.h>
 
-#include <link/nic.h>
+#include <lib/link/nic/nic.h>
 
 #include "world.h"
 

@@ -5,7 +5,7 @@
 #include <linux/seccomp.h>
 #include <sys/prctl.h>
 
-#include <link/endpoint.h>
+#include <lib/link/endpoint.h>
 
 enum {
 	SETTLE_TAG = 0x5e771e,

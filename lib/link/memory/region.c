@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Registers memory with every rail. */
-#include "memory.h"
-#include "nic.h"
+#include <lib/link/memory/memory.h>
+#include <lib/link/nic/nic.h>
 
 struct dmabuf {
 	int fd;

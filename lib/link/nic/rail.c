@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 
-#include "nic.h"
+#include <lib/link/nic/nic.h>
 
 enum {
 	/* The most that leaves a descriptor at its usual size: one block on EFA, two for DC. */
@@ -36,14 +36,15 @@ static uint32_t key_of(const struct wire_address *address)
 /* Each queue is as deep as there are works, so none is ever full. */
 static struct dv_queues_attr initiator_attr(const struct dvl_endpoint *ep, const struct rail *rail)
 {
-	return (struct dv_queues_attr){
-		.transport = DV_RELIABLE,
-		.send_depth = ep->attr.send_depth,
-		.max_inline = rail->inline_limit,
-		.key = key_of(&ep->address),
-		.rnr_tries = ep->nic->is_mlx5 ? MLX5_RNR_TRIES : EFA_RNR_TRIES,
-		.ack_timeout = ack_timeout_of(ep->attr.timeout_ms),
-	};
+	struct dv_queues_attr attr = ep->nic->devices.list[rail->index].path;
+
+	attr.transport = DV_RELIABLE;
+	attr.send_depth = ep->attr.send_depth;
+	attr.max_inline = rail->inline_limit;
+	attr.key = key_of(&ep->address);
+	attr.rnr_tries = ep->nic->is_mlx5 ? MLX5_RNR_TRIES : EFA_RNR_TRIES;
+	attr.ack_timeout = ack_timeout_of(ep->attr.timeout_ms);
+	return attr;
 }
 
 static int add_initiator(const struct nic *nic, struct rail *rail, struct initiator *initiator,
@@ -191,8 +192,10 @@ static int make_buffers(struct dvl_endpoint *ep)
 int nic_open(struct dvl_endpoint *ep)
 {
 	struct nic *nic = ep->nic = calloc(1, sizeof(*nic));
-	int err = nic ? devices_open(nic, ep->attr.nics) : refuse_memory();
+	int err = nic ? devices_open(&nic->devices, &ep->attr) : refuse_memory();
 
+	for (; nic && nic->rail_count < nic->devices.count; nic->rail_count++)
+		nic->rails[nic->rail_count].context = nic->devices.list[nic->rail_count].context;
 	if (err || !nic->rail_count) {
 		nic_close(ep);
 		return err;

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The receiver's half of a message. */
-#include "channel.h"
+#include <lib/link/protocol/channel.h>
 
 static void describe(struct dvl_completion *result, const struct envelope *envelope, size_t room)
 {

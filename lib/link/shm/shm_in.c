@@ -5,7 +5,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-#include "channel.h"
+#include <lib/link/protocol/channel.h>
 
 enum {
 	/* A full lane holds several times this, so its sender is always told of room. */

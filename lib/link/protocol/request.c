@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The pool of requests, and what all their steps share. */
-#include "channel.h"
+#include <lib/link/protocol/channel.h>
 
 bool requests_grow(struct dvl_endpoint *ep)
 {

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The sender's half of a message: in one packet, or offered for the receiver to get. */
-#include "channel.h"
+#include <lib/link/protocol/channel.h>
 
 enum {
 	SEND_FLAGS = DVL_UNTAGGED | DVL_DATA | DVL_DELIVERED | DVL_QUIET | DVL_INJECT,

@@ -3,7 +3,7 @@
 #ifndef LINK_MEMORY_H
 #define LINK_MEMORY_H
 
-#include "request.h"
+#include <lib/link/protocol/request.h>
 
 struct dvl_region {
 	struct wire_key key; /* with no handle unless the caller registered it */

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The messages that wait for a receive. */
-#include "match.h"
+#include <lib/link/protocol/match.h>
 
 void match_withdraw(struct dvl_endpoint *ep, struct request *receive)
 {

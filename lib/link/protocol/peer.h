@@ -3,7 +3,7 @@
 #ifndef LINK_PEER_H
 #define LINK_PEER_H
 
-#include "endpoint.h"
+#include <lib/link/endpoint.h>
 
 /* Returns NULL without memory. The peer is in no table. */
 struct peer *peer_new(const struct wire_address *address);

@@ -3,7 +3,7 @@
 #ifndef LINK_REQUEST_H
 #define LINK_REQUEST_H
 
-#include "endpoint.h"
+#include <lib/link/endpoint.h>
 
 enum step {
 	STEP_NONE, /* spare, or complete */

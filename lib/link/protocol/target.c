@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The target's part in a put or get: signals, and the copying that no NIC does for it. */
-#include "channel.h"
+#include <lib/link/protocol/channel.h>
 
 /* Returns NULL unless a region lets the CPU do that there. */
 static uint8_t *resolve(const struct dvl_endpoint *ep, const struct wire_place *place, uint64_t len,

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Keeps the registrations of unregistered buffers while their pages stay the same. */
-#include "memory.h"
+#include <lib/link/memory/memory.h>
 
 static struct dvl_region *region_of(struct list *link)
 {

@@ -3,7 +3,7 @@
 #ifndef LINK_SHM_H
 #define LINK_SHM_H
 
-#include "endpoint.h"
+#include <lib/link/endpoint.h>
 
 #define SEGMENT_NAME "dvlink-%016llx"
 

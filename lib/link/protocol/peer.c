@@ -2,7 +2,7 @@
 /* Addresses, and the tables of peers. */
 #include <search.h>
 
-#include "channel.h"
+#include <lib/link/protocol/channel.h>
 
 static int by_id(const void *a, const void *b)
 {

@@ -5,7 +5,7 @@
  */
 #include <time.h>
 
-#include "channel.h"
+#include <lib/link/protocol/channel.h>
 
 enum {
 	LINGER_NAP_NS = 20000,

@@ -6,11 +6,11 @@
 #ifndef LINK_CHANNEL_H
 #define LINK_CHANNEL_H
 
-#include "match.h"
-#include "memory.h"
-#include "nic.h"
-#include "peer.h"
-#include "shm.h"
+#include <lib/link/memory/memory.h>
+#include <lib/link/nic/nic.h>
+#include <lib/link/protocol/match.h>
+#include <lib/link/protocol/peer.h>
+#include <lib/link/shm/shm.h>
 
 /* A packet to send: its body is the prefix, then the payload. */
 struct outgoing {
@@ -147,7 +147,7 @@ DV_ALWAYS_INLINE void channel_arrived(struct dvl_endpoint *ep, const struct wire
 	result->status = 0;
 	result->kind = DVL_RECEIVED;
 	result->flags = word & (DVL_UNTAGGED | DVL_DATA);
-	memset(result->reserved, 0, sizeof(result->reserved));
+	result->sender = result->reserved = 0;
 	copy_bytes(receive->buffer, body, len);
 }
 

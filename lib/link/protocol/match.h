@@ -3,7 +3,7 @@
 #ifndef LINK_MATCH_H
 #define LINK_MATCH_H
 
-#include "request.h"
+#include <lib/link/protocol/request.h>
 
 /* What a receive learns of a message. @bytes are its payload, or a wire_offer. */
 struct envelope {

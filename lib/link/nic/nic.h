@@ -5,7 +5,8 @@
 
 #include <dverbs/direct.h>
 
-#include "request.h"
+#include <lib/link/nic/devices.h>
+#include <lib/link/protocol/request.h>
 
 enum {
 	MAX_INITIATORS = 64,
@@ -81,6 +82,7 @@ struct nic {
 	uint8_t *buffers; /* those of the works, then each rail's receives */
 	size_t buffers_size;
 	struct rail rails[MAX_RAILS];
+	struct devices devices;
 };
 
 static inline uint8_t *work_body(const struct work *work)
@@ -112,9 +114,6 @@ void nic_disconnect(struct dvl_endpoint *ep, struct peer *peer);
 /* Gives the used receive buffers back to the NIC. */
 void rail_repost(struct rail *rail);
 void nic_arm(struct dvl_endpoint *ep);
-
-/* devices.c: opens the NICs that @names lists, or the nearest, as rails of @nic. */
-int devices_open(struct nic *nic, const char *names);
 
 /* nic.c */
 /* Returns NULL if the peer must wait for one. */

@@ -8,7 +8,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-#include "shm.h"
+#include <lib/link/shm/shm.h>
 
 enum {
 	PATH_SIZE = 64,

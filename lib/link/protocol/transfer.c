@@ -2,7 +2,7 @@
 /* Moves the bytes of puts, gets and offered messages, by RDMA or else in packets. */
 #include <inttypes.h>
 
-#include "channel.h"
+#include <lib/link/protocol/channel.h>
 
 enum {
 	MIN_STRIPE = 32 * 1024

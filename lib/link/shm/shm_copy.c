@@ -6,7 +6,7 @@
 #include <sched.h>
 #include <sys/uio.h>
 
-#include "channel.h"
+#include <lib/link/protocol/channel.h>
 
 enum {
 	COPY_STEP = 1 << 30, /* a system call moves less than 2 GiB */

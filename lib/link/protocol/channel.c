@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Order, credits and resending. */
-#include "channel.h"
+#include <lib/link/protocol/channel.h>
 
 enum {
 	FIRST_PAUSE_NS = 32000,

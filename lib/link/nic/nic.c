@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Initiators, RDMA, completions, and what to do when they fail. */
-#include "channel.h"
+#include <lib/link/protocol/channel.h>
 
 enum {
 	STREAK = 16,	       /* requests after which an owner is taken to stay */
