@@ -20,14 +20,47 @@ typedef uint16_t dv_be16;
 typedef uint32_t dv_be32;
 typedef uint64_t dv_be64;
 
-#define dv_swap16(value) __builtin_bswap16(value)
-#define dv_swap32(value) __builtin_bswap32(value)
-#define dv_swap64(value) __builtin_bswap64(value)
-
 #define dv_likely(condition) __builtin_expect(!!(condition), 1)
 #define dv_unlikely(condition) __builtin_expect(!!(condition), 0)
 
 /* For bodies that constant arguments specialise; left to itself the compiler would outline them. */
 #define DV_ALWAYS_INLINE static inline __attribute__((always_inline))
+
+/* The same for a function that GPU kernels call too. */
+#ifdef __CUDACC__
+#define DV_HW_INLINE __host__ __device__ DV_ALWAYS_INLINE
+#else
+#define DV_HW_INLINE DV_ALWAYS_INLINE
+#endif
+
+/* Before a loop with a constant count, so that the array which it fills can stay in registers. */
+#if defined(__CUDA_ARCH__) || defined(__clang__)
+#define DV_UNROLL _Pragma("unroll")
+#elif defined(__CUDACC__)
+#define DV_UNROLL
+#else
+#define DV_UNROLL _Pragma("GCC unroll 16")
+#endif
+
+/* In a kernel, nvcc drops a statement that uses __builtin_bswap*(), with no more than a warning. */
+#ifdef __CUDA_ARCH__
+#define dv_swap16(value) ((uint16_t)__byte_perm(value, 0, 0x4401))
+#define dv_swap32(value) __byte_perm(value, 0, 0x0123)
+__device__ DV_ALWAYS_INLINE uint64_t dv_swap64(uint64_t value)
+{
+	return (uint64_t)dv_swap32((uint32_t)value) << 32 | dv_swap32((uint32_t)(value >> 32));
+}
+#else
+#define dv_swap16(value) __builtin_bswap16(value)
+#define dv_swap32(value) __builtin_bswap32(value)
+#define dv_swap64(value) __builtin_bswap64(value)
+#endif
+
+/* A local buffer's length and key in one word, as one load from an ibv_sge or a dv_buf gives them.
+ */
+DV_HW_INLINE uint64_t dv_len_key(uint32_t len, uint32_t key)
+{
+	return len | (uint64_t)key << 32;
+}
 
 #endif

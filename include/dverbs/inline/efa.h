@@ -3,6 +3,7 @@
 #ifndef DVERBS_DIRECT_EFA_H
 #define DVERBS_DIRECT_EFA_H
 
+#include <dverbs/hw/efa_decode.h>
 #include <dverbs/hw/efa_encode.h>
 #include <dverbs/inline/layout.h>
 

@@ -3,6 +3,7 @@
 #ifndef DVERBS_DIRECT_MLX5_H
 #define DVERBS_DIRECT_MLX5_H
 
+#include <dverbs/hw/mlx5_decode.h>
 #include <dverbs/hw/mlx5_encode.h>
 #include <dverbs/inline/layout.h>
 
