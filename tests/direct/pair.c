@@ -36,12 +36,7 @@ static void close_device(void)
 
 TCase *add_case(Suite *suite, const char *name)
 {
-	TCase *tcase = tcase_create(name);
-
-	tcase_add_checked_fixture(tcase, open_device, close_device);
-	tcase_set_timeout(tcase, 120);
-	suite_add_tcase(suite, tcase);
-	return tcase;
+	return test_add_case(suite, name, open_device, close_device);
 }
 
 struct dv_queues_attr usual_attr(enum dv_transport transport)
@@ -148,18 +143,14 @@ void wait_until_pending(struct dv_cq *cq)
 
 struct ibv_qp *create_plain_qp(struct ibv_cq *cq, struct ibv_srq *srq)
 {
-	struct ibv_qp_init_attr_ex attr = {
-		.send_cq = cq,
-		.recv_cq = cq,
-		.srq = srq,
-		.cap = { DEPTH, srq ? 0 : DEPTH, 1, srq ? 0 : 2, INLINE_BYTES },
-		.sq_sig_all = true, /* without which mlx5 scatters no read */
-		.comp_mask = IBV_QP_INIT_ATTR_PD,
-		.pd = pd,
-	};
-	struct ibv_qp *qp = create_reliable_qp(&attr);
+	struct ibv_qp_init_attr_ex attr = usual_qp_attr(pd, cq, DEPTH, INLINE_BYTES, 0);
+	struct ibv_qp *qp;
 
-	ck_assert_msg(qp, "%s", dv_last_error());
+	attr.srq = srq;
+	attr.cap.max_recv_wr = srq ? 0 : DEPTH;
+	attr.cap.max_recv_sge = srq ? 0 : 2;
+	attr.sq_sig_all = true; /* without which mlx5 scatters no read */
+	ck_assert_msg((qp = create_reliable_qp(&attr)), "%s", dv_last_error());
 	return qp;
 }
 

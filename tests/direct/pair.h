@@ -6,7 +6,6 @@
 #include <string.h>
 
 #include <support/fixture.h>
-#include <verbs_setup.h>
 
 #include <dverbs/direct.h>
 

@@ -2,7 +2,7 @@
 # NICs.
 
 pkg_check_modules(STOCK_EFA REQUIRED IMPORTED_TARGET libefa)
-add_library(sim-test-support STATIC endpoint.c pair.c raw.c)
+add_library(sim-test-support STATIC efa_suite.c raw.c)
 target_link_libraries(sim-test-support PUBLIC test-support dverbs-uapi PkgConfig::STOCK_EFA)
 
 dverbs_test_program(sim-efa LIBRARIES sim-test-support

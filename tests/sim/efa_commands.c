@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* What the kernel's part refuses. */
-#include "pair.h"
+#include "raw.h"
 
 #include <errno.h>
 #include <infiniband/efadv.h>
@@ -16,31 +16,31 @@ START_TEST(registration_checks_memory_and_rights)
 {
 	size_t page = sysconf(_SC_PAGESIZE);
 	uint8_t *pages = mmap(NULL, 3 * page, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-	struct ibv_mr *mr = ibv_reg_mr(alice.pd, pages, 3 * page, IBV_ACCESS_RELAXED_ORDERING);
+	struct ibv_mr *mr = ibv_reg_mr(near.pd, pages, 3 * page, IBV_ACCESS_RELAXED_ORDERING);
 
 	ck_assert(mr && !ibv_dereg_mr(mr));
-	ck_assert_int_eq(refusal(ibv_reg_mr(alice.pd, pages, 1, IBV_ACCESS_LOCAL_WRITE)), EFAULT);
-	ck_assert_int_eq(refusal(ibv_reg_mr(alice.pd, alice.bytes, 1, IBV_ACCESS_REMOTE_WRITE)),
+	ck_assert_int_eq(refusal(ibv_reg_mr(near.pd, pages, 1, IBV_ACCESS_LOCAL_WRITE)), EFAULT);
+	ck_assert_int_eq(refusal(ibv_reg_mr(near.pd, near.buffer, 1, IBV_ACCESS_REMOTE_WRITE)),
 			 EINVAL);
-	ck_assert_int_eq(refusal(ibv_reg_mr(alice.pd, alice.bytes, 1, IBV_ACCESS_MW_BIND)),
+	ck_assert_int_eq(refusal(ibv_reg_mr(near.pd, near.buffer, 1, IBV_ACCESS_MW_BIND)),
 			 EOPNOTSUPP);
-	ck_assert_int_eq(refusal(ibv_reg_mr_iova(alice.pd, alice.bytes, 1, 1, 0)), EINVAL);
+	ck_assert_int_eq(refusal(ibv_reg_mr_iova(near.pd, near.buffer, 1, 1, 0)), EINVAL);
 	munmap(pages + page, page);
-	ck_assert_int_eq(refusal(ibv_reg_mr(alice.pd, pages, 3 * page, 0)), EFAULT);
+	ck_assert_int_eq(refusal(ibv_reg_mr(near.pd, pages, 3 * page, 0)), EFAULT);
 }
 END_TEST
 
 START_TEST(objects_in_use_stay)
 {
 	struct ib_uverbs_destroy_cq_resp response;
-	struct ib_uverbs_destroy_cq request = { (uintptr_t)&response, alice.cq->handle, 0 };
+	struct ib_uverbs_destroy_cq request = { (uintptr_t)&response, near.cq->handle, 0 };
 
-	ck_assert_int_eq(ibv_dealloc_pd(alice.pd), EBUSY);
+	ck_assert_int_eq(ibv_dealloc_pd(near.pd), EBUSY);
 	/* By hand, since rdma-core 44 unmaps the ring before it asks. */
-	ck_assert_int_eq(raw_command(alice.context, IB_USER_VERBS_CMD_DESTROY_CQ, &request,
+	ck_assert_int_eq(raw_command(near.context, IB_USER_VERBS_CMD_DESTROY_CQ, &request,
 				     sizeof(request), sizeof(response)),
 			 EBUSY);
-	endpoint_exchange(&alice, &bob, 8);
+	exchange(&near, &far, 8);
 }
 END_TEST
 
@@ -66,7 +66,7 @@ START_TEST(modify_follows_the_drivers_order_of_checks)
 					    .port_num = 1,
 					    .pkey_index = 1 };
 
-		ck_assert_int_eq(ibv_modify_qp(alice.qp, &attr, IBV_QP_STATE | changes[i].mask),
+		ck_assert_int_eq(ibv_modify_qp(near.qp, &attr, IBV_QP_STATE | changes[i].mask),
 				 changes[i].error);
 	}
 }
@@ -77,11 +77,11 @@ START_TEST(query_reports_what_was_set)
 	struct ibv_qp_init_attr creation;
 	struct ibv_qp_attr attr;
 
-	ck_assert_int_eq(ibv_query_qp(alice.qp, &attr, IBV_QP_AV, &creation), EOPNOTSUPP);
-	ck_assert_int_eq(ibv_query_qp(alice.qp, &attr, IBV_QP_STATE | IBV_QP_CAP, &creation), 0);
+	ck_assert_int_eq(ibv_query_qp(near.qp, &attr, IBV_QP_AV, &creation), EOPNOTSUPP);
+	ck_assert_int_eq(ibv_query_qp(near.qp, &attr, IBV_QP_STATE | IBV_QP_CAP, &creation), 0);
 	ck_assert_int_eq(attr.qp_state, IBV_QPS_RTS);
 	ck_assert_uint_eq(attr.qkey, QKEY);
-	ck_assert_uint_eq(attr.rnr_retry, RETRY_FOREVER);
+	ck_assert_uint_eq(attr.rnr_retry, RETRY_FOR_EVER);
 	ck_assert_uint_eq(attr.cap.max_send_wr, DEPTH);
 }
 END_TEST
@@ -92,25 +92,25 @@ START_TEST(equal_ahs_share_a_number_and_the_table_fills)
 	struct ibv_ah_attr attr = { .is_global = true, .port_num = 1 };
 	struct efadv_ah_attr first, second;
 
-	ck_assert_int_eq(refusal(ibv_create_ah(alice.pd, &attr)), EINVAL);
-	attr.grh.dgid = endpoint_gid(&bob);
+	ck_assert_int_eq(refusal(ibv_create_ah(near.pd, &attr)), EINVAL);
+	attr.grh.dgid = far.address.grh.dgid;
 	for (size_t i = 0; i < TEST_COUNT(ahs); i++, attr.grh.dgid.global.interface_id++)
-		ahs[i] = ibv_create_ah(alice.pd, &attr);
-	ck_assert_int_eq(refusal(ibv_create_ah(alice.pd, &attr)), ENOMEM);
-	ck_assert(!efadv_query_ah(alice.ah, &first, sizeof(first)) &&
+		ahs[i] = ibv_create_ah(near.pd, &attr);
+	ck_assert_int_eq(refusal(ibv_create_ah(near.pd, &attr)), ENOMEM);
+	ck_assert(!efadv_query_ah(near.ah, &first, sizeof(first)) &&
 		  !efadv_query_ah(ahs[0], &second, sizeof(second)));
 	ck_assert_uint_eq(first.ahn, second.ahn);
 	for (size_t i = 0; i < TEST_COUNT(ahs); i++)
 		ck_assert(ahs[i] && !ibv_destroy_ah(ahs[i]));
-	endpoint_exchange(&alice, &bob, 8);
+	exchange(&near, &far, 8);
 }
 END_TEST
 
 START_TEST(malformed_commands_and_mappings_are_refused)
 {
 	const uint64_t unwritable = 8;
-	uint32_t handle = alice.mr->handle;
-	struct ibv_context *context = alice.context;
+	uint32_t handle = near.mr->handle;
+	struct ibv_context *context = near.context;
 
 	ck_assert_int_eq(raw_command(context, 99, &handle, sizeof(handle), 0), EOPNOTSUPP);
 	ck_assert_int_eq(raw_command(context, IB_USER_VERBS_CMD_DEALLOC_PD, &handle, 4, 0), EINVAL);

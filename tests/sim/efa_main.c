@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The EFA model as the stock provider sees it. It expects two devices. */
-#include "pair.h"
+#include "raw.h"
 
 Suite *test_suite(void)
 {

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Clients that die, fork, crowd the device or scribble on their rings. */
-#include "pair.h"
+#include "raw.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -36,10 +36,10 @@ static int end_of(pid_t child, int options)
 
 static void hoard_queues_and_stop(void)
 {
-	struct endpoint end;
+	struct end end;
 
-	endpoint_open(&end, (struct endpoint_options){ .device = "efa_1" });
-	while (endpoint_create_qp(&end, (struct endpoint_options){ 0 }))
+	open_end(&end, 1, (struct shape){ 0 });
+	while (try_create_qp(&end))
 		continue;
 	raise(SIGSTOP);
 }
@@ -50,17 +50,17 @@ START_TEST(a_killed_process_leaves_nothing)
 	pid_t child = start_child(hoard_queues_and_stop);
 
 	ck_assert(WIFSTOPPED(end_of(child, WUNTRACED)));
-	ck_assert_ptr_null(endpoint_create_qp(&bob, (struct endpoint_options){ 0 }));
+	ck_assert_ptr_null(try_create_qp(&far));
 	ck_assert_int_eq(errno, ENOMEM);
 	/* Its first QP has the next number, and no receive. */
-	alice.peer_qpn++;
-	endpoint_send(&alice, 1, endpoint_sge(&alice, 0, 8));
+	near.peer_qpn++;
+	post_send(&near, 1, bytes_at(&near, 0, 8));
 	kill(child, SIGKILL);
 	end_of(child, 0);
-	endpoint_expect(&alice, DV_EFA_BAD_DEST_QP);
+	expect_efa(&near, DV_EFA_BAD_DEST_QP);
 
 	for (size_t i = 0; i < TEST_COUNT(qps); i++)
-		qps[i] = endpoint_create_qp(&bob, (struct endpoint_options){ 0 });
+		qps[i] = try_create_qp(&far);
 	for (size_t i = 0; i < TEST_COUNT(qps); i++)
 		ck_assert(qps[i] && !ibv_destroy_qp(qps[i]));
 }
@@ -68,41 +68,41 @@ END_TEST
 
 static void use_inherited_context(void)
 {
-	alice.mr = test_register(alice.pd, BUFFER_SIZE, 0);
-	alice.bytes = alice.mr->addr;
-	test_fill(alice.bytes, 8, 5);
-	alice.qp = endpoint_create_qp(&alice, (struct endpoint_options){ 0 });
-	endpoint_bring_up(alice.qp, (struct endpoint_options){ 0 });
-	endpoint_send(&alice, 1, endpoint_sge(&alice, 0, 8));
-	endpoint_expect(&alice, DV_EFA_OK);
-	ibv_destroy_qp(alice.qp);
-	test_deregister(alice.mr);
+	near.mr = test_register(near.pd, EFA_BUFFER_SIZE, 0);
+	near.buffer = near.mr->addr;
+	test_fill(near.buffer, 8, 5);
+	near.qp = try_create_qp(&near);
+	bring_up(&near, near.qp, &far, 0);
+	post_send(&near, 1, bytes_at(&near, 0, 8));
+	expect_efa(&near, DV_EFA_OK);
+	ibv_destroy_qp(near.qp);
+	test_deregister(near.mr);
 }
 
 START_TEST(a_child_registers_its_own_memory_and_the_parent_keeps_its)
 {
-	endpoint_receive(&bob, 1, endpoint_sge(&bob, 0, 8));
+	post_receive(&far, 1, bytes_at(&far, 0, 8));
 	ck_assert_int_eq(end_of(start_child(use_inherited_context), 0), 0);
-	endpoint_expect(&bob, DV_EFA_OK);
-	test_expect_filled(bob.bytes, 8, 5);
+	expect_efa(&far, DV_EFA_OK);
+	test_expect_filled(far.buffer, 8, 5);
 }
 END_TEST
 
 static void talk_to_self(void)
 {
-	struct endpoint a, b;
+	struct end a, b;
 
-	endpoint_open_pair(&a, &b, (struct endpoint_options){ 0 });
+	open_two(&a, &b, (struct shape){ 0 }, (struct shape){ 0 });
 	raise(SIGSTOP);
 	for (int i = 0; i < 3; i++)
-		endpoint_exchange(&a, &b, 1000);
+		exchange(&a, &b, 1000);
 }
 
 static void *outlive(void *first_thread)
 {
 	ck_assert_int_eq(pthread_join(*(pthread_t *)first_thread, NULL), 0);
-	endpoint_open_pair(&alice, &bob, (struct endpoint_options){ .with_channel = true });
-	endpoint_exchange(&alice, &bob, 8);
+	open_ends((struct shape){ .with_channel = true }, (struct shape){ .with_channel = true });
+	exchange(&near, &far, 8);
 	_exit(0);
 }
 
@@ -130,7 +130,7 @@ static void run_a_command(int number)
 	uint32_t no_handle = UINT32_MAX;
 	int saved_errno = errno;
 
-	handled += raw_command(alice.context, IB_USER_VERBS_CMD_DEALLOC_PD, &no_handle,
+	handled += raw_command(near.context, IB_USER_VERBS_CMD_DEALLOC_PD, &no_handle,
 			       sizeof(no_handle), 0) == EINVAL;
 	errno = saved_errno;
 }
@@ -151,7 +151,7 @@ START_TEST(a_signal_handler_may_interrupt_a_command_with_its_own)
 	sigaction(SIGUSR1, &(struct sigaction){ .sa_handler = run_a_command }, NULL);
 	ck_assert_int_eq(pthread_create(&other, NULL, pester, &self), 0);
 	while (pthread_tryjoin_np(other, NULL))
-		ck_assert_int_eq(ibv_dealloc_pd(alice.pd), EBUSY);
+		ck_assert_int_eq(ibv_dealloc_pd(near.pd), EBUSY);
 }
 END_TEST
 
@@ -186,39 +186,39 @@ static void scribble(struct raw_qp *qp)
 
 START_TEST(garbage_in_one_clients_rings_harms_no_other)
 {
-	struct endpoint vandal;
+	struct end vandal;
 	struct raw_qp qp;
 
 	srandom(1);
-	endpoint_open(&vandal, (struct endpoint_options){ 0 });
+	open_end(&vandal, 0, (struct shape){ 0 });
 	for (int round = 0; round < 20; round++) {
 		raw_open(&qp, &vandal, DV_EFA_WQE_SIZE, 0);
-		endpoint_aim(&vandal, endpoint_gid(&vandal), qp.number);
+		aim(&vandal, vandal.address.grh.dgid, qp.number);
 		for (int i = 1; i <= 100; i++) {
 			scribble(&qp);
 			if (i % 10 == 0)
-				endpoint_exchange(&alice, &bob, 100);
+				exchange(&near, &far, 100);
 		}
 		raw_close(&qp);
 	}
-	endpoint_close(&vandal);
+	close_end(&vandal);
 }
 END_TEST
 
 START_TEST(any_of_ten_thousand_idle_qps_can_wake)
 {
 	static struct ibv_qp *qps[10000];
-	struct ibv_qp *own = alice.qp;
+	struct ibv_qp *own = near.qp;
 
 	for (size_t i = 0; i < TEST_COUNT(qps); i++) {
-		qps[i] = endpoint_create_qp(&alice, (struct endpoint_options){ 0 });
-		endpoint_bring_up(qps[i], (struct endpoint_options){ 0 });
+		qps[i] = try_create_qp(&near);
+		bring_up(&near, qps[i], &far, 0);
 	}
 	for (size_t i = 0; i < TEST_COUNT(qps); i += 37) {
-		alice.qp = qps[i];
-		endpoint_exchange(&alice, &bob, 64);
+		near.qp = qps[i];
+		exchange(&near, &far, 64);
 	}
-	alice.qp = own;
+	near.qp = own;
 	for (size_t i = 0; i < TEST_COUNT(qps); i++)
 		ck_assert_int_eq(ibv_destroy_qp(qps[i]), 0);
 }

@@ -1,25 +1,25 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Writes and the newest features, which the distro's provider may lack. efa_1 has them all. */
-#include "pair.h"
+#include "raw.h"
 
-static struct endpoint carol; /* beside Bob on efa_1 */
+static struct end carol; /* beside Far on efa_1 */
 static struct raw_qp sender;
 static struct raw_qp target;
 static struct ibv_mr *window;
 
-static void open_raw(struct endpoint *from, uint32_t wqe_size, uint16_t sender_flags,
+static void open_raw(struct end *from, uint32_t wqe_size, uint16_t sender_flags,
 		     uint16_t target_flags)
 {
 	raw_open(&sender, from, wqe_size, sender_flags);
-	raw_open(&target, &bob, DV_EFA_WQE_SIZE, target_flags);
-	endpoint_aim(from, endpoint_gid(&bob), target.number);
-	endpoint_aim(&bob, endpoint_gid(from), sender.number);
+	raw_open(&target, &far, DV_EFA_WQE_SIZE, target_flags);
+	aim(from, far.address.grh.dgid, target.number);
+	aim(&far, from->address.grh.dgid, sender.number);
 }
 
 static void setup(void)
 {
-	endpoint_open(&carol, (struct endpoint_options){ .device = "efa_1" });
-	window = test_register(bob.pd, BUFFER_SIZE, TEST_ALL_ACCESS);
+	open_end(&carol, 1, (struct shape){ 0 });
+	window = test_register(far.pd, EFA_BUFFER_SIZE, TEST_ALL_ACCESS);
 }
 
 static void teardown(void)
@@ -27,7 +27,7 @@ static void teardown(void)
 	raw_close(&sender);
 	raw_close(&target);
 	test_deregister(window);
-	endpoint_close(&carol);
+	close_end(&carol);
 }
 
 static struct dv_efa_wqe write_of(uint32_t length, uint8_t ctrl1)
@@ -46,8 +46,8 @@ START_TEST(a_write_with_immediate_takes_a_receive)
 	const uint32_t length = 0x54321;
 	struct dv_efa_cqe arrival;
 
-	open_raw(&alice, DV_EFA_WQE_SIZE, 0, 0);
-	test_fill(alice.bytes, length, 1);
+	open_raw(&near, DV_EFA_WQE_SIZE, 0, 0);
+	test_fill(near.buffer, length, 1);
 	raw_stage(&sender, write_of(length, DV_EFA_CTRL1_IMM));
 	raw_ring(&sender);
 	raw_stage_receive(&target, DV_EFA_RECV_FIRST | DV_EFA_RECV_LAST);
@@ -66,13 +66,13 @@ START_TEST(a_write_needs_the_right_and_the_targets_ah)
 {
 	struct dv_efa_wqe wqe;
 
-	open_raw(&alice, DV_EFA_WQE_SIZE, 0, 0);
-	test_fill(alice.bytes, 8, 1);
+	open_raw(&near, DV_EFA_WQE_SIZE, 0, 0);
+	test_fill(near.buffer, 8, 1);
 	wqe = write_of(8, 0);
-	wqe.rdma.remote = (struct dv_efa_span){ 8, bob.mr->rkey, (uintptr_t)bob.bytes };
+	wqe.rdma.remote = (struct dv_efa_span){ 8, far.mr->rkey, (uintptr_t)far.buffer };
 	ck_assert_uint_eq(raw_run(&sender, wqe), DV_EFA_BAD_RKEY);
-	ck_assert_uint_eq(bob.bytes[0], 0);
-	endpoint_aim(&bob, endpoint_gid(&bob), 0);
+	ck_assert_uint_eq(far.buffer[0], 0);
+	aim(&far, far.address.grh.dgid, 0);
 	ck_assert_uint_eq(raw_run(&sender, write_of(8, 0)), DV_EFA_UNKNOWN_TO_PEER);
 }
 END_TEST
@@ -115,10 +115,10 @@ END_TEST
 
 START_TEST(an_unknown_sender_comes_with_its_gid)
 {
-	union ibv_gid gid = endpoint_gid(&alice);
+	union ibv_gid gid = near.address.grh.dgid;
 
-	open_raw(&alice, DV_EFA_WQE_SIZE, 0, 0);
-	endpoint_aim(&bob, endpoint_gid(&bob), 0);
+	open_raw(&near, DV_EFA_WQE_SIZE, 0, 0);
+	aim(&far, far.address.grh.dgid, 0);
 	raw_stage_receive(&target, DV_EFA_RECV_FIRST | DV_EFA_RECV_LAST);
 	raw_ring_receives(&target);
 	ck_assert_uint_eq(raw_run(&sender, raw_wqe(&sender, DV_EFA_OP_SEND)), DV_EFA_OK);

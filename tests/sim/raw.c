@@ -78,7 +78,7 @@ static void move(struct raw_qp *qp, enum ibv_qp_state state, uint32_t mask)
 			 0);
 }
 
-void raw_open(struct raw_qp *qp, struct endpoint *end, uint32_t wqe_size, uint16_t flags)
+void raw_open(struct raw_qp *qp, struct end *end, uint32_t wqe_size, uint16_t flags)
 {
 	struct ib_uverbs_create_qp core = {
 		.pd_handle = end->pd->handle,
@@ -124,8 +124,8 @@ void raw_close(struct raw_qp *qp)
 
 struct dv_efa_wqe raw_wqe(const struct raw_qp *qp, enum dv_efa_op op)
 {
-	const struct endpoint *end = qp->end;
-	struct dv_efa_span local = { sizeof(uint64_t), end->mr->lkey, (uintptr_t)end->bytes };
+	const struct end *end = qp->end;
+	struct dv_efa_span local = { sizeof(uint64_t), end->mr->lkey, (uintptr_t)end->buffer };
 	struct efadv_ah_attr ah;
 	struct dv_efa_wqe wqe;
 
@@ -156,7 +156,7 @@ void raw_ring(struct raw_qp *qp)
 void raw_stage_receive(struct raw_qp *qp, uint32_t control)
 {
 	qp->rq[qp->receives % DEPTH] =
-		(struct dv_efa_recv){ (uintptr_t)qp->end->bytes, qp->receives, 256,
+		(struct dv_efa_recv){ (uintptr_t)qp->end->buffer, qp->receives, 256,
 				      qp->end->mr->lkey | control };
 	qp->receives++;
 }

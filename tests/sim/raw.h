@@ -9,11 +9,11 @@
 #include <dverbs/hw/efa_format.h>
 #include <uapi/efa.h>
 
-#include "endpoint.h"
+#include "efa_suite.h"
 
 /* It borrows the endpoint's context, PD and destination. */
 struct raw_qp {
-	struct endpoint *end;
+	struct end *end;
 	uint32_t handle;
 	uint32_t number;
 	uint32_t wqe_size;
@@ -30,7 +30,7 @@ int raw_command(struct ibv_context *context, uint32_t command, const void *reque
 		size_t response_size);
 
 /* @flags are UAPI_EFA_QP_*. */
-void raw_open(struct raw_qp *qp, struct endpoint *end, uint32_t wqe_size, uint16_t flags);
+void raw_open(struct raw_qp *qp, struct end *end, uint32_t wqe_size, uint16_t flags);
 void raw_close(struct raw_qp *qp);
 /* A sound descriptor for the next slot, with 8 bytes from the start of the endpoint's buffer. */
 struct dv_efa_wqe raw_wqe(const struct raw_qp *qp, enum dv_efa_op op);

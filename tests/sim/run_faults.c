@@ -127,7 +127,7 @@ END_TEST
 
 START_TEST(registered_memory_can_be_limited)
 {
-	struct outcome outcome = shell("run --sim efa:memlock=1M -- \"$PLAY\" memlock_runs_out");
+	struct outcome outcome = shell("run --sim efa:memlock=2M -- \"$PLAY\" memlock_runs_out");
 
 	expect_outcome(&outcome, 0, "100%");
 }

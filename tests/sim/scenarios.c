@@ -3,7 +3,7 @@
  * Clients for the tests of `dverbs run`, which pick one with CK_RUN_CASE and judge the run from
  * outside. Each passes as far as it can see itself.
  */
-#include "pair.h"
+#include "raw.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -21,7 +21,7 @@ static struct raw_qp qp;
 static struct dv_efa_wqe sound_send(void)
 {
 	if (!qp.end)
-		raw_open(&qp, &alice, DV_EFA_WQE_SIZE, 0);
+		raw_open(&qp, &near, DV_EFA_WQE_SIZE, 0);
 	return raw_wqe(&qp, DV_EFA_OP_SEND);
 }
 
@@ -33,7 +33,7 @@ static void expect_status(struct dv_efa_wqe wqe, unsigned int status)
 /* They end at once, as nobody has that number. */
 static void go_once_round_the_ring(void)
 {
-	alice.peer_qpn = 99;
+	near.peer_qpn = 99;
 	for (int i = 0; i < DEPTH; i++)
 		expect_status(sound_send(), DV_EFA_BAD_DEST_QP);
 }
@@ -56,7 +56,7 @@ static void killed_in_mid_post(void)
 	pid_t child = fork();
 
 	if (!child) {
-		endpoint_open_pair(&alice, &bob, (struct endpoint_options){ 0 });
+		open_ends((struct shape){ 0 }, (struct shape){ 0 });
 		missing_doorbell();
 		raise(SIGKILL);
 	}
@@ -111,7 +111,7 @@ static void long_inline(void)
 	expect_status(wqe, DV_EFA_TOO_LONG);
 }
 
-/* Bob has no receives, so none of them completes. */
+/* Far has no receives, so none of them completes. */
 static void send_overrun(void)
 {
 	for (int i = 0; i <= DEPTH; i++)
@@ -160,21 +160,21 @@ static void stray_store(void)
 static void fill_small_cq(unsigned int polled)
 {
 	struct ibv_wc done[DEPTH];
-	struct endpoint small = alice;
+	struct end small = near;
 	struct ibv_qp *first = NULL;
 
-	small.cq = ibv_create_cq(alice.context, DEPTH, NULL, NULL, 0);
+	small.cq = ibv_create_cq(near.context, DEPTH, NULL, NULL, 0);
 	small.peer_qpn = 99;
 	for (int i = 0; i < 2; i++) {
 		first = small.qp;
-		small.qp = endpoint_create_qp(&small, (struct endpoint_options){ 0 });
-		endpoint_bring_up(small.qp, (struct endpoint_options){ 0 });
-		endpoint_send_many(&small, i ? 1 : DEPTH);
+		small.qp = try_create_qp(&small);
+		bring_up(&small, small.qp, &far, 0);
+		post_sends(&small, i ? 1 : DEPTH);
 		test_wait(small.cq, done, i ? 0 : polled);
 	}
 	/* Once this is through, so are they. */
-	endpoint_exchange(&alice, &bob, 8);
-	endpoint_exchange(&alice, &bob, 8);
+	exchange(&near, &far, 8);
+	exchange(&near, &far, 8);
 	ck_assert(!ibv_destroy_qp(first) && !ibv_destroy_qp(small.qp) && !ibv_destroy_cq(small.cq));
 }
 
@@ -190,36 +190,36 @@ static void polled_just_in_time(void)
 
 static void wrong_key(void)
 {
-	struct ibv_sge sge = endpoint_sge(&alice, 0, 8);
+	struct ibv_sge sge = bytes_at(&near, 0, 8);
 
 	sge.lkey ^= 1;
-	endpoint_send(&alice, 1, sge);
-	endpoint_expect(&alice, DV_EFA_BAD_LKEY);
+	post_send(&near, 1, sge);
+	expect_efa(&near, DV_EFA_BAD_LKEY);
 }
 
 static void no_receive(void)
 {
-	endpoint_send(&alice, 1, endpoint_sge(&alice, 0, 8));
+	post_send(&near, 1, bytes_at(&near, 0, 8));
 	for (unsigned int turns = 0; access("told", F_OK);)
 		test_pause(&turns, "the hint");
 }
 
 static void no_receive_for_datagram(void)
 {
-	reopen_pair((struct endpoint_options){ .datagrams = true });
-	endpoint_send(&alice, 1, endpoint_sge(&alice, 0, 8));
-	endpoint_expect(&alice, DV_EFA_OK);
+	reopen_ends((struct shape){ .type = IBV_QPT_UD });
+	post_send(&near, 1, bytes_at(&near, 0, 8));
+	expect_efa(&near, DV_EFA_OK);
 }
 
 static void freed_buffer(void)
 {
-	struct ibv_mr *mr = test_register(alice.pd, 64, 0);
+	struct ibv_mr *mr = test_register(near.pd, 64, 0);
 	struct ibv_wc done;
 
 	ck_assert_int_eq(munmap(mr->addr, 64), 0);
-	endpoint_receive(&bob, 1, endpoint_sge(&bob, 0, 64));
-	endpoint_send(&alice, 1, (struct ibv_sge){ (uintptr_t)mr->addr, 64, mr->lkey });
-	test_wait(alice.cq, &done, 1);
+	post_receive(&far, 1, bytes_at(&far, 0, 64));
+	post_send(&near, 1, (struct ibv_sge){ (uintptr_t)mr->addr, 64, mr->lkey });
+	test_wait(near.cq, &done, 1);
 	ck_assert_int_eq(ibv_dereg_mr(mr), 0);
 }
 
@@ -227,23 +227,23 @@ static bool kernel_pins(void)
 {
 	struct io_uring_params layout = { 0 };
 
-	return sim_uring_set_buffer(sim_uring_create(&layout), 0, (uintptr_t)bob.bytes, 1);
+	return sim_uring_set_buffer(sim_uring_create(&layout), 0, (uintptr_t)far.buffer, 1);
 }
 
 /* A NIC sends the old bytes. Where nothing can pin them, there is nothing to send. */
 static void unmapped_memory(void)
 {
-	struct ibv_mr *mr = test_register(alice.pd, 64, 0);
+	struct ibv_mr *mr = test_register(near.pd, 64, 0);
 	bool pins = kernel_pins();
 
 	test_fill(mr->addr, 64, 1);
 	ck_assert_ptr_eq(mmap(mr->addr, 64, pins ? PROT_READ | PROT_WRITE : PROT_NONE,
 			      MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0),
 			 mr->addr);
-	endpoint_receive(&bob, 1, endpoint_sge(&bob, 0, 64));
-	endpoint_send(&alice, 1, (struct ibv_sge){ (uintptr_t)mr->addr, 64, mr->lkey });
-	endpoint_expect(&alice, pins ? DV_EFA_OK : DV_EFA_BAD_LKEY);
-	test_expect_filled(bob.bytes, pins ? 64 : 0, 1);
+	post_receive(&far, 1, bytes_at(&far, 0, 64));
+	post_send(&near, 1, (struct ibv_sge){ (uintptr_t)mr->addr, 64, mr->lkey });
+	expect_efa(&near, pins ? DV_EFA_OK : DV_EFA_BAD_LKEY);
+	test_expect_filled(far.buffer, pins ? 64 : 0, 1);
 	test_deregister(mr);
 }
 
@@ -260,7 +260,7 @@ static void *exchange_without_signals(void *unused)
 
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, NULL);
-	endpoint_exchange(&alice, &bob, 8);
+	exchange(&near, &far, 8);
 	return NULL;
 }
 
@@ -276,14 +276,14 @@ static void own_fault_handler(void)
 		*guard = 1;
 		ck_abort_msg("the store to a guard page went through");
 	}
-	ck_assert_uint_ne(bob.bytes[0], 0);
+	ck_assert_uint_ne(far.buffer[0], 0);
 }
 
 static void print_completions(unsigned int count)
 {
 	struct ibv_wc done[DEPTH];
 
-	test_wait(alice.cq, done, count);
+	test_wait(near.cq, done, count);
 	for (unsigned int i = 0; i < count; i++)
 		printf(done[i].status ? "%ju:%u " : "%ju ", (uintmax_t)done[i].wr_id,
 		       done[i].vendor_err);
@@ -294,14 +294,14 @@ static void print_completions(unsigned int count)
 static void print_batch(void)
 {
 	for (int i = 0; i < 8; i++)
-		endpoint_receive(&bob, i, endpoint_sge(&bob, 0, 64));
-	endpoint_send_many(&alice, 8);
+		post_receive(&far, i, bytes_at(&far, 0, 64));
+	post_sends(&near, 8);
 	print_completions(8);
 }
 
 static void print_batch_without_retries(void)
 {
-	reopen_pair((struct endpoint_options){ .limited_retries = true });
+	reopen_ends((struct shape){ .limited_retries = true });
 	print_batch();
 }
 
@@ -309,17 +309,17 @@ static void print_datagram_count(void)
 {
 	struct ibv_wc done[DEPTH];
 
-	reopen_pair((struct endpoint_options){ .datagrams = true });
+	reopen_ends((struct shape){ .type = IBV_QPT_UD });
 	print_batch();
-	printf("arrived: %d\n", ibv_poll_cq(bob.cq, DEPTH, done));
+	printf("arrived: %d\n", ibv_poll_cq(far.cq, DEPTH, done));
 	fflush(stdout);
 }
 
 static void second_send_fails(unsigned int status)
 {
-	endpoint_exchange(&alice, &bob, 8);
-	endpoint_send(&alice, 1, endpoint_sge(&alice, 0, 8));
-	endpoint_expect(&alice, status);
+	exchange(&near, &far, 8);
+	post_send(&near, 1, bytes_at(&near, 0, 8));
+	expect_efa(&near, status);
 }
 
 static void port_goes_down(void)
@@ -327,16 +327,16 @@ static void port_goes_down(void)
 	struct ibv_port_attr port;
 
 	second_send_fails(DV_EFA_PEER_WENT_SILENT);
-	test_expect_event(alice.context, IBV_EVENT_PORT_ERR);
-	ck_assert_int_eq(ibv_query_port(alice.context, 1, &port), 0);
+	test_expect_event(near.context, IBV_EVENT_PORT_ERR);
+	ck_assert_int_eq(ibv_query_port(near.context, 1, &port), 0);
 	ck_assert_int_eq(port.state, IBV_PORT_DOWN);
 }
 
 static void device_fails(void)
 {
 	second_send_fails(DV_EFA_FLUSHED);
-	test_expect_event(alice.context, IBV_EVENT_DEVICE_FATAL);
-	ck_assert(!ibv_alloc_pd(alice.context) && errno == EIO);
+	test_expect_event(near.context, IBV_EVENT_DEVICE_FATAL);
+	ck_assert(!ibv_alloc_pd(near.context) && errno == EIO);
 }
 
 static void print_failed_command(void)
@@ -344,16 +344,17 @@ static void print_failed_command(void)
 	struct ibv_port_attr port;
 	int count = 1;
 
-	while (count < 1000 && !ibv_query_port(alice.context, 1, &port))
+	while (count < 1000 && !ibv_query_port(near.context, 1, &port))
 		count++;
 	printf("query %d: %s\n", count, strerror(errno));
 	fflush(stdout);
-	endpoint_exchange(&alice, &bob, 8);
+	exchange(&near, &far, 8);
 }
 
 static void memlock_runs_out(void)
 {
-	ck_assert(!ibv_reg_mr(alice.pd, alice.bytes, 1, 0) && errno == ENOMEM);
+	/* The two ends already hold 1 MiB each. */
+	ck_assert(!ibv_reg_mr(near.pd, near.buffer, 1, 0) && errno == ENOMEM);
 }
 
 static void simulator_dies(void)
@@ -362,11 +363,11 @@ static void simulator_dies(void)
 	struct ibv_cq *cq;
 	void *unused;
 
-	reopen_pair((struct endpoint_options){ .with_channel = true });
+	reopen_ends((struct shape){ .with_channel = true });
 	signal_device(SIGKILL);
-	ck_assert_int_eq(ibv_get_cq_event(alice.channel, &cq, &unused), -1);
-	ck_assert_int_eq(ibv_get_async_event(alice.context, &event), -1);
-	ck_assert(!ibv_alloc_pd(alice.context) && errno == EIO);
+	ck_assert_int_eq(ibv_get_cq_event(near.channel, &cq, &unused), -1);
+	ck_assert_int_eq(ibv_get_async_event(near.context, &event), -1);
+	ck_assert(!ibv_alloc_pd(near.context) && errno == EIO);
 	puts("every call failed");
 	fflush(stdout);
 	_exit(0);
@@ -377,7 +378,7 @@ static void simulator_dies_under_a_poller(void)
 	/* Check would pass the signal on to the whole process group. */
 	signal(SIGTERM, SIG_DFL);
 	signal_device(SIGKILL);
-	endpoint_expect(&alice, DV_EFA_OK);
+	expect_efa(&near, DV_EFA_OK);
 }
 
 #define SCENARIO(name)      \

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include <support/fixture.h>
 
-#include <dlfcn.h>
 #include <errno.h>
 #include <poll.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <time.h>
@@ -22,6 +22,15 @@ TCase *test_add_case(Suite *suite, const char *name, SFun setup, SFun teardown)
 	return tests;
 }
 
+bool test_runs_if(bool condition, const char *name, const char *needs)
+{
+	if (!condition) {
+		printf("left out: %s, which needs %s\n", name, needs);
+		fflush(stdout); /* or each forked test would print it again */
+	}
+	return condition;
+}
+
 bool test_on_stock(void)
 {
 	const char *provider = getenv("DVERBS_PROVIDER");
@@ -30,40 +39,11 @@ bool test_on_stock(void)
 	return !strcmp(provider, "stock");
 }
 
-const char *test_provider_file(struct ibv_context *context)
-{
-	Dl_info place;
-
-	ck_assert(dladdr((void *)context->ops.post_recv, &place));
-	return place.dli_fname;
-}
-
-bool test_provider_is_ours(struct ibv_context *context)
-{
-	void *provider = dlopen(test_provider_file(context), RTLD_LAZY | RTLD_NOLOAD);
-	bool ours;
-
-	ck_assert_ptr_nonnull(provider);
-	ours = dlsym(provider, "dverbs_provider_ext");
-	dlclose(provider);
-	return ours;
-}
-
 struct ibv_context *test_open_device(const char *name)
 {
-	struct ibv_device **devices = ibv_get_device_list(NULL);
-	struct ibv_device **device = devices;
 	struct ibv_context *context;
 
-	ck_assert_msg(devices, "cannot list devices: %s", strerror(errno));
-	while (name && *device && strcmp(ibv_get_device_name(*device), name) != 0)
-		device++;
-	ck_assert_msg(*device, "there is no device %s", name ? name : "at all");
-	context = ibv_open_device(*device);
-	ck_assert_msg(context, "cannot open %s: %s", ibv_get_device_name(*device), strerror(errno));
-	ibv_free_device_list(devices);
-	ck_assert_msg(test_provider_is_ours(context) != test_on_stock(),
-		      "the wrong provider serves: %s", test_provider_file(context));
+	ck_assert_msg(!open_verbs_context(&context, name, test_on_stock()), "%s", setup_error());
 	return context;
 }
 
@@ -93,6 +73,15 @@ void test_deregister(struct ibv_mr *mr)
 
 	ck_assert_int_eq(ibv_dereg_mr(mr), 0);
 	munmap(bytes, size);
+}
+
+struct ibv_qp *test_create_reliable_qp(struct ibv_pd *pd, struct ibv_cq *cq, uint32_t depth)
+{
+	struct ibv_qp_init_attr_ex attr = usual_qp_attr(
+		pd, cq, depth, TEST_INLINE,
+		IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_RDMA_READ | IBV_QP_EX_WITH_RDMA_WRITE);
+
+	return create_reliable_qp(&attr);
 }
 
 static uint8_t pattern(size_t offset, uint32_t seed)
@@ -149,10 +138,44 @@ struct ibv_wc test_wait_for_status(struct ibv_cq *cq, enum ibv_wc_status status)
 	return completion;
 }
 
+/*
+ * Without --strict, a post returns before the device has seen it. The device goes round all
+ * doorbells, so two messages in a row on a QP of our own leave it time for every earlier one. They
+ * use a new context, so that they overwrite no doorbell and take no number that a test counts on.
+ */
+static void let_device_catch_up(struct ibv_device *nic)
+{
+	uint64_t word = 0;
+	struct ibv_sge sge = { (uintptr_t)&word, sizeof(word), 0 };
+	struct ibv_recv_wr *bad_receive, receive = { .sg_list = &sge, .num_sge = 1 };
+	struct ibv_send_wr *bad, send = { .opcode = IBV_WR_SEND, .send_flags = IBV_SEND_SIGNALED };
+	struct ibv_qp_init_attr_ex attr;
+	struct verbs_device own;
+	struct ibv_wc done[2];
+	struct ibv_qp *qp;
+
+	ck_assert_msg(!open_verbs_device(&own, nic->name, test_on_stock(), &word, sizeof(word)),
+		      "%s", setup_error());
+	attr = usual_qp_attr(own.pd, ibv_create_cq(own.context, 4, NULL, NULL, 0), 2, 0, 0);
+	ck_assert((qp = create_reliable_qp(&attr)) && !connect_qp(qp, &own.path, qp->qp_num));
+	send.wr.ud =
+		(typeof(send.wr.ud)){ ibv_create_ah(own.pd, &own.path), qp->qp_num, SETUP_QKEY };
+	sge.lkey = own.mr->lkey;
+	for (int i = 0; i < 2; i++) {
+		ck_assert(!ibv_post_recv(qp, &receive, &bad_receive) &&
+			  !ibv_post_send(qp, &send, &bad));
+		test_wait(qp->send_cq, done, 2);
+	}
+	ck_assert(!ibv_destroy_qp(qp) && !ibv_destroy_cq(attr.send_cq) &&
+		  !ibv_destroy_ah(send.wr.ud.ah));
+	close_verbs_device(&own);
+}
+
 void test_expect_empty(struct ibv_cq *cq)
 {
 	struct ibv_wc completion;
 
+	let_device_catch_up(cq->context->device);
 	ck_assert_int_eq(ibv_poll_cq(cq, 1, &completion), 0);
 }
 

@@ -7,7 +7,10 @@
 #include <infiniband/verbs.h>
 #include <stdbool.h>
 
+#include <verbs_setup.h>
+
 #define TEST_COUNT(array) (sizeof(array) / sizeof((array)[0]))
+#define TEST_INLINE 32
 #define TEST_ALL_ACCESS (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE)
 
 /* Each test program defines it. */
@@ -15,18 +18,26 @@ Suite *test_suite(void);
 /* A new case of @suite. @setup and @teardown, which may be NULL, run with each of its tests. */
 TCase *test_add_case(Suite *suite, const char *name, SFun setup, SFun teardown);
 
+/* For a test that only some runs can pass. The others print that they left it out, and why. */
+#define test_add_if(condition, tests, test) test_add_loop_if(condition, tests, test, 1)
+#define test_add_loop_if(condition, tests, test, count)                                          \
+	(test_runs_if(condition, #test, #condition) ? tcase_add_loop_test(tests, test, 0, count) \
+						    : (void)0)
+bool test_runs_if(bool condition, const char *name, const char *needs);
+
 /* Whether `dverbs run` was told --provider stock. */
 bool test_on_stock(void);
 /* The device @name, or the first if NULL. It must be served by the provider that was asked for. */
 struct ibv_context *test_open_device(const char *name);
-const char *test_provider_file(struct ibv_context *context);
-bool test_provider_is_ours(struct ibv_context *context);
 
 struct ibv_pd *test_alloc_pd(struct ibv_context *context);
 /* Registers @size new zeroed bytes that start a page; they are at mr->addr. */
 struct ibv_mr *test_register(struct ibv_pd *pd, size_t size, unsigned int access);
 /* Frees the bytes too. */
 void test_deregister(struct ibv_mr *mr);
+
+/* SRD or RC, not yet connected, with one SGE and TEST_INLINE bytes. NULL with errno on failure. */
+struct ibv_qp *test_create_reliable_qp(struct ibv_pd *pd, struct ibv_cq *cq, uint32_t depth);
 
 /* Bytes that differ for each seed and offset. */
 void test_fill(void *bytes, size_t length, uint32_t seed);
@@ -36,7 +47,7 @@ void test_expect_filled(const void *bytes, size_t length, uint32_t seed);
 void test_pause(unsigned int *turns, const char *waiting_for);
 void test_wait(struct ibv_cq *cq, struct ibv_wc *completions, int count);
 struct ibv_wc test_wait_for_status(struct ibv_cq *cq, enum ibv_wc_status status);
-/* Proves something only under --strict, where the device has finished when a post returns. */
+/* Lets the device catch up with all that was posted, and then finds nothing in @cq. */
 void test_expect_empty(struct ibv_cq *cq);
 
 bool test_is_readable(int fd);

@@ -46,28 +46,24 @@ static void describe_limits(struct side *side, uint64_t ops)
 static const char *open_queues(struct side *side)
 {
 	const bool datagram = side->transport == DV_DATAGRAM;
-	struct ibv_qp_init_attr_ex attr = {
-		.cap = { DEPTH, DEPTH, 1, 1, INLINE_BYTES },
-		.qp_type = IBV_QPT_UD,
-		.comp_mask = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS,
-		.pd = side->pd,
-		.send_ops_flags = datagram ? IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_SEND_WITH_IMM
-					   : reliable_operations(side->context),
-	};
+	const uint64_t ops = datagram ? IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_SEND_WITH_IMM
+				      : reliable_operations(side->context);
+	struct ibv_qp_init_attr_ex attr;
 	struct ibv_ah_attr path;
 
 	state.channel = made(ibv_create_comp_channel(side->context), "create a channel");
-	attr.send_cq = attr.recv_cq = state.cq = made(
-		ibv_create_cq(side->context, 4 * DEPTH, NULL, state.channel, 0), "create a CQ");
+	state.cq = made(ibv_create_cq(side->context, 4 * DEPTH, NULL, state.channel, 0),
+			"create a CQ");
+	attr = usual_qp_attr(side->pd, state.cq, DEPTH, INLINE_BYTES, ops);
 	state.qp =
 		made(datagram ? ibv_create_qp_ex(side->context, &attr) : create_reliable_qp(&attr),
 		     "create a QP");
 	trade(side, &state.qp->qp_num, &state.partner_qpn, sizeof(state.partner_qpn));
-	must(path_to_self(side->context, &path), "find the port's address");
-	must(connect_qp(state.qp, &path, state.partner_qpn), "make the QP ready");
+	if (path_to_self(side->context, &path) || connect_qp(state.qp, &path, state.partner_qpn))
+		fail("%s", setup_error());
 	if (state.qp->qp_type != IBV_QPT_RC)
 		state.ah = made(ibv_create_ah(side->pd, &path), "create an address handle");
-	describe_limits(side, attr.send_ops_flags);
+	describe_limits(side, ops);
 	return NULL;
 }
 

@@ -1,8 +1,7 @@
 # What both providers must do alike.
 
-dverbs_test_program(test-exhaustion SOURCES exhaustion.c objects.c scarcity.c
-	LIBRARIES verbs-setup)
-dverbs_test_program(test-stress SOURCES stress.c LIBRARIES verbs-setup)
+dverbs_test_program(test-exhaustion SOURCES exhaustion.c objects.c scarcity.c)
+dverbs_test_program(test-stress SOURCES stress.c)
 
 function(exhaustion_test name profile groups)
 	dverbs_add_test(exhaustion.${name} SIM ${profile} ENV TEST_GROUPS=${groups} ${ARGN}
@@ -27,7 +26,7 @@ stress_test(efa.id64 efa-newest:sub_cqs=2)
 stress_test(mlx5 mlx5)
 
 # EFA's rings are the kernel's own pages.
-dverbs_test_program(test-fork SOURCES fork.c LIBRARIES verbs-setup)
+dverbs_test_program(test-fork SOURCES fork.c)
 dverbs_add_test(fork.mlx5 SIM mlx5 COMMAND test-fork)
 
 dverbs_add_test(step_aside.choice SIM efa COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/choice.sh)

@@ -116,7 +116,7 @@ Suite *test_suite(void)
 	int count = 0;
 
 	for (const struct object_kind *kind = object_kinds; kind->name; kind++)
-		if (strstr(groups, kind->group))
+		if (test_runs_if(strstr(groups, kind->group), kind->name, "a device that has it"))
 			kinds[count++] = kind;
 	tcase_add_loop_test(tests, each_failure_is_clean, 0, count);
 	suite_add_tcase(suite, tests);

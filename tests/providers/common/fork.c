@@ -10,7 +10,7 @@
 #include <infiniband/mlx5dv.h>
 #include <support/late.h>
 
-#include "endpoint.h"
+#include <support/fixture.h>
 
 /* How many of the addresses a child finds mapped. */
 static int inherited(void *const *addresses, size_t count)
@@ -37,7 +37,7 @@ static void expect_new_queues_to_stay(struct ibv_pd *pd, const struct ibv_mr *mr
 	struct mlx5dv_obj objects = { .qp.out = &qp, .cq.out = &cq, .srq.out = &srq };
 
 	ck_assert((objects.cq.in = ibv_create_cq(pd->context, 1, NULL, NULL, 0)));
-	ck_assert((objects.qp.in = create_endpoint(pd, objects.cq.in, 1)));
+	ck_assert((objects.qp.in = test_create_reliable_qp(pd, objects.cq.in, 1)));
 	ck_assert((objects.srq.in =
 			   ibv_create_srq(pd, &(struct ibv_srq_init_attr){ .attr = { 1, 1, 0 } })));
 	ck_assert(!LATE(mlx5dv_init_obj)(&objects, MLX5DV_OBJ_QP | MLX5DV_OBJ_CQ | MLX5DV_OBJ_SRQ));

@@ -94,12 +94,12 @@ static void *create_ud_qp(struct surroundings *around)
 
 static void *create_shared_qp(struct surroundings *around)
 {
-	return create_endpoint(around->pd, around->cq, 16);
+	return test_create_reliable_qp(around->pd, around->cq, 16);
 }
 
 static void *create_threaded_qp(struct surroundings *around)
 {
-	return create_endpoint(around->threaded_pd, around->cq, 16);
+	return test_create_reliable_qp(around->threaded_pd, around->cq, 16);
 }
 
 static void *create_external_cq(struct surroundings *around)

@@ -3,7 +3,7 @@
 #ifndef TESTS_OBJECTS_H
 #define TESTS_OBJECTS_H
 
-#include "endpoint.h"
+#include <support/fixture.h>
 
 /* What an object may be built on. Each is new, so a provider's pools start out empty. */
 struct surroundings {

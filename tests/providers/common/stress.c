@@ -11,7 +11,7 @@
 
 #include <support/random.h>
 
-#include "endpoint.h"
+#include <support/fixture.h>
 
 enum {
 	WORKERS = 3,
@@ -74,7 +74,7 @@ static enum operation operation_of(uint64_t serial)
 
 static uint32_t length_of(uint64_t serial)
 {
-	uint32_t most = operation_of(serial) == POST_INLINE ? ENDPOINT_INLINE : SLOT_BYTES;
+	uint32_t most = operation_of(serial) == POST_INLINE ? TEST_INLINE : SLOT_BYTES;
 
 	return sizeof(serial) + serial / OPERATIONS % (most - sizeof(serial) + 1);
 }
@@ -251,7 +251,7 @@ static void issue_shared(uint64_t serial, uint64_t *random)
 static void issue_alone(uint64_t serial, uint64_t *random)
 {
 	struct ibv_cq *cq = ibv_cq_ex_to_cq(rig.cqs[test_random(random) % CQS]);
-	struct ibv_qp *qp = create_endpoint(rig.pd, cq, 1 + test_random(random) % DEPTH);
+	struct ibv_qp *qp = test_create_reliable_qp(rig.pd, cq, 1 + test_random(random) % DEPTH);
 	unsigned int idle_turns = 0;
 	uint32_t slot;
 
@@ -297,7 +297,8 @@ static void set_up(struct ibv_context *context)
 	for (size_t i = 0; i < CQS; i++)
 		ck_assert_ptr_nonnull(rig.cqs[i] = ibv_create_cq_ex(context, &cq_attr));
 	for (size_t i = 0; i < SHARED_QPS; i++) {
-		rig.qps[i] = create_endpoint(rig.pd, ibv_cq_ex_to_cq(rig.cqs[i % CQS]), DEPTH);
+		rig.qps[i] =
+			test_create_reliable_qp(rig.pd, ibv_cq_ex_to_cq(rig.cqs[i % CQS]), DEPTH);
 		ck_assert_ptr_nonnull(rig.qps[i]);
 	}
 	for (size_t i = 0; i < SHARED_QPS; i++)

@@ -1,5 +1,5 @@
 dverbs_test_program(test-efa-provider LIBRARIES efa
-	SOURCES claims.c completions.c device.c differences.c reports.c rig.c transfers.c)
+	SOURCES claims.c completions.c device.c differences.c reports.c suite.c transfers.c)
 
 # EFA_TEST_HAS tells the tests what the profile offers, and whether there is time for long ones.
 set(p5 SIM efa1:cq_doorbell=0 ENV EFA_TEST_HAS=ioctl,time)

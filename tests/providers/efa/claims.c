@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Queues that the direct API has claimed are closed to verbs. */
-#include "rig.h"
+#include "suite.h"
 
 static int claim_cq(struct ibv_cq *cq)
 {
@@ -14,11 +14,11 @@ static int claim_sq(struct ibv_qp *qp)
 
 static void expect_sends_refused(struct ibv_qp *qp)
 {
-	struct ibv_sge sge = sge_at(rig.source, 8);
+	struct ibv_sge sge = sge_at(source_area, 8);
 	struct ibv_send_wr wr = send_to(qp, &sge, 1, 1);
 	struct ibv_qp_ex *session;
 
-	ck_assert_int_eq(try_send(qp, &wr), EBUSY);
+	ck_assert_int_eq(try_post(qp, wr), EBUSY);
 	session = start_session(qp, 1);
 	ibv_wr_send(session);
 	ibv_wr_set_sge_list(session, 1, &sge);
@@ -32,7 +32,7 @@ START_TEST(claimed_cq_closes_its_earlier_and_later_qps)
 	struct ibv_cq_ex *ex = make_cq(&attr, NULL);
 	struct ibv_cq *cq = ibv_cq_ex_to_cq(ex);
 	struct ibv_qp *earlier = make_qp(.cq = cq);
-	struct ibv_sge sge = sge_at(rig.target, 8);
+	struct ibv_sge sge = sge_at(target_area, 8);
 	struct ibv_wc wc;
 
 	ck_assert_int_eq(claim_cq(cq), 0);
@@ -53,7 +53,7 @@ START_TEST(claim_of_one_queue_lasts_through_a_reset)
 	ck_assert_int_eq(claim_sq(qp), 0);
 	receive_bytes(qp, 8, RECV_ID);
 	ck_assert_int_eq(provider_ext()->claim_rq(qp), EBUSY);
-	set_state(qp, IBV_QPS_RESET);
+	move_to(qp, IBV_QPS_RESET);
 	bring_to_rts(qp, 0);
 	expect_sends_refused(qp);
 	ck_assert_int_eq(claim_sq(qp), EBUSY);
@@ -67,11 +67,11 @@ START_TEST(used_queues_cannot_be_claimed)
 
 	send_bytes(qp, qp, 1);
 	ck_assert_int_eq(claim_sq(qp), EBUSY);
-	ck_assert_int_eq(claim_cq(rig.cq), EBUSY);
+	ck_assert_int_eq(claim_cq(near.cq), EBUSY);
 	expect_text("posted to before");
-	test_wait_for_status(rig.cq, IBV_WC_RNR_RETRY_EXC_ERR);
+	expect(near.cq, IBV_WC_RNR_RETRY_EXC_ERR);
 	discard(qp);
-	ck_assert_int_eq(claim_cq(rig.cq), EBUSY);
+	ck_assert_int_eq(claim_cq(near.cq), EBUSY);
 	expect_text("polled before");
 	ck_assert_ptr_null(LATE(dverbs_provider_ext)(DV_PROVIDER_EXT_VERSION + 1));
 }

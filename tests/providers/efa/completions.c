@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Extended CQs, events, CQs in external memory, and counters. */
-#include "rig.h"
+#include "suite.h"
 
 #include <arpa/inet.h>
 #include <poll.h>
@@ -16,17 +16,17 @@ START_TEST(extended_poll_reads_every_field)
 					    .flags = _i ? IBV_CREATE_CQ_ATTR_SINGLE_THREADED : 0 };
 	struct ibv_cq_ex *cq = make_cq(&attr, NULL);
 	struct ibv_qp *from = make_qp(), *to = make_qp_on(cq);
-	struct ibv_sge sge = sge_at(rig.source, 33);
+	struct ibv_sge sge = sge_at(source_area, 33);
 	struct ibv_send_wr wr = send_to(to, &sge, 1, 1);
 	struct efadv_ah_attr ah;
 
-	ck_assert_int_eq(efadv_query_ah(rig.ah, &ah, sizeof(ah)), 0);
+	ck_assert_int_eq(efadv_query_ah(near.ah, &ah, sizeof(ah)), 0);
 	ck_assert_int_eq(ibv_start_poll(cq, &(struct ibv_poll_cq_attr){ 0 }), ENOENT);
 	ck_assert_int_eq(ibv_start_poll(cq, &(struct ibv_poll_cq_attr){ 1 }), EINVAL);
 	receive_bytes(to, 64, RECV_ID);
 	wr.opcode = IBV_WR_SEND_WITH_IMM;
 	wr.imm_data = htonl(9);
-	ck_assert_int_eq(try_send(from, &wr), 0);
+	post(from, wr);
 
 	await_start(cq);
 	ck_assert(cq->wr_id == RECV_ID && cq->status == IBV_WC_SUCCESS);
@@ -82,7 +82,7 @@ START_TEST(source_gid_is_given_until_the_receiver_has_an_ah)
 	struct efadv_cq_init_attr efa_attr = { .wc_flags = EFADV_WC_EX_WITH_SGID };
 	struct ibv_cq_ex *cq = make_cq(&(struct ibv_cq_init_attr_ex){ 0 }, &efa_attr);
 	struct ibv_pd *pd = make_pd();
-	struct ibv_sge sge = { (uintptr_t)rig.target, 8, make_mr(pd)->lkey };
+	struct ibv_sge sge = { (uintptr_t)target_area, 8, make_mr(pd)->lkey };
 	struct ibv_qp *from = make_qp(), *to = make_qp(.pd = pd, .cq = ibv_cq_ex_to_cq(cq));
 	union ibv_gid gid = { 0 };
 
@@ -93,7 +93,7 @@ START_TEST(source_gid_is_given_until_the_receiver_has_an_ah)
 		ck_assert_int_eq(efadv_wc_read_sgid(efadv_cq_from_ibv_cq_ex(cq), &gid),
 				 known ? -ENOENT : 0);
 		ibv_end_poll(cq);
-		ck_assert_mem_eq(&gid, &rig.gid, sizeof(gid));
+		ck_assert_mem_eq(&gid, &near.address.grh.dgid, sizeof(gid));
 		make_ah(pd, &gid);
 	}
 }
@@ -112,25 +112,25 @@ START_TEST(unsolicited_write_takes_no_receive)
 	for (int i = 0; i < 2; i++) {
 		struct ibv_qp_ex *session = start_session(from, 1);
 
-		ibv_wr_rdma_write_imm(session, rig.mr->rkey, (uintptr_t)rig.target, htonl(5));
-		ibv_wr_set_sge(session, rig.mr->lkey, (uintptr_t)rig.source, 20);
+		ibv_wr_rdma_write_imm(session, near.mr->rkey, (uintptr_t)target_area, htonl(5));
+		ibv_wr_set_sge(session, near.mr->lkey, (uintptr_t)source_area, 20);
 		ck_assert_int_eq(finish_session(session, to), 0);
 	}
 	await_start(cq);
 	ck_assert(efadv_wc_is_unsolicited(efadv_cq_from_ibv_cq_ex(cq)) && cq->wr_id == 0);
 	ibv_end_poll(cq);
-	wc = await_success(to->recv_cq);
+	wc = expect(to->recv_cq, IBV_WC_SUCCESS);
 	ck_assert(wc.opcode == IBV_WC_RECV_RDMA_WITH_IMM && wc.wr_id == 0 && wc.byte_len == 20);
 
 	send_bytes(from, to, 2);
-	ck_assert_uint_eq(await_success(to->recv_cq).wr_id, RECV_ID);
+	ck_assert_uint_eq(expect(to->recv_cq, IBV_WC_SUCCESS).wr_id, RECV_ID);
 }
 END_TEST
 
 /* More rounds than the doorbell's two bits can count events. */
 START_TEST(armed_cq_raises_one_event)
 {
-	struct ibv_cq_init_attr_ex attr = { .channel = make_channel(), .cq_context = &rig };
+	struct ibv_cq_init_attr_ex attr = { .channel = make_channel(), .cq_context = &near };
 	struct ibv_qp *qp = make_qp_on(make_cq(&attr, NULL));
 	struct pollfd channel = { .fd = attr.channel->fd, .events = POLLIN };
 
@@ -143,7 +143,7 @@ START_TEST(armed_cq_raises_one_event)
 		receive_bytes(qp, 8, RECV_ID);
 		send_bytes(qp, qp, 1);
 		ck_assert_int_eq(ibv_get_cq_event(attr.channel, &cq, &cq_context), 0);
-		ck_assert(cq == qp->send_cq && cq_context == &rig);
+		ck_assert(cq == qp->send_cq && cq_context == &near);
 		ibv_ack_cq_events(cq, 1);
 		await_delivery(cq);
 		ck_assert_int_eq(poll(&channel, 1, 0), 0);
@@ -163,7 +163,7 @@ START_TEST(completions_of_many_qps_reach_their_own)
 	for (uint32_t i = 0; i < 12; i++)
 		send_bytes(qps[i], qps[(i + 5) % 12], i);
 	for (uint32_t i = 0; i < 24; i++) {
-		struct ibv_wc wc = await_success(rig.cq);
+		struct ibv_wc wc = expect(near.cq, IBV_WC_SUCCESS);
 
 		ck_assert_uint_eq(wc.qp_num, qps[wc.wr_id % 12]->qp_num);
 		seen |= 1 << wc.wr_id;
@@ -209,12 +209,12 @@ START_TEST(counter_counts_completions_and_errors)
 {
 	struct recent_qp_attach_comp_cntr_attr sends = { .op_mask = RECENT_COMP_CNTR_OP_SEND };
 	struct ibv_comp_cntr *counter = LATE_VERB(ibv_create_comp_cntr)(
-		rig.context, &(struct recent_comp_cntr_init_attr){ 0 });
+		near.context, &(struct recent_comp_cntr_init_attr){ 0 });
 	struct ibv_qp *qp = make_qp(.stay_in_reset = true);
 	struct recent_comp_cntr_caps caps;
 
 	ck_assert_ptr_nonnull(counter);
-	ck_assert(!LATE_VERB(_ibv_query_comp_cntr_caps)(rig.context, &caps, sizeof(caps)));
+	ck_assert(!LATE_VERB(_ibv_query_comp_cntr_caps)(near.context, &caps, sizeof(caps)));
 	ck_assert(caps.max_counters && caps.supported_qp_attach_ops & sends.op_mask);
 	ck_assert_int_eq(LATE_VERB(ibv_qp_attach_comp_cntr)(qp, counter, &sends), 0);
 	ck_assert_int_eq(LATE_VERB(ibv_destroy_comp_cntr)(counter), EBUSY);
@@ -240,25 +240,25 @@ START_TEST(counter_lives_where_the_caller_says)
 	struct efadv_comp_cntr_init_attr efa_attr = {
 		.flags = EFADV_COMP_CNTR_INIT_WITH_COMP_EXTERNAL_MEM |
 			 EFADV_COMP_CNTR_INIT_WITH_ERR_EXTERNAL_MEM,
-		.comp_cntr_ext_mem.ptr = rig.target,
+		.comp_cntr_ext_mem.ptr = target_area,
 		.err_cntr_ext_mem = { .type = EFADV_MEMORY_LOCATION_DMABUF,
 				      .dmabuf = { .fd = memory.fd, .offset = 64 } },
 	};
 	struct recent_comp_cntr_init_attr attr = { 0 };
-	struct ibv_comp_cntr *counter = LATE(efadv_create_comp_cntr)(rig.context, (void *)&attr,
+	struct ibv_comp_cntr *counter = LATE(efadv_create_comp_cntr)(near.context, (void *)&attr,
 								     &efa_attr, sizeof(efa_attr));
 	uint64_t value;
 
 	ck_assert_ptr_nonnull(counter);
 	ck_assert(!LATE_VERB(ibv_set_comp_cntr)(counter, 7) &&
 		  !LATE_VERB(ibv_set_err_comp_cntr)(counter, 9));
-	ck_assert(rig.target[0] == 7 && memory.bytes[64] == 9);
+	ck_assert(target_area[0] == 7 && memory.bytes[64] == 9);
 	await_count(LATE_VERB(ibv_read_comp_cntr), counter, 7);
 	ck_assert_int_eq(LATE_VERB(ibv_read_err_comp_cntr)(counter, &value), EOPNOTSUPP);
 	ck_assert_int_eq(LATE_VERB(ibv_destroy_comp_cntr)(counter), 0);
 
 	attr.type = RECENT_COMP_CNTR_TYPE_BYTES;
-	ck_assert(!LATE_VERB(ibv_create_comp_cntr)(rig.context, &attr) && errno == EOPNOTSUPP);
+	ck_assert(!LATE_VERB(ibv_create_comp_cntr)(near.context, &attr) && errno == EOPNOTSUPP);
 	expect_text("counts only work requests");
 }
 END_TEST
@@ -266,20 +266,19 @@ END_TEST
 void add_completion_tests(Suite *suite)
 {
 	TCase *tests = add_rig_case(suite, "completions");
+	const bool current_provider = provider_is_current();
 
-	tcase_add_loop_test(tests, extended_poll_reads_every_field, 0, 1 + provider_is_current());
+	tcase_add_loop_test(tests, extended_poll_reads_every_field, 0, 1 + current_provider);
 	tcase_add_test(tests, extended_poll_frees_slots_across_many_laps);
 	tcase_add_test(tests, source_gid_is_given_until_the_receiver_has_an_ah);
 	tcase_add_test(tests, armed_cq_raises_one_event);
 	tcase_add_test(tests, completions_of_many_qps_reach_their_own);
-	if (!provider_is_current())
-		return;
-	tcase_add_test(tests, qp_is_created_in_the_middle_of_an_extended_poll);
-	tcase_add_test(tests, unsolicited_write_takes_no_receive);
-	if (run_has("ioctl"))
-		tcase_add_test(tests, cq_in_external_memory_is_polled_there);
-	if (run_has("counters") && LATE_VERB(ibv_create_comp_cntr)) {
-		tcase_add_test(tests, counter_counts_completions_and_errors);
-		tcase_add_test(tests, counter_lives_where_the_caller_says);
-	}
+	test_add_if(current_provider, tests, qp_is_created_in_the_middle_of_an_extended_poll);
+	test_add_if(current_provider, tests, unsolicited_write_takes_no_receive);
+	test_add_if(current_provider && run_has("ioctl"), tests,
+		    cq_in_external_memory_is_polled_there);
+	test_add_if(current_provider && run_has("counters") && LATE_VERB(ibv_create_comp_cntr),
+		    tests, counter_counts_completions_and_errors);
+	test_add_if(current_provider && run_has("counters") && LATE_VERB(ibv_create_comp_cntr),
+		    tests, counter_lives_where_the_caller_says);
 }

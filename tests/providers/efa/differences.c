@@ -1,25 +1,26 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* One test for each row of the table of deliberate differences in docs/efa.md. */
-#include "rig.h"
+#include "suite.h"
 
 START_TEST(limits_are_what_a_descriptor_holds)
 {
 	struct efadv_sq_depth_attr depth = { .max_rdma_sge = 2 };
 	struct ibv_device_attr attr;
 	struct dv_limit rows[16];
-	int count = provider_ext()->list_limits(rig.context, rows, 16), clamped = 0;
+	int count = provider_ext()->list_limits(near.context, rows, 16), clamped = 0;
 
-	ck_assert_int_eq(ibv_query_device(rig.context, &attr), 0);
-	ck_assert(attr.max_sge_rd == 1 && attr.max_sge == 2 && rig.device.max_sq_sge == 2);
-	ck_assert_uint_le(rig.device.inline_buf_size_ex, DV_EFA_WIDE_MAX_INLINE);
-	ck_assert_int_eq(LATE(efadv_get_max_sq_depth)(rig.context, &depth, sizeof(depth)), -EINVAL);
+	ck_assert_int_eq(ibv_query_device(near.context, &attr), 0);
+	ck_assert(attr.max_sge_rd == 1 && attr.max_sge == 2 && efa_device.max_sq_sge == 2);
+	ck_assert_uint_le(efa_device.inline_buf_size_ex, DV_EFA_WIDE_MAX_INLINE);
+	ck_assert_int_eq(LATE(efadv_get_max_sq_depth)(near.context, &depth, sizeof(depth)),
+			 -EINVAL);
 	for (int i = 0; i < count; i++) {
 		ck_assert(rows[i].effective <= rows[i].device &&
 			  rows[i].effective <= rows[i].format);
 		clamped += rows[i].effective < rows[i].device;
 	}
 	ck_assert_int_ge(clamped, run_has("excess") ? 2 : 0);
-	ck_assert_int_eq(provider_ext()->list_limits(rig.context, rows, 2), 2);
+	ck_assert_int_eq(provider_ext()->list_limits(near.context, rows, 2), 2);
 }
 END_TEST
 
@@ -43,7 +44,7 @@ START_TEST(receive_without_an_sge_is_refused)
 	expect_text("num_sge 0");
 	receive_bytes(qp, 8, RECV_ID);
 	send_bytes(qp, qp, 1);
-	ck_assert_uint_eq(await_delivery(rig.cq).wr_id, RECV_ID);
+	ck_assert_uint_eq(await_delivery(near.cq).wr_id, RECV_ID);
 }
 END_TEST
 
@@ -51,34 +52,34 @@ START_TEST(qp_without_a_receive_queue_sends)
 {
 	struct ibv_qp *from = make_qp_for_receives(0, _i ? 2 : 0), *to = make_qp();
 	struct efadv_rq_depth_attr depth = { 0 };
-	struct ibv_sge sge = sge_at(rig.target, 8);
+	struct ibv_sge sge = sge_at(target_area, 8);
 
 	ck_assert_int_eq(try_recv(from, &sge, 1, 1), _i ? ENOMEM : EINVAL);
 	receive_bytes(to, 8, RECV_ID);
 	send_bytes(from, to, 1);
-	await_delivery(rig.cq);
-	ck_assert_int_eq(LATE(efadv_get_max_rq_depth)(rig.context, &depth, sizeof(depth)), 32768);
+	await_delivery(near.cq);
+	ck_assert_int_eq(LATE(efadv_get_max_rq_depth)(near.context, &depth, sizeof(depth)), 32768);
 }
 END_TEST
 
 START_TEST(null_ah_and_negative_counts_are_refused)
 {
 	struct ibv_qp *qp = make_qp(.max_inline = 8);
-	struct ibv_sge sge = sge_at(rig.source, 8);
+	struct ibv_sge sge = sge_at(source_area, 8);
 	struct ibv_send_wr wr = send_to(qp, &sge, -1, 1);
 	struct ibv_qp_ex *session;
 
 	wr.send_flags |= _i ? IBV_SEND_INLINE : 0;
-	ck_assert_int_eq(try_send(qp, &wr), EINVAL);
+	ck_assert_int_eq(try_post(qp, wr), EINVAL);
 	ck_assert_int_eq(try_recv(qp, &sge, -1, 1), EINVAL);
 	wr.num_sge = 1;
-	wr.wr.ud.ah = rig.ah = NULL;
-	ck_assert_int_eq(try_send(qp, &wr), EINVAL);
+	wr.wr.ud.ah = near.ah = NULL;
+	ck_assert_int_eq(try_post(qp, wr), EINVAL);
 	session = start_session(qp, 1);
 	ibv_wr_send(session);
 	ck_assert_int_eq(finish_session(session, qp), EINVAL);
 	expect_text("AH is NULL");
-	test_expect_empty(rig.cq);
+	test_expect_empty(near.cq);
 }
 END_TEST
 
@@ -94,8 +95,8 @@ START_TEST(cq_without_a_doorbell_or_a_view_refuses)
 	ck_assert_int_eq(ibv_req_notify_cq(ibv_cq_ex_to_cq(cq), 0), EOPNOTSUPP);
 	expect_text("no doorbell");
 	ck_assert_int_eq(ibv_poll_cq(ibv_cq_ex_to_cq(cq), 1, &wc), -EOPNOTSUPP);
-	efa_attr.ext_mem_dmabuf.buffer = rig.target + 1;
-	ck_assert_ptr_null(efadv_create_cq(rig.context, &(struct ibv_cq_init_attr_ex){ .cqe = 1 },
+	efa_attr.ext_mem_dmabuf.buffer = target_area + 1;
+	ck_assert_ptr_null(efadv_create_cq(near.context, &(struct ibv_cq_init_attr_ex){ .cqe = 1 },
 					   &efa_attr, sizeof(efa_attr)));
 	expect_text("not aligned");
 	ck_assert_int_eq(ibv_start_poll(cq, &(struct ibv_poll_cq_attr){ 0 }), EOPNOTSUPP);
@@ -107,10 +108,10 @@ END_TEST
 
 START_TEST(efadv_cq_keeps_its_channel_and_context)
 {
-	struct ibv_cq_init_attr_ex attr = { .channel = make_channel(), .cq_context = &rig };
+	struct ibv_cq_init_attr_ex attr = { .channel = make_channel(), .cq_context = &near };
 	struct ibv_cq_ex *cq = make_cq(&attr, &(struct efadv_cq_init_attr){ 0 });
 
-	ck_assert(cq->channel == attr.channel && cq->cq_context == &rig);
+	ck_assert(cq->channel == attr.channel && cq->cq_context == &near);
 	ck_assert_int_eq(ibv_destroy_comp_channel(attr.channel), EBUSY);
 }
 END_TEST
@@ -126,14 +127,14 @@ START_TEST(reset_starts_the_queues_afresh)
 		for (int i = 0; i < 70; i++) {
 			receive_bytes(qp, 8, i);
 			send_bytes(qp, qp, 1);
-			ck_assert_uint_eq(await_delivery(rig.cq).wr_id, i);
+			ck_assert_uint_eq(await_delivery(near.cq).wr_id, i);
 		}
 		receive_bytes(qp, 8, 666);
 		send_bytes(make_qp(.cq = other), qp, 1);
-		await_success(other);
-		set_state(qp, IBV_QPS_RESET);
+		expect(other, IBV_WC_SUCCESS);
+		move_to(qp, IBV_QPS_RESET);
 		bring_to_rts(qp, 0);
-		ck_assert_int_eq(await_poll(rig.cq, &wc), -EINVAL);
+		ck_assert_int_eq(await_poll(near.cq, &wc), -EINVAL);
 	}
 }
 END_TEST
@@ -159,9 +160,9 @@ START_TEST(inlen_covers_whole_fields_and_all_are_filled)
 		uint64_t later;
 	} out = { .later = 1 };
 
-	ck_assert_int_eq(LATE(efadv_query_cq)(rig.cq, &out.attr, sizeof(out)), 0);
+	ck_assert_int_eq(LATE(efadv_query_cq)(near.cq, &out.attr, sizeof(out)), 0);
 	ck_assert(out.attr.num_entries == 256 && out.attr.entry_size == 32 && out.later == 0);
-	ck_assert_int_eq(LATE(efadv_query_cq)(rig.cq, &out.attr,
+	ck_assert_int_eq(LATE(efadv_query_cq)(near.cq, &out.attr,
 					      offsetof(struct efadv_cq_attr, num_entries) + 1),
 			 EINVAL);
 }
@@ -179,6 +180,5 @@ void add_difference_tests(Suite *suite)
 	tcase_add_test(tests, reset_starts_the_queues_afresh);
 	tcase_add_test(tests, blocks_in_order_are_not_reported_as_all_in_order);
 	tcase_add_test(tests, inlen_covers_whole_fields_and_all_are_filled);
-	if (run_has("ioctl"))
-		tcase_add_test(tests, cq_without_a_doorbell_or_a_view_refuses);
+	test_add_if(run_has("ioctl"), tests, cq_without_a_doorbell_or_a_view_refuses);
 }

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* What users of EFA have run into, and bugs that other drivers have had. */
-#include "rig.h"
+#include "suite.h"
 
 #include <pthread.h>
 #include <stdio.h>
@@ -8,37 +8,37 @@
 
 static void expect_failure(enum ibv_wc_status status, enum dv_efa_status vendor_code)
 {
-	ck_assert_uint_eq(test_wait_for_status(rig.cq, status).vendor_err, vendor_code);
+	ck_assert_uint_eq(expect(near.cq, status).vendor_err, vendor_code);
 }
 
 static int read_into(struct ibv_qp *qp, uint32_t rkey, const struct ibv_sge *sges, size_t count)
 {
 	struct ibv_qp_ex *session = start_session(qp, 1);
 
-	ibv_wr_rdma_read(session, rkey, (uintptr_t)rig.source);
+	ibv_wr_rdma_read(session, rkey, (uintptr_t)source_area);
 	ibv_wr_set_sge_list(session, count, sges);
 	return finish_session(session, qp);
 }
 
 START_TEST(rdma_with_two_sges_fails_its_whole_session)
 {
-	struct ibv_sge sges[] = { sge_at(rig.target, 8), sge_at(rig.target + 8, 8) };
+	struct ibv_sge sges[] = { sge_at(target_area, 8), sge_at(target_area + 8, 8) };
 	struct ibv_qp *qp = make_qp();
 	struct ibv_qp_ex *session = start_session(qp, 7);
 
-	ibv_wr_rdma_read(session, rig.mr->rkey, (uintptr_t)rig.source);
-	ibv_wr_set_sge(session, rig.mr->lkey, (uintptr_t)rig.target + 100, 8);
-	ibv_wr_set_ud_addr(session, rig.ah, qp->qp_num, QKEY);
-	(_i ? ibv_wr_rdma_write : ibv_wr_rdma_read)(session, rig.mr->rkey, (uintptr_t)rig.source);
+	ibv_wr_rdma_read(session, near.mr->rkey, (uintptr_t)source_area);
+	ibv_wr_set_sge(session, near.mr->lkey, (uintptr_t)target_area + 100, 8);
+	ibv_wr_set_ud_addr(session, near.ah, qp->qp_num, QKEY);
+	(_i ? ibv_wr_rdma_write : ibv_wr_rdma_read)(session, near.mr->rkey, (uintptr_t)source_area);
 	ibv_wr_set_sge_list(session, 2, sges);
-	ibv_wr_set_inline_data(session, rig.source, 1000);
+	ibv_wr_set_inline_data(session, source_area, 1000);
 	ck_assert_int_eq(finish_session(session, qp), EINVAL);
 	expect_text("2 SGEs in an RDMA read or write are over the max_sge_rd of 1");
 
-	ck_assert_int_eq(read_into(qp, rig.mr->rkey, sges, 1), 0);
-	ck_assert_uint_eq(await_success(rig.cq).wr_id, 1);
-	ck_assert(rig.target[0] == rig.source[0] && rig.target[100] == 0);
-	test_expect_empty(rig.cq);
+	ck_assert_int_eq(read_into(qp, near.mr->rkey, sges, 1), 0);
+	ck_assert_uint_eq(expect(near.cq, IBV_WC_SUCCESS).wr_id, 1);
+	ck_assert(target_area[0] == source_area[0] && target_area[100] == 0);
+	test_expect_empty(near.cq);
 }
 END_TEST
 
@@ -47,12 +47,12 @@ START_TEST(write_to_a_target_without_our_ah_fails)
 	struct ibv_pd *pd = make_pd();
 	struct ibv_mr *mr = make_mr(pd);
 	struct ibv_qp *to = make_qp(.pd = pd);
-	struct ibv_sge sge = { (uintptr_t)rig.target, 8, mr->lkey };
+	struct ibv_sge sge = { (uintptr_t)target_area, 8, mr->lkey };
 	struct ibv_qp_ex *session = start_session(make_qp(), 1);
 
 	ck_assert_int_eq(try_recv(to, &sge, 1, RECV_ID), 0);
-	ibv_wr_rdma_write_imm(session, mr->rkey, (uintptr_t)rig.target, 0);
-	ibv_wr_set_sge(session, rig.mr->lkey, (uintptr_t)rig.source, 8);
+	ibv_wr_rdma_write_imm(session, mr->rkey, (uintptr_t)target_area, 0);
+	ibv_wr_set_sge(session, near.mr->lkey, (uintptr_t)source_area, 8);
 	ck_assert_int_eq(finish_session(session, to), 0);
 	expect_failure(IBV_WC_REM_OP_ERR, DV_EFA_UNKNOWN_TO_PEER);
 }
@@ -61,11 +61,11 @@ END_TEST
 START_TEST(read_through_post_send_is_refused)
 {
 	struct ibv_qp *qp = make_qp();
-	struct ibv_sge sge = sge_at(rig.target, 8);
+	struct ibv_sge sge = sge_at(target_area, 8);
 	struct ibv_send_wr wr = send_to(qp, &sge, 1, 1);
 
 	wr.opcode = IBV_WR_RDMA_READ;
-	ck_assert_int_eq(try_send(qp, &wr), EINVAL);
+	ck_assert_int_eq(try_post(qp, wr), EINVAL);
 	expect_text("ibv_wr_rdma_read");
 }
 END_TEST
@@ -73,11 +73,11 @@ END_TEST
 START_TEST(rc_qp_is_refused)
 {
 	struct ibv_qp_init_attr attr = { .qp_type = IBV_QPT_RC,
-					 .send_cq = rig.cq,
-					 .recv_cq = rig.cq,
+					 .send_cq = near.cq,
+					 .recv_cq = near.cq,
 					 .cap = { 1, 1, 1, 1, 0 } };
 
-	ck_assert(!ibv_create_qp(rig.pd, &attr) && errno == EOPNOTSUPP);
+	ck_assert(!ibv_create_qp(near.pd, &attr) && errno == EOPNOTSUPP);
 	expect_text("SRD");
 }
 END_TEST
@@ -88,20 +88,20 @@ START_TEST(receive_of_64_kib_takes_a_message)
 
 	receive_bytes(qp, 65536, RECV_ID);
 	send_bytes(qp, qp, 1);
-	ck_assert_uint_eq(await_delivery(rig.cq).byte_len, 8);
+	ck_assert_uint_eq(await_delivery(near.cq).byte_len, 8);
 }
 END_TEST
 
 /* Leaves the completion of a receive in the rig's CQ, and destroys the QP. Returns its number. */
 static uint32_t leave_stale_completion(struct ibv_qp *sender)
 {
-	struct ibv_qp *doomed = make_qp();
-	uint32_t number = doomed->qp_num;
+	struct ibv_qp *victim = make_qp();
+	uint32_t number = victim->qp_num;
 
-	receive_bytes(doomed, 8, 666);
-	send_bytes(sender, doomed, 1);
-	await_success(sender->send_cq);
-	discard(doomed);
+	receive_bytes(victim, 8, 666);
+	send_bytes(sender, victim, 1);
+	expect(sender->send_cq, IBV_WC_SUCCESS);
+	discard(victim);
 	return number;
 }
 
@@ -122,12 +122,12 @@ START_TEST(stale_completion_is_consumed_and_credited_to_no_qp)
 		ck_assert_uint_eq(heir->qp_num % 256, number % 256);
 		receive_bytes(heir, 8, RECV_ID);
 	}
-	ck_assert_int_eq(await_poll(rig.cq, &wc), -EINVAL);
+	ck_assert_int_eq(await_poll(near.cq, &wc), -EINVAL);
 	expect_text("destroyed or reset");
-	test_expect_empty(rig.cq);
+	test_expect_empty(near.cq);
 	if (heir) {
 		send_bytes(sender, heir, 2);
-		ck_assert_uint_eq(await_success(rig.cq).wr_id, RECV_ID);
+		ck_assert_uint_eq(expect(near.cq, IBV_WC_SUCCESS).wr_id, RECV_ID);
 	}
 }
 END_TEST
@@ -137,19 +137,19 @@ START_TEST(stale_completion_frees_no_slot_of_the_entry_before_it)
 	struct ibv_cq_ex *cq = make_cq(&(struct ibv_cq_init_attr_ex){ 0 }, NULL);
 	struct ibv_qp_init_attr_ex attr =
 		qp_attr(&(struct qp_options){ .cq = ibv_cq_ex_to_cq(cq) });
-	struct ibv_qp *sender = make_qp(), *live, *doomed = make_qp(.cq = attr.recv_cq);
-	struct ibv_sge sge = sge_at(rig.target, 8);
+	struct ibv_qp *sender = make_qp(), *live, *victim = make_qp(.cq = attr.recv_cq);
+	struct ibv_sge sge = sge_at(target_area, 8);
 	int results = 0, err;
 
 	attr.cap.max_recv_wr = attr.cap.max_recv_sge = 1;
 	live = make_qp_from(&attr, &(struct efadv_qp_init_attr){ 0 });
 	bring_to_rts(live, 0);
 	for (int i = 0; i < 2; i++) {
-		receive_bytes(i ? doomed : live, 8, RECV_ID);
-		send_bytes(sender, i ? doomed : live, 1);
-		await_success(rig.cq);
+		receive_bytes(i ? victim : live, 8, RECV_ID);
+		send_bytes(sender, i ? victim : live, 1);
+		expect(near.cq, IBV_WC_SUCCESS);
 	}
-	discard(doomed);
+	discard(victim);
 
 	/* With sub-CQs the stale entry may come first. */
 	while ((err = ibv_start_poll(cq, &(struct ibv_poll_cq_attr){ 0 })) == EINVAL)
@@ -175,17 +175,17 @@ END_TEST
 
 START_TEST(send_that_retries_for_ever_waits_and_holds_up_nothing)
 {
-	struct ibv_qp *from = make_qp(.rnr_retry = RNR_FOR_EVER), *to = make_qp_with_own_cq();
-	struct ibv_sge sge = sge_at(rig.target + 100, 8);
+	struct ibv_qp *from = make_qp(.rnr_retry = RETRY_FOR_EVER), *to = make_qp_with_own_cq();
+	struct ibv_sge sge = sge_at(target_area + 100, 8);
 
 	send_bytes(from, to, 500);
 	/* Many laps of the ring go by while that request keeps its id. */
 	for (int i = 0; i < 200; i++) {
-		ck_assert_int_eq(read_into(from, rig.mr->rkey, &sge, 1), 0);
-		ck_assert_uint_eq(await_success(rig.cq).wr_id, 1);
+		ck_assert_int_eq(read_into(from, near.mr->rkey, &sge, 1), 0);
+		ck_assert_uint_eq(expect(near.cq, IBV_WC_SUCCESS).wr_id, 1);
 	}
 	receive_bytes(to, 8, RECV_ID);
-	ck_assert_uint_eq(await_success(rig.cq).wr_id, 500);
+	ck_assert_uint_eq(expect(near.cq, IBV_WC_SUCCESS).wr_id, 500);
 }
 END_TEST
 
@@ -201,11 +201,11 @@ END_TEST
 
 START_TEST(send_to_a_peer_that_never_answered_times_out)
 {
-	union ibv_gid nobody = rig.gid;
+	union ibv_gid nobody = near.address.grh.dgid;
 	struct ibv_qp *qp;
 
 	nobody.raw[10] ^= 0x55;
-	rig.ah = make_ah(rig.pd, &nobody);
+	near.ah = make_ah(near.pd, &nobody);
 	qp = make_qp();
 	send_bytes(qp, qp, 1);
 	expect_failure(IBV_WC_RESP_TIMEOUT_ERR, DV_EFA_PEER_UNREACHABLE);
@@ -215,14 +215,14 @@ END_TEST
 /* The run makes every other message or so go unanswered. */
 START_TEST(send_to_a_peer_that_stopped_answering_times_out)
 {
-	struct ibv_sge sge = sge_at(rig.target, 8);
+	struct ibv_sge sge = sge_at(target_area, 8);
 	struct ibv_qp *qp = make_qp();
 	bool answered = false;
 	struct ibv_wc wc;
 
 	do {
-		ck_assert_int_eq(read_into(qp, rig.mr->rkey, &sge, 1), 0);
-		test_wait(rig.cq, &wc, 1);
+		ck_assert_int_eq(read_into(qp, near.mr->rkey, &sge, 1), 0);
+		test_wait(near.cq, &wc, 1);
 		answered |= wc.status == IBV_WC_SUCCESS;
 	} while (!answered || wc.status == IBV_WC_SUCCESS);
 	ck_assert(wc.status == IBV_WC_RESP_TIMEOUT_ERR && wc.vendor_err == DV_EFA_PEER_WENT_SILENT);
@@ -231,9 +231,9 @@ END_TEST
 
 START_TEST(bad_rkey_is_an_access_error)
 {
-	struct ibv_sge sge = sge_at(rig.target, 8);
+	struct ibv_sge sge = sge_at(target_area, 8);
 
-	ck_assert_int_eq(read_into(make_qp(), rig.mr->rkey ^ 0x5555, &sge, 1), 0);
+	ck_assert_int_eq(read_into(make_qp(), near.mr->rkey ^ 0x5555, &sge, 1), 0);
 	expect_failure(IBV_WC_REM_ACCESS_ERR, DV_EFA_BAD_RKEY);
 }
 END_TEST
@@ -242,7 +242,7 @@ START_TEST(cq_is_made_from_an_older_headers_struct)
 {
 	struct efadv_cq_init_attr efa_attr = { .flags = UINT64_MAX };
 	struct ibv_cq_ex *cq =
-		efadv_create_cq(rig.context, &(struct ibv_cq_init_attr_ex){ .cqe = 1 }, &efa_attr,
+		efadv_create_cq(near.context, &(struct ibv_cq_init_attr_ex){ .cqe = 1 }, &efa_attr,
 				offsetof(struct efadv_cq_init_attr, flags));
 
 	ck_assert(cq && !ibv_destroy_cq(ibv_cq_ex_to_cq(cq)));
@@ -308,26 +308,25 @@ END_TEST
 void add_report_tests(Suite *suite)
 {
 	TCase *tests = add_rig_case(suite, "reports");
+	const bool current_provider = provider_is_current();
 
 	tcase_add_loop_test(tests, rdma_with_two_sges_fails_its_whole_session, 0,
-			    1 + provider_is_current());
+			    1 + current_provider);
 	tcase_add_test(tests, read_through_post_send_is_refused);
 	tcase_add_test(tests, rc_qp_is_refused);
 	tcase_add_loop_test(tests, send_without_a_receive_fails_after_its_retries, 0, 2);
 	tcase_add_test(tests, send_that_retries_for_ever_waits_and_holds_up_nothing);
 	tcase_add_test(tests, send_to_a_destroyed_qp_fails);
 	tcase_add_test(tests, destroying_a_cq_waits_for_its_event_to_be_acknowledged);
-	if (!provider_is_current())
-		return;
-	tcase_add_test(tests, cq_is_made_from_an_older_headers_struct);
-	tcase_add_test(tests, write_to_a_target_without_our_ah_fails);
-	tcase_add_test(tests, receive_of_64_kib_takes_a_message);
-	tcase_add_loop_test(tests, stale_completion_is_consumed_and_credited_to_no_qp, 0, 2);
-	tcase_add_test(tests, stale_completion_frees_no_slot_of_the_entry_before_it);
-	tcase_add_test(tests, send_to_a_peer_that_never_answered_times_out);
-	tcase_add_test(tests, bad_rkey_is_an_access_error);
-	tcase_add_test(tests, doorbells_at_an_offset_are_unmapped);
-	if (run_has("silence"))
-		tcase_add_test(add_rig_case(suite, "silence"),
-			       send_to_a_peer_that_stopped_answering_times_out);
+	test_add_if(current_provider, tests, cq_is_made_from_an_older_headers_struct);
+	test_add_if(current_provider, tests, write_to_a_target_without_our_ah_fails);
+	test_add_if(current_provider, tests, receive_of_64_kib_takes_a_message);
+	test_add_loop_if(current_provider, tests,
+			 stale_completion_is_consumed_and_credited_to_no_qp, 2);
+	test_add_if(current_provider, tests, stale_completion_frees_no_slot_of_the_entry_before_it);
+	test_add_if(current_provider, tests, send_to_a_peer_that_never_answered_times_out);
+	test_add_if(current_provider, tests, bad_rkey_is_an_access_error);
+	test_add_if(current_provider, tests, doorbells_at_an_offset_are_unmapped);
+	test_add_if(current_provider && run_has("silence"), add_rig_case(suite, "silence"),
+		    send_to_a_peer_that_stopped_answering_times_out);
 }

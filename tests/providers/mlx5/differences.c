@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* One test for each row of the table of differences in docs/mlx5.md. */
-#include "rig.h"
+#include "suite.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -14,7 +14,7 @@ START_TEST(devx_is_refused)
 	struct ibv_qp_init_attr_ex raw;
 	struct ibv_device_attr_ex device;
 
-	open_rc();
+	open_reliable();
 	NOT_CREATED(mlx5dv_open_device(near.context->device, &attr), EOPNOTSUPP, "DEVX");
 	REFUSED(mlx5dv_devx_general_cmd(near.context, "", 0, NULL, 0), EOPNOTSUPP,
 		"mlx5dv_devx_general_cmd");
@@ -200,7 +200,7 @@ START_TEST(a_refused_request_leaves_no_trace)
 	struct dv_mlx5_ctrl next;
 	struct ibv_mw *window;
 
-	open_rc();
+	open_reliable();
 	ck_assert((window = ibv_alloc_mw(near.pd, IBV_MW_TYPE_1)));
 	sge = bytes_at(&near, 0, 1000);
 	list[0] = request(IBV_WR_BIND_MW, NULL);
@@ -244,7 +244,7 @@ START_TEST(a_small_payload_is_not_read_as_its_source)
 	struct ibv_sge sge;
 	struct ibv_wc wc;
 
-	open_rc();
+	open_reliable();
 	memset(near.buffer, 0xff, 32);
 	sge = bytes_at(&near, 0, 32);
 	post_receive(&far, 1, bytes_at(&far, 0, 32));
@@ -260,7 +260,7 @@ START_TEST(a_bad_entry_loses_no_completion)
 					   { .op_own = DV_MLX5_CQE_COMPRESSED } };
 	struct ibv_wc wc[4];
 
-	open_rc();
+	open_reliable();
 	post(near.qp, request(IBV_WR_RDMA_WRITE, NULL));
 	forge_completion(near.cq, 1, DV_MLX5_CQE_SENT, bad[_i]);
 	ck_assert_int_eq(ibv_poll_cq(near.cq, 4, wc), 1);
@@ -291,8 +291,8 @@ START_TEST(xrc_objects_are_destroyed_cleanly)
 	srq.cq = far.cq;
 	ck_assert((far.srq = ibv_create_srq_ex(far.context, &srq)) &&
 		  (far.qp = ibv_create_qp_ex(far.context, &target)));
-	start_qp(&far, far.qp, &near, near.qp->qp_num);
-	start_qp(&near, near.qp, &far, far.qp->qp_num);
+	bring_up(&far, far.qp, &near, near.qp->qp_num);
+	bring_up(&near, near.qp, &far, far.qp->qp_num);
 	share.qp_num = far.qp->qp_num;
 	ck_assert((opened = ibv_open_qp(far.context, &share)) && !ibv_destroy_qp(opened));
 
@@ -357,7 +357,7 @@ START_TEST(an_empty_poll_needs_no_lock)
 	struct dv_mlx5_cqe *first;
 	int entries;
 
-	open_rc();
+	open_reliable();
 	entries = near.cq->cqe;
 	first = ring_of_cq(near.cq).buf;
 	ck_assert_uint_eq(first->op_own,
@@ -378,7 +378,7 @@ START_TEST(claimed_queues_refuse_verbs)
 	struct dv_sq_details sq;
 	struct ibv_wc wc;
 
-	open_rc();
+	open_reliable();
 	ext = provider_extension(near.context);
 	post_receive(&far, 1, bytes_at(&far, 0, 8));
 	REFUSED(ext->claim_cq(far.cq, &cq), EBUSY, "used through verbs");

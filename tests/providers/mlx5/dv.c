@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The mlx5dv calls and the rarer verbs that the model's own tests do not reach. */
-#include "rig.h"
+#include "suite.h"
 
 #include <sys/mman.h>
 #include <unistd.h>
@@ -43,7 +43,7 @@ static void talk_to_self(void)
 	struct ibv_sge sge = bytes_at(&near, 0, 100);
 
 	near.qp = create_qp(&near);
-	start_qp(&near, near.qp, &near, near.qp->qp_num);
+	bring_up(&near, near.qp, &near, near.qp->qp_num);
 	test_fill(near.buffer, 100, 1);
 	post_receive(&near, 1, bytes_at(&near, 200, 100));
 	post(near.qp, (struct ibv_send_wr){ .sg_list = &sge, .num_sge = 1, .opcode = IBV_WR_SEND });
@@ -59,7 +59,7 @@ static void poll_a_send_and_its_receive(struct ibv_cq_ex *cq)
 	unsigned int turns = 0;
 
 	near.qp = create_qp(&near);
-	start_qp(&near, near.qp, &near, near.qp->qp_num);
+	bring_up(&near, near.qp, &near, near.qp->qp_num);
 	post_receive(&near, 1, bytes_at(&near, 200, 100));
 	post(near.qp, (struct ibv_send_wr){ .wr_id = 2,
 					    .sg_list = &sge,
@@ -195,10 +195,10 @@ START_TEST(calls_for_a_stock_device_are_forwarded)
 	struct mlx5dv_dr_action *drop;
 	Dl_info exporter;
 
-	open_rc();
+	open_reliable();
 	ck_assert(dladdr(LATE(mlx5dv_query_device), &exporter) &&
-		  !test_provider_is_ours(near.context));
-	ck_assert_str_ne(exporter.dli_fname, test_provider_file(near.context));
+		  !provider_extension(near.context));
+	ck_assert_str_ne(exporter.dli_fname, provider_file(near.context));
 	ck_assert(LATE(dverbs_provider_ext));
 	ck_assert((drop = mlx5dv_dr_action_create_drop()));
 	ck_assert_int_eq(mlx5dv_dr_action_destroy(drop), 0);
@@ -216,8 +216,7 @@ void add_dv_tests(Suite *suite)
 	tcase_add_test(tests, rings_come_from_the_context_allocator);
 	tcase_add_test(tests, both_versions_of_init_obj_find_the_uar);
 	tcase_add_test(tests, another_owner_imports_the_objects);
-	if (getenv("MLX5_TEST_FORWARDED"))
-		tcase_add_test(tests, calls_for_a_stock_device_are_forwarded);
+	test_add_if(getenv("MLX5_TEST_FORWARDED"), tests, calls_for_a_stock_device_are_forwarded);
 	tcase_set_tags(recent, "recent");
 	tcase_add_test(recent, data_direct_calls_reach_the_kernel);
 }

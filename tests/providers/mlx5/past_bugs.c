@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Faults that rdma-core once had, and entries that only a forged completion can provoke. */
-#include "rig.h"
+#include "suite.h"
 
 #include <stdio.h>
 #include <sys/mman.h>
@@ -26,7 +26,7 @@ static struct ibv_cq_ex *replace_near_cq(struct ibv_cq_init_attr_ex attr)
 static struct ibv_qp *flush_receive(uint64_t id)
 {
 	near.qp = create_qp(&near);
-	start_qp(&near, near.qp, &near, near.qp->qp_num);
+	bring_up(&near, near.qp, &near, near.qp->qp_num);
 	post_receive(&near, id, bytes_at(&near, 0, 8));
 	move_to(near.qp, IBV_QPS_ERR);
 	return near.qp;
@@ -95,7 +95,7 @@ START_TEST(a_receive_takes_its_slot_from_the_entry)
 {
 	struct ibv_wc wc[2];
 
-	open_rc();
+	open_reliable();
 	post_receive(&near, 10, bytes_at(&near, 0, 8));
 	post_receive(&near, 11, bytes_at(&near, 8, 8));
 	for (int i = 0; i < 2; i++)
@@ -181,7 +181,7 @@ START_TEST(a_window_length_is_not_truncated)
 	struct ibv_mw_bind bind = { .bind_info = { .length = (UINT64_C(1) << 32) + 8 } };
 	struct ibv_mw *window;
 
-	open_rc();
+	open_reliable();
 	bind.bind_info.mr = near.mr;
 	ck_assert((window = ibv_alloc_mw(near.pd, IBV_MW_TYPE_1)));
 	REFUSED(ibv_bind_mw(near.qp, window, &bind), EOPNOTSUPP, "4294967304 bytes");

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Call sequences from the public reports of verbs users. */
-#include "rig.h"
+#include "suite.h"
 
 #include <pthread.h>
 
@@ -32,13 +32,13 @@ START_TEST(early_posts_are_refused_and_never_run)
 	struct ibv_sge sge;
 	struct ibv_recv_wr *bad, receive = { .sg_list = &sge, .num_sge = 1 };
 
-	open_rc();
+	open_reliable();
 	sge = bytes_at(&near, 0, 8);
 	move_to(near.qp, IBV_QPS_RESET);
 	REFUSED(try_post(near.qp, request(IBV_WR_RDMA_WRITE, &sge)), ENOMEM, "state RESET");
 	REFUSED(ibv_post_recv(near.qp, &receive, &bad), EINVAL, "state RESET");
 	ck_assert_ptr_eq(bad, &receive);
-	start_qp(&near, near.qp, &far, far.qp->qp_num);
+	bring_up(&near, near.qp, &far, far.qp->qp_num);
 	move_to(near.qp, IBV_QPS_ERR);
 	test_expect_empty(near.cq);
 }
@@ -76,7 +76,7 @@ START_TEST(an_empty_sge_sends_an_empty_message)
 {
 	struct ibv_sge sge;
 
-	open_rc();
+	open_reliable();
 	sge = bytes_at(&near, 0, 0);
 	post_receive(&far, 1, bytes_at(&far, 0, 64));
 	perform(request(IBV_WR_SEND, &sge), IBV_WC_SUCCESS);
@@ -106,7 +106,7 @@ START_TEST(a_dci_recovers_from_a_failed_peer)
 	write_to_dct(ah, far.qp->qp_num + 1, IBV_WC_RETRY_EXC_ERR);
 	write_to_dct(ah, far.qp->qp_num, IBV_WC_WR_FLUSH_ERR);
 	move_to(near.qp, IBV_QPS_RESET);
-	start_qp(&near, near.qp, &far, 0);
+	bring_up(&near, near.qp, &far, 0);
 	write_to_dct(ah, far.qp->qp_num, IBV_WC_SUCCESS);
 	test_expect_filled(far.buffer, 100, 1);
 	ck_assert_int_eq(ibv_destroy_ah(ah), 0);
@@ -166,7 +166,7 @@ START_TEST(destroying_a_cq_waits_for_the_ack)
 	pthread_t thread;
 	void *result;
 
-	open_rc();
+	open_reliable();
 	ck_assert_int_eq(ibv_req_notify_cq(near.cq, 0), 0);
 	perform(request(IBV_WR_RDMA_WRITE, NULL), IBV_WC_SUCCESS);
 	ck_assert_int_eq(ibv_get_cq_event(near.channel, &cq, &result), 0);

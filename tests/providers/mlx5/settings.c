@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The MLX5_* variables. Those that only choose a doorbell are also in the differential test. */
-#include "rig.h"
+#include "suite.h"
 
 static const char *const variants[][2] = {
 	{ "MLX5_QP_SIGNATURE", "1" },	     { "MLX5_SRQ_SIGNATURE", "1" },

@@ -1,13 +1,13 @@
 # Tests of the ConnectX model. They run on the stock provider, which is its judge.
 
-add_library(sim-mlx5-ends STATIC ends.c raw.c)
-target_link_libraries(sim-mlx5-ends PUBLIC test-support ${IBVERBS_LIBDIR}/libmlx5.so)
-dverbs_test_program(sim-mlx5-model LIBRARIES sim-mlx5-ends
+add_library(sim-mlx5-raw STATIC raw.c)
+target_link_libraries(sim-mlx5-raw PUBLIC test-support ${IBVERBS_LIBDIR}/libmlx5.so)
+dverbs_test_program(sim-mlx5-model LIBRARIES sim-mlx5-raw
 	SOURCES model.c commands.c cq.c datagram.c errors.c memory.c reliable.c shared.c)
 # The tests of `dverbs run` play these.
-dverbs_test_program(sim-mlx5-scenarios SOURCES broken_poster.c faults.c LIBRARIES sim-mlx5-ends)
+dverbs_test_program(sim-mlx5-scenarios SOURCES broken_poster.c faults.c LIBRARIES sim-mlx5-raw)
 foreach(program misuse scale settings)
-	dverbs_test_program(sim-mlx5-${program} SOURCES ${program}.c LIBRARIES sim-mlx5-ends)
+	dverbs_test_program(sim-mlx5-${program} SOURCES ${program}.c LIBRARIES sim-mlx5-raw)
 endforeach()
 
 function(model_test name profile)

@@ -15,7 +15,7 @@ static struct raw_write *wqe;
 
 static void stage_one(void)
 {
-	open_rc();
+	open_reliable();
 	raw = raw_attach(&near);
 	wqe = raw_stage(&raw, 0);
 }
@@ -239,8 +239,7 @@ START_TEST(no_receive_for_datagram)
 {
 	const struct shape uc = { .type = IBV_QPT_UC };
 
-	close_ends();
-	open_ends(uc, uc);
+	reopen_ends(uc);
 	perform(request(IBV_WR_SEND, NULL), IBV_WC_SUCCESS);
 }
 

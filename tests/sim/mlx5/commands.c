@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* What the simulated kernel driver reports, and what it refuses. */
-#include "ends.h"
+#include "model.h"
 
 START_TEST(the_device_looks_like_its_card)
 {
@@ -71,7 +71,7 @@ START_TEST(dc_has_rules_of_its_own)
 	ck_assert_int_eq(ibv_modify_qp(near.qp, &attr, init | IBV_QP_ACCESS_FLAGS), EINVAL);
 	ck_assert_int_eq(ibv_modify_qp(far.qp, &attr, init), EINVAL);
 	ck_assert_uint_eq(far.qp->qp_num, 0);
-	start_qp(&far, far.qp, &near, 0);
+	bring_up(&far, far.qp, &near, 0);
 	ck_assert_uint_ne(far.qp->qp_num, 0);
 	attr.qp_state = IBV_QPS_ERR;
 	ck_assert_int_eq(ibv_modify_qp(far.qp, &attr, IBV_QP_STATE), EINVAL);
@@ -106,7 +106,7 @@ START_TEST(a_thread_domain_gets_a_register_that_works)
 	ck_assert((parent.td = ibv_alloc_td(near.context, &(struct ibv_td_init_attr){ 0 })));
 	ck_assert((own.pd = ibv_alloc_parent_domain(near.context, &parent)));
 	own.qp = create_qp(&own);
-	start_qp(&own, own.qp, &own, own.qp->qp_num);
+	bring_up(&own, own.qp, &own, own.qp->qp_num);
 	post(own.qp,
 	     (struct ibv_send_wr){ .opcode = IBV_WR_RDMA_WRITE, .send_flags = IBV_SEND_SIGNALED });
 	expect(own.cq, IBV_WC_SUCCESS);

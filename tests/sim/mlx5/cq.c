@@ -2,7 +2,7 @@
 /* Completion events, resizing and timestamps. */
 #include <time.h>
 
-#include "ends.h"
+#include "model.h"
 
 static void deliver(uint64_t id, unsigned int flags)
 {
@@ -16,7 +16,7 @@ static void deliver(uint64_t id, unsigned int flags)
 /* More rounds than the sequence number has values. */
 START_TEST(each_arming_gives_one_event)
 {
-	open_rc();
+	open_reliable();
 	for (int round = 0; round < 6; round++) {
 		ck_assert_int_eq(ibv_req_notify_cq(far.cq, 0), 0);
 		deliver(0, 0);
@@ -30,7 +30,7 @@ START_TEST(each_arming_gives_one_event)
 
 START_TEST(arming_again_before_taking_the_event_adds_none)
 {
-	open_rc();
+	open_reliable();
 	for (int round = 0; round < 3; round++) {
 		ck_assert_int_eq(ibv_req_notify_cq(far.cq, 0), 0);
 		deliver(0, 0);
@@ -41,7 +41,7 @@ START_TEST(arming_again_before_taking_the_event_adds_none)
 
 START_TEST(an_unpolled_completion_fires_at_once)
 {
-	open_rc();
+	open_reliable();
 	deliver(0, IBV_SEND_SOLICITED);
 	ck_assert_int_eq(ibv_req_notify_cq(far.cq, _i), 0);
 	test_expect_cq_event(far.cq);
@@ -49,7 +49,7 @@ START_TEST(an_unpolled_completion_fires_at_once)
 
 START_TEST(solicited_arming_waits_for_the_flag_or_an_error)
 {
-	open_rc();
+	open_reliable();
 	ck_assert_int_eq(ibv_req_notify_cq(far.cq, 1), 0);
 	deliver(0, 0);
 	deliver(1, 0);
@@ -73,7 +73,7 @@ START_TEST(no_arming_is_lost)
 		ends[i] = near;
 		ck_assert((ends[i].cq = ibv_create_cq(near.context, 4, NULL, near.channel, 0)));
 		ends[i].qp = create_qp(&ends[i]);
-		start_qp(&near, ends[i].qp, &near, ends[i].qp->qp_num);
+		bring_up(&near, ends[i].qp, &near, ends[i].qp->qp_num);
 		post_receive(&ends[i], 0, bytes_at(&near, 0, 8));
 	}
 	for (int i = 0; i < COUNT(ends); i++)
@@ -120,7 +120,7 @@ START_TEST(timestamps_come_from_the_core_clock)
 	uint64_t before, stamp;
 	time_t start = time(NULL), day;
 
-	open_rc();
+	open_reliable();
 	cq = (struct ibv_cq_ex *)far.cq;
 	before = read_clock();
 	deliver(0, 0);

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* UD: addressing, the GRH, loss, and multicast. */
-#include "ends.h"
+#include "model.h"
 
 static void open_ud(void)
 {
@@ -108,9 +108,7 @@ START_TEST(multicast_reaches_every_member)
 
 	group.grh.dgid = (union ibv_gid){ .raw = { 0xff, 0x0e, [15] = 7 } };
 	open_ud();
-	open_device(&third, 0, far.shape);
-	third.qp = create_qp(&third);
-	start_qp(&third, third.qp, &third, 0);
+	open_end(&third, 0, far.shape);
 	ck_assert_int_eq(ibv_attach_mcast(far.qp, &far.address.grh.dgid, group.dlid), EINVAL);
 	ck_assert_int_eq(ibv_attach_mcast(far.qp, gid, group.dlid), 0);
 	ck_assert_int_eq(ibv_attach_mcast(third.qp, gid, group.dlid), 0);

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* RC requests that fail: what each end is told, and what becomes of its queues. */
-#include "ends.h"
+#include "model.h"
 
 enum {
 	NO_EVENT = -1,
@@ -66,7 +66,7 @@ START_TEST(a_key_opens_only_its_own_pd_and_rights)
 	struct ibv_pd *pd;
 	struct ibv_mr *mr;
 
-	open_rc();
+	open_reliable();
 	ck_assert((pd = ibv_alloc_pd(far.context)));
 	mr = _i ? ibv_reg_mr(pd, far.buffer, 8, FULL_ACCESS)
 		: ibv_reg_mr(far.pd, far.buffer, 8,
@@ -83,7 +83,7 @@ START_TEST(a_bad_receive_fails_both_ends)
 {
 	struct ibv_sge sge, room;
 
-	open_rc();
+	open_reliable();
 	sge = bytes_at(&near, 0, 100);
 	room = bytes_at(&far, 0, _i ? 99 : 100);
 	room.lkey ^= !_i;
@@ -96,7 +96,7 @@ START_TEST(a_bad_receive_fails_both_ends)
 
 START_TEST(rnr_retries_run_out)
 {
-	open_ends((struct shape){ .no_rnr_retries = true }, (struct shape){ 0 });
+	open_ends((struct shape){ .limited_retries = true }, (struct shape){ 0 });
 	perform(request(_i ? IBV_WR_SEND : IBV_WR_RDMA_WRITE_WITH_IMM, NULL),
 		IBV_WC_RNR_RETRY_EXC_ERR);
 	ck_assert_int_eq(state_of(far.qp), IBV_QPS_RTS);
@@ -112,7 +112,7 @@ enum silence {
 
 START_TEST(retries_run_out)
 {
-	open_rc();
+	open_reliable();
 	perform(request(IBV_WR_RDMA_WRITE, NULL), IBV_WC_SUCCESS);
 	if (_i == DESTROYED) {
 		ck_assert_int_eq(ibv_destroy_qp(far.qp), 0);
@@ -122,10 +122,10 @@ START_TEST(retries_run_out)
 	}
 	if (_i == OTHER_PEER) {
 		move_to(near.qp, IBV_QPS_RESET);
-		start_qp(&near, near.qp, &far, far.qp->qp_num);
+		bring_up(&near, near.qp, &far, far.qp->qp_num);
 	}
 	if (_i >= OTHER_PEER)
-		start_qp(&far, far.qp, &near, near.qp->qp_num + (_i == OTHER_PEER));
+		bring_up(&far, far.qp, &near, near.qp->qp_num + (_i == OTHER_PEER));
 	perform(request(IBV_WR_RDMA_WRITE, NULL), IBV_WC_RETRY_EXC_ERR);
 }
 
@@ -144,7 +144,7 @@ START_TEST(a_failed_qp_flushes_everything_and_can_be_reset)
 {
 	struct ibv_send_wr wr;
 
-	open_rc();
+	open_reliable();
 	wr = request(IBV_WR_SEND, NULL);
 	wr.send_flags = 0;
 	for (wr.wr_id = 0; wr.wr_id < 4; wr.wr_id++) {
@@ -158,7 +158,7 @@ START_TEST(a_failed_qp_flushes_everything_and_can_be_reset)
 	ck_assert_uint_eq(expect(near.cq, IBV_WC_WR_FLUSH_ERR).wr_id, 77);
 
 	move_to(near.qp, IBV_QPS_RESET);
-	start_qp(&near, near.qp, &far, far.qp->qp_num);
+	bring_up(&near, near.qp, &far, far.qp->qp_num);
 	post_receive(&far, 0, bytes_at(&far, 0, 8));
 	perform(request(IBV_WR_SEND, NULL), IBV_WC_SUCCESS);
 	expect(far.cq, IBV_WC_SUCCESS);

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* What each --fault looks like to a program. CK_RUN_CASE picks the case that goes with it. */
-#include "ends.h"
+#include "model.h"
 
 enum {
 	MESSAGES = 100,
@@ -25,14 +25,14 @@ START_TEST(hidden)
 
 START_TEST(rnr)
 {
-	open_ends((struct shape){ .no_rnr_retries = true }, (struct shape){ 0 });
+	open_ends((struct shape){ .limited_retries = true }, (struct shape){ 0 });
 	post_receive(&far, 0, bytes_at(&far, 0, 8));
 	perform(request(IBV_WR_SEND, NULL), IBV_WC_RNR_RETRY_EXC_ERR);
 }
 
 START_TEST(unreachable)
 {
-	open_rc();
+	open_reliable();
 	perform(request(IBV_WR_RDMA_WRITE, NULL), IBV_WC_RETRY_EXC_ERR);
 }
 
@@ -69,7 +69,7 @@ static void second_write_fails(enum ibv_wc_status status)
 
 START_TEST(port_goes_down)
 {
-	open_rc();
+	open_reliable();
 	second_write_fails(IBV_WC_RETRY_EXC_ERR);
 	test_expect_event(near.context, IBV_EVENT_PORT_ERR);
 }
@@ -82,7 +82,7 @@ START_TEST(device_fails)
 	open_device(&member, 0, (struct shape){ .type = IBV_QPT_UD });
 	member.qp = create_qp(&member);
 	ck_assert_int_eq(ibv_attach_mcast(member.qp, &group, 0xc001), 0);
-	open_rc();
+	open_reliable();
 	post_receive(&near, 9, bytes_at(&near, 0, 8));
 	second_write_fails(IBV_WC_WR_FLUSH_ERR);
 	test_expect_event(near.context, IBV_EVENT_DEVICE_FATAL);

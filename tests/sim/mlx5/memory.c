@@ -2,7 +2,7 @@
 /* Memory windows, device memory, and the less common kinds of registration. */
 #include <sys/mman.h>
 
-#include "ends.h"
+#include "model.h"
 
 enum {
 	WINDOW_START = 4096,
@@ -49,7 +49,7 @@ START_TEST(a_window_opens_only_what_it_is_bound_to)
 	struct ibv_mw *mw;
 	uint32_t first_key;
 
-	open_rc();
+	open_reliable();
 	ck_assert((mw = ibv_alloc_mw(far.pd, IBV_MW_TYPE_1)));
 	range = window_range(IBV_ACCESS_REMOTE_WRITE);
 	bind_type_1(mw, range, IBV_WC_SUCCESS);
@@ -70,7 +70,7 @@ START_TEST(a_window_cannot_reach_past_its_registration)
 	struct ibv_mw_bind_info range;
 	struct ibv_mw *mw;
 
-	open_rc();
+	open_reliable();
 	ck_assert((mw = ibv_alloc_mw(far.pd, IBV_MW_TYPE_1)));
 	range = window_range(IBV_ACCESS_REMOTE_WRITE);
 	range.length = BUFFER_SIZE;
@@ -111,7 +111,7 @@ START_TEST(a_type_2_window_is_bound_until_it_is_invalidated)
 	struct ibv_mw *mw;
 	uint32_t key;
 
-	open_rc();
+	open_reliable();
 	ck_assert((mw = ibv_alloc_mw(far.pd, IBV_MW_TYPE_2)));
 	key = mw->rkey;
 	for (int round = 0; round < 2; round++) {
@@ -128,7 +128,7 @@ START_TEST(a_bound_type_2_window_cannot_be_bound_again)
 {
 	struct ibv_mw *mw;
 
-	open_rc();
+	open_reliable();
 	ck_assert((mw = ibv_alloc_mw(far.pd, IBV_MW_TYPE_2)));
 	bind_type_2(mw, bind_type_2(mw, mw->rkey, IBV_WC_SUCCESS), IBV_WC_MW_BIND_ERR);
 	ck_assert_int_eq(ibv_dealloc_mw(mw), 0);
@@ -139,7 +139,7 @@ START_TEST(reregistering_moves_a_key_or_leaves_it_be)
 	const int change = IBV_REREG_MR_CHANGE_TRANSLATION | IBV_REREG_MR_CHANGE_ACCESS;
 	struct ibv_mr *mr;
 
-	open_rc();
+	open_reliable();
 	ck_assert((mr = ibv_reg_mr(far.pd, far.buffer, 100, 0)));
 	ck_assert_int_eq(ibv_rereg_mr(mr, change, NULL, far.buffer + 500, 50, FULL_ACCESS), 0);
 	ck_assert_int_ne(ibv_rereg_mr(mr, change, NULL, (void *)4096, 50, FULL_ACCESS), 0);
@@ -155,7 +155,7 @@ START_TEST(the_null_key_swallows_and_reads_as_zeros)
 	struct ibv_sge sge = { .length = sizeof(zeros) };
 	struct ibv_mr *null;
 
-	open_rc();
+	open_reliable();
 	ck_assert((null = ibv_alloc_null_mr(near.pd)));
 	sge.lkey = null->lkey;
 	test_fill(far.buffer, sizeof(zeros), 1);
@@ -172,7 +172,7 @@ START_TEST(on_demand_memory_follows_the_address_space)
 	struct ibv_mr *all;
 	uint8_t *later;
 
-	open_rc();
+	open_reliable();
 	ck_assert((all = ibv_reg_mr(far.pd, NULL, SIZE_MAX, access)));
 	later = mmap(NULL, BUFFER_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	range.addr = (uintptr_t)later;
@@ -196,7 +196,7 @@ START_TEST(device_memory_is_reached_from_both_sides)
 	struct ibv_dm *dm;
 	struct ibv_mr *mr;
 
-	open_rc();
+	open_reliable();
 	ck_assert((dm = ibv_alloc_dm(far.context, &attr)));
 	ck_assert(!ibv_alloc_dm(far.context, &attr));
 	ck_assert(!ibv_reg_dm_mr(far.pd, dm, 1, attr.length, access));

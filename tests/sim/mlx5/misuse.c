@@ -78,7 +78,7 @@ static void check_bystanders(struct end *one, struct end *other, unsigned int se
 static void restart(struct end *end, const struct end *peer)
 {
 	move_to(end->qp, IBV_QPS_RESET);
-	start_qp(end, end->qp, peer, peer->qp->qp_num);
+	bring_up(end, end->qp, peer, peer->qp->qp_num);
 }
 
 START_TEST(garbage_in_rings_stays_within_its_keys)
@@ -96,12 +96,7 @@ START_TEST(garbage_in_rings_stays_within_its_keys)
 	ck_assert(!ibv_rereg_mr(far.mr, IBV_REREG_MR_CHANGE_ACCESS, NULL, NULL, 0, 0));
 	sender = raw_attach(&near);
 	receiver = raw_attach(&far);
-	for (int i = 0; i < 2; i++) {
-		open_device(&bystanders[i], i, (struct shape){ 0 });
-		bystanders[i].qp = create_qp(&bystanders[i]);
-	}
-	restart(&bystanders[0], &bystanders[1]);
-	restart(&bystanders[1], &bystanders[0]);
+	open_two(&bystanders[0], &bystanders[1], (struct shape){ 0 }, (struct shape){ 0 });
 
 	for (int round = 0; round < 200; round++) {
 		scramble(near.buffer, OPEN_SIZE);
@@ -126,7 +121,7 @@ static void live_until_killed(int report)
 
 	open_device(&far, 1, (struct shape){ 0 });
 	far.qp = create_qp(&far);
-	start_qp(&far, far.qp, &near, near.qp->qp_num);
+	bring_up(&far, far.qp, &near, near.qp->qp_num);
 	ck_assert(ibv_alloc_dm(far.context, &all));
 	ck_assert(write(report, &far.qp->qp_num, sizeof(uint32_t)) == sizeof(uint32_t));
 	pause();
@@ -150,7 +145,7 @@ START_TEST(a_killed_peer_falls_silent_and_its_objects_go)
 		live_until_killed(report[1]);
 	ck_assert(read(report[0], &qpn, sizeof(qpn)) == sizeof(qpn));
 	open_device(&far, 1, (struct shape){ 0 });
-	start_qp(&near, near.qp, &far, qpn);
+	bring_up(&near, near.qp, &far, qpn);
 	ck_assert(!ibv_alloc_dm(far.context, &all));
 
 	/* It has no receive, so the send is retried for as long as it lives. */

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* What a program that keeps the device's contract sees. It runs on the stock provider. */
-#include "ends.h"
+#include "model.h"
 
 Suite *test_suite(void)
 {

@@ -5,7 +5,7 @@
 
 #include <dverbs/hw/mlx5_format.h>
 
-#include "ends.h"
+#include "model.h"
 
 struct raw_write {
 	struct dv_mlx5_ctrl ctrl;

@@ -2,7 +2,7 @@
 /* RC requests that succeed. */
 #include <pthread.h>
 
-#include "ends.h"
+#include "model.h"
 
 enum {
 	ADDS_PER_THREAD = 50,
@@ -61,7 +61,7 @@ START_TEST(lists_are_gathered_and_scattered)
 	struct ibv_recv_wr receive = { .sg_list = to, .num_sge = 3 }, *bad;
 	struct ibv_send_wr wr;
 
-	open_rc();
+	open_reliable();
 	test_fill(near.buffer, 3000, 2);
 	from[0] = bytes_at(&near, 0, 100);
 	from[1] = bytes_at(&near, 1000, 1);
@@ -105,7 +105,7 @@ START_TEST(a_write_with_immediate_takes_a_receive_but_not_its_buffer)
 	struct ibv_sge sge;
 	struct ibv_wc wc;
 
-	open_rc();
+	open_reliable();
 	test_fill(near.buffer, 20, 3);
 	sge = bytes_at(&near, 0, 20);
 	wr = request(IBV_WR_RDMA_WRITE_WITH_IMM, &sge);
@@ -121,7 +121,7 @@ START_TEST(a_write_with_immediate_takes_a_receive_but_not_its_buffer)
 
 START_TEST(an_empty_write_needs_no_key)
 {
-	open_rc();
+	open_reliable();
 	perform((struct ibv_send_wr){ .opcode = IBV_WR_RDMA_WRITE,
 				      .send_flags = IBV_SEND_SIGNALED },
 		IBV_WC_SUCCESS);
@@ -153,7 +153,7 @@ START_TEST(later_requests_wait_behind_one_that_finds_no_receive)
 	struct ibv_send_wr send;
 	struct ibv_sge sge;
 
-	open_rc();
+	open_reliable();
 	test_fill(near.buffer, 8, 4);
 	sge = bytes_at(&near, 0, 8);
 	send = request(IBV_WR_SEND, NULL);
@@ -204,7 +204,7 @@ START_TEST(qps_that_share_a_register_all_run)
 	open_device(&near, 0, (struct shape){ .cq_entries = COUNT(qps) });
 	for (int i = 0; i < COUNT(qps); i++) {
 		qps[i] = create_qp(&near);
-		start_qp(&near, qps[i], &near, qps[i]->qp_num);
+		bring_up(&near, qps[i], &near, qps[i]->qp_num);
 	}
 	for (int i = 0; i < COUNT(qps); i++)
 		post(qps[i], (struct ibv_send_wr){ .opcode = IBV_WR_RDMA_WRITE,
@@ -240,7 +240,7 @@ START_TEST(threads_post_side_by_side)
 		ends[i] = far;
 		ck_assert((ends[i].cq = ibv_create_cq(far.context, 4, NULL, NULL, 0)));
 		ends[i].qp = create_qp(&ends[i]);
-		start_qp(&far, ends[i].qp, &far, ends[i].qp->qp_num);
+		bring_up(&far, ends[i].qp, &far, ends[i].qp->qp_num);
 	}
 	for (int i = 0; i < COUNT(ends); i++)
 		ck_assert_int_eq(pthread_create(&threads[i], NULL, count_up, &ends[i]), 0);

@@ -6,7 +6,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "ends.h"
+#include "model.h"
 
 enum {
 	BUSY_QPS = 48, /* enough to overwrite each other's doorbells */
@@ -37,7 +37,7 @@ static void gather(struct crowd *crowd, struct end *end, uint32_t count)
 	for (uint32_t i = 0; i < crowd->count; i++)
 		crowd->qps[i] = create_qp(&crowd->end);
 	for (uint32_t i = 0; i < crowd->count; i++)
-		start_qp(end, crowd->qps[i], end, crowd->qps[i ^ 1]->qp_num);
+		bring_up(end, crowd->qps[i], end, crowd->qps[i ^ 1]->qp_num);
 }
 
 /* Every QP adds one to a counter. */

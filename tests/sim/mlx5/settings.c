@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* A device with its optional features switched off, and room for two QPs. */
-#include "ends.h"
+#include "model.h"
 
 static const struct shape without_atomics = { .denied = IBV_ACCESS_REMOTE_ATOMIC };
 

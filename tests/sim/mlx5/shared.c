@@ -4,7 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "ends.h"
+#include "model.h"
 
 START_TEST(an_srq_reports_its_limit_once)
 {
@@ -33,7 +33,7 @@ START_TEST(a_failed_qp_leaves_its_srq_alone)
 	test_expect_event(far.context, IBV_EVENT_QP_LAST_WQE_REACHED);
 	ck_assert_int_eq(ibv_destroy_srq(far.srq), EBUSY);
 	move_to(far.qp, IBV_QPS_RESET);
-	start_qp(&far, far.qp, &near, near.qp->qp_num);
+	bring_up(&far, far.qp, &near, near.qp->qp_num);
 	perform(request(IBV_WR_SEND, NULL), IBV_WC_SUCCESS);
 	ck_assert_uint_eq(expect(far.cq, IBV_WC_SUCCESS).wr_id, 42);
 }
@@ -100,8 +100,8 @@ START_TEST(xrc_delivers_within_a_shared_domain)
 	ck_assert((creator.qp = ibv_create_qp_ex(creator.context, &create)));
 	open.qp_num = creator.qp->qp_num;
 	ck_assert((far.qp = ibv_open_qp(far.context, &open)));
-	start_qp(&creator, creator.qp, &near, near.qp->qp_num);
-	start_qp(&near, near.qp, &far, open.qp_num);
+	bring_up(&creator, creator.qp, &near, near.qp->qp_num);
+	bring_up(&near, near.qp, &far, open.qp_num);
 	ck_assert(!ibv_destroy_qp(creator.qp) && !ibv_close_xrcd(create.xrcd));
 	creator.qp = NULL;
 	close_end(&creator);
@@ -185,7 +185,7 @@ START_TEST(one_bad_target_fails_a_dci_but_no_dct)
 		_i ? IBV_WC_RETRY_EXC_ERR : IBV_WC_REM_ACCESS_ERR);
 	send_dc(IBV_WR_RDMA_WRITE, dct, DC_KEY, 8, IBV_WC_WR_FLUSH_ERR);
 	move_to(near.qp, IBV_QPS_RESET);
-	start_qp(&near, near.qp, &far, 0);
+	bring_up(&near, near.qp, &far, 0);
 	send_dc(IBV_WR_RDMA_WRITE, dct, DC_KEY, 8, IBV_WC_SUCCESS);
 }
 

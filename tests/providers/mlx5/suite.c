@@ -1,26 +1,14 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-#include "rig.h"
-
-void expect_text(const char *words)
-{
-	const char *text =
-		test_on_stock() ? words : provider_extension(near.context)->last_error()->text;
-
-	ck_assert_msg(strstr(text, words), "\"%s\" does not say \"%s\"", text, words);
-}
+#include "suite.h"
 
 struct ibv_qp_init_attr_ex near_attr(struct ibv_qp_cap cap, uint64_t ops)
 {
-	return (struct ibv_qp_init_attr_ex){
-		.qp_type = near.shape.type,
-		.send_cq = near.cq,
-		.recv_cq = near.cq,
-		.sq_sig_all = near.shape.signal_all,
-		.cap = cap,
-		.comp_mask = IBV_QP_INIT_ATTR_PD | (ops ? IBV_QP_INIT_ATTR_SEND_OPS_FLAGS : 0),
-		.pd = near.pd,
-		.send_ops_flags = ops,
-	};
+	struct ibv_qp_init_attr_ex attr = usual_qp_attr(near.pd, near.cq, 0, 0, ops);
+
+	attr.qp_type = near.shape.type;
+	attr.sq_sig_all = near.shape.signal_all;
+	attr.cap = cap;
+	return attr;
 }
 
 struct ibv_qp_ex *open_with(struct shape shape, struct ibv_qp_cap *cap, uint64_t ops)
@@ -35,18 +23,9 @@ struct ibv_qp_ex *open_with(struct shape shape, struct ibv_qp_cap *cap, uint64_t
 	ck_assert((near.qp = mlx5dv_create_qp(near.context, &attr, ops ? &raw : NULL)));
 	*cap = attr.cap;
 	far.qp = create_qp(&far);
-	start_qp(&far, far.qp, &near, near.qp->qp_num);
-	start_qp(&near, near.qp, &far, far.qp->qp_num);
+	bring_up(&far, far.qp, &near, near.qp->qp_num);
+	bring_up(&near, near.qp, &far, far.qp->qp_num);
 	return ibv_qp_to_qp_ex(near.qp);
-}
-
-int try_post(struct ibv_qp *qp, struct ibv_send_wr wr)
-{
-	struct ibv_send_wr *bad = NULL;
-	int err = ibv_post_send(qp, &wr, &bad);
-
-	ck_assert_ptr_eq(bad, err ? &wr : NULL);
-	return err;
 }
 
 void build_write(struct ibv_qp_ex *qp, uint64_t id, struct ibv_sge sge)

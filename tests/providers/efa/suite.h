@@ -1,38 +1,24 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The fixture of the EFA provider's tests: one context whose QPs talk to each other. */
-#ifndef TESTS_EFA_RIG_H
-#define TESTS_EFA_RIG_H
+/* Tests of the EFA provider. All QPs belong to near's context, and talk to each other. */
+#ifndef TESTS_EFA_SUITE_H
+#define TESTS_EFA_SUITE_H
 
-#include <errno.h>
-#include <stdlib.h>
-
-#include <common/provider_ext.h>
 #include <dverbs/hw/efa_format.h>
 #include <infiniband/efadv.h>
 
-#include <support/fixture.h>
 #include <support/late.h>
+#include <support/rig.h>
 
 enum {
 	AREA_SIZE = 1 << 17,
-	QKEY = 0x5eed,
 	RECV_ID = 1000,
-	RNR_FOR_EVER = 7,
 };
 
-extern struct rig {
-	struct ibv_context *context;
-	struct efadv_device_attr device;
-	struct ibv_pd *pd;
-	struct ibv_cq *cq;
-	struct ibv_ah *ah;
-	union ibv_gid gid;
-	/* The two halves of one MR. The source holds a pattern; the target starts as zeros. */
-	struct ibv_mr *mr;
-	uint8_t *source, *target;
-} rig;
+extern struct efadv_device_attr efa_device;
+/* The two halves of near's buffer. The source holds a pattern; the target starts as zeros. */
+extern uint8_t *source_area, *target_area;
 
-/* Zeros give an extended SRD QP in RTS, 8 deep, on the rig's PD and CQ. */
+/* Zeros give an extended SRD QP in RTS, 8 deep, on near's PD and CQ. */
 struct qp_options {
 	bool given; /* only so that make_qp() never expands to an empty initialiser */
 	bool ud, plain, sig_all, stay_in_reset;
@@ -44,7 +30,7 @@ struct qp_options {
 	struct ibv_cq *cq;
 };
 
-/* A case of the suite whose tests each get a new rig. */
+/* A case of the suite whose tests start with near open. */
 TCase *add_rig_case(Suite *suite, const char *name);
 void add_device_tests(Suite *suite);
 void add_transfer_tests(Suite *suite);
@@ -58,10 +44,8 @@ bool run_has(const char *feature);
 /* Ours, or the stock provider of rdma-core 65. Older ones lack features and fixes. */
 bool provider_is_current(void);
 const struct dv_provider_ext *provider_ext(void);
-/* On our provider, the latest refusal must contain these words. */
-void expect_text(const char *words);
 
-/* What the make_ calls return is destroyed with the rig, unless discarded before. */
+/* What the make_ calls return is destroyed after the test, unless discarded before. */
 struct ibv_qp_init_attr_ex qp_attr(const struct qp_options *options);
 struct ibv_qp *make_qp_with(const struct qp_options *options);
 #define make_qp(...) make_qp_with(&(struct qp_options){ .given = true, __VA_ARGS__ })
@@ -83,13 +67,11 @@ struct dmabuf {
 struct dmabuf make_dmabuf(void);
 
 void bring_to_rts(struct ibv_qp *qp, uint8_t rnr_retry);
-void set_state(struct ibv_qp *qp, enum ibv_qp_state state);
 
 struct ibv_sge sge_at(const void *bytes, uint32_t length);
-/* A signalled send through the rig's AH. */
+/* A signalled send through near's AH. */
 struct ibv_send_wr send_to(const struct ibv_qp *to, struct ibv_sge *sges, int count, uint64_t id);
-/* These return what the post call does. A refusal must point at the request. */
-int try_send(struct ibv_qp *qp, struct ibv_send_wr *wr);
+/* Returns what the post call does. A refusal must point at the request. */
 int try_recv(struct ibv_qp *qp, struct ibv_sge *sges, int count, uint64_t id);
 /* Eight bytes of the source, and a receive into the start of the target. */
 void send_bytes(struct ibv_qp *from, const struct ibv_qp *to, uint64_t id);
@@ -101,7 +83,6 @@ int finish_session(struct ibv_qp_ex *session, const struct ibv_qp *to);
 
 /* The first result of ibv_poll_cq() that is not 0. */
 int await_poll(struct ibv_cq *cq, struct ibv_wc *wc);
-struct ibv_wc await_success(struct ibv_cq *cq);
 /* A successful send and a successful receive, in either order. Returns the receive. */
 struct ibv_wc await_delivery(struct ibv_cq *cq);
 /* Leaves the extended CQ at its next entry. */
