@@ -8,7 +8,8 @@ target_include_directories(sim-device PUBLIC .)
 target_compile_options(sim-device PUBLIC -fno-strict-aliasing) # it reads structs out of bytes
 target_link_libraries(sim-device PUBLIC dverbs-common dverbs-uapi PkgConfig::JANSSON)
 
-add_executable(dverbs-sim main.c fabric.c core/process_access.c core/server.c core/sysfs.c)
+add_executable(dverbs-sim main.c fabric.c core/process_access.c core/server.c core/sysfs.c
+	core/tree.c)
 target_link_libraries(dverbs-sim PRIVATE sim-device)
 set_target_properties(dverbs-sim PROPERTIES
 	RUNTIME_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
@@ -16,8 +17,10 @@ set_target_properties(dverbs-sim PROPERTIES
 # The shim enters programs that may have another sanitizer or none, so it never has one.
 add_library(dverbs-shim MODULE
 	shim/connection.c
+	shim/listing.c
 	shim/node.c
 	shim/paths.c
+	shim/redirect.c
 	shim/store_aarch64.c
 	shim/store_x86_64.c
 	shim/trap.c

@@ -14,6 +14,7 @@
 #include <core/report.h>
 #include <core/server.h>
 #include <core/sysfs.h>
+#include <core/tree.h>
 #include <protocol.h>
 
 #define SETUP_FILE "setup.json"
@@ -66,7 +67,7 @@ static int connect_to_device(void)
 static void remove_own_folder(void)
 {
 	if (lock_folder(own_folder) >= 0)
-		sim_remove_tree(own_folder);
+		sim_tree_remove(own_folder);
 	own_folder = NULL;
 }
 
@@ -76,7 +77,7 @@ static void remove_abandoned_folder(const char *folder)
 	int lock = lock_folder(folder);
 
 	if (lock >= 0 && connect_to_device() < 0)
-		sim_remove_tree(folder);
+		sim_tree_remove(folder);
 	close(lock);
 }
 
@@ -101,7 +102,7 @@ static void become_device(const struct sim_fabric *fabric, int listener, int fou
 static void remove_unfinished_folder(void)
 {
 	if (own_folder)
-		sim_remove_tree(own_folder);
+		sim_tree_remove(own_folder);
 }
 
 static int prepare_folder(const struct sim_fabric *fabric, int home)
@@ -114,8 +115,8 @@ static int prepare_folder(const struct sim_fabric *fabric, int home)
 		sim_die("no fabric '%s' is running; --sim starts one", fabric->name);
 	/* What a killed fabric of this name left. */
 	unlink(SIM_SOCKET_NAME);
-	sim_remove_tree("sys");
-	sim_remove_tree("dev");
+	sim_tree_remove("sys");
+	sim_tree_remove("dev");
 
 	sim_sysfs_create();
 	if (json_dump_file(fabric->setup, SETUP_FILE, 0) ||

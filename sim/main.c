@@ -10,6 +10,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/random.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <core/model.h>
@@ -123,6 +124,29 @@ static void announce(void)
 	dprintf(STDIN_FILENO, "%c", 0);
 }
 
+/*
+ * Programs size their buffers by `ulimit -l`, so the command must find the simulated limit there.
+ * It inherits that from `dverbs run`, which is waiting for this process.
+ */
+static void show_memlock_limit(void)
+{
+	json_t *devices = json_object_get(fabric.setup, "devices");
+	struct rlimit limit;
+	const char *name;
+	json_t *settings;
+
+	if (prlimit(getppid(), RLIMIT_MEMLOCK, NULL, &limit))
+		return;
+	json_object_foreach(devices, name, settings) {
+		rlim_t bytes = json_integer_value(json_object_get(settings, "memlock"));
+
+		if (bytes)
+			limit = (struct rlimit){ MIN(limit.rlim_cur, bytes),
+						 MIN(limit.rlim_max, bytes) };
+	}
+	prlimit(getppid(), RLIMIT_MEMLOCK, &limit, NULL);
+}
+
 static void wait_for_either_end(void)
 {
 	struct pollfd ends[] = { { .fd = STDIN_FILENO, .events = POLLIN },
@@ -169,6 +193,7 @@ int main(int argc, char **argv)
 
 	leave_signals_to_command();
 	sim_fabric_join(&fabric);
+	show_memlock_limit();
 	announce();
 	wait_for_either_end();
 	return sim_fabric_leave(&fabric);

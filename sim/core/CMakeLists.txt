@@ -5,6 +5,7 @@ target_sources(sim-device PRIVATE
 	doorbell.c
 	event.c
 	fault.c
+	hosts.c
 	key.c
 	loop.c
 	memory.c

@@ -6,10 +6,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include <core/hosts.h>
 #include <core/text.h>
 
 enum {
 	FIRST_PCI_BUS = 0xc0,
+	PCI_BUSES = 256,
 };
 
 static const struct sim_model *const models[] = {
@@ -26,6 +28,8 @@ static const struct sim_setting common_settings[] = {
 	  false },
 	{ 0 },
 };
+
+void (*sim_port_changed)(const struct sim_device *device);
 
 static struct sim_device *devices[SIM_MAX_DEVICES];
 static unsigned int device_count;
@@ -51,43 +55,36 @@ static void list_settings(FILE *list, struct sim_device *device, const struct si
 			setting->our_choice ? " (our choice)" : "");
 }
 
-static const struct sim_setting *find_setting(struct sim_device *device, const char *name)
+static const struct sim_setting *find_setting(const struct sim_model *model, const char *name)
 {
-	const struct sim_setting *setting = search_settings(device->model->settings, name);
-	FILE *list;
+	const struct sim_setting *setting = search_settings(model->settings, name);
 
-	if (!setting)
-		setting = search_settings(common_settings, name);
-	if (setting)
-		return setting;
-	list = sim_text_start_choices("setting", name);
+	return setting ? setting : search_settings(common_settings, name);
+}
+
+static void refuse_setting(struct sim_device *device, const char *name)
+{
+	FILE *list = sim_text_start_choices("setting", name);
+
 	list_settings(list, device, device->model->settings);
 	list_settings(list, device, common_settings);
 	sim_text_end_choices(list);
 }
 
 /* A name without a value switches a setting on. */
-static void apply_settings(struct sim_device *device, const char *list)
+static void set_value(struct sim_device *device, const struct sim_setting *setting,
+		      const char *text)
 {
-	char *rest = strdupa(list ? list : "");
-	char *item;
+	uint64_t value;
 
-	while ((item = sim_text_next(&rest, ":"))) {
-		const struct sim_setting *setting;
-		const char *text;
-		uint64_t value;
-
-		if (!*item)
-			continue;
-		setting = find_setting(device, sim_text_next(&item, "="));
-		text = item ? sim_text_next(&item, "") : setting->max == 1 ? "1" : "";
-		if (!(setting->max == 1 ? sim_text_switch : sim_text_number)(text, &value) ||
-		    value < setting->min || value > setting->max)
-			sim_die("%s is '%s'; give a number from %ju to %ju%s", setting->name, text,
-				(uintmax_t)setting->min, (uintmax_t)setting->max,
-				setting->max > 1024 ? ", which may end in k, m or g" : "");
-		*value_of(device, setting) = value;
-	}
+	if (!text)
+		text = setting->max == 1 ? "1" : "";
+	if (!(setting->max == 1 ? sim_text_switch : sim_text_number)(text, &value) ||
+	    value < setting->min || value > setting->max)
+		sim_die("%s is '%s'; give a number from %ju to %ju%s", setting->name, text,
+			(uintmax_t)setting->min, (uintmax_t)setting->max,
+			setting->max > 1024 ? ", which may end in k, m or g" : "");
+	*value_of(device, setting) = value;
 }
 
 static const struct sim_profile *find_profile(const char *name, const struct sim_model **model)
@@ -105,7 +102,45 @@ static const struct sim_profile *find_profile(const char *name, const struct sim
 	for (size_t i = 0; i < SIM_COUNT(models); i++)
 		for (profile = models[i]->profiles; profile->name; profile++)
 			fprintf(list, "  %-16s %s\n", profile->name, profile->help);
+	for (const struct sim_host *host = sim_hosts; host->name; host++)
+		fprintf(list, "  %-16s %s\n", host->name, host->help);
 	sim_text_end_choices(list);
+}
+
+static bool host_has_setting(const struct sim_host *host, const char *name)
+{
+	for (const struct sim_nic_group *group = host->groups; group->spec; group++) {
+		const struct sim_model *model;
+		char profile[32];
+
+		snprintf(profile, sizeof(profile), "%.*s", (int)strcspn(group->spec, ":"),
+			 group->spec);
+		find_profile(profile, &model);
+		if (find_setting(model, name))
+			return true;
+	}
+	return false;
+}
+
+/* Of the settings for a whole @host, each device takes those that its model has. */
+static void apply_settings(struct sim_device *device, const char *list, const struct sim_host *host)
+{
+	char *rest = strdupa(list ? list : "");
+	char *item;
+
+	while ((item = sim_text_next(&rest, ":"))) {
+		const struct sim_setting *setting;
+		const char *name;
+
+		if (!*item)
+			continue;
+		name = sim_text_next(&item, "=");
+		setting = find_setting(device->model, name);
+		if (setting)
+			set_value(device, setting, sim_text_next(&item, ""));
+		else if (!host || !host_has_setting(host, name))
+			refuse_setting(device, name);
+	}
 }
 
 static void set_initial_values(struct sim_device *device, const struct sim_setting *setting)
@@ -114,13 +149,13 @@ static void set_initial_values(struct sim_device *device, const struct sim_setti
 		*value_of(device, setting) = setting->initial;
 }
 
-static void create_device(char *spec)
+/* Returns a device with its settings, whose model has yet to see it. */
+static struct sim_device *add_device(const char *profile_name, const char *settings)
 {
 	const struct sim_model *model;
-	const struct sim_profile *profile = find_profile(sim_text_next(&spec, ":"), &model);
+	const struct sim_profile *profile = find_profile(profile_name, &model);
 	struct sim_device *device;
 	unsigned int siblings = 0;
-	const char *conflict;
 
 	if (device_count == SIM_MAX_DEVICES)
 		sim_die("--sim takes at most %d devices", SIM_MAX_DEVICES);
@@ -129,22 +164,69 @@ static void create_device(char *spec)
 	device = sim_alloc(model->device_size);
 	device->model = model;
 	device->index = device_count;
-	device->pci_bus = FIRST_PCI_BUS + device->index;
 	device->pkeys[0] = 0xffff;
 	snprintf(device->name, sizeof(device->name), "%s_%u", model->name, siblings);
 	devices[device_count++] = device;
 
 	set_initial_values(device, common_settings);
 	set_initial_values(device, model->settings);
-	apply_settings(device, profile->settings);
+	apply_settings(device, profile->settings, NULL);
 	if (sim_strict)
-		apply_settings(device, model->strict_settings);
-	apply_settings(device, spec);
-	conflict = model->init(device);
+		apply_settings(device, model->strict_settings, NULL);
+	apply_settings(device, settings, NULL);
+	return device;
+}
+
+static bool bus_is_taken(const struct sim_device *device)
+{
+	for (unsigned int i = 0; i < device->index; i++)
+		if (devices[i]->pci_bus == device->pci_bus)
+			return true;
+	return false;
+}
+
+/* It goes on the first free PCI bus from @bus on. */
+static void start_device(struct sim_device *device, unsigned int bus)
+{
+	const char *conflict = device->model->init(device);
+
 	if (conflict)
 		sim_die("%s: %s", device->name, conflict);
+	for (device->pci_bus = bus; bus_is_taken(device);)
+		device->pci_bus = (device->pci_bus + 1) % PCI_BUSES;
 	if (device->memlock && (!sim_memlock_limit || device->memlock < sim_memlock_limit))
 		sim_memlock_limit = device->memlock;
+}
+
+static void create_group(const struct sim_host *host, const struct sim_nic_group *group,
+			 const char *host_settings)
+{
+	char *settings = strdupa(group->spec);
+	const char *profile = sim_text_next(&settings, ":");
+
+	for (unsigned int i = 0; i < group->count; i++) {
+		struct sim_device *device = add_device(profile, settings);
+
+		apply_settings(device, host_settings, host);
+		start_device(device, group->first_bus + i);
+		if (group->prefix)
+			snprintf(device->name, sizeof(device->name), "%s%u%s", group->prefix,
+				 device->pci_bus, group->suffix);
+	}
+}
+
+static void create_profile(const char *name, const char *settings)
+{
+	const struct sim_host *host = sim_hosts;
+
+	while (host->name && !sim_text_is(name, host->name))
+		host++;
+	if (!host->name) {
+		start_device(add_device(name, settings), FIRST_PCI_BUS);
+		return;
+	}
+	for (const struct sim_nic_group *group = host->groups; group->spec; group++)
+		create_group(host, group, settings);
 }
 
 void sim_devices_create(const char *spec)
@@ -152,8 +234,11 @@ void sim_devices_create(const char *spec)
 	char *rest = strdupa(spec);
 	char *item;
 
-	while ((item = sim_text_next(&rest, ",")))
-		create_device(item);
+	while ((item = sim_text_next(&rest, ","))) {
+		const char *name = sim_text_next(&item, ":");
+
+		create_profile(name, item);
+	}
 }
 
 static void describe_settings(json_t *into, struct sim_device *device,

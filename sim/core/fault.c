@@ -99,6 +99,8 @@ static void take_link_down(struct sim_device *device)
 		return;
 	device->port.legacy.state = IBV_PORT_DOWN;
 	device->port.legacy.phys_state = SIM_LINK_DISABLED;
+	if (sim_port_changed)
+		sim_port_changed(device);
 	sim_device_event(device, IBV_EVENT_PORT_ERR, SIM_PORT);
 }
 

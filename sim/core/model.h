@@ -7,9 +7,9 @@
 #include <core/region.h>
 #include <core/task.h>
 #include <core/verbs.h>
+#include <protocol.h>
 
 enum {
-	SIM_MAX_DEVICES = 64,
 	SIM_MAX_GIDS = 16,
 	SIM_MAX_PKEYS = 8,
 	SIM_PORT = 1,	       /* every device has one port */
@@ -142,6 +142,8 @@ bool sim_device_reaches(const struct sim_device *from, const struct sim_device *
 /* For the core: creates the devices that a --sim argument names. */
 void sim_devices_create(const char *spec);
 json_t *sim_devices_describe(void);
+/* Optional: runs when a port has changed its state. */
+extern void (*sim_port_changed)(const struct sim_device *device);
 
 extern const struct sim_model sim_efa_model;
 extern const struct sim_model sim_mlx5_model;

@@ -1,13 +1,12 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The folder that stands for /sys and /dev: real files, since not every way to read is
- * interposed.
+ * The folder that stands for /sys and /dev. It holds real files, so the shim need only change
+ * paths, and every way to read an open file works.
  */
 #ifndef SIM_CORE_SYSFS_H
 #define SIM_CORE_SYSFS_H
 
-/* Fills the current directory. */
+/* Fills the current directory, and keeps the state of ports there up to date. */
 void sim_sysfs_create(void);
-void sim_remove_tree(const char *path);
 
 #endif

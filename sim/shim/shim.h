@@ -8,6 +8,7 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <limits.h>
 #include <sys/syscall.h>
 #include <ucontext.h>
 #include <unistd.h>
@@ -34,6 +35,17 @@ const char *shim_folder(void);
  * goes to @fd, else -1; with @fd NULL none may come. Safe in a signal handler.
  */
 int shim_exchange(const struct sim_request *request, struct sim_reply *reply, int *fd);
+
+/* redirect.c */
+
+struct shim_path {
+	char text[PATH_MAX];
+};
+
+/* Returns @path, or its place in the simulator's folder, which it writes to @room. */
+const char *shim_redirect(struct shim_path *room, const char *path);
+/* The reverse, in place. Returns @path, which may be NULL. */
+char *shim_hide_folder(char *path);
 
 /* node.c */
 
