@@ -5,6 +5,8 @@ target_sources(sim-device PRIVATE
 	describe.c
 	device.c
 	domain.c
+	gpu_memory.c
+	order.c
 	profiles.c
 	qp.c
 	recv.c

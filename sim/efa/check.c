@@ -13,9 +13,9 @@ enum {
 	CTRL2_ALWAYS = DV_EFA_CTRL2_FIRST | DV_EFA_CTRL2_LAST | DV_EFA_CTRL2_COMPLETE,
 };
 
-#define REPORT(work, rule, ...)                                          \
-	sim_violation((work)->report.device, rule, (work)->report.queue, \
-		      (work)->report.describe(&(work)->report), __VA_ARGS__)
+#define REPORT(request, rule, ...)                                             \
+	sim_violation((request)->report.device, rule, (request)->report.queue, \
+		      (request)->report.describe(&(request)->report), __VA_ARGS__)
 
 static uint8_t *last_fetched(const struct efa_qp *qp, uint32_t index)
 {
@@ -23,26 +23,26 @@ static uint8_t *last_fetched(const struct efa_qp *qp, uint32_t index)
 }
 
 /* A slot that has been written anew differs from its last lap, if only in the phase. */
-static bool is_fresh(struct efa_work *work)
+static bool is_fresh(struct efa_request *request)
 {
-	const struct efa_qp *qp = work->qp;
-	unsigned int phase = !!(work->index & qp->sq.entries);
+	const struct efa_qp *qp = request->qp;
+	unsigned int phase = !!(request->index & qp->sq.entries);
 
 	if (qp->fetched) {
-		uint8_t *before = last_fetched(qp, work->index);
+		uint8_t *before = last_fetched(qp, request->index);
 
-		if (!memcmp(before, &work->wqe, qp->sq.entry_size)) {
-			REPORT(work, "doorbell-ahead",
+		if (!memcmp(before, &request->wqe, qp->sq.entry_size)) {
+			REPORT(request, "doorbell-ahead",
 			       "the doorbell covers entry %u, which has not been written",
-			       work->index);
+			       request->index);
 			return false;
 		}
-		memcpy(before, &work->wqe, qp->sq.entry_size);
+		memcpy(before, &request->wqe, qp->sq.entry_size);
 	}
-	if ((work->wqe.ctrl2 & DV_EFA_CTRL2_PHASE) == phase)
+	if ((request->wqe.ctrl2 & DV_EFA_CTRL2_PHASE) == phase)
 		return true;
-	REPORT(work, "wrong-phase", "entry %u has phase %u, but this lap of the ring takes %u",
-	       work->index, !phase, phase);
+	REPORT(request, "wrong-phase", "entry %u has phase %u, but this lap of the ring takes %u",
+	       request->index, !phase, phase);
 	return false;
 }
 
@@ -53,9 +53,9 @@ static bool any_set(const void *field, size_t size)
 	return bytes[0] || memcmp(bytes, bytes + 1, size - 1) != 0;
 }
 
-static const char *misused_field(const struct efa_work *work)
+static const char *misused_field(const struct efa_request *request)
 {
-	const struct dv_efa_wqe *wqe = &work->wqe;
+	const struct dv_efa_wqe *wqe = &request->wqe;
 
 	if ((wqe->ctrl1 & ~CTRL1_KNOWN) || !(wqe->ctrl1 & DV_EFA_CTRL1_META))
 		return "ctrl1";
@@ -65,67 +65,67 @@ static const char *misused_field(const struct efa_work *work)
 		return "ctrl3";
 	if (wqe->reserved0 || any_set(wqe->reserved1, sizeof(wqe->reserved1)))
 		return "the reserved bytes";
-	if (!work->qp->wide_ids && any_set(wqe->req_id_high, sizeof(wqe->req_id_high)))
+	if (!request->qp->wide_ids && any_set(wqe->req_id_high, sizeof(wqe->req_id_high)))
 		return "the upper request id of a queue with 16-bit ids";
 	return NULL;
 }
 
-static bool is_supported(const struct efa_work *work)
+static bool is_supported(const struct efa_request *request)
 {
-	const struct efa_settings *set = &efa_device_of(&work->qp->base.object)->set;
-	uint8_t ctrl1 = work->wqe.ctrl1;
+	const struct efa_settings *set = &efa_device_of(&request->qp->base.object)->set;
+	uint8_t ctrl1 = request->wqe.ctrl1;
 
-	switch (efa_op(&work->wqe)) {
+	switch (efa_op(&request->wqe)) {
 	case DV_EFA_OP_SEND:
 		return true;
 	case DV_EFA_OP_READ:
-		return work->qp->is_srd && set->read &&
+		return request->qp->is_srd && set->read &&
 		       !(ctrl1 & (DV_EFA_CTRL1_IMM | DV_EFA_CTRL1_INLINE));
 	case DV_EFA_OP_WRITE:
-		return work->qp->is_srd && set->write &&
+		return request->qp->is_srd && set->write &&
 		       (!(ctrl1 & DV_EFA_CTRL1_INLINE) ||
-			work->qp->sq.entry_size == DV_EFA_WIDE_WQE_SIZE);
+			request->qp->sq.entry_size == DV_EFA_WIDE_WQE_SIZE);
 	}
 	return false;
 }
 
-static enum dv_efa_status check_count(struct efa_work *work)
+static enum dv_efa_status check_count(struct efa_request *request)
 {
-	const struct efa_settings *set = &efa_device_of(&work->qp->base.object)->set;
-	const struct dv_efa_wqe *wqe = &work->wqe;
+	const struct efa_settings *set = &efa_device_of(&request->qp->base.object)->set;
+	const struct dv_efa_wqe *wqe = &request->wqe;
 	unsigned int limit;
 
 	if (wqe->ctrl1 & DV_EFA_CTRL1_INLINE) {
-		limit = work->qp->sq.entry_size == DV_EFA_WQE_SIZE ? set->inline_buf_size
-								   : set->inline_buf_size_ex;
+		limit = request->qp->sq.entry_size == DV_EFA_WQE_SIZE ? set->inline_buf_size
+								      : set->inline_buf_size_ex;
 		if (wqe->count <= limit)
 			return DV_EFA_OK;
-		REPORT(work, "inline-too-long", "entry %u has %u inline bytes; the limit is %u",
-		       work->index, wqe->count, limit);
+		REPORT(request, "inline-too-long", "entry %u has %u inline bytes; the limit is %u",
+		       request->index, wqe->count, limit);
 		return DV_EFA_TOO_LONG;
 	}
 	limit = efa_op(wqe) == DV_EFA_OP_SEND ? MIN(set->max_sq_sge, DV_EFA_MAX_SEND_SGE)
 					      : MIN(set->max_sge_rd, DV_EFA_MAX_RDMA_SGE);
 	if (wqe->count <= limit)
 		return DV_EFA_OK;
-	REPORT(work, "too-many-sges", "entry %u has %u SGEs; the limit is %u", work->index,
+	REPORT(request, "too-many-sges", "entry %u has %u SGEs; the limit is %u", request->index,
 	       wqe->count, limit);
 	return DV_EFA_INTERNAL_ERROR;
 }
 
-enum dv_efa_status efa_check_wqe(struct efa_work *work)
+enum dv_efa_status efa_check_wqe(struct efa_request *request)
 {
 	const char *field;
 
-	if (!is_fresh(work))
+	if (!is_fresh(request))
 		return DV_EFA_INTERNAL_ERROR;
-	field = misused_field(work);
+	field = misused_field(request);
 	if (field) {
-		REPORT(work, "reserved-bits", "entry %u has a wrong value in fixed bits of %s",
-		       work->index, field);
+		REPORT(request, "reserved-bits", "entry %u has a wrong value in fixed bits of %s",
+		       request->index, field);
 		return DV_EFA_INTERNAL_ERROR;
 	}
-	return is_supported(work) ? check_count(work) : DV_EFA_UNSUPPORTED_OP;
+	return is_supported(request) ? check_count(request) : DV_EFA_UNSUPPORTED_OP;
 }
 
 void efa_check_batch(struct efa_qp *qp, uint32_t count)
@@ -184,18 +184,19 @@ static bool has_unrung_descriptor(const struct efa_qp *qp)
 
 void efa_remind_of_receive(struct sim_task *task)
 {
-	struct efa_qp *qp = sim_container(task, struct efa_qp, starved);
-	const struct efa_work *work = TAILQ_FIRST(&qp->waiters);
+	struct efa_qp *qp = CONTAINER_OF(task, struct efa_qp, starved);
+	const struct efa_request *request = EFA_FIRST_REQUEST(&qp->waiters, in_wait);
 
-	if (work)
-		sim_hint(work->report.device, work->report.queue,
-			 "entry %u is still waiting for its target to post a receive", work->index);
+	if (request)
+		sim_hint(request->report.device, request->report.queue,
+			 "entry %u is still waiting for its target to post a receive",
+			 request->index);
 }
 
 /* A slow poster looks the same, so this is a hint to whoever watches the hang, not a verdict. */
 void efa_remind_of_doorbell(struct sim_task *task)
 {
-	struct efa_qp *qp = sim_container(task, struct efa_qp, reminder);
+	struct efa_qp *qp = CONTAINER_OF(task, struct efa_qp, reminder);
 
 	if (has_unrung_descriptor(qp) && ++qp->reminder_turns == TURNS_BEFORE_REMINDER)
 		sim_hint(qp->base.object.context->device, qp->sq.name,

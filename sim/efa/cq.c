@@ -2,7 +2,13 @@
 /* Completion queues: their rings, and arming. */
 #include <efa/efa.h>
 
+#include <stdio.h>
 #include <string.h>
+
+enum {
+	/* A doorbell makes each poll dearer than on a NIC, so by default only tiny CQs get one. */
+	MOST_ENTRIES_WITH_DOORBELL = 64,
+};
 
 static void raise_event(struct efa_cq *cq)
 {
@@ -17,7 +23,7 @@ static void raise_event(struct efa_cq *cq)
  */
 static void cq_rung(struct sim_doorbell *doorbell, uint64_t value)
 {
-	struct efa_cq *cq = sim_container(doorbell, struct efa_cq, doorbell.watch);
+	struct efa_cq *cq = CONTAINER_OF(doorbell, struct efa_cq, doorbell.watch);
 	uint32_t events_read = (value & DV_EFA_CQ_DB_EVENTS_MASK) >> DV_EFA_CQ_DB_EVENTS_SHIFT;
 	uint16_t consumed = value & DV_EFA_CQ_DB_CONSUMED_MASK;
 
@@ -36,9 +42,27 @@ static bool is_full(const struct efa_cq *cq)
 	return cq->demand > cq->base.entries && cq->total - cq->polled >= cq->base.entries;
 }
 
+/*
+ * Without a doorbell, polls leave no trace. But more completions than entries with no post between
+ * them were all outstanding at once, and only a fast poller saves them.
+ */
+static void check_burst(struct efa_cq *cq)
+{
+	char name[16];
+
+	if (++cq->since_post <= cq->base.entries)
+		return;
+	cq->overrun = true;
+	snprintf(name, sizeof(name), "CQ %u", cq->number);
+	sim_hint(cq->base.object.context->device, name,
+		 "more requests were outstanding than its %u entries hold, and completions that "
+		 "were not polled in time are lost; --strict says for sure [cq-overrun]",
+		 cq->base.entries);
+}
+
 static void check_room(struct efa_cq *cq)
 {
-	if (!cq->doorbell.watch.region || cq->overrun || !is_full(cq))
+	if (!is_full(cq))
 		return;
 	sim_doorbell_sample(&cq->doorbell.watch);
 	if (!is_full(cq))
@@ -53,7 +77,12 @@ void efa_cq_push(struct efa_cq *cq, uint16_t sub_cq, struct dv_efa_cqe *entry, c
 	uint32_t count = cq->produced[sub_cq]++;
 	uint64_t slot = (uint64_t)sub_cq * entries + (count & (entries - 1));
 
-	check_room(cq);
+	if (efa_device_of(&cq->base.object)->hung)
+		return;
+	if (!cq->overrun && cq->doorbell.watch.region)
+		check_room(cq);
+	else if (!cq->overrun && !entry->status && !(entry->flags & DV_EFA_CQE_UNSOLICITED))
+		check_burst(cq);
 	if (!(count & entries))
 		entry->flags |= DV_EFA_CQE_PHASE;
 	if (gid && cq->wants_gid)
@@ -115,7 +144,7 @@ static int take_external_ring(struct sim_call *call, struct efa_cq *cq, uint64_t
 	return sim_memory_from_address(&cq->ring, call->process, start, length, SIM_MEMORY_WRITE);
 }
 
-static int create_ring(struct sim_call *call, struct efa_cq *cq, bool has_doorbell,
+static int create_ring(struct sim_call *call, struct efa_cq *cq, bool with_doorbell,
 		       struct uapi_efa_cq_resp *response)
 {
 	uint64_t sub_cqs = efa_device_of(&cq->base.object)->set.sub_cqs;
@@ -129,7 +158,7 @@ static int create_ring(struct sim_call *call, struct efa_cq *cq, bool has_doorbe
 	sim_memory_from_local(&cq->ring, cq->region->bytes, size);
 	response->ring_key = cq->region->key;
 	response->ring_size = size;
-	if (!has_doorbell)
+	if (!with_doorbell)
 		return 0;
 	if (efa_doorbell_open(&cq->doorbell, call->context, cq_rung))
 		return ENOMEM;
@@ -137,6 +166,15 @@ static int create_ring(struct sim_call *call, struct efa_cq *cq, bool has_doorbe
 	response->db_key = cq->doorbell.watch.region->key;
 	response->db_offset = cq->doorbell.watch.offset;
 	return 0;
+}
+
+static bool has_doorbell(const struct sim_cq *cq, const struct uapi_efa_cq_cmd *command)
+{
+	const uint64_t setting = efa_device_of(&cq->object)->set.cq_doorbell;
+
+	if (command->flags & UAPI_EFA_CQ_CHANNEL)
+		return true;
+	return setting == EFA_UNSET ? cq->entries <= MOST_ENTRIES_WITH_DOORBELL : setting;
 }
 
 int efa_create_cq(struct sim_call *call, struct sim_cq *base)
@@ -155,9 +193,7 @@ int efa_create_cq(struct sim_call *call, struct sim_cq *base)
 	cq->entry_size = command.entry_size;
 	cq->wants_gid = command.flags & UAPI_EFA_CQ_SGID;
 	response.cqn = cq->number;
-	err = create_ring(call, cq,
-			  device->set.cq_doorbell || (command.flags & UAPI_EFA_CQ_CHANNEL),
-			  &response);
+	err = create_ring(call, cq, has_doorbell(base, &command), &response);
 	if (!err)
 		err = sim_udata_out(call, &response, sizeof(response));
 	if (err)

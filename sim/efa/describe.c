@@ -11,7 +11,7 @@ static const char *op_name(unsigned int op)
 {
 	static const char *const names[] = { "send", "read", "write" };
 
-	return op < SIM_COUNT(names) ? names[op] : "unknown";
+	return op < ARRAY_SIZE(names) ? names[op] : "unknown";
 }
 
 static json_t *describe_span(struct sim_device *device, struct dv_efa_span *span, uint32_t key)
@@ -23,7 +23,7 @@ static json_t *describe_span(struct sim_device *device, struct dv_efa_span *span
 static void describe_data(const struct efa_qp *qp, struct dv_efa_wqe *wqe, json_t *fields)
 {
 	struct efa_device *device = efa_device_of(&qp->base.object);
-	const struct efa_route *route = sim_ids_find(&device->routes, wqe->ah);
+	const struct efa_dest *dest = sim_ids_find(&device->dests, wqe->ah);
 	bool is_send = efa_op(wqe) == DV_EFA_OP_SEND;
 	struct dv_efa_span *spans = is_send ? wqe->local : &wqe->rdma.local;
 	size_t count = MIN(wqe->count, is_send ? DV_EFA_MAX_SEND_SGE : DV_EFA_MAX_RDMA_SGE);
@@ -31,7 +31,7 @@ static void describe_data(const struct efa_qp *qp, struct dv_efa_wqe *wqe, json_
 
 	if (!is_send)
 		json_object_set_new(fields, "remote",
-				    describe_span(route ? route->peer : NULL, &wqe->rdma.remote,
+				    describe_span(dest ? dest->peer : NULL, &wqe->rdma.remote,
 						  wqe->rdma.remote.key));
 	if (wqe->ctrl1 & DV_EFA_CTRL1_INLINE)
 		json_array_append_new(

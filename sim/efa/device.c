@@ -144,6 +144,7 @@ static void describe_port(struct sim_device *device, const struct efa_settings *
 	};
 	device->port.active_speed_ex = device->port.legacy.active_speed;
 	device->gbps = set->gbps;
+	device->hides_link = !set->port_events;
 	memcpy(device->gids[0].raw, gid, sizeof(gid));
 }
 
@@ -226,4 +227,5 @@ const struct sim_model sim_efa_model = {
 	.query_qp = efa_query_qp,
 	.destroy_qp = efa_destroy_qp,
 	.fail = fail,
+	.take_device_memory = efa_take_gpu_memory,
 };

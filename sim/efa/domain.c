@@ -9,6 +9,7 @@ int efa_create_pd(struct sim_call *call, struct sim_pd *pd)
 {
 	struct uapi_efa_pd_resp response = { .pdn = pd->number };
 
+	list_init(&((struct efa_pd *)pd)->dests);
 	return efa_refuse_udata(call) ? EINVAL : sim_udata_out(call, &response, sizeof(response));
 }
 
@@ -43,29 +44,28 @@ const struct sim_command efa_mr_commands[] = {
 	{ 0 },
 };
 
-struct efa_route *efa_route_to(const struct sim_pd *pd, const uint8_t gid[16])
+struct efa_dest *efa_find_dest(const struct sim_pd *pd, const uint8_t gid[16])
 {
-	struct efa_route *route;
-
-	LIST_FOREACH(route, &((const struct efa_pd *)pd)->routes, link)
-	if (!memcmp(route->gid.raw, gid, sizeof(route->gid)))
-		return route;
+	LIST_FOR_EACH(dest, &((const struct efa_pd *)pd)->dests, struct efa_dest, in_pd)
+		if (!memcmp(dest->gid.raw, gid, sizeof(dest->gid)))
+			return dest;
 	return NULL;
 }
 
-static struct efa_route *add_route(struct efa_device *device, struct efa_pd *pd, const uint8_t *gid)
+static struct efa_dest *add_dest(struct efa_device *device, struct efa_pd *pd, const uint8_t *gid)
 {
-	struct efa_route *route = sim_alloc(sizeof(*route));
+	struct efa_dest *dest = sim_alloc(sizeof(*dest));
 
-	if (sim_ids_add(&device->routes, route, device->set.max_ah, &route->number)) {
-		free(route);
+	if (sim_ids_add(&device->dests, dest, device->set.max_ah, &dest->number)) {
+		free(dest);
 		return NULL;
 	}
-	route->pd = pd;
-	route->peer = sim_device_by_gid(&device->base, gid);
-	memcpy(route->gid.raw, gid, sizeof(route->gid));
-	LIST_INSERT_HEAD(&pd->routes, route, link);
-	return route;
+	dest->pd = pd;
+	dest->peer = sim_device_by_gid(&device->base, gid);
+	memcpy(dest->gid.raw, gid, sizeof(dest->gid));
+	list_init(&dest->requests);
+	list_append(&pd->dests, &dest->in_pd);
+	return dest;
 }
 
 int efa_create_ah(struct sim_call *call, struct sim_ah *ah)
@@ -73,33 +73,52 @@ int efa_create_ah(struct sim_call *call, struct sim_ah *ah)
 	struct efa_device *device = efa_device_of(&ah->object);
 	const uint8_t *gid = ah->attr.grh.dgid;
 	struct uapi_efa_ah_resp response = { 0 };
-	struct efa_route *route = efa_route_to(ah->pd, gid);
+	struct efa_dest *dest = efa_find_dest(ah->pd, gid);
 
 	/* Any address in the fabric's prefix is taken, whether or not a device answers there. */
 	if (efa_refuse_udata(call) || memcmp(gid, device->base.gids[0].raw, sizeof(uint64_t)) != 0)
 		return EINVAL;
-	if (!route)
-		route = add_route(device, (struct efa_pd *)ah->pd, gid);
-	if (!route)
+	if (!dest)
+		dest = add_dest(device, (struct efa_pd *)ah->pd, gid);
+	if (!dest)
 		return ENOMEM;
-	route->handles++;
-	((struct efa_ah *)ah)->route = route;
-	response.ahn = route->number;
+	dest->handles++;
+	((struct efa_ah *)ah)->dest = dest;
+	response.ahn = dest->number;
 	sim_note(call, "{si}", "ahn", response.ahn);
 	if (sim_udata_out(call, &response, sizeof(response)))
 		efa_destroy_ah(ah);
 	return call->error;
 }
 
+/* Also those that have been rung, but that sampling has not come to yet. */
+static void abort_requests(struct efa_device *device, struct efa_dest *dest)
+{
+	for (uint32_t id = 0; id < device->qps.size; id++) {
+		struct efa_qp *qp = device->qps.items[id];
+
+		if (qp && qp->base.pd == &dest->pd->base)
+			sim_doorbell_sample(&qp->sq.doorbell.watch);
+	}
+	if (!list_empty(&dest->requests) && dest->handles)
+		sim_hint(&device->base, EFA_FIRST_REQUEST(&dest->requests, in_dest)->report.queue,
+			 "requests are aborted, as an AH of the same PD and GID as theirs was "
+			 "destroyed; keep one AH for each GID");
+	LIST_FOR_EACH(request, &dest->requests, struct efa_request, in_dest)
+		efa_request_complete(request, DV_EFA_FLUSHED);
+}
+
+/* The device knows only the number that the AHs share, so it cannot spare the others' requests. */
 void efa_destroy_ah(struct sim_ah *ah)
 {
-	struct efa_route *route = ((struct efa_ah *)ah)->route;
+	struct efa_device *device = efa_device_of(&ah->object);
+	struct efa_dest *dest = ((struct efa_ah *)ah)->dest;
 
-	if (--route->handles)
+	if (!--dest->handles || device->set.ah_aborts)
+		abort_requests(device, dest);
+	if (dest->handles)
 		return;
-	while (!LIST_EMPTY(&route->works))
-		efa_work_complete(LIST_FIRST(&route->works), DV_EFA_FLUSHED);
-	sim_ids_remove(&efa_device_of(&ah->object)->routes, route->number);
-	LIST_REMOVE(route, link);
-	free(route);
+	sim_ids_remove(&device->dests, dest->number);
+	list_remove(&dest->in_pd);
+	free(dest);
 }

@@ -3,6 +3,7 @@
 #ifndef SIM_EFA_EFA_H
 #define SIM_EFA_EFA_H
 
+#include <common/list.h>
 #include <dverbs/hw/efa_format.h>
 #include <uapi/efa.h>
 
@@ -13,6 +14,8 @@ enum {
 	EFA_MAX_SUB_CQS = 16,
 	EFA_RETRY_FOREVER = 7,
 	EFA_COUNTED_OPS = 6,
+	EFA_FIRST_GENERATION = 0xefa0,
+	EFA_UNSET = 2, /* a switch whose default depends on other things */
 };
 
 struct efa_settings {
@@ -24,6 +27,8 @@ struct efa_settings {
 	uint64_t sub_cqs, cq_doorbell, qpn_generations;
 	uint64_t read, write, rnr_retry, cq_events, polling_128, unsolicited, cq_ext_mem, req_id_64;
 	uint64_t counters, counter_ops;
+	uint64_t gpu_pointers, empty_needs_key, late_rdma, hang, port_events, ah_aborts,
+		destroy_flushes;
 };
 
 struct efa_device {
@@ -31,9 +36,11 @@ struct efa_device {
 	struct efa_settings set;
 	struct sim_ids qps;
 	struct sim_ids cqs;
-	struct sim_ids routes;
+	struct sim_ids dests;
 	uint32_t qps_made;
 	uint32_t counter_count;
+	uint64_t requests_started;
+	bool hung;
 };
 
 static inline struct efa_device *efa_device_of(const struct sim_object *object)
@@ -58,33 +65,37 @@ int efa_refuse_udata(struct sim_call *call);
 /* domain.c */
 
 /* What an AH number stands for. A PD has one for each GID, however many AHs name it. */
-struct efa_route {
+struct efa_dest {
 	struct efa_pd *pd;
 	union ibv_gid gid;
 	struct sim_device *peer; /* NULL if no device has the GID */
 	uint32_t number;
 	uint32_t handles;
 	bool answered;
-	LIST_HEAD(, efa_work) works;
-	LIST_ENTRY(efa_route) link;
+	struct list requests;
+	struct list in_pd;
 };
 
 struct efa_pd {
 	struct sim_pd base;
-	LIST_HEAD(, efa_route) routes;
+	struct list dests;
 };
 
 struct efa_ah {
 	struct sim_ah base;
-	struct efa_route *route;
+	struct efa_dest *dest;
 };
 
 int efa_create_pd(struct sim_call *call, struct sim_pd *pd);
 int efa_create_mr(struct sim_call *call, struct sim_mr *mr);
 int efa_create_ah(struct sim_call *call, struct sim_ah *ah);
 void efa_destroy_ah(struct sim_ah *ah);
-struct efa_route *efa_route_to(const struct sim_pd *pd, const uint8_t gid[16]);
+struct efa_dest *efa_find_dest(const struct sim_pd *pd, const uint8_t gid[16]);
 extern const struct sim_command efa_mr_commands[];
+
+/* gpu_memory.c */
+
+int efa_take_gpu_memory(struct sim_call *call, struct sim_mr *mr, uint64_t start);
 
 /* cq.c */
 
@@ -101,7 +112,8 @@ struct efa_cq {
 	/* Over all sub-CQs. Only the doorbell tells what has been polled. */
 	uint32_t total;
 	uint32_t polled;
-	uint64_t demand; /* how many completions its queues can leave unpolled */
+	uint64_t demand;     /* how many completions its queues can leave unpolled */
+	uint32_t since_post; /* completions since one of its queues was last rung */
 	bool overrun;
 	uint32_t events_raised;
 	bool armed;
@@ -137,9 +149,11 @@ struct efa_qp {
 	bool wide_ids;
 	struct efa_queue sq;
 	struct efa_queue rq;
-	TAILQ_HEAD(, efa_work) works;
-	uint32_t work_count;
-	TAILQ_HEAD(, efa_work) waiters; /* other queues' sends, for want of a receive here */
+	struct list requests;
+	uint32_t request_count;
+	struct list waiters; /* other queues' sends, for want of a receive here */
+	struct list late;    /* its reads and writes that later requests may overtake */
+	struct sim_task release_late;
 	struct sim_task wake;
 	struct sim_task starved;
 	struct sim_random random;
@@ -169,22 +183,26 @@ static inline const void *efa_queue_slot(const struct efa_queue *queue, uint32_t
 /* send.c */
 
 /* A send descriptor from its fetch to its completion. */
-struct efa_work {
+struct efa_request {
 	struct efa_qp *qp;
 	struct dv_efa_wqe wqe;
 	uint32_t index;
 	enum dv_efa_status verdict; /* on the descriptor itself */
-	struct efa_route *route;
-	struct efa_qp *waits_at;
+	struct efa_dest *dest;
 	struct sim_random random;
 	uint64_t order;
 	uint32_t retries;
+	uint32_t doorbells_to_wait; /* while it is late */
+	uint32_t tail_landed;	    /* bytes at its end that arrived ahead of the rest */
 	struct sim_task task;
 	struct sim_work report;
-	TAILQ_ENTRY(efa_work) in_qp;
-	TAILQ_ENTRY(efa_work) in_waiters;
-	LIST_ENTRY(efa_work) in_route;
+	struct list in_qp;
+	struct list in_dest;
+	struct list in_wait; /* in a target's waiters, in its own QP's late list, or in none */
 };
+
+#define EFA_FIRST_REQUEST(head, member) \
+	(list_empty(head) ? NULL : CONTAINER_OF((head)->next, struct efa_request, member))
 
 static inline enum dv_efa_op efa_op(const struct dv_efa_wqe *wqe)
 {
@@ -194,10 +212,10 @@ static inline enum dv_efa_op efa_op(const struct dv_efa_wqe *wqe)
 void efa_sq_rung(struct sim_doorbell *doorbell, uint64_t value);
 /* Takes up what has been rung, if the state allows. */
 void efa_sq_fetch(struct efa_qp *qp);
-/* Both end the work's life. */
-void efa_work_complete(struct efa_work *work, enum dv_efa_status status);
-void efa_work_discard(struct efa_work *work);
-void efa_work_stop_waiting(struct efa_work *work);
+/* Both end the request's life. */
+void efa_request_complete(struct efa_request *request, enum dv_efa_status status);
+void efa_request_discard(struct efa_request *request);
+void efa_request_stop_waiting(struct efa_request *request);
 
 /* recv.c */
 
@@ -218,14 +236,22 @@ void efa_rq_complete(struct efa_qp *qp, struct dv_efa_cqe *entry, const uint8_t 
 
 /* transport.c */
 
-/* One attempt, after which the work is complete, scheduled again, or among a QP's waiters. */
-void efa_work_execute(struct efa_work *work);
+/* One attempt, after which the request is complete, scheduled again, or among a QP's waiters. */
+void efa_request_execute(struct efa_request *request);
 void efa_wake_waiters(struct sim_task *task);
+/* Places the end of a read or write, from a block boundary on, unless the request will fail. */
+void efa_land_tail(struct efa_request *request);
+
+/* order.c */
+
+/* Starts the requests of one doorbell: with a seed, in another order and some of them late. */
+void efa_launch(struct efa_qp *qp, struct efa_request **batch, uint32_t count);
+void efa_release_late(struct sim_task *task);
 
 /* check.c */
 
 /* Returns the status that the descriptor has earned by its form; --strict reports why. */
-enum dv_efa_status efa_check_wqe(struct efa_work *work);
+enum dv_efa_status efa_check_wqe(struct efa_request *request);
 void efa_check_batch(struct efa_qp *qp, uint32_t count);
 void efa_check_receives(struct efa_qp *qp, uint32_t first);
 void efa_remind_of_receive(struct sim_task *task);

@@ -158,8 +158,10 @@ int efa_create_qp(struct sim_call *call, struct sim_qp *base)
 	qp->wake.run = efa_wake_waiters;
 	qp->starved.run = efa_remind_of_receive;
 	qp->reminder.run = efa_remind_of_doorbell;
-	TAILQ_INIT(&qp->works);
-	TAILQ_INIT(&qp->waiters);
+	qp->release_late.run = efa_release_late;
+	list_init(&qp->requests);
+	list_init(&qp->waiters);
+	list_init(&qp->late);
 	sim_random_init(&qp->random, &device->base, base->number);
 	reset_attributes(qp);
 	if (sim_strict && command.sq_ring_size)
@@ -173,8 +175,10 @@ int efa_create_qp(struct sim_call *call, struct sim_qp *base)
 bool efa_queue_advance(struct efa_qp *qp, struct efa_queue *queue, uint32_t value, uint32_t busy)
 {
 	struct sim_device *device = qp->base.object.context->device;
+	struct sim_cq *cq = queue == &qp->sq ? qp->base.send_cq : qp->base.recv_cq;
 	uint16_t added = value - queue->produced;
 
+	((struct efa_cq *)cq)->since_post = 0;
 	sim_trace(device, "doorbell", "{ss si sI}", "queue", queue == &qp->sq ? "sq" : "rq", "qpn",
 		  qp->base.number, "value", (json_int_t)value);
 	if (busy + added <= queue->entries) {
@@ -192,29 +196,28 @@ bool efa_queue_advance(struct efa_qp *qp, struct efa_queue *queue, uint32_t valu
 /* They will find out what has become of this QP. */
 static void dismiss_waiters(struct efa_qp *qp)
 {
-	struct efa_work *work;
-
-	while ((work = TAILQ_FIRST(&qp->waiters))) {
-		efa_work_stop_waiting(work);
-		sim_task_schedule(&work->task, 0);
+	LIST_FOR_EACH(request, &qp->waiters, struct efa_request, in_wait) {
+		efa_request_stop_waiting(request);
+		sim_task_schedule(&request->task, 0);
 	}
 }
 
 void efa_qp_fail(struct efa_qp *qp)
 {
 	qp->base.state = IBV_QPS_ERR;
-	while (!TAILQ_EMPTY(&qp->works))
-		efa_work_complete(TAILQ_FIRST(&qp->works), DV_EFA_FLUSHED);
+	LIST_FOR_EACH(request, &qp->requests, struct efa_request, in_qp)
+		efa_request_complete(request, DV_EFA_FLUSHED);
 	efa_sq_fetch(qp);
 	efa_rq_flush(qp);
 	dismiss_waiters(qp);
 }
 
-static void drop_all_work(struct efa_qp *qp)
+static void drop_requests(struct efa_qp *qp)
 {
-	while (!TAILQ_EMPTY(&qp->works))
-		efa_work_discard(TAILQ_FIRST(&qp->works));
+	LIST_FOR_EACH(request, &qp->requests, struct efa_request, in_qp)
+		efa_request_discard(request);
 	dismiss_waiters(qp);
+	sim_task_cancel(&qp->release_late);
 	sim_task_cancel(&qp->wake);
 	sim_task_cancel(&qp->starved);
 	sim_task_cancel(&qp->reminder);
@@ -222,7 +225,7 @@ static void drop_all_work(struct efa_qp *qp)
 
 static void reset(struct efa_qp *qp)
 {
-	drop_all_work(qp);
+	drop_requests(qp);
 	qp->sq.produced = qp->sq.consumed = 0;
 	qp->rq.produced = qp->rq.consumed = 0;
 	if (qp->sq.region)
@@ -294,7 +297,12 @@ void efa_destroy_qp(struct sim_qp *base)
 	struct efa_qp *qp = (struct efa_qp *)base;
 
 	efa_check_all_rung(qp);
-	drop_all_work(qp);
+	if (efa_device_of(&base->object)->set.destroy_flushes && !base->object.context->closing) {
+		sim_doorbell_sample(&qp->sq.doorbell.watch);
+		sim_doorbell_sample(&qp->rq.doorbell.watch);
+		efa_qp_fail(qp);
+	}
+	drop_requests(qp);
 	efa_detach_counters(qp);
 	close_queue(&qp->sq);
 	close_queue(&qp->rq);

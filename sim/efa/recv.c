@@ -6,7 +6,7 @@
 
 void efa_rq_rung(struct sim_doorbell *doorbell, uint64_t value)
 {
-	struct efa_qp *qp = sim_container(doorbell, struct efa_qp, rq.doorbell.watch);
+	struct efa_qp *qp = CONTAINER_OF(doorbell, struct efa_qp, rq.doorbell.watch);
 	uint32_t first = qp->rq.produced;
 
 	if (!efa_queue_advance(qp, &qp->rq, value, first - qp->rq.consumed))
@@ -19,7 +19,7 @@ void efa_rq_rung(struct sim_doorbell *doorbell, uint64_t value)
 		efa_check_receives(qp, first);
 	if (qp->base.state == IBV_QPS_ERR)
 		efa_rq_flush(qp);
-	else if (!TAILQ_EMPTY(&qp->waiters))
+	else if (!list_empty(&qp->waiters))
 		sim_task_schedule(&qp->wake, 0);
 }
 
