@@ -10,14 +10,15 @@ set(short_entries name=create_cq:entry_size name=create_cq:udata event=completio
 # This holds the address of the counter.
 set(pointers name=create_counter:udata@16-23)
 
+# Late requests land by the clock, so two runs with them would differ: late_rdma=0.
 # Before release 44, stock lacks efadv calls that the driver links to.
 if(system_release GREATER_EQUAL 44)
-	differential_test(efa.system DRIVER differential-efa SIM efa:write=0:cq_doorbell=0 SEED 1
+	differential_test(efa.system DRIVER differential-efa SIM efa:write=0:cq_doorbell=0:late_rdma=0 SEED 1
 		CALLS 15000 EXEMPT ${ids} ${short_entries} ${pointers})
 endif()
 
 function(efa_against_65 name profile)
-	differential_test(efa.${name} DRIVER differential-efa SIM ${profile} RDMA_CORE 65 ${ARGN}
+	differential_test(efa.${name} DRIVER differential-efa SIM ${profile}:late_rdma=0 RDMA_CORE 65 ${ARGN}
 		EXEMPT ${ids} ${pointers})
 endfunction()
 
