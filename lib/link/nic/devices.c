@@ -100,6 +100,12 @@ int devices_open(struct devices *chosen, const struct dvl_attr *attr)
 	return err;
 }
 
+void devices_close(struct devices *chosen)
+{
+	while (chosen->count)
+		ibv_close_device(chosen->list[--chosen->count].context);
+}
+
 int devices_check_network(uint16_t ours, uint16_t theirs)
 {
 	if (ours != theirs)

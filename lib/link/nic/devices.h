@@ -26,9 +26,10 @@ struct devices {
 
 /*
  * Opens the NICs that @attr and the environment ask for. Finding none is no failure unless some
- * were named. The caller closes the contexts, also after a failure.
+ * were named. Call devices_close() also after a failure.
  */
 int devices_open(struct devices *devices, const struct dvl_attr *attr);
+void devices_close(struct devices *devices);
 
 /* Returns 0, or -EHOSTUNREACH with a text if a NIC on @ours cannot reach one on @theirs. */
 int devices_check_network(uint16_t ours, uint16_t theirs);
