@@ -1,35 +1,61 @@
 #!/usr/bin/env bash
-# usage: generate.sh calls FOLDER VERSION DIRECT_H DIRECT_TYPES_H LINK_H
+# usage: generate.sh calls FOLDER VERSION HEADER_FOLDER
 #        generate.sh commands FOLDER VERSION DVERBS
+# Doxygen makes the pages of the calls, and help2man those of the commands.
 set -euo pipefail
-here=$(dirname "$0") kind=$1 folder=$2 version=$3
-date=$(date -u -d "@${SOURCE_DATE_EPOCH:-$EPOCHSECONDS}" +%F)
+here=$(realpath "$(dirname "$0")") kind=$1 folder=$2 version=$3 source=$4
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
 
-render() {
-	awk -f "$here/roff.awk" -f "$here/$kind.awk" \
-		-v folder="$folder" -v version="$version" -v date="$date" "$@"
+# Takes the name of an overview page, the libraries to link, and headers. The first comment of the
+# first header opens the overview.
+interface() {
+	local page input=$work/$1.h
+
+	(cd "$source" && cat "${@:3}") | sed /SPDX-License/d | sed -Ef "$here/kernel-doc.sed" |
+		sed "1s|\$|\\\\defgroup $1 $1\\n|; 0,\\|^ \\*/|s|| @{ */|; \$a/** @} */" >"$input"
+	cat "$here/Doxyfile" - <<-END | doxygen -
+		PROJECT_NUMBER = $version
+		INPUT = $input
+		OUTPUT_DIRECTORY = $work/$1
+		ALIASES = "usage=\\par Usage^^Include \\<dverbs/$3\\> and link with $2. See $1(7)."
+	END
+	# Doxygen puts a group's title before its summary, which whatis(1) cannot read.
+	for page in "$work/$1"/man/man3/dv*.3; do
+		sed -z 's/\(\.SH NAME\n[^ ]*\) [^\n]*\n\.PP\n \\-/\1 \\-/' "$page" >"$folder/man3/${page##*/}"
+	done
+	sed '1s/ 3 / 7 /' "$folder/man3/$1.3" >"$folder/man7/$1.7"
+	rm "$folder/man3/$1.3"
 }
 
 calls() {
-	mkdir -p "$folder/man3" "$folder/man7"
-	render -v header=direct.h -v overview=dverbs-direct -v libraries="-ldverbs -libverbs" \
-		-v summary="write descriptors and ring doorbells on EFA and mlx5 NICs" "$1" "$2"
-	render -v header=link.h -v overview=dvlink -v libraries=-ldvlink \
-		-v summary="messages, puts and gets over shared memory, EFA and mlx5" "$3"
+	mkdir -p "$folder"/man{3,7}
+	interface dverbs-direct "-ldverbs -libverbs" direct.h direct_types.h
+	interface dvlink -ldvlink link.h
+}
+
+# Takes a page's name, its summary and the related pages. The help text is on standard input.
+command_page() {
+	sed -E '1,/^$/ { s/^usage:/Usage:/; s/^ +dverbs/  or: dverbs/ }' >"$work/help"
+	printf '[NAME]\n%s \\- %s\n[SEE ALSO]\n%s\n' "$@" >"$work/include"
+	help2man --no-info --include "$work/include" --source "dverbs $version" \
+		--version-string "$version" --help-option "$work/help" "$work/dverbs" \
+		>"$folder/man1/$1.1"
 }
 
 commands() {
 	local name summary related=""
 
 	mkdir -p "$folder/man1"
+	ln -s "$(command -v cat)" "$work/dverbs" # help2man wants a program of that name to ask
 	while read -r name summary; do
-		"$1" "$name" --help |
-			render -v name="dverbs-$name" -v summary="$summary" -v related="dverbs(1)"
-		related+="dverbs-$name(1) "
-	done < <("$1" --help | grep '^  [a-z]')
-	"$1" --help | render -v name=dverbs -v related="${related}dverbs-direct(7) dvlink(7)" \
-		-v summary="run, inspect and simulate the dverbs driver for EFA and mlx5 NICs"
+		"$source" "$name" --help | command_page "dverbs-$name" "$summary" "dverbs(1)"
+		related+="dverbs-$name(1), "
+	done < <("$source" --help | grep '^  [a-z]')
+	"$source" --help | command_page dverbs \
+		"run, inspect and simulate the dverbs driver for EFA and mlx5 NICs" \
+		"${related}dverbs-direct(7), dvlink(7)"
 }
 
 rm -rf "$folder"
-"$kind" "${@:4}"
+"$kind"

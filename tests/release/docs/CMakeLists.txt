@@ -1,6 +1,6 @@
 dverbs_script_test(docs.code code.sh)
 dverbs_script_test(docs.includes includes.sh)
 dverbs_script_test(docs.links links.sh)
-if(DVERBS_INSTALL)
+if(TARGET dverbs-man-commands)
 	dverbs_script_test(docs.man man.sh ${PROJECT_BINARY_DIR}/man)
 endif()

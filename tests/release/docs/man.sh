@@ -5,15 +5,21 @@
 . "$(dirname "$0")/../../support/script.sh"
 cd "$1"
 
-for call in $(grep -ho 'dvl\?_[a-z0-9_]*' "$checkout"/buildlib/libdv*.map | grep -v _internal_) \
-	$(sed -nE 's/^(DV_ALWAYS_INLINE|static inline) [^(]*(dv_[a-z0-9_]+)\(.*/\2/p' \
-		"$checkout/include/dverbs/direct.h"); do
-	prints "^$call \\\\- [a-z]" cat "calls/man3/$call.3"
+# A declaration or definition starts in the first column.
+calls=$(grep -hoP '^[A-Za-z][^(=]*[ *]\Kdvl?_[a-z0-9_]+(?=\()' "$checkout"/include/dverbs/*.* |
+	grep -v _internal_)
+prints '^dv_sq_write$' echo "$calls"
+prints '^dvl_send$' echo "$calls"
+for call in $calls; do
+	grep -q "^$call \\\\- [A-Z]" "calls/man3/$call.3" || fail "$call has no page, or no summary"
+	grep -q "fB$call.fP (" "calls/man3/$call.3" || fail "the page of $call lacks its prototype"
 done
-prints '^0, \\-EAGAIN' grep -A 1 'RETURN VALUE' calls/man3/dv_sq_send.3
-prints '^struct dv_completion \{' cat calls/man7/dverbs-direct.7
+prints '^0, .*EAGAIN' grep -A 3 'Return value' calls/man3/dv_sq_send.3
+prints 'Include <dverbs/link.*ldvlink' cat calls/man3/dvl_send.3
+prints '^dverbs-direct \\- The direct API' cat calls/man7/dverbs-direct.7
+prints 'the local QP' cat calls/man7/dverbs-direct.7
 prints '^\\fB\\-\\-strict\\fR$' cat commands/man1/dverbs-run.1
 
 while read -r name section; do
 	compgen -G "*/man$section/$name.$section" >/dev/null || fail "there is no page $name($section)"
-done < <(sed -n 's/\\//g; s/^\.BR \(.*\) (\(.\)).*/\1 \2/p' ./*/man?/* | sort -u)
+done < <(grep -ohP '\bdv[a-z-]+\([17]\)' ./*/man?/* | tr '()' '  ' | sort -u)
