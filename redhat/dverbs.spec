@@ -13,7 +13,9 @@ Source0: %{name}-%{version}.tar.gz
 ExclusiveArch: x86_64 aarch64
 
 BuildRequires: cmake >= 3.18
+BuildRequires: doxygen
 BuildRequires: gcc
+BuildRequires: help2man
 BuildRequires: ninja-build
 BuildRequires: pkgconfig(jansson)
 BuildRequires: pkgconfig(libibverbs)
@@ -75,6 +77,7 @@ export LDFLAGS="-Wl,-z,relro,-z,now %{?build_ldflags}"
 cmake -S . -B build -G Ninja -DCMAKE_INSTALL_PREFIX=%{_prefix} -DCMAKE_INSTALL_LIBDIR=%{_lib} \
     -DCMAKE_INSTALL_SO_NO_EXE=OFF -DDVERBS_RELOCATABLE=OFF -DDVERBS_TESTS=OFF
 cmake --build build %{?_smp_mflags}
+buildlib/manual.sh build/manual
 
 %install
 DESTDIR=%{buildroot} cmake --install build
@@ -90,7 +93,6 @@ if [ "$1" -eq 0 ]; then
 fi
 
 %files providers
-%doc docs/install.md
 %license LICENSE
 %dir %{_libdir}/dverbs
 %{_libdir}/dverbs/efa
@@ -112,7 +114,7 @@ fi
 %{_mandir}/man7/*
 
 %files tools
-%doc README.md docs
+%doc build/manual
 %{_bindir}/dverbs
 %{_libdir}/dverbs/*-worker
 %{_libdir}/dverbs/dverbs-sim

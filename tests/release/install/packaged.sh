@@ -102,6 +102,7 @@ live_with() {
 	! diff <(echo "$before") <(echo "$installed") | grep '^<' | grep -v etc/ld.so.cache ||
 		fail "the .$1 packages replace these files"
 	host_gives stock stock
+	"$checkout/tests/release/docs/links.sh" "$root/usr/share/doc/dverbs-tools/manual"
 	use_in_one_job
 	build_examples "$2"
 	switch_the_host
