@@ -32,8 +32,11 @@ function(dverbs_install_provider name)
 		install(FILES ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/lib${name}-rdmav${abi}.so
 			DESTINATION ${private_dir})
 	endforeach()
-	file(CREATE_LINK ../lib${name}.so.1 ${staging}/lib${name}.so.1 SYMBOLIC)
-	install(FILES ${staging}/lib${name}.so.1 DESTINATION ${private_dir}/${name})
+	foreach(link lib${name}.so.1 lib${name}.so)
+		file(CREATE_LINK ../lib${name}.so.1 ${staging}/${link} SYMBOLIC)
+		install(FILES ${staging}/${link} DESTINATION ${private_dir}/${name})
+	endforeach()
+	install(TARGETS ${name}-stand-in DESTINATION ${private_dir}/preload)
 endfunction()
 
 set_target_properties(dverbs dvlink PROPERTIES VERSION 1.${PROJECT_VERSION})

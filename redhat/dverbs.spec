@@ -97,6 +97,7 @@ fi
 %dir %{_libdir}/dverbs
 %{_libdir}/dverbs/efa
 %{_libdir}/dverbs/mlx5
+%{_libdir}/dverbs/preload
 %{_libdir}/dverbs/libefa*
 %{_libdir}/dverbs/libmlx5*
 

@@ -9,6 +9,7 @@ add_library(provider-common STATIC
 	cmd_srq.c
 	domain.c
 	forward.c
+	handover.c
 	libibverbs.c
 	mr.c
 	uverbs.c

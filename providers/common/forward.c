@@ -3,6 +3,8 @@
 #include "forward.h"
 
 #include <dlfcn.h>
+#include <limits.h>
+#include <stdio.h>
 
 #include <common/error.h>
 
@@ -38,9 +40,32 @@ void *stock_function(const struct ibv_device *device, const char *name, const ch
 	return latest->function;
 }
 
-void *function_of_noted_library(const char *name, const char *version)
+/* Each rdma-core installs its providers beside its libibverbs. */
+static void *load_stock(void)
 {
-	void *library = __atomic_load_n(&noted_library, __ATOMIC_ACQUIRE);
+	char path[PATH_MAX];
+	Dl_info place;
+	void *library;
 
-	return library ? dlvsym(library, name, version) : NULL;
+	if (!dladdr(libibverbs_address(), &place))
+		return NULL;
+	snprintf(path, sizeof(path), "%.*slib%s.so.1",
+		 (int)(basename(place.dli_fname) - place.dli_fname), place.dli_fname,
+		 provider_name());
+	library = dlopen(path, RTLD_NOW | RTLD_NODELETE);
+	/* A call passed on to ourselves would never end. */
+	if (!library || dlsym(library, "dverbs_provider_declined"))
+		return refuse_null(EOPNOTSUPP, "the stock provider does not load from %s", path);
+	__atomic_store_n(&noted_library, library, __ATOMIC_RELEASE);
+	return library;
+}
+
+void *stock_function_by_name(const char *name, const char *version)
+{
+	void *library = __atomic_load_n(&noted_library, __ATOMIC_ACQUIRE) ?: load_stock();
+
+	if (!library)
+		return NULL;
+	return dlvsym(library, name, version)
+		       ?: refuse_null(EOPNOTSUPP, "the stock provider has no %s", name);
 }

@@ -6,7 +6,8 @@
 #ifndef PROVIDERS_FORWARD_H
 #define PROVIDERS_FORWARD_H
 
-#include <providers/common/libibverbs.h>
+#include <providers/common/export.h>
+#include <providers/common/handover.h>
 
 static inline bool is_foreign(const struct ibv_context *context)
 {
@@ -31,14 +32,7 @@ struct stock_lookup {
 /* NULL, with a text and errno EOPNOTSUPP, if the device's library has no such function. */
 void *stock_function(const struct ibv_device *device, const char *name, const char *version,
 		     struct stock_lookup *latest);
-/* For calls that name no device. NULL, without a text, until another call has been passed on. */
-void *function_of_noted_library(const char *name, const char *version);
-
-/* Gives the function its exported name and version. "@@" marks the default one. */
-#if defined(__has_attribute) && __has_attribute(symver)
-#define EXPORT_AS(function, name) __typeof__(function) function __attribute__((symver(name)))
-#else
-#define EXPORT_AS(function, name) __asm__(".symver " #function ", " name)
-#endif
+/* The same for a call that names no device. It loads the stock library if nothing else has. */
+void *stock_function_by_name(const char *name, const char *version);
 
 #endif

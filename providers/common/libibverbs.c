@@ -13,6 +13,7 @@
 #include <rdma/ib_user_ioctl_verbs.h>
 
 #include <common/error.h>
+#include <providers/common/handover.h>
 
 enum {
 	MATCH_PCI = 1,
@@ -31,6 +32,12 @@ struct device_match {
 	uint8_t kind;
 };
 
+/* How libibverbs' verbs_sysfs_dev starts. */
+struct found_device {
+	void *unused[3];
+	const struct device_match *match; /* NULL if no entry of ours fits */
+};
+
 struct library_device {
 	struct ibv_device ibv;
 	const struct device_ops *ops;
@@ -47,7 +54,8 @@ struct device_ops {
 	const char *name;
 	uint32_t min_kernel_abi, max_kernel_abi;
 	const struct device_match *matches;
-	void *unused[2];
+	void *unused;
+	bool (*wants_device)(const struct found_device *found);
 	void *(*open)(struct ibv_device *device, int cmd_fd, void *unused);
 	void *(*import)(struct ibv_device *device, int cmd_fd);
 	struct library_device *(*alloc_device)(void *sysfs);
@@ -325,16 +333,15 @@ static const char *doubt_about_library(void)
 		.core_support = IB_UVERBS_CORE_SUPPORT_OPTIONAL_MR_ACCESS,
 	};
 
-	library.handle = dlopen("libibverbs.so.1", RTLD_NOW | RTLD_NOLOAD);
 	if (!library.handle || !find_private_functions())
-		return "its private ABI is none of 34, 57, 59, 64 and 65";
+		return "libibverbs' private ABI is none of 34, 57, 59, 64 and 65";
 	if (!dlsym(library.handle, "ibv_query_qp_data_in_order"))
-		return "it is older than rdma-core 39";
+		return "libibverbs is older than rdma-core 39";
 	predict_slots();
 	if (!check_context_layout(&dummy.ibv) || !check_verbs_reach_ops(&dummy.ibv))
-		return "its table of provider calls has an unknown layout";
+		return "libibverbs' table of provider calls has an unknown layout";
 	if (!measure_qp_flags_offset())
-		return "its QP has an unknown layout";
+		return "libibverbs' QP has an unknown layout";
 	return NULL;
 }
 
@@ -348,8 +355,15 @@ static void *import_device(struct ibv_device *device, int cmd_fd)
 	return library_context(registered->import(device, cmd_fd));
 }
 
+/* After a refusal, libibverbs goes on to load the stock provider. */
+static bool wants_device(const struct found_device *found)
+{
+	return found->match && !dverbs_provider_declined();
+}
+
 static struct library_device *alloc_device(void *sysfs)
 {
+	note_own_device();
 	return calloc(1, sizeof(struct library_device));
 }
 
@@ -373,52 +387,52 @@ static const struct device_match *list_matches(const struct provider *provider)
 	return matches;
 }
 
-/* On a host that loads us into every program, this is how one job opts out. */
-static bool stock_is_asked_for(const struct provider *provider)
+static void register_driver(const struct provider *provider)
 {
-	const char *setting = secure_getenv("DVERBS_PROVIDER") ?: "";
-	char word[8], more;
-	int words = sscanf(setting, "%7s %c", word, &more);
-
-	if (words == 1 && !strcasecmp(word, "stock"))
-		return true;
-	if (words > 1 || (words == 1 && strcasecmp(word, "dverbs") != 0))
-		fprintf(stderr,
-			"dverbs: DVERBS_PROVIDER is \"%.40s\", which is neither stock nor dverbs; "
-			"%s devices stay with dverbs\n",
-			setting, provider->name);
-	return false;
+	device_ops = (struct device_ops){
+		.name = provider->name,
+		.min_kernel_abi = provider->kernel_abi,
+		.max_kernel_abi = provider->kernel_abi,
+		.matches = list_matches(provider),
+		.wants_device = wants_device,
+		.open = open_device,
+		.import = provider->import ? import_device : NULL,
+		.alloc_device = alloc_device,
+		.free_device = free_device,
+	};
+	library.register_driver(&device_ops);
 }
 
 void provider_register(const struct provider *provider)
 {
 	int saved_errno = errno;
-	const char *doubt;
 
-	if (stock_is_asked_for(provider))
-		return;
-	doubt = doubt_about_library();
-	if (doubt) {
-		fprintf(stderr,
-			"dverbs: leaving %s devices to the stock provider on this libibverbs: %s\n",
-			provider->name, doubt);
-	} else {
-		registered = provider;
-		device_ops = (struct device_ops){
-			.name = provider->name,
-			.min_kernel_abi = provider->kernel_abi,
-			.max_kernel_abi = provider->kernel_abi,
-			.matches = list_matches(provider),
-			.open = open_device,
-			.import = provider->import ? import_device : NULL,
-			.alloc_device = alloc_device,
-			.free_device = free_device,
-		};
-		library.register_driver(&device_ops);
+	registered = provider;
+	library.handle = dlopen("libibverbs.so.1", RTLD_NOW | RTLD_NOLOAD);
+	if (read_provider_choice(provider)) {
+		const char *doubt = doubt_about_library();
+
+		if (doubt) {
+			hand_over("%s", doubt);
+			fprintf(stderr, "dverbs: leaving %s devices to the stock provider: %s\n",
+				provider->name, doubt);
+		} else {
+			register_driver(provider);
+		}
 	}
 	/* The program has not asked for any of this, so it must find no trace of the probes. */
 	dlerror();
 	errno = saved_errno;
+}
+
+const char *provider_name(void)
+{
+	return registered->name;
+}
+
+const void *libibverbs_address(void)
+{
+	return VERB(ibv_open_device);
 }
 
 uint32_t provider_driver_id(void)

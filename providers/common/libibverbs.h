@@ -16,6 +16,9 @@ struct provider {
 	uint32_t kernel_abi;
 	const struct pci_id *pci_ids; /* ends with zeros */
 	const struct verbs_ops *ops;
+	/* A process that imports one of these calls is left to the stock provider. Ends with NULL.
+	 */
+	const char *const *stock_entry_points;
 	/* Both take over cmd_fd by passing it to context_create(). import may be NULL. */
 	struct ibv_context *(*open)(struct ibv_device *device, int cmd_fd);
 	struct ibv_context *(*import)(struct ibv_device *device, int cmd_fd);
@@ -63,7 +66,10 @@ static inline struct provider_context *to_provider_context(struct ibv_context *c
  * prints one line and leaves the devices to the stock provider.
  */
 void provider_register(const struct provider *provider);
+const char *provider_name(void);
 uint32_t provider_driver_id(void);
+/* An address in the libibverbs that we are plugged into. */
+const void *libibverbs_address(void);
 bool provider_owns(const struct ibv_device *device);
 /* An address in the library that serves the device. */
 const void *provider_of(const struct ibv_device *device);

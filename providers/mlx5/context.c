@@ -147,12 +147,21 @@ static const struct pci_id pci_ids[] = {
 
 static __attribute__((constructor)) void register_mlx5(void)
 {
+	/* No call for crypto is among them: perftest imports those whether it uses them or not. */
+	static const char *const stock_entry_points[] = {
+		"mlx5dv_dr_domain_create",
+		"mlx5dv_create_flow_matcher",
+		"mlx5dv_create_wq",
+		"mlx5dv_get_vfio_device_list",
+		NULL,
+	};
 	static const struct provider provider = {
 		.name = "mlx5",
 		.driver_id = RDMA_DRIVER_MLX5,
 		.kernel_abi = MLX5_IB_UVERBS_ABI_VERSION,
 		.pci_ids = pci_ids,
 		.ops = &ops,
+		.stock_entry_points = stock_entry_points,
 		.open = open_context,
 		.import = import_context,
 	};

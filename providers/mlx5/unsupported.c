@@ -38,16 +38,15 @@ static any_function *stock_for(const char *name, const char *version, const char
 {
 	const struct ibv_context *context = context_of(subject, first);
 	struct stock_lookup lookup = { 0 };
-	any_function *stock = NULL;
 
 	if (context && is_foreign(context))
 		return stock_function(context->device, name, version, &lookup);
-	if (subject == OTHER)
-		stock = function_of_noted_library(name, version);
-	if (!stock)
-		leave_error(EOPNOTSUPP, "%s: dverbs has no %s; use the stock provider for it", name,
-			    feature);
-	return stock;
+	if (!context && !strcmp(name, "mlx5dv_get_vfio_device_list"))
+		try_to_hand_over(name);
+	if (!context && !has_own_devices() && (dverbs_provider_declined() || subject == OTHER))
+		return stock_function_by_name(name, version);
+	refuse_for_stock(name, feature);
+	return NULL;
 }
 
 /* Its callers read the sizes without a result to check. */

@@ -14,11 +14,12 @@ DVERBS_SIM_PROVIDER_LOG=$log PATH=$PATH:/usr/sbin:/sbin \
 	unshare "$namespaces" sh -c 'ip link set lo up && exec "$@"' sh "$@"
 
 [ -s "$log" ] || { echo "no provider served $*" >&2; exit 1; }
+[ "$DVERBS_PROVIDER" = stock ] && expected=stock || expected=dverbs
 sort -u "$log" | while read -r file; do
 	case :$DVERBS_PRELOADED: in
 	*:"$file":*) served=dverbs ;;
 	*) served=stock ;;
 	esac
 	echo "served by $served: $file"
-	[ "$served" = "$DVERBS_PROVIDER" ] || { echo "expected $DVERBS_PROVIDER" >&2; exit 1; }
+	[ "$served" = "$expected" ] || { echo "expected $expected" >&2; exit 1; }
 done

@@ -28,11 +28,11 @@ TMPDIR=$scratch expect 125 'simulator died' run --sim efa -- \
 	sh -c 'trap "" TERM; kill -KILL $DVERBS_SIM_PID; sleep 60 >&- 2>&- & echo $! >pid; wait; rm pid'
 kill -KILL "$(<pid)"
 
-mkdir -p 'a b/bin' 'a b/lib'
+mkdir -p 'a b/bin' 'a b/lib/preload'
 cp "$DVERBS" 'a b/bin'
 libraries=$(dirname "$DVERBS")/../lib
 LD_LIBRARY_PATH=$libraries DVERBS='a b/bin/dverbs' expect 125 'missing from this' run -- true
-touch 'a b'/lib/{dverbs-sim,libefa.so.1}
+touch 'a b'/lib/{dverbs-sim,preload/libefa.so.1}
 LD_LIBRARY_PATH=$libraries DVERBS='a b/bin/dverbs' expect 125 'no space or colon' run -- true
 
 # As the leader of its session, as under `ssh -t`, it alone is told that the terminal has gone.

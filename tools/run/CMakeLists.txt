@@ -1,5 +1,5 @@
 target_sources(dverbs-command PRIVATE preload.c run.c simulator.c)
-add_dependencies(dverbs-command dverbs-sim dverbs-shim)
+add_dependencies(dverbs-command dverbs-sim dverbs-shim efa-stand-in mlx5-stand-in)
 
 # `dverbs run` finds what it preloads relative to itself, so that an installation can be moved.
 file(RELATIVE_PATH private_dir ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR}/dverbs)

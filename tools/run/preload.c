@@ -9,9 +9,13 @@
 #include <string.h>
 #include <unistd.h>
 
+#include <common/util.h>
+
+#include "commands.h"
+#include "host/host.h"
 #include "text.h"
 
-/* What an outer run put into LD_PRELOAD, for an inner one to take out. */
+/* All that a run has added to LD_PRELOAD and RDMAV_DRIVERS, for an inner run to take out. */
 #define ADDED_VARIABLE "DVERBS_PRELOADED"
 
 char *run_find_file(const char *name)
@@ -48,7 +52,9 @@ static char *append(char *list, const char *item)
 	return longer;
 }
 
-static bool add_library(char **list, const char *name)
+/* Adds the path of our file @name to @list, less its last @cut characters. False if it is missing.
+ */
+static bool add_file(char **list, const char *name, size_t cut)
 {
 	char *path = run_find_file(name);
 
@@ -57,31 +63,30 @@ static bool add_library(char **list, const char *name)
 	if (strpbrk(path, ": "))
 		errx(EXIT_RUN_FAILED,
 		     "cannot preload '%s': LD_PRELOAD takes no space or colon in a path", path);
+	path[strlen(path) - cut] = '\0';
 	*list = append(*list, path);
 	free(path);
 	return true;
 }
 
-/* LD_PRELOAD as it was before any run added to it. */
-static char *users_preloads(void)
+/* Sets @variable to @ours, which it takes over, and then what the user had put into @theirs. */
+static void set_list(const char *variable, char *ours, const char *theirs, const char *separators)
 {
-	const char *preloads = getenv("LD_PRELOAD");
-	const char *added = getenv(ADDED_VARIABLE);
-	char *copy = text_of("%s", preloads ? preloads : "");
-	char *ours = text_of(":%s:", added ? added : "");
-	char *kept = text_of("%s", "");
+	char *copy = text_of("%s", theirs ?: "");
+	char *added = text_of(":%s:", getenv(ADDED_VARIABLE) ?: "");
 	char *rest = copy;
 
-	for (const char *item; (item = strsep(&rest, ": "));) {
+	for (const char *item; (item = strsep(&rest, separators));) {
 		char *enclosed = text_of(":%s:", item);
 
-		if (!strstr(ours, enclosed))
-			kept = append(kept, item);
+		if (!strstr(added, enclosed))
+			ours = append(ours, item);
 		free(enclosed);
 	}
-	free(ours);
+	setenv(variable, ours, true);
+	free(added);
 	free(copy);
-	return kept;
+	free(ours);
 }
 
 void run_put_first(const char *variable, const char *option, const char *separator)
@@ -94,30 +99,72 @@ void run_put_first(const char *variable, const char *option, const char *separat
 	free(all);
 }
 
-void run_preload(bool our_providers, bool shim)
+struct additions {
+	char *preloads;
+	char *drivers;	 /* as libibverbs takes them: without the end of the file name */
+	char *providers; /* which those two lead to */
+};
+
+static void add_providers(struct additions *ours)
 {
-	char *list = text_of("%s", "");
-	char *theirs = users_preloads();
+	for (const char *const *nic = host_nics; *nic; nic++) {
+		char *stand_in = text_of("preload/lib%s.so.1", *nic);
+		const char *provider = stand_in + strlen("preload/");
 
+		if (!add_file(&ours->preloads, stand_in, 0) ||
+		    !add_file(&ours->providers, provider, 0))
+			errx(EXIT_RUN_FAILED, "%s is missing from this installation", stand_in);
+		add_file(&ours->drivers, provider, strlen(".so.1"));
+		free(stand_in);
+	}
 	/* A sanitizer's runtime has to come before the instrumented libraries that need it. */
-	if (our_providers) {
-		add_library(&list, "libdverbs-foreign-leaks.so");
-		list = append(list, DVERBS_SANITIZER_RUNTIME);
-	}
-	if (shim && !add_library(&list, "libdverbs-shim.so"))
-		errx(EXIT_RUN_FAILED, "libdverbs-shim.so is missing from this installation");
-	if (our_providers) {
-		int found = add_library(&list, "libefa.so.1") + add_library(&list, "libmlx5.so.1");
+	add_file(&ours->preloads, "libdverbs-foreign-leaks.so", 0);
+	ours->preloads = append(ours->preloads, DVERBS_SANITIZER_RUNTIME);
+}
 
-		if (!found)
-			errx(EXIT_RUN_FAILED,
-			     "libefa.so.1 and libmlx5.so.1 are missing from this installation");
-	}
-	setenv(ADDED_VARIABLE, list, true);
-	setenv("DVERBS_PROVIDER", our_providers ? "dverbs" : "stock", true);
-	list = append(list, theirs);
-	setenv("LD_PRELOAD", list, true);
+/* Without --provider, the user's variable holds. An outer run's choice of stock does not. */
+static const char *inherited_provider(void)
+{
+	const char *typed = getenv("DVERBS_PROVIDER") ?: "";
+
+	if (is_word(typed, "stock"))
+		return getenv(ADDED_VARIABLE) ? "auto" : "stock";
+	return is_word(typed, "") ? "auto" : parse_provider(typed);
+}
+
+const char *parse_provider(const char *typed)
+{
+	static const char *const choices[] = { "auto", "dverbs", "stock" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(choices); i++)
+		if (is_word(typed, choices[i]))
+			return choices[i];
+	errx(EXIT_USAGE,
+	     "there is no provider '%s'; --provider and DVERBS_PROVIDER take dverbs, stock or auto",
+	     typed);
+}
+
+void run_preload(const char *provider, bool shim)
+{
+	struct additions ours = { text_of("%s", ""), text_of("%s", ""), text_of("%s", "") };
+	char *all;
+
+	provider = provider ?: inherited_provider();
+	if (strcmp(provider, "stock") != 0)
+		add_providers(&ours);
+	if (shim && !add_file(&ours.preloads, "libdverbs-shim.so", 0))
+		errx(EXIT_RUN_FAILED, "libdverbs-shim.so is missing from this installation");
+	all = append(append(ours.providers, ours.preloads), ours.drivers);
+	set_list("LD_PRELOAD", ours.preloads, getenv("LD_PRELOAD"), ": ");
+	/* For a libibverbs that the program loads later. It reads the second if the first is unset.
+	 */
+	set_list("RDMAV_DRIVERS", ours.drivers, getenv("RDMAV_DRIVERS") ?: getenv("IBV_DRIVERS"),
+		 ":;");
+	/* libibverbs would take an empty list for one driver without a name. */
+	if (is_word(getenv("RDMAV_DRIVERS") ?: "", ""))
+		unsetenv("RDMAV_DRIVERS");
+	setenv(ADDED_VARIABLE, all, true);
+	setenv("DVERBS_PROVIDER", provider, true);
 	run_put_first("ASAN_OPTIONS", "verify_asan_link_order=0", ":");
-	free(theirs);
-	free(list);
+	free(all);
 }

@@ -25,7 +25,8 @@ static const char usage[] =
 	"Runs COMMAND and its children on our providers, and changes nothing on the host.\n"
 	"Static and setuid programs get neither our providers nor the simulator.\n"
 	"\n"
-	"  --provider dverbs|stock     whose providers COMMAND gets; ours unless stated\n"
+	"  --provider dverbs|stock     whose providers COMMAND gets. The default, auto, is ours\n"
+	"                              unless it imports a call that only stock has\n"
 	"  --sim PROFILE[,PROFILE...]  one simulated device for each, such as efa or mlx5;\n"
 	"                              PROFILE:name=value:name=value changes its settings\n"
 	"  --fabric NAME               share the devices with your other runs of this name\n"
@@ -46,7 +47,7 @@ static const char usage[] =
 	"  128+N     signal N ended COMMAND\n";
 
 struct plan {
-	bool our_providers;
+	const char *provider; /* NULL without --provider */
 	bool has_devices;
 	bool strict;
 	bool lists_faults;
@@ -55,14 +56,6 @@ struct plan {
 	size_t sim_argument_count;
 	char **command;
 };
-
-static bool parse_provider(const char *typed)
-{
-	if (!is_word(typed, "dverbs") && !is_word(typed, "stock"))
-		errx(EXIT_USAGE, "there is no provider '%s'; the providers are dverbs and stock",
-		     typed);
-	return is_word(typed, "dverbs");
-}
 
 static void parse_options(int argc, char **argv, struct plan *plan)
 {
@@ -84,7 +77,7 @@ static void parse_options(int argc, char **argv, struct plan *plan)
 		if (option == 'h' || option == '?')
 			exit_with_usage(usage, option);
 		if (option == 'p') {
-			plan->our_providers = parse_provider(optarg);
+			plan->provider = parse_provider(optarg);
 			continue;
 		}
 		plan->strict |= option == 'x';
@@ -175,7 +168,7 @@ static int run_simulated(const struct plan *plan)
 	simulator_start(&simulator, plan->sim_arguments);
 	/* Only now, so that `dverbs run --sim help` lists the profiles. */
 	need_command(plan->command);
-	run_preload(plan->our_providers, true);
+	run_preload(plan->provider, true);
 	/* A trapped store is read out of the registers, which valgrind otherwise updates late. */
 	if (plan->strict)
 		run_put_first(
@@ -195,8 +188,7 @@ static int run_simulated(const struct plan *plan)
 
 int run_command(int argc, char **argv)
 {
-	struct plan plan = { .our_providers = true,
-			     .sim_arguments = calloc(argc + 1, sizeof(char *)) };
+	struct plan plan = { .sim_arguments = calloc(argc + 1, sizeof(char *)) };
 	int status;
 
 	if (!plan.sim_arguments)
@@ -207,7 +199,7 @@ int run_command(int argc, char **argv)
 	if (!plan.sim_argument_count) {
 		need_command(plan.command);
 		/* Inside another run, its simulator stays. */
-		run_preload(plan.our_providers, getenv("DVERBS_SIM_DIR"));
+		run_preload(plan.provider, getenv("DVERBS_SIM_DIR"));
 		execute(plan.command);
 	}
 	status = run_simulated(&plan);

@@ -13,16 +13,18 @@ enum {
 	EXIT_NOT_FOUND = 127,
 };
 
-/* run_preload.c */
+/* preload.c */
 
 /* The path of one of our libraries or helpers, to be freed; NULL if it is not there. */
 char *run_find_file(const char *name);
-/* Sets the environment up so that a command gets these. Exits if it cannot. */
-void run_preload(bool our_providers, bool shim);
+/* "auto", "dverbs" or "stock". Exits if @typed is none of them. */
+const char *parse_provider(const char *typed);
+/* Sets the environment up for a command. A NULL @provider is left to it. Exits if it cannot. */
+void run_preload(const char *provider, bool shim);
 /* Adds to a tool's options. The user's own come last, and so prevail. */
 void run_put_first(const char *variable, const char *option, const char *separator);
 
-/* run_simulator.c */
+/* simulator.c */
 
 struct simulator {
 	pid_t pid; /* 0 once it has been reaped */

@@ -36,3 +36,25 @@ dverbs_add_test(step_aside.read_bw SIM efa
 	COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/step_aside.sh ${IBVERBS_LIBDIR}
 	env DVERBS_PROVIDER=stock ${DVERBS_PAIR}
 	env DVERBS_PROVIDER=dverbs ib_read_bw -c SRD -x 0 -n 200 -s 4096 -F)
+
+# Programs of other people, so built without our sanitizers.
+add_executable(test-opener opener.c)
+target_link_libraries(test-opener PRIVATE dverbs-headers ${CMAKE_DL_LIBS})
+set_target_properties(test-opener PROPERTIES BUILD_RPATH $ORIGIN/lib)
+set(foreign test-opener)
+foreach(call create_flow_matcher create_wq dek_create dr_domain_create get_vfio_device_list
+		query_device)
+	add_library(imports-${call} MODULE importer.c)
+	target_compile_definitions(imports-${call} PRIVATE IMPORTED=mlx5dv_${call})
+	target_link_libraries(imports-${call} PRIVATE
+		-Wl,--no-as-needed ${IBVERBS_LIBDIR}/libmlx5.so PkgConfig::IBVERBS)
+	list(APPEND foreign imports-${call})
+endforeach()
+set_target_properties(${foreign} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}
+	LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+foreach(target ${foreign})
+	target_compile_options(${target} PRIVATE -fno-sanitize=all)
+	target_link_options(${target} PRIVATE -fno-sanitize=all)
+endforeach()
+dverbs_script_test(loading loading.sh
+	$<TARGET_FILE:dverbs-command> ${CMAKE_CURRENT_BINARY_DIR} ${IBVERBS_LIBDIR})
