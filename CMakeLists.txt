@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.18)
-project(dverbs VERSION 0.1.0 LANGUAGES C
+project(dverbs VERSION 0.2.0 LANGUAGES C
 	DESCRIPTION "User-space driver for AWS EFA and NVIDIA mlx5 NICs")
 
 # As part of another project, only libdverbs and libdvlink are built unless more is asked for.

@@ -3,11 +3,11 @@
 
 build_packages=(build-essential cmake ninja-build pkg-config libibverbs-dev libjansson-dev
 	ibverbs-providers ibverbs-utils valgrind)
-test_packages=(check perftest iproute2 jq bash-completion)
+test_packages=(check perftest iproute2 jq bash-completion doxygen help2man)
 interop_packages=(qemu-system-x86 busybox-static
 	libfabric-dev libfabric-bin python3-pyverbs libucx-dev ucx-utils)
 lint_packages=(clang-format clang-tidy shellcheck)
-packaging_packages=(debhelper rpm elfutils)
+packaging_packages=(debhelper rpm elfutils doxygen help2man)
 release_packages=(lintian rpmlint debootstrap abigail-tools clang git gcc-aarch64-linux-gnu
 	libc6-dev-arm64-cross qemu-user)
 fuzz_packages=(clang libclang-rt-dev)

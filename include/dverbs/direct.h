@@ -9,13 +9,16 @@
  *            completes to an attached CQ. An attached struct is never copied or moved.
  * Threads    One thread at a time uses a CQ and the queues on it. Staging writes to
  *            write-combining memory, so the thread that staged must ring.
- * Order      Only with DV_CAN_ORDER. On EFA requests arrive and complete in any order.
+ * Order      Only with DV_CAN_ORDER, and only of completions and receives. On either NIC, bytes may
+ *            land in any order; a completion is what shows that they are all there.
+ * Symbols    libdverbs also exports each inline call under its own name, for other languages.
  */
 #ifndef DVERBS_DIRECT_H
 #define DVERBS_DIRECT_H
 
 #include <errno.h>
 
+#include <dverbs/inline/poll.h>
 #include <dverbs/inline/post.h>
 
 #ifdef __cplusplus
@@ -43,8 +46,8 @@ int dv_internal_queues_create(struct dv_queues *queues, struct ibv_pd *pd,
  * Return: 0, -EINVAL for an attribute past the device's limits, -EOPNOTSUPP for another NIC or a
  * provider that does not reveal its rings, or what the failed verb returned.
  */
-static inline int dv_queues_create(struct dv_queues *queues, struct ibv_pd *pd,
-				   const struct dv_queues_attr *attr)
+DV_INLINE_CALL int dv_queues_create(struct dv_queues *queues, struct ibv_pd *pd,
+				    const struct dv_queues_attr *attr)
 {
 	return dv_internal_queues_create(queues, pd, attr, DV_LAYOUT);
 }
@@ -67,7 +70,8 @@ int dv_queues_destroy(struct dv_queues *queues);
  * those whom it has opened too.
  *
  * Return: 0, -EPROTO for an address of another version, NIC or transport, -EISCONN for a second
- * peer of DV_CONNECTED queues, or what the failed verb returned.
+ * peer of DV_CONNECTED queues, -EHOSTUNREACH for one on another kind of network or subnet, or what
+ * the failed verb returned.
  */
 int dv_peer_open(struct dv_peer *peer, struct dv_queues *queues, const struct dv_address *address);
 
@@ -83,7 +87,7 @@ void dv_peer_close(struct dv_peer *peer);
  *
  * Return: 0, -EBUSY if it has been used or is attached, or -EOPNOTSUPP.
  */
-static inline int dv_cq_attach(struct dv_cq *cq, struct ibv_cq *from)
+DV_INLINE_CALL int dv_cq_attach(struct dv_cq *cq, struct ibv_cq *from)
 {
 	return dv_internal_cq_attach(cq, from, DV_LAYOUT);
 }
@@ -91,8 +95,8 @@ static inline int dv_cq_attach(struct dv_cq *cq, struct ibv_cq *from)
 /**
  * dv_sq_attach() - Take over the unused send queue of an SRD, UD, RC, UC or DCI @qp.
  *
- * Return: 0, -EINVAL if @qp has no send queue that completes to @cq, -EBUSY, -EOPNOTSUPP, or on EFA
- * -ENOSPC if the queues of @cq would hold more than 32,768 requests.
+ * Return: 0, -EINVAL if @qp has no send queue that completes to @cq, -EBUSY, -EOPNOTSUPP or
+ * -ENOMEM.
  */
 int dv_sq_attach(struct dv_sq *sq, struct ibv_qp *qp, struct dv_cq *cq);
 
@@ -184,10 +188,10 @@ void dv_query_queues(const struct dv_sq *sq, const struct dv_rq *rq, struct dv_l
  * queue's limit, -EOPNOTSUPP for an operation or flag that it lacks, or -EINVAL for an unknown
  * flag.
  */
-DV_ALWAYS_INLINE int dv_sq_send(struct dv_sq *sq, const struct dv_peer *peer, struct dv_buf src,
-				uint64_t id, uint32_t flags)
+DV_INLINE_CALL int dv_sq_send(struct dv_sq *sq, const struct dv_peer *peer, struct dv_buf src,
+			      uint64_t id, uint32_t flags)
 {
-	return dv_post(sq, peer, dv_send_of(src), id, flags);
+	return dv_post(sq, peer, dv_send_of(src, id, flags));
 }
 
 /**
@@ -195,10 +199,10 @@ DV_ALWAYS_INLINE int dv_sq_send(struct dv_sq *sq, const struct dv_peer *peer, st
  *
  * Return: as dv_sq_send().
  */
-DV_ALWAYS_INLINE int dv_sq_send_imm(struct dv_sq *sq, const struct dv_peer *peer, struct dv_buf src,
-				    uint32_t imm, uint64_t id, uint32_t flags)
+DV_INLINE_CALL int dv_sq_send_imm(struct dv_sq *sq, const struct dv_peer *peer, struct dv_buf src,
+				  uint32_t imm, uint64_t id, uint32_t flags)
 {
-	return dv_post(sq, peer, dv_with_imm(dv_send_of(src), imm), id, flags);
+	return dv_post(sq, peer, dv_with_imm(dv_send_of(src, id, flags), imm));
 }
 
 /**
@@ -206,10 +210,10 @@ DV_ALWAYS_INLINE int dv_sq_send_imm(struct dv_sq *sq, const struct dv_peer *peer
  *
  * Return: as dv_sq_send().
  */
-DV_ALWAYS_INLINE int dv_sq_write(struct dv_sq *sq, const struct dv_peer *peer, struct dv_buf src,
-				 struct dv_remote dst, uint64_t id, uint32_t flags)
+DV_INLINE_CALL int dv_sq_write(struct dv_sq *sq, const struct dv_peer *peer, struct dv_buf src,
+			       struct dv_remote dst, uint64_t id, uint32_t flags)
 {
-	return dv_post(sq, peer, dv_request_of(DV_OP_WRITE, src, dst), id, flags);
+	return dv_post(sq, peer, dv_rdma_of(DV_OP_WRITE, src, dst, id, flags));
 }
 
 /**
@@ -217,11 +221,10 @@ DV_ALWAYS_INLINE int dv_sq_write(struct dv_sq *sq, const struct dv_peer *peer, s
  *
  * Return: as dv_sq_send().
  */
-DV_ALWAYS_INLINE int dv_sq_write_imm(struct dv_sq *sq, const struct dv_peer *peer,
-				     struct dv_buf src, struct dv_remote dst, uint32_t imm,
-				     uint64_t id, uint32_t flags)
+DV_INLINE_CALL int dv_sq_write_imm(struct dv_sq *sq, const struct dv_peer *peer, struct dv_buf src,
+				   struct dv_remote dst, uint32_t imm, uint64_t id, uint32_t flags)
 {
-	return dv_post(sq, peer, dv_with_imm(dv_request_of(DV_OP_WRITE, src, dst), imm), id, flags);
+	return dv_post(sq, peer, dv_with_imm(dv_rdma_of(DV_OP_WRITE, src, dst, id, flags), imm));
 }
 
 /**
@@ -229,10 +232,10 @@ DV_ALWAYS_INLINE int dv_sq_write_imm(struct dv_sq *sq, const struct dv_peer *pee
  *
  * Return: as dv_sq_send().
  */
-DV_ALWAYS_INLINE int dv_sq_read(struct dv_sq *sq, const struct dv_peer *peer, struct dv_buf dst,
-				struct dv_remote src, uint64_t id, uint32_t flags)
+DV_INLINE_CALL int dv_sq_read(struct dv_sq *sq, const struct dv_peer *peer, struct dv_buf dst,
+			      struct dv_remote src, uint64_t id, uint32_t flags)
 {
-	return dv_post(sq, peer, dv_request_of(DV_OP_READ, dst, src), id, flags);
+	return dv_post(sq, peer, dv_rdma_of(DV_OP_READ, dst, src, id, flags));
 }
 
 /**
@@ -240,11 +243,11 @@ DV_ALWAYS_INLINE int dv_sq_read(struct dv_sq *sq, const struct dv_peer *peer, st
  *
  * Return: as dv_sq_send(), or -EINVAL unless @old is 8 bytes long.
  */
-DV_ALWAYS_INLINE int dv_sq_fetch_add(struct dv_sq *sq, const struct dv_peer *peer,
-				     struct dv_buf old, struct dv_remote at, uint64_t add,
-				     uint64_t id, uint32_t flags)
+DV_INLINE_CALL int dv_sq_fetch_add(struct dv_sq *sq, const struct dv_peer *peer, struct dv_buf old,
+				   struct dv_remote at, uint64_t add, uint64_t id, uint32_t flags)
 {
-	return dv_post_atomic(sq, peer, dv_request_of(DV_OP_FETCH_ADD, old, at), add, 0, id, flags);
+	return dv_post(sq, peer,
+		       dv_with_operands(dv_rdma_of(DV_OP_FETCH_ADD, old, at, id, flags), add, 0));
 }
 
 /**
@@ -252,25 +255,47 @@ DV_ALWAYS_INLINE int dv_sq_fetch_add(struct dv_sq *sq, const struct dv_peer *pee
  *
  * Return: as dv_sq_fetch_add().
  */
-DV_ALWAYS_INLINE int dv_sq_cmp_swap(struct dv_sq *sq, const struct dv_peer *peer, struct dv_buf old,
-				    struct dv_remote at, uint64_t expected, uint64_t desired,
-				    uint64_t id, uint32_t flags)
+DV_INLINE_CALL int dv_sq_cmp_swap(struct dv_sq *sq, const struct dv_peer *peer, struct dv_buf old,
+				  struct dv_remote at, uint64_t expected, uint64_t desired,
+				  uint64_t id, uint32_t flags)
 {
-	return dv_post_atomic(sq, peer, dv_request_of(DV_OP_CMP_SWAP, old, at), desired, expected,
-			      id, flags);
+	return dv_post(sq, peer,
+		       dv_with_operands(dv_rdma_of(DV_OP_CMP_SWAP, old, at, id, flags), desired,
+					expected));
 }
+
+/**
+ * dv_sq_write_list() - Stage an RDMA write for each page of @list, for as many as fit.
+ *
+ * It is dv_sq_write() of each page in turn, with the same @id and @flags, at half the cost. So each
+ * page has a completion of its own, unless it is DV_UNSIGNALED.
+ *
+ * Return: how many of the first pages were staged or, if there were some and none was, what
+ * dv_sq_write() would have returned.
+ */
+int dv_sq_write_list(struct dv_sq *sq, const struct dv_peer *peer, const struct dv_page_list *list,
+		     uint64_t id, uint32_t flags);
+
+/**
+ * dv_sq_room() - Count the requests that can be staged now, whatever they are.
+ *
+ * On mlx5 more may fit, since it reckons with the longest request that the queue allows.
+ *
+ * Return: that number; 0 for a queue that is not attached.
+ */
+uint32_t dv_sq_room(struct dv_sq *sq);
 
 /**
  * dv_sq_ring() - Hand all that is staged to the NIC with one doorbell.
  *
  * On EFA, staging rings by itself when it reaches the device's batch limit.
  */
-DV_ALWAYS_INLINE void dv_sq_ring(struct dv_sq *sq)
+DV_INLINE_CALL void dv_sq_ring(struct dv_sq *sq)
 {
-	if (dv_unlikely(sq->cursor.staged == sq->rung))
+	if (dv_unlikely(sq->cursor.at == sq->rung))
 		return;
-	if (dv_is_efa(sq->nic))
-		dv_efa_ring(sq);
+	if (dv_is_efa(sq->nic == DV_NIC_EFA))
+		dv_efa_ring(sq, &sq->cursor);
 	else
 		dv_mlx5_ring(sq);
 }
@@ -281,9 +306,9 @@ DV_ALWAYS_INLINE void dv_sq_ring(struct dv_sq *sq)
  * Without DV_CAN_BLUEFLAME, or unless one request of at most 256 bytes is staged, it rings a plain
  * doorbell. Ring a queue either always with this call or never; barrier.h says why.
  */
-DV_ALWAYS_INLINE void dv_sq_ring_blueflame(struct dv_sq *sq)
+DV_INLINE_CALL void dv_sq_ring_blueflame(struct dv_sq *sq)
 {
-	if (dv_is_efa(sq->nic))
+	if (dv_is_efa(sq->nic == DV_NIC_EFA))
 		dv_sq_ring(sq);
 	else
 		dv_mlx5_ring_blueflame(sq);
@@ -296,18 +321,12 @@ DV_ALWAYS_INLINE void dv_sq_ring_blueflame(struct dv_sq *sq)
  * Until dv_burst_ring(), stage to @sq only through @burst, do not ring, reset or detach it, and
  * keep @peer as it is.
  */
-DV_ALWAYS_INLINE void dv_burst_begin(struct dv_burst *burst, struct dv_sq *sq,
-				     const struct dv_peer *peer)
+DV_INLINE_CALL void dv_burst_begin(struct dv_burst *burst, struct dv_sq *sq,
+				   const struct dv_peer *peer)
 {
-	if (dv_unlikely(sq->cursor.staged >= (dv_is_efa(sq->nic) ? sq->limit : sq->cursor.stop)))
-		dv_internal_sq_extend(sq, DV_BLOCK_WORDS);
-	if (dv_is_efa(sq->nic)) {
-		dv_efa_renew_batch(sq);
-		dv_efa_resume(sq);
-	}
 	burst->sq = sq;
 	burst->peer = peer;
-	dv_burst_load(burst);
+	dv_copy_cursor(&burst->cursor, &sq->cursor);
 }
 
 /**
@@ -315,10 +334,22 @@ DV_ALWAYS_INLINE void dv_burst_begin(struct dv_burst *burst, struct dv_sq *sq,
  *
  * Return: as dv_sq_send(). The burst goes on after a failure.
  */
-DV_ALWAYS_INLINE int dv_burst_write(struct dv_burst *burst, struct dv_buf src, struct dv_remote dst,
-				    uint64_t id, uint32_t flags)
+DV_INLINE_CALL int dv_burst_write(struct dv_burst *burst, struct dv_buf src, struct dv_remote dst,
+				  uint64_t id, uint32_t flags)
 {
-	return dv_burst_post(burst, dv_request_of(DV_OP_WRITE, src, dst), id, flags);
+	return dv_burst_post(burst, dv_rdma_of(DV_OP_WRITE, src, dst, id, flags));
+}
+
+/**
+ * dv_burst_write_imm() - Stage a write with immediate as dv_sq_write_imm() does.
+ *
+ * Return: as dv_burst_write().
+ */
+DV_INLINE_CALL int dv_burst_write_imm(struct dv_burst *burst, struct dv_buf src,
+				      struct dv_remote dst, uint32_t imm, uint64_t id,
+				      uint32_t flags)
+{
+	return dv_burst_post(burst, dv_with_imm(dv_rdma_of(DV_OP_WRITE, src, dst, id, flags), imm));
 }
 
 /**
@@ -326,18 +357,18 @@ DV_ALWAYS_INLINE int dv_burst_write(struct dv_burst *burst, struct dv_buf src, s
  *
  * Return: as dv_burst_write().
  */
-DV_ALWAYS_INLINE int dv_burst_read(struct dv_burst *burst, struct dv_buf dst, struct dv_remote src,
-				   uint64_t id, uint32_t flags)
+DV_INLINE_CALL int dv_burst_read(struct dv_burst *burst, struct dv_buf dst, struct dv_remote src,
+				 uint64_t id, uint32_t flags)
 {
-	return dv_burst_post(burst, dv_request_of(DV_OP_READ, dst, src), id, flags);
+	return dv_burst_post(burst, dv_rdma_of(DV_OP_READ, dst, src, id, flags));
 }
 
 /**
  * dv_burst_ring() - End the burst, and ring as dv_sq_ring() does. Every burst must end so.
  */
-DV_ALWAYS_INLINE void dv_burst_ring(struct dv_burst *burst)
+DV_INLINE_CALL void dv_burst_ring(struct dv_burst *burst)
 {
-	dv_burst_write_back(burst);
+	dv_copy_cursor(&burst->sq->cursor, &burst->cursor);
 	dv_sq_ring(burst->sq);
 }
 
@@ -349,47 +380,57 @@ DV_ALWAYS_INLINE void dv_burst_ring(struct dv_burst *burst)
  *
  * Return: 0, or -EAGAIN if the queue is full.
  */
-DV_ALWAYS_INLINE int dv_rq_recv(struct dv_rq *rq, struct dv_buf dst, uint64_t id)
+DV_INLINE_CALL int dv_rq_recv(struct dv_rq *rq, struct dv_buf dst, uint64_t id)
 {
-	if (dv_likely(rq->staged != rq->stop)) {
-		if (dv_is_efa(rq->nic)) {
-			dv_efa_stage_recv(rq, dst, id);
-			return 0;
-		}
-		if (dv_likely((int32_t)dst.len > 0)) {
-			dv_mlx5_put_data(dv_mlx5_take_recv(rq, id), dst.addr, dst.len, dst.lkey);
-			return 0;
-		}
-	}
-	return dv_internal_rq_stage(rq, dst, id);
+	const uint64_t at = rq->staged;
+	const struct dv_slot *slot;
+
+	if (dv_unlikely(at == rq->pending.completed))
+		return dv_internal_rq_stage(rq, dst, id);
+	slot = dv_take_slot(&rq->pending, id);
+	if (dv_is_efa(rq->ring))
+		dv_efa_put_recv(&rq->ring[at & rq->pending.mask], dst.addr, dst.len, dst.lkey, 0,
+				slot->tag);
+	else
+		dv_mlx5_put_recv(slot->segment, dst);
+	rq->staged = at + 1;
+	return 0;
 }
 
 /**
  * dv_rq_ring() - Hand all staged receives to the NIC.
  */
-DV_ALWAYS_INLINE void dv_rq_ring(struct dv_rq *rq)
+DV_INLINE_CALL void dv_rq_ring(struct dv_rq *rq)
 {
 	const uint16_t count = (uint16_t)rq->staged;
 
-	dv_dma_release();
-	if (dv_is_efa(rq->nic))
+	if (dv_is_efa(rq->ring)) {
+		dv_dma_release();
 		dv_mmio_store32((volatile uint32_t *)rq->doorbell, count);
-	else
+	} else {
+		dv_dma_release();
 		*(volatile dv_be16 *)rq->doorbell = dv_swap16(count);
+	}
 }
 
 /**
  * dv_cq_poll() - Move up to @max completions to @done. It runs no callback and never blocks.
  *
  * Return: their number, which is below @max only if the CQ is now empty or its next entry is bad.
- * -EPROTO if the first entry is one that we cannot read; it is dropped.
+ * -EPROTO if the first entry is one that we cannot read; it is dropped. -EINVAL for a copy of @cq.
  */
-DV_ALWAYS_INLINE int dv_cq_poll(struct dv_cq *cq, struct dv_completion *done, int max)
+DV_INLINE_CALL int dv_cq_poll(struct dv_cq *cq, struct dv_completion *done, int max)
 {
-	if ((*cq->next_flags ^ cq->phase) & 1)
+	const char *at = cq->ring.next;
+	const uint64_t summary = dv_load_summary(at) ^ cq->ring.phase;
+
+	if (summary & cq->phase_bit)
 		return 0;
-	return dv_is_efa(cq->nic) ? dv_internal_efa_poll(cq, done, max)
-				  : dv_internal_mlx5_poll(cq, done, max);
+	if (dv_serves(DV_NIC_EFA) && (uintptr_t)at < (uintptr_t)cq->efa_stop)
+		return dv_poll(true, cq, at, summary, done, max);
+	if (dv_serves(DV_NIC_MLX5) && dv_likely((uintptr_t)at < (uintptr_t)cq->mlx5_stop))
+		return dv_poll(false, cq, at, summary, done, max);
+	return dv_internal_cq_poll(cq, done, max);
 }
 
 /**
@@ -411,6 +452,17 @@ int dv_cq_arm(struct dv_cq *cq);
  * -EINVAL if the CQ has no channel.
  */
 int dv_cq_wait(struct dv_cq *cq, int timeout_ms);
+
+/**
+ * dv_struct_size() - Tell the size of a struct that the program owns but does not look into.
+ *
+ * It is for languages that cannot read this header. All these structs are aligned to 8 bytes.
+ * @name is "dv_queues", "dv_sq", "dv_rq", "dv_cq", "dv_peer" or "dv_burst". A dv_queues is a dv_sq,
+ * a dv_rq, a dv_cq and a dv_address with nothing between them, and then a private rest.
+ *
+ * Return: the size in bytes, or 0 for another name.
+ */
+size_t dv_struct_size(const char *name);
 
 /**
  * dv_last_error() - Say why this thread's latest call to libdverbs or to our providers failed.

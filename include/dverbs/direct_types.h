@@ -26,6 +26,21 @@ struct dv_remote {
 	uint32_t rkey;
 };
 
+/* A page of a list: where it is here, and where it goes at the peer. */
+struct dv_page {
+	uint64_t local;
+	uint64_t remote;
+};
+
+/* Pages of one length, within one local and one remote region. */
+struct dv_page_list {
+	const struct dv_page *pages;
+	uint32_t count;
+	uint32_t len;
+	uint32_t lkey;
+	uint32_t rkey;
+};
+
 /* Flags of a request. */
 enum {
 	DV_INLINE = 1 << 0,	/* copy the bytes into the descriptor; the buffer is free at once */
@@ -63,8 +78,9 @@ enum {
 	DV_CAN_WRITE = 1 << 0,
 	DV_CAN_READ = 1 << 1,
 	DV_CAN_ATOMIC = 1 << 2,
-	DV_CAN_ORDER = 1 << 3,	   /* requests to one peer arrive, and all complete, in order */
-	DV_CAN_BLUEFLAME = 1 << 4, /* of a queue: its register is known to be private */
+	DV_CAN_ORDER = 1 << 3,	     /* requests complete, and take a peer's receives, in order */
+	DV_CAN_BLUEFLAME = 1 << 4,   /* of a queue: its register is known to be private */
+	DV_CAN_UNSOLICITED = 1 << 5, /* DV_CREATE_UNSOLICITED */
 };
 
 /* Limits are the lesser of what the device reports and what its descriptors hold. */
@@ -88,6 +104,10 @@ enum dv_transport {
 	DV_DATAGRAM = 2,  /* UD: sends only, which may be lost */
 };
 
+enum {
+	DV_ADDRESS_NEEDS_GRH = 1 << 0, /* a virtual function gets only packets that carry one */
+};
+
 /* What a peer needs to reach a set of queues. Send it as it is: both ends are little-endian. */
 struct dv_address {
 	uint8_t version;
@@ -96,7 +116,7 @@ struct dv_address {
 	uint8_t mtu;	   /* enum ibv_mtu */
 	dv_le16 lid;
 	uint8_t max_reads; /* reads and atomics that it serves at once */
-	uint8_t reserved;
+	uint8_t flags;	   /* DV_ADDRESS_* */
 	dv_le32 qpn;
 	dv_le32 key;
 	uint8_t gid[16];
@@ -108,6 +128,10 @@ enum {
 	DV_CREATE_CHANNEL = 1 << 0,	 /* a completion channel, for dv_cq_wait() */
 	DV_CREATE_BLUEFLAME = 1 << 1,	 /* mlx5: a register of its own; ignored on EFA */
 	DV_CREATE_INLINE_WRITE = 1 << 2, /* max_inline must cover writes too */
+	DV_CREATE_UNSOLICITED = 1 << 3,	 /* EFA: writes with immediate take no receive */
+	DV_CREATE_GID_INDEX = 1 << 4,	 /* the attribute counts, even if it is 0 */
+	DV_CREATE_SERVICE_LEVEL = 1 << 5,
+	DV_CREATE_TRAFFIC_CLASS = 1 << 6,
 };
 
 struct dv_cq;
@@ -128,7 +152,9 @@ struct dv_queues_attr {
 	uint8_t service_level;
 	uint8_t traffic_class;
 	uint8_t ack_timeout; /* mlx5: each of 8 tries waits 4.096 us << this; 0 is 18, about 1 s */
-	uint8_t reserved[31];
+	uint8_t gid_index;   /* with DV_CREATE_GID_INDEX */
+	uint16_t pkey;	     /* the InfiniBand partition */
+	uint8_t reserved[28];
 };
 
 #endif

@@ -1,5 +1,13 @@
 dverbs_shared_library(dverbs
-	attach.c cq.c explain.c limits.c peer.c provider.c queues.c routes.c stage.c
-	efa/create.c efa/poll.c efa/queues.c efa/tags.c
-	mlx5/create.c mlx5/poll.c mlx5/queues.c mlx5/send.c)
+	attach.c cq.c explain.c ffi.c limits.c peer.c poll.c provider.c qp_table.c queues.c
+	stage.c write_list.c
+	efa/address.c efa/create.c efa/empty.c efa/poll.c efa/rings.c efa/send.c
+	mlx5/address.c mlx5/caps.c mlx5/create.c mlx5/poll.c mlx5/rings.c mlx5/send.c)
 target_link_libraries(dverbs PRIVATE dverbs-common Threads::Threads)
+
+# Programs compile the layout in, so each layout has a soname of its own.
+set(layout ${PROJECT_SOURCE_DIR}/include/dverbs/inline/layout.h)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${layout})
+file(STRINGS ${layout} version REGEX "^#define DV_LAYOUT_VERSION ")
+string(REGEX MATCH "[0-9]+" version "${version}")
+set_target_properties(dverbs PROPERTIES SOVERSION ${version})

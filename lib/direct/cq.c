@@ -6,65 +6,18 @@
 #include <pthread.h>
 
 /* Every attached CQ: a stock provider cannot tell us that one is taken. */
-static struct dv_cq_state *attached;
+static struct list attached = LIST_INITIALIZER(attached);
 static pthread_mutex_t attached_lock = PTHREAD_MUTEX_INITIALIZER;
 
 struct dv_cq_state *find_cq_state(const struct ibv_cq *cq)
 {
-	struct dv_cq_state *state;
+	struct dv_cq_state *found = NULL;
 
 	pthread_mutex_lock(&attached_lock);
-	for (state = attached; state && state->verbs != cq;)
-		state = state->next_attached;
+	LIST_FOR_EACH(state, &attached, struct dv_cq_state, attached)
+		found = state->verbs == cq ? state : found;
 	pthread_mutex_unlock(&attached_lock);
-	return state;
-}
-
-static void remember(struct dv_cq_state *state)
-{
-	pthread_mutex_lock(&attached_lock);
-	state->next_attached = attached;
-	attached = state;
-	pthread_mutex_unlock(&attached_lock);
-}
-
-static void forget(struct dv_cq_state *state)
-{
-	struct dv_cq_state **link = &attached;
-
-	pthread_mutex_lock(&attached_lock);
-	while (*link != state)
-		link = &(*link)->next_attached;
-	*link = state->next_attached;
-	pthread_mutex_unlock(&attached_lock);
-}
-
-struct dv_cq_state *cq_state_new(uint32_t rings, void *buffer, uint32_t entries, uint32_t stride)
-{
-	struct dv_cq_state *state = calloc(1, sizeof(*state) + rings * sizeof(struct cq_ring));
-	size_t size = (size_t)entries * stride;
-
-	if (!state) {
-		leave_error(ENOMEM, "no memory for a CQ's state");
-		return NULL;
-	}
-	state->ring_count = rings;
-	state->entries = entries;
-	state->stride = stride;
-	for (uint32_t i = 0; i < rings; i++) {
-		char *start = (char *)buffer + i * size;
-
-		state->ring[i] = (struct cq_ring){ start, start, start + size - stride, 0 };
-	}
-	return state;
-}
-
-static void cq_state_free(struct dv_cq_state *state)
-{
-	state->provider.nic->close_cq(state);
-	routes_free(&state->senders);
-	routes_free(&state->receivers);
-	free(state);
+	return found;
 }
 
 int check_layout(uint32_t layout, const struct provider *provider)
@@ -74,7 +27,7 @@ int check_layout(uint32_t layout, const struct provider *provider)
 	if (version != DV_LAYOUT_VERSION)
 		return refuse(-EOPNOTSUPP,
 			      "the program has layout %u of <dverbs/direct.h>, and this libdverbs "
-			      "serves %u; upgrade it",
+			      "serves %u; compile the program against its headers",
 			      version, DV_LAYOUT_VERSION);
 	if (nic != DV_NIC_ANY && nic != provider->nic->id)
 		return refuse(-EOPNOTSUPP, "the device is %s, and DV_NIC names another NIC",
@@ -91,6 +44,49 @@ int check_cq(const struct dv_cq *cq)
 	return 0;
 }
 
+static int find_rings(struct dv_cq_state *state)
+{
+	const struct nic *nic = state->provider.nic;
+	struct dv_cq *cq = state->cq;
+	struct cq_memory memory;
+	const int err = nic->open_cq(state, &memory);
+
+	if (err)
+		return err;
+	state->ring_count = memory.rings;
+	state->rings = memory.rings == 1
+			       ? &cq->ring
+			       : allocate(memory.rings * sizeof(cq->ring), "a CQ's rings");
+	if (!state->rings)
+		return -ENOMEM;
+	for (size_t i = 0; i < memory.rings; i++) {
+		const char *first =
+			memory.buffer + (i * state->entries + 1) * cq->stride - nic->summary_to_end;
+		const char *last = first + (state->entries - 1) * cq->stride;
+
+		state->rings[i] = (struct dv_cq_ring){ first, nic->first_phase, first, last };
+	}
+	cq->ring = state->rings[0];
+	cq_choose_path(state);
+	cq->efa_stop = cq->mlx5_stop =
+		NULL; /* so that the library sees the first poll, and checks @cq */
+	return 0;
+}
+
+/* What is left polls as an empty CQ. */
+static void release(struct dv_cq *cq)
+{
+	static const uint64_t never_new = 1;
+
+	if (cq->state->rings != &cq->ring)
+		free(cq->state->rings);
+	free(cq->state->backlog);
+	free(cq->state);
+	qp_table_free(&cq->senders);
+	qp_table_free(&cq->receivers);
+	*cq = (struct dv_cq){ .ring.next = (const char *)&never_new, .phase_bit = never_new };
+}
+
 int dv_internal_cq_attach(struct dv_cq *cq, struct ibv_cq *from, uint32_t layout)
 {
 	struct dv_cq_state *state;
@@ -101,40 +97,39 @@ int dv_internal_cq_attach(struct dv_cq *cq, struct ibv_cq *from, uint32_t layout
 		return refuse(-EINVAL, "the CQ to attach is NULL");
 	if (find_cq_state(from))
 		return refuse(-EBUSY, "the CQ is already attached");
-	err = find_provider(&provider, from->context);
-	err = err ?: check_layout(layout, &provider);
-	err = err ?: provider.nic->open_cq(&provider, from, &state);
+	err = find_provider(&provider, from->context) ?: check_layout(layout, &provider);
 	if (err)
 		return err;
-	state->provider = provider;
-	state->nic = provider.nic->id;
-	state->verbs = from;
-	state->cq = cq;
-	err = routes_init(&state->senders) ?: routes_init(&state->receivers);
+	state = allocate(sizeof(*state), "a CQ's state");
+	if (!state)
+		return -ENOMEM;
+	*state = (struct dv_cq_state){ .provider = provider, .cq = cq, .verbs = from };
+	/* Both NICs want the number of events so far, and libibverbs counts those acknowledged. */
+	*cq = (struct dv_cq){ .events = &from->comp_events_completed, .state = state };
+	err = qp_table_init(&cq->senders) ?: qp_table_init(&cq->receivers) ?: find_rings(state);
 	if (err) {
-		cq_state_free(state);
+		release(cq);
 		return err;
 	}
-	remember(state);
-	/* A poll for nothing, told that an entry is there, aims the inline peek at the first. */
-	*cq = (struct dv_cq){ .next_flags = &(uint8_t){ 0 }, .nic = state->nic, .state = state };
-	return dv_cq_poll(cq, &(struct dv_completion){ 0 }, 0);
+	pthread_mutex_lock(&attached_lock);
+	list_append(&attached, &state->attached);
+	pthread_mutex_unlock(&attached_lock);
+	return 0;
 }
 
 int dv_cq_detach(struct dv_cq *cq)
 {
-	static const uint8_t never_ready = 1;
-	int err = check_cq(cq);
-	uint32_t queues;
+	const int err = check_cq(cq);
 
 	if (err)
 		return err;
-	queues = cq->state->senders.count + cq->state->receivers.count;
-	if (queues)
-		return refuse(-EBUSY, "%u queues are still attached to the CQ", queues);
-	forget(cq->state);
-	cq_state_free(cq->state);
-	*cq = (struct dv_cq){ .next_flags = &never_ready };
+	if (cq->senders.count || cq->receivers.count)
+		return refuse(-EBUSY, "%u queues are still attached to the CQ",
+			      cq->senders.count + cq->receivers.count);
+	pthread_mutex_lock(&attached_lock);
+	list_remove(&cq->state->attached);
+	pthread_mutex_unlock(&attached_lock);
+	release(cq);
 	return 0;
 }
 
@@ -153,8 +148,7 @@ int dv_cq_arm(struct dv_cq *cq)
 
 	if (err)
 		return err;
-	/* Both NICs want the number of events so far, and libibverbs counts those acknowledged. */
-	cq->state->provider.nic->arm(cq->state, cq->state->verbs->comp_events_completed);
+	cq->state->provider.nic->arm(cq->state);
 	return cq->state->verbs->channel->fd;
 }
 
@@ -184,7 +178,7 @@ int dv_cq_wait(struct dv_cq *cq, int timeout_ms)
 	if (take_events(cq->state->verbs->channel, 0) == -EIO)
 		return -EIO;
 	dv_cq_arm(cq);
-	if (cq->state->provider.nic->has_completion(cq->state))
+	if (cq_has_entry(cq->state))
 		return 0;
 	return take_events(cq->state->verbs->channel, timeout_ms);
 }

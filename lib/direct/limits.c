@@ -38,9 +38,10 @@ int dv_query_device(struct ibv_context *context, struct dv_limits *limits)
 void dv_query_queues(const struct dv_sq *sq, const struct dv_rq *rq, struct dv_limits *limits)
 {
 	const struct dv_limits none = { 0 };
-	const struct dv_limits *receives = rq && rq->ledger ? &rq->ledger->limits : &none;
+	const struct dv_limits *receives =
+		rq && rq->pending.state ? &rq->pending.state->limits : &none;
 
-	*limits = sq && sq->ledger ? sq->ledger->limits : none;
+	*limits = sq && sq->pending.state ? sq->pending.state->limits : none;
 	limits->nic |= receives->nic;
 	limits->max_recv = receives->max_recv;
 	limits->recv_depth = receives->recv_depth;

@@ -146,12 +146,12 @@ static int open_handle(struct dv_peer *peer, struct dv_queues *queues,
 
 	if (err)
 		return err;
-	if (queues->sq.ledger)
+	if (queues->sq.pending.state)
 		err = dv_peer_init(peer, &queues->sq, ah, address->qpn, address->key);
 	if (err)
 		ibv_destroy_ah(ah);
 	else
-		peer->ah = ah;
+		peer->ah = (struct dv_shared_ah *)ah;
 	return err;
 }
 
@@ -176,6 +176,6 @@ int dv_peer_open(struct dv_peer *peer, struct dv_queues *queues, const struct dv
 void dv_peer_close(struct dv_peer *peer)
 {
 	if (peer->ah)
-		ibv_destroy_ah(peer->ah);
+		ibv_destroy_ah((struct ibv_ah *)peer->ah);
 	memset(peer, 0, sizeof(*peer));
 }

@@ -269,16 +269,16 @@ int dv_internal_queues_create(struct dv_queues *queues, struct ibv_pd *pd,
 
 int dv_queues_destroy(struct dv_queues *queues)
 {
-	const struct dv_cq_state *cq = queues->cq.state;
-	const uint32_t own = !!queues->sq.ledger + !!queues->rq.ledger;
+	const struct dv_cq *cq = &queues->cq;
+	const uint32_t own = !!queues->sq.pending.state + !!queues->rq.pending.state;
 	int err;
 
 	if (!queues->state)
 		return 0;
-	err = queues->sq.ledger ? check_sq(&queues->sq) : 0;
-	if (!err && queues->rq.ledger)
+	err = queues->sq.pending.state ? check_sq(&queues->sq) : 0;
+	if (!err && queues->rq.pending.state)
 		err = check_rq(&queues->rq);
-	if (!err && cq && cq->senders.count + cq->receivers.count > own)
+	if (!err && cq->senders.count + cq->receivers.count > own)
 		err = refuse(-EBUSY, "other queues share the CQ; destroy them first");
 	if (!err)
 		destroy(queues);

@@ -28,10 +28,10 @@ struct dv_queues_state {
 /* Tells dv_sq_reset() how the QP was made ready to send. */
 static inline void keep_settings(struct dv_queues *queues, const struct ibv_qp_attr *settings)
 {
-	if (!queues->sq.ledger)
+	if (!queues->sq.pending.state)
 		return;
-	queues->sq.ledger->settings = *settings;
-	queues->sq.ledger->settings_are_ours = true;
+	queues->sq.pending.state->settings = *settings;
+	queues->sq.pending.state->settings_are_ours = true;
 }
 
 /* peer.c: fills the address, but for its QP number, and the settings of the QPs. */

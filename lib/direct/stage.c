@@ -13,14 +13,14 @@ static const struct {
 	[DV_OP_CMP_SWAP] = { "atomic", DV_CAN_ATOMIC },
 };
 
-static int check_length(const struct dv_ledger *ledger, const struct dv_request *request)
+static int check_length(const struct dv_queue_state *queue, const struct dv_request *request)
 {
-	const struct dv_limits *limits = &ledger->limits;
+	const struct dv_limits *limits = &queue->limits;
 	const bool inlined = request->flags & DV_INLINE;
 	const uint32_t len = request->local.len;
 	uint32_t most;
 
-	if (dv_mlx5_is_atomic(request) && len != DV_MLX5_ATOMIC_SIZE)
+	if (dv_is_atomic(request) && len != DV_MLX5_ATOMIC_SIZE)
 		return refuse(-EINVAL, "the buffer of an atomic has %u bytes, and must have 8",
 			      len);
 	if (request->op == DV_OP_SEND)
@@ -29,92 +29,66 @@ static int check_length(const struct dv_ledger *ledger, const struct dv_request 
 		most = inlined ? limits->max_inline_write : limits->max_rdma;
 	if (len > most)
 		return refuse(-EMSGSIZE, "the %s%s has %u bytes, and QP %u takes at most %u",
-			      inlined ? "inline " : "", ops[request->op].name, len,
-			      ledger->route.qpn, most);
+			      inlined ? "inline " : "", ops[request->op].name, len, queue->qpn,
+			      most);
 	return 0;
 }
 
-static int check_request(const struct dv_ledger *ledger, const struct dv_request *request)
+static int check_request(const struct dv_queue_state *queue, const struct dv_request *request)
 {
-	const uint32_t caps = ledger->limits.caps, flags = request->flags;
+	const uint32_t caps = queue->limits.caps, flags = request->flags;
 
 	if (ops[request->op].needs & ~caps)
 		return refuse(-EOPNOTSUPP, "%s QP %u on this %s device has no %s",
-			      qp_kind_name(ledger->kind), ledger->route.qpn,
-			      ledger->cq->provider.nic->name, ops[request->op].name);
+			      qp_kind_name(queue->kind), queue->qpn, queue->cq->provider.nic->name,
+			      ops[request->op].name);
 	if (flags & ~(DV_INLINE | DV_UNSIGNALED | DV_FENCE))
 		return refuse(-EINVAL, "flags %#x hold more than DV_INLINE, _UNSIGNALED and _FENCE",
 			      flags);
 	if (flags & DV_INLINE && request->op > DV_OP_WRITE)
 		return refuse(-EINVAL, "an %s fills its buffer, so it cannot be DV_INLINE",
 			      ops[request->op].name);
-	if (flags & DV_FENCE && ledger->sq->nic == DV_NIC_EFA)
+	if (flags & DV_FENCE && queue->sq->nic == DV_NIC_EFA)
 		return refuse(-EOPNOTSUPP, "EFA keeps no order, so it has no DV_FENCE; "
 					   "wait for the earlier completions");
-	if (flags & DV_INLINE && request->op == DV_OP_WRITE && ledger->sq->nic == DV_NIC_EFA &&
-	    ledger->stride == DV_EFA_WQE_SIZE)
-		return refuse(-EOPNOTSUPP,
-			      "QP %u has 64-byte descriptors, which hold no inline write; "
-			      "create it with DV_CREATE_INLINE_WRITE",
-			      ledger->route.qpn);
-	return check_length(ledger, request);
+	if (flags & DV_INLINE && request->op == DV_OP_WRITE && queue->sq->nic == DV_NIC_EFA &&
+	    queue->stride == DV_EFA_WQE_SIZE)
+		return refuse(
+			-EOPNOTSUPP,
+			"QP %u has 64-byte descriptors, which hold no inline write; %s", queue->qpn,
+			queue->device_writes_inline
+				? "create it with DV_CREATE_INLINE_WRITE"
+				: "this device has no wider ones, so write from registered memory");
+	return check_length(queue, request);
 }
 
 int dv_internal_sq_stage(struct dv_sq *sq, const struct dv_peer *peer,
 			 const struct dv_request *request)
 {
-	int err = check_sq(sq) ?: check_request(sq->ledger, request);
-	bool staged;
+	const int err = check_sq(sq) ?: check_request(sq->pending.state, request);
 
 	if (err)
 		return err;
-	if (sq->nic == DV_NIC_MLX5)
-		staged = mlx5_stage_any(sq, peer, request);
-	else if (sq->ledger->stride == DV_EFA_WIDE_WQE_SIZE)
-		staged = dv_efa_stage(sq, sq->cursor.staged, DV_EFA_WIDE_WQE_WORDS, peer, request);
-	else
-		staged = dv_efa_stage(sq, sq->cursor.staged, DV_EFA_WQE_WORDS, peer, request);
-	return staged ? 0 : -EAGAIN;
+	if (sq->nic == DV_NIC_EFA)
+		return efa_stage_any(sq, peer, request) ? 0 : -EAGAIN;
+	return mlx5_stage_any(sq, peer, request) ? 0 : -EAGAIN;
 }
 
-bool dv_internal_sq_extend(struct dv_sq *sq, uint64_t words)
+uint32_t dv_sq_room(struct dv_sq *sq)
 {
-	if (!sq->ledger || sq->ledger->sq != sq)
-		return false;
-	return sq->nic == DV_NIC_EFA ? efa_extend(sq) : mlx5_extend(sq, words);
-}
-
-static bool extend_rq(struct dv_rq *rq)
-{
-	const struct dv_ledger *ledger = rq->ledger;
-	const uint64_t slots = ledger->mask + 1, lap = lap_start(rq->staged, slots);
-	/* On mlx5 every slot has a tag, even those that the depth leaves unused. */
-	const uint64_t room =
-		ledger->returned - (rq->nic == DV_NIC_EFA ? 0 : slots - ledger->depth);
-
-	if (room <= rq->staged)
-		return false;
-	rq->stop = MIN(room, lap + slots);
-	rq->tag_origin = (uintptr_t)ledger->slot - lap * sizeof(dv_id);
-	if (rq->nic == DV_NIC_EFA)
-		rq->ring_origin = (uintptr_t)ledger->ring - lap * sizeof(struct dv_efa_recv);
-	return true;
+	if (check_sq(sq))
+		return 0;
+	return sq->nic == DV_NIC_EFA ? efa_room(sq) : mlx5_room(sq);
 }
 
 int dv_internal_rq_stage(struct dv_rq *rq, struct dv_buf buf, uint64_t id)
 {
-	int err = check_rq(rq);
+	const int err = check_rq(rq);
 
-	if (err)
-		return err;
-	if (rq->staged == rq->stop && !extend_rq(rq))
-		return -EAGAIN;
-	if (rq->nic == DV_NIC_EFA)
-		dv_efa_stage_recv(rq, buf, id);
-	else if (buf.len)
-		dv_mlx5_put_data(dv_mlx5_take_recv(rq, id), buf.addr, MIN(buf.len, INT32_MAX),
-				 buf.lkey);
-	else
-		dv_mlx5_put_end(dv_mlx5_take_recv(rq, id));
-	return 0;
+	if (err || rq->staged)
+		return err ?: -EAGAIN;
+	/* The first receive comes here for that check, and only then does the queue get its room.
+	 */
+	rq->pending.completed = rq->pending.state->depth;
+	return dv_rq_recv(rq, buf, id);
 }

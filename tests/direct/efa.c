@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What only EFA has: wide descriptors, unsolicited writes, a bound on the requests of a CQ. */
+/* What only EFA has: wide descriptors, unsolicited writes, the deepest queue. */
 #include "pair.h"
 
 #include <infiniband/efadv.h>
@@ -85,7 +85,7 @@ START_TEST(an_unsolicited_write_takes_no_receive)
 }
 END_TEST
 
-START_TEST(a_cq_tracks_at_most_32768_requests)
+START_TEST(the_deepest_receive_queue_leaves_room_for_sends)
 {
 	struct ibv_cq *verbs_cq = ibv_create_cq(context, DEPTH, NULL, NULL, 0);
 	struct ibv_qp_init_attr_ex attr = {
@@ -102,7 +102,9 @@ START_TEST(a_cq_tracks_at_most_32768_requests)
 
 	EXPECT_OK(dv_cq_attach(&cq, verbs_cq));
 	EXPECT_OK(dv_rq_attach(&rq, qp, &cq));
-	EXPECT_REFUSED(dv_sq_attach(&sq, qp, &cq), ENOSPC, "32768");
+	EXPECT_OK(dv_sq_attach(&sq, qp, &cq));
+	ck_assert_uint_ge(dv_sq_room(&sq), DEPTH);
+	dv_sq_detach(&sq);
 	dv_rq_detach(&rq);
 	EXPECT_OK(dv_cq_detach(&cq));
 	EXPECT_OK(ibv_destroy_qp(qp));
@@ -117,6 +119,6 @@ Suite *test_suite(void)
 
 	tcase_add_test(tcase, inline_writes_of_every_length_arrive);
 	tcase_add_test(tcase, an_unsolicited_write_takes_no_receive);
-	tcase_add_test(tcase, a_cq_tracks_at_most_32768_requests);
+	tcase_add_test(tcase, the_deepest_receive_queue_leaves_room_for_sends);
 	return suite;
 }

@@ -136,7 +136,7 @@ void wait_until_pending(struct dv_cq *cq)
 	unsigned int turns = 0;
 
 	/* A poll for nothing takes nothing, so only the inline test can tell. */
-	while ((*cq->next_flags ^ cq->phase) & 1)
+	while ((dv_load_summary(cq->ring.next) ^ cq->ring.phase) & cq->phase_bit)
 		test_pause(&turns, "a pending completion");
 	ck_assert_int_eq(dv_cq_poll(cq, &none, 0), 0);
 }

@@ -56,7 +56,9 @@ START_TEST(what_a_nic_lacks_is_a_capability_and_a_refusal)
 	EXPECT_REFUSED(dv_sq_send(sq, &sender.peer, local_at(0, 8), 1, DV_FENCE), EOPNOTSUPP,
 		       "no order");
 	EXPECT_REFUSED(dv_sq_write(sq, &sender.peer, local_at(0, 8), remote_at(8), 1, DV_INLINE),
-		       EOPNOTSUPP, "DV_CREATE_INLINE_WRITE");
+		       EOPNOTSUPP,
+		       device.max_inline_write ? "DV_CREATE_INLINE_WRITE"
+					       : "from registered memory");
 }
 END_TEST
 
@@ -134,7 +136,7 @@ START_TEST(another_layout_or_nic_is_refused)
 	const uint32_t other_nic = (device.nic ^ (DV_NIC_EFA | DV_NIC_MLX5)) << 16;
 
 	EXPECT_REFUSED(dv_internal_queues_create(&sender.queues, pd, &attr, DV_LAYOUT + 1),
-		       EOPNOTSUPP, "layout 2");
+		       EOPNOTSUPP, "the program has layout");
 	EXPECT_REFUSED(dv_internal_queues_create(&sender.queues, pd, &attr, DV_LAYOUT | other_nic),
 		       EOPNOTSUPP, "DV_NIC");
 }

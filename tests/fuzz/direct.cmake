@@ -1,5 +1,7 @@
 get_target_property(direct_sources dverbs SOURCES)
-list(REMOVE_ITEM direct_sources limits.c peer.c provider.c queues.c)
+# The data path and attaching, without what talks to a real device.
+list(FILTER direct_sources INCLUDE REGEX
+	"(attach|cq|poll|qp_table|stage|address|caps|rings|send)\\.c$")
 list(TRANSFORM direct_sources PREPEND ${PROJECT_SOURCE_DIR}/lib/direct/)
 dverbs_fuzzer(direct-poll SOURCES direct_poll.c ${direct_sources}
 	LIBRARIES dverbs-common PkgConfig::IBVERBS)

@@ -3,7 +3,7 @@
  * Feeds arbitrary completion entries to the direct API, between posts, on rings of our own.
  * Whatever a device writes, nothing may leave its ring or buffer, and only our QP is credited.
  */
-#include <direct/internal.h>
+#include <direct/efa/efa.h>
 
 #include <infiniband/efadv.h>
 #include <infiniband/mlx5dv.h>
@@ -81,23 +81,26 @@ static int claim_srq(struct ibv_srq *srq)
 	return 0;
 }
 
-/* These stand in for provider.c, limits.c and libibverbs. */
+/* These stand in for provider.c, limits.c, efa/empty.c and libibverbs. */
 
-const struct dv_provider_ext *find_extension(void *library)
+int find_provider(struct provider *provider, struct ibv_context *context)
 {
 	static const struct dv_provider_ext ext = { .claim_cq = claim_cq,
 						    .claim_sq = claim_sq,
 						    .claim_rq = claim_rq,
 						    .claim_srq = claim_srq };
 
-	return &ext;
+	*provider = (struct provider){ nic.efa ? &efa_nic : &mlx5_nic, .ext = &ext };
+	return 0;
 }
 
-int find_provider(struct provider *provider, struct ibv_context *context)
+int efa_get_empty_buffer(struct dv_queue_state *queue)
 {
-	*provider =
-		(struct provider){ nic.efa ? &efa_nic : &mlx5_nic, .ext = find_extension(NULL) };
 	return 0;
+}
+
+void efa_put_empty_buffer(struct dv_queue_state *queue)
+{
 }
 
 void *provider_symbol(const struct provider *provider, const char *name)
@@ -177,11 +180,11 @@ static void post(struct dv_sq *sq, struct dv_rq *rq, uint8_t choice)
 
 static void drain(struct dv_cq *cq)
 {
-	while (cq->state->consumed != nic.written[0] + nic.written[1]) {
+	while (cq->consumed != nic.written[0] + nic.written[1] || cq_has_entry(cq->state)) {
 		struct dv_completion done[3];
-		const int count = dv_cq_poll(cq, done, 3);
+		const int count = dv_cq_poll(cq, done, 1 + cq->consumed % 3);
 
-		REQUIRE(cq->state->consumed <= nic.written[0] + nic.written[1]);
+		REQUIRE(cq->consumed <= nic.written[0] + nic.written[1]);
 		REQUIRE(count == -EPROTO || (count >= 0 && count <= 3));
 		for (int i = 0; i < count; i++)
 			REQUIRE((done[i].id == ID || !done[i].id) && done[i].qpn == QPN);
@@ -210,7 +213,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		if (data[at] & 16)
 			post(&sq, &rq, data[at]);
 		deliver(data[at], &data[at + 1]);
-		if (data[at] & 32 || nic.written[0] + nic.written[1] - cq.state->consumed == SLOTS)
+		if (data[at] % 16 == 15)
+			REQUIRE(!cq_purge(cq.state, NULL));
+		if (data[at] & 32 || nic.written[0] + nic.written[1] - cq.consumed == SLOTS)
 			drain(&cq);
 	}
 	dv_sq_detach(&sq);

@@ -22,6 +22,12 @@ struct dv_efa_completion {
 	uint32_t src_qpn, src_ah;
 };
 
+/* Only a write, in an entry of full size, has more than 16 bits of it. */
+DV_HW_INLINE uint32_t dv_efa_received_len(const struct dv_efa_cqe *cqe, bool has_high_half)
+{
+	return cqe->recv.len | (has_high_half ? (uint32_t)cqe->len_high << 16 : 0);
+}
+
 /*
  * Call it only after the phase bit has been seen and a barrier has followed. @size is the entry's:
  * a short one lacks the high half of a write's length.
@@ -40,9 +46,8 @@ DV_HW_INLINE struct dv_efa_completion dv_efa_decode(const struct dv_efa_cqe *cqe
 	done.id_high = qpn_and_id & ~UINT64_C(0xffff);
 	done.has_imm = cqe->flags & DV_EFA_CQE_IMM;
 	done.unsolicited = cqe->flags & DV_EFA_CQE_UNSOLICITED;
-	done.len = cqe->recv.len;
-	if (size > DV_EFA_SHORT_CQE_SIZE && done.op == DV_EFA_OP_WRITE)
-		done.len |= (uint32_t)cqe->len_high << 16;
+	done.len = dv_efa_received_len(cqe,
+				       size > DV_EFA_SHORT_CQE_SIZE && done.op == DV_EFA_OP_WRITE);
 	done.imm = cqe->imm;
 	done.src_qpn = cqe->recv.src_qpn;
 	done.src_ah = cqe->recv.src_ah;

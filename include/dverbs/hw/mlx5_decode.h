@@ -50,6 +50,15 @@ DV_HW_INLINE struct dv_mlx5_completion dv_mlx5_decode(const struct dv_mlx5_cqe *
 	return done;
 }
 
+/* A receive's src_qpn | slid << 32. They are neighbours, so one load and one swap serve both. */
+DV_HW_INLINE uint64_t dv_mlx5_source(const struct dv_mlx5_cqe *cqe)
+{
+	uint64_t both;
+
+	__builtin_memcpy(&both, (const char *)cqe + offsetof(struct dv_mlx5_cqe, slid) - 2, 8);
+	return dv_swap64(both) & ((uint64_t)UINT16_MAX << 32 | DV_MLX5_NUMBER_MASK);
+}
+
 DV_HW_INLINE bool dv_mlx5_is_send(uint32_t kind)
 {
 	return kind == DV_MLX5_CQE_SENT || kind == DV_MLX5_CQE_SEND_ERROR;
@@ -67,9 +76,20 @@ DV_HW_INLINE bool dv_mlx5_is_receive(uint32_t kind)
  */
 #define DV_MLX5_SUMMARY_OFFSET offsetof(struct dv_mlx5_cqe, op_qpn)
 
+DV_HW_INLINE const struct dv_mlx5_cqe *dv_mlx5_cqe_of(const char *summary)
+{
+	return (const struct dv_mlx5_cqe *)(summary - DV_MLX5_SUMMARY_OFFSET);
+}
+
 DV_HW_INLINE uint64_t dv_mlx5_summary(uint32_t qpn, uint32_t op_own)
 {
 	return dv_swap32(qpn) | (uint64_t)op_own << 56;
+}
+
+/* The part of a summary that holds @counter. */
+DV_HW_INLINE uint64_t dv_mlx5_summary_of_counter(uint16_t counter)
+{
+	return (uint64_t)dv_swap16(counter) << 32;
 }
 
 /* With the WQE's opcode above DV_MLX5_NUMBER_MASK. */

@@ -222,6 +222,8 @@ enum {
 	DV_MLX5_CQE_FORMAT_MASK = 0x0c,
 	DV_MLX5_CQE_COMPRESSED = 0x0c,
 	DV_MLX5_CQE_KIND_SHIFT = 4,
+	DV_MLX5_CQE_PLAIN_RECEIVES =
+		0x30, /* the bits of the kinds from RECV_WRITE_IMM to RECV_IMM */
 
 	DV_MLX5_CQE_SIZE = 64,
 	DV_MLX5_WIDE_CQE_SIZE = 128, /* the entry is the second half of such a slot */

@@ -1,21 +1,30 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * The state that the inline half of the direct API shares with libdverbs. Programs own these
- * structs but use none of their fields. They are compiled into programs, so a change to anything
- * here needs a new DV_LAYOUT_VERSION, with the library still serving the old ones.
+ * structs but use none of their fields.
+ *
+ * This folder and hw/ are compiled into programs. So a change to anything here that the direct API
+ * uses needs a new DV_LAYOUT_VERSION, which is also the number in the library's soname.
  */
-#ifndef DVERBS_DIRECT_LAYOUT_H
-#define DVERBS_DIRECT_LAYOUT_H
+#ifndef DVERBS_INLINE_LAYOUT_H
+#define DVERBS_INLINE_LAYOUT_H
 
 #include <dverbs/direct_types.h>
 #include <dverbs/hw/barrier.h>
+#include <dverbs/hw/efa_encode.h>
+#include <dverbs/hw/mlx5_encode.h>
 
 /* Define DV_NIC as DV_NIC_EFA or DV_NIC_MLX5 in the whole program to compile the other out. */
 #ifndef DV_NIC
 #define DV_NIC DV_NIC_ANY
 #endif
 
-#define DV_LAYOUT_VERSION 1
+/* A public inline call. The library defines this as nothing, once, to export each as a symbol. */
+#ifndef DV_INLINE_CALL
+#define DV_INLINE_CALL DV_ALWAYS_INLINE
+#endif
+
+#define DV_LAYOUT_VERSION 2
 #define DV_LAYOUT (DV_LAYOUT_VERSION | (uint32_t)(DV_NIC) << 16)
 
 #ifdef __cplusplus
@@ -25,12 +34,12 @@ extern "C" {
 /* A request's id. Not uint64_t, so the compiler knows that storing one changes no queue state. */
 typedef unsigned long long dv_id;
 
-/* The shapes of descriptor that are written inline. */
-enum dv_route {
-	DV_ROUTE_EFA,
-	DV_ROUTE_CONNECTED, /* mlx5 RC and UC */
-	DV_ROUTE_ADDRESSED, /* mlx5 UD and DC: an address vector in each WQE */
-	DV_ROUTES,
+/* The kinds of descriptor that are written inline. */
+enum dv_format {
+	DV_FORMAT_EFA,
+	DV_FORMAT_ADDRESSED, /* mlx5 UD and DC: an address vector in each WQE */
+	DV_FORMAT_CONNECTED, /* mlx5 RC and UC */
+	DV_FORMATS,
 };
 
 enum dv_op {
@@ -42,80 +51,136 @@ enum dv_op {
 	DV_OPS,
 };
 
-/* A send queue counts in 8-byte words, which index a ring without a shift. */
 enum {
-	DV_BLOCK_WORDS = 8
+	/* A send queue counts in 8-byte words, which x86-64 scales to an address at no cost. */
+	DV_BLOCK_WORDS = 8,
+	/* EFA completes every request. This bit of the tag has the poll hide a success. */
+	DV_EFA_TAG_UNSIGNALED = 0x8000,
 };
 
-struct dv_ledger;
+/* The library's side of the structs below. */
+struct dv_queue_state;
 struct dv_cq_state;
 struct dv_queues_state;
+struct dv_shared_ah;
 
-/*
- * Positions run free. An origin is where position 0 would lie if the current lap of its array
- * reached back that far, so the inline code needs no mask; @stop never passes the lap's end.
- */
+/* Holds a request's id until it completes, on queues that complete in any order. */
+struct dv_slot {
+	dv_id id;
+	struct dv_slot *next;	      /* the one to use after this */
+	uint64_t tag;		      /* its index, placed as the NIC gives it back */
+	struct dv_mlx5_unit *segment; /* mlx5: where the receive's buffer is described */
+};
+
+/* The outstanding requests of a queue: all of it that a poll reads or writes. */
+struct dv_pending {
+	/*
+	 * The queue's depth plus its completions so far, which is how many requests it may have
+	 * staged. An mlx5 send queue instead keeps the summary of its newest completion here.
+	 */
+	uint64_t completed;
+	struct dv_slot *free; /* the next slot to use */
+	__extension__ union {
+		struct dv_slot *slots; /* EFA: by tag */
+		struct dv_slot *last;  /* mlx5 receive: the end of the free list */
+		dv_id *ids;	       /* mlx5 send: by the first block of the WQE */
+	};
+	uint64_t mask; /* the ring's entries, less one */
+	struct dv_queue_state *state;
+};
+
+/* Where a send queue stages. Positions count words from the start of the ring. */
 struct dv_cursor {
-	uint64_t staged;
-	uintptr_t ring_origin;
-	uint64_t stop;	       /* staging leaves the straight path here */
-	uintptr_t slot_origin; /* EFA: free tickets. mlx5: ids */
-	uint64_t head;	       /* what word 0 needs added, all through the lap */
-	const dv_id *newest;   /* mlx5: the WQE that was staged last */
+	uint64_t at;
+	uint64_t stop; /* up to here nothing needs a second look: room, the ring's end, a fence */
+	unsigned long long *ring;
+	uint64_t head;	 /* what each descriptor of this lap has in its first word */
+	uint64_t newest; /* mlx5: where the last WQE starts */
 };
 
 struct dv_sq {
 	struct dv_cursor cursor;
+	uint64_t rung; /* @at as of the last doorbell; below zero if that was in the lap before */
+	uint64_t lap;  /* the words of all earlier laps */
+	uint64_t size; /* the words of one lap */
 	volatile void *doorbell;
-	uint64_t rung;
-
-	/* EFA. A ring pulls @stop back, so that the next descriptor comes after a fence. */
-	uint64_t batch;
-	uint64_t batch_end; /* at most @limit, and a batch past some earlier ring */
-	uint64_t limit;	    /* there is room up to here, as far as we last looked */
+	struct dv_pending pending;
+	uint32_t nic;
 
 	/* mlx5 */
-	volatile dv_be16 *record; /* its low half; the other stays 0 */
-	uint64_t blueflame_words; /* a block with a register of its own, else never met */
-	uintptr_t half_size;	  /* toggles @doorbell between the halves of such a register */
 	uint32_t signal_period;	  /* a completion is forced at each multiple of this */
+	volatile dv_be16 *record; /* its low half; the other stays 0 */
+	uint64_t blueflame_words; /* the longest WQE for a register of its own, else 0 */
+	uintptr_t half_size;	  /* toggles @doorbell between the halves of such a register */
 
-	/* Lengths below this, by inline or not, go inline. Zero on all routes but the queue's. */
-	uint32_t bound[DV_ROUTES][DV_OPS][2];
-	uint32_t nic;
-	struct dv_ledger *ledger;
+	/* EFA */
+	uint64_t batch;	     /* the most that one doorbell may announce */
+	uint64_t batch_end;  /* within the room, the ring and a batch, as of some earlier look */
+	struct dv_buf empty; /* registered memory for an empty read or write to name */
+
+	/* Lengths below this, by inline or not, go inline. Zero for all formats but the queue's. */
+	uint32_t bound[DV_FORMATS][DV_OPS][2];
 };
 
 struct dv_rq {
-	uint64_t staged; /* in receives */
-	uint64_t stop;
-	uintptr_t ring_origin; /* EFA */
-	uintptr_t tag_origin;
-	uintptr_t id_origin;	 /* plus a tag, or on EFA 8 times a tag, is where its id lies */
-	volatile void *doorbell; /* mlx5: the low half of the record */
-	uint32_t nic;
-	struct dv_ledger *ledger;
+	uint64_t staged;
+	struct dv_pending pending;
+	struct dv_efa_recv_words *ring; /* NULL on mlx5 */
+	volatile void *doorbell;	/* mlx5: the low half of the record */
 };
 
-/* On both NICs, bit 0 of one byte in an entry flips with each lap that the device writes. */
+/*
+ * Leads from the QP number in a completion to a queue. The 8 bytes of a completion that hold its
+ * QP number, status and phase bit are its summary, so one masked compare tells a plain success.
+ */
+struct dv_qp_entry {
+	uint64_t expected;
+	uint64_t checked; /* the bits that must be as expected */
+	struct dv_pending *pending;
+	uint32_t qpn;
+};
+
+/* A hash table. Inline code looks only at entries[qpn & mask], and leaves a miss to the library. */
+struct dv_qp_table {
+	struct dv_qp_entry *entries;
+	uint32_t mask;
+	uint32_t count;
+};
+
+/* The pointers lead to summaries. On both NICs one bit there flips with each lap. */
+struct dv_cq_ring {
+	const char *next;
+	uint64_t phase; /* that bit, as the device writes it in this lap */
+	const char *first;
+	const char *last;
+};
+
 struct dv_cq {
-	const volatile uint8_t *next_flags;
-	uint32_t phase;
-	uint32_t nic;
+	struct dv_cq_ring ring;
+	uint64_t phase_bit; /* 0 while only the library can tell whether the CQ is empty */
+	/* For the CQ's NIC, the ring's last entry. NULL sends every poll to the library. */
+	const char *efa_stop, *mlx5_stop;
+	uint64_t stride;
+	struct dv_qp_table senders, receivers;
+	uint32_t consumed;
+	volatile uint32_t *doorbell; /* takes @consumed. EFA may have none; mlx5 has a record */
+	const uint32_t *events;	     /* how many the CQ's channel has had */
 	struct dv_cq_state *state;
 };
 
 struct dv_peer {
-	uint64_t word[6];  /* EFA: its part of words 0 to 2. mlx5: the address vector */
-	struct ibv_ah *ah; /* if dv_peer_open() made it */
+	__extension__ union {
+		struct dv_mlx5_av mlx5;
+		struct dv_efa_address efa;
+	};
+	struct dv_shared_ah *ah; /* if dv_peer_open() made it */
 };
 
-/* A local variable, so the compiler can keep all of it in registers. */
+/* A local variable, so the compiler can keep its copy of the cursor in registers. */
 struct dv_burst {
 	struct dv_sq *sq;
-	struct dv_cursor cursor;
 	const struct dv_peer *peer;
-	struct dv_peer efa_peer; /* a copy of the words that EFA uses */
+	struct dv_cursor cursor;
 };
 
 struct dv_request {
@@ -130,25 +195,16 @@ struct dv_request {
 	bool has_imm;
 };
 
-/* What the inline functions call. */
+/* What the inline code calls. */
 int dv_internal_cq_attach(struct dv_cq *cq, struct ibv_cq *from, uint32_t layout);
 int dv_internal_efa_poll(struct dv_cq *cq, struct dv_completion *done, int max);
 int dv_internal_mlx5_poll(struct dv_cq *cq, struct dv_completion *done, int max);
-/* Looks for @words of room before the lap's end. On EFA it rings if the batch is full. */
-bool dv_internal_sq_extend(struct dv_sq *sq, uint64_t words);
-/* Stages or refuses whatever the inline code does not handle. */
+int dv_internal_cq_poll(struct dv_cq *cq, struct dv_completion *done, int max);
+/* These two stage or refuse whatever the inline code does not handle. */
 int dv_internal_sq_stage(struct dv_sq *sq, const struct dv_peer *peer,
 			 const struct dv_request *request);
-void dv_internal_sq_blueflame(struct dv_sq *sq, const void *newest);
 int dv_internal_rq_stage(struct dv_rq *rq, struct dv_buf buf, uint64_t id);
-
-/* The same value, but the compiler does not regroup the sum that made it. */
-DV_ALWAYS_INLINE uint64_t dv_summed(uint64_t value)
-{
-	if (!__builtin_constant_p(value))
-		__asm__("" : "+r"(value));
-	return value;
-}
+void dv_internal_sq_blueflame(struct dv_sq *sq);
 
 /* Whether the program was compiled to drive @nic. */
 DV_ALWAYS_INLINE bool dv_serves(enum dv_nic nic)
@@ -158,9 +214,10 @@ DV_ALWAYS_INLINE bool dv_serves(enum dv_nic nic)
 	return named == DV_NIC_ANY || named == (uint32_t)nic;
 }
 
-DV_ALWAYS_INLINE bool dv_is_efa(uint32_t nic)
+/* The same as @efa, but a constant in a program that was compiled for one NIC. */
+DV_ALWAYS_INLINE bool dv_is_efa(bool efa)
 {
-	return !dv_serves(DV_NIC_MLX5) || (dv_serves(DV_NIC_EFA) && nic == DV_NIC_EFA);
+	return !dv_serves(DV_NIC_MLX5) || (dv_serves(DV_NIC_EFA) && efa);
 }
 
 #ifdef __cplusplus

@@ -27,7 +27,7 @@ static int query(const struct provider *provider, struct ibv_context *context,
 		limits->max_inline_write = limits->max_inline_send;
 	limits->max_recv = DV_EFA_MAX_RECV_LEN;
 	limits->send_depth = device.max_qp_wr;
-	limits->recv_depth = MIN(efa.max_rq_wr, DV_EFA_TAG_HIDDEN);
+	limits->recv_depth = MIN(efa.max_rq_wr, DV_EFA_TAG_UNSIGNALED);
 	return 0;
 }
 

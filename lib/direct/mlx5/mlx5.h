@@ -1,33 +1,48 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What the mlx5 files of libdverbs share. */
+/* What the mlx5 files of libdverbs share. struct nic says what most of them do. */
 #ifndef DIRECT_MLX5_H
 #define DIRECT_MLX5_H
 
 #include "../internal.h"
 
+#include <infiniband/mlx5dv.h>
+
 enum {
 	MLX5_BLUEFLAME_MOST = 256
 };
 
-/* mlx5/poll.c */
-bool mlx5_has_completion(const struct dv_cq_state *cq);
-void mlx5_arm(struct dv_cq_state *cq, uint32_t events);
-/* Lets the runs of a poll take the route's completions, unless one must be hidden. */
-void mlx5_expect(struct route *route);
-void mlx5_purge(const struct route *route);
+/* What a send queue's pending.completed holds while there is nothing new to retire. */
+#define NOTHING_COMPLETED UINT64_MAX
 
-/* Unit @unit of the WQE that starts at block @index, wherever the ring wraps. */
-static inline void *mlx5_unit_at(const struct dv_ledger *ledger, uint32_t index, uint32_t unit)
+/* address.c */
+int mlx5_encode_peer(struct dv_peer *peer, const struct dv_queue_state *queue, struct ibv_ah *ah,
+		     uint32_t qpn, uint64_t key);
+
+/* poll.c */
+void mlx5_arm(const struct dv_cq_state *cq);
+void mlx5_expect(struct dv_qp_entry *entry);
+enum entry_kind mlx5_identify(const struct dv_cq *cq, const char *at, uint32_t *qpn);
+bool mlx5_take_any(const struct dv_qp_entry *entry, const char *at, struct dv_completion *out);
+void mlx5_discard(struct dv_queue_state *queue, const char *at);
+int mlx5_poll_ring(struct dv_cq *cq, struct dv_cq_ring *ring, struct dv_completion *done, int max,
+		   int count);
+/* While any completion is forced, the polls look at each one of the queue. */
+void mlx5_count_forced(struct dv_queue_state *queue, uint32_t count);
+
+static inline int mlx5_reveal(const struct provider *provider, struct mlx5dv_obj *object,
+			      uint64_t type)
 {
-	const uint32_t units = (ledger->mask + 1) * DV_MLX5_BLOCK_UNITS;
-
-	return ledger->ring +
-	       (size_t)((index * DV_MLX5_BLOCK_UNITS + unit) & (units - 1)) * DV_MLX5_UNIT_SIZE;
+	return try_verb(PROVIDER_FUNCTION(provider, mlx5dv_init_obj)(object, type),
+			"find the object's ring");
 }
 
-static inline uintptr_t mlx5_tag(const struct dv_ledger *ledger, size_t slot)
+/* Unit @unit of the WQE that starts at block @index, wherever the ring wraps. */
+static inline void *mlx5_unit_at(const struct dv_queue_state *queue, uint32_t index, uint32_t unit)
 {
-	return ledger->first_tag + slot * ledger->stride;
+	const uint32_t units = (queue->pending->mask + 1) * DV_MLX5_BLOCK_UNITS;
+
+	return queue->ring +
+	       (size_t)((index * DV_MLX5_BLOCK_UNITS + unit) & (units - 1)) * DV_MLX5_UNIT_SIZE;
 }
 
 static inline uint32_t mlx5_units_of(const struct dv_mlx5_ctrl *ctrl)
@@ -35,11 +50,25 @@ static inline uint32_t mlx5_units_of(const struct dv_mlx5_ctrl *ctrl)
 	return dv_swap32(ctrl->qpn_units) & DV_MLX5_MAX_UNITS;
 }
 
-/* The position of the outstanding WQE with this 16-bit index, or one that is not yet staged. */
-static inline uint64_t mlx5_position_of(const struct dv_ledger *ledger, uint16_t index)
+/* These two count words over all laps. */
+static inline uint64_t mlx5_staged(const struct dv_sq *sq)
 {
-	return ledger->retired +
-	       (uint64_t)(uint16_t)(index - ledger->retired / DV_BLOCK_WORDS) * DV_BLOCK_WORDS;
+	return sq->lap + sq->cursor.at;
+}
+
+/* Where the outstanding WQE with this 16-bit index starts, or a place that is not yet staged. */
+static inline uint64_t mlx5_position_of(const struct dv_queue_state *queue, uint16_t index)
+{
+	return queue->retired +
+	       (uint64_t)(uint16_t)(index - queue->retired / DV_BLOCK_WORDS) * DV_BLOCK_WORDS;
+}
+
+/* The device follows an SRQ's links, so each one mirrors the slot's own next pointer. */
+static inline void mlx5_link_slot(struct dv_slot *slot, struct dv_slot *next)
+{
+	((struct dv_mlx5_srq_link *)slot->segment - 1)->next =
+		dv_swap16(dv_mlx5_summary_counter(next->tag));
+	slot->next = next;
 }
 
 #endif

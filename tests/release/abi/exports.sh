@@ -8,7 +8,7 @@ declare -A prefixes=([efa]='efadv|dverbs_provider' [mlx5]='_*mlx5dv|dverbs_provi
 	[dvlink]=dvl)
 
 for name in "${!prefixes[@]}"; do
-	library=$1/lib$name.so.1
+	library=$1/lib$name.so
 	! exports "$library" | grep -v @ || fail "lib$name has exports without a version"
 	! exports "$library" | grep -Ev "^(${prefixes[$name]})_" || fail "lib$name leaks these"
 	! objdump -p "$library" | grep NEEDED | grep -Ev ' (ld-linux|lib(c|dl|pthread|rt|ibverbs|dverbs)\.so)' ||
