@@ -60,6 +60,12 @@ static void *load_stock(void)
 	return library;
 }
 
+bool stock_serves(void)
+{
+	return !has_own_devices() &&
+	       (__atomic_load_n(&noted_library, __ATOMIC_ACQUIRE) || dverbs_provider_declined());
+}
+
 void *stock_function_by_name(const char *name, const char *version)
 {
 	void *library = __atomic_load_n(&noted_library, __ATOMIC_ACQUIRE) ?: load_stock();

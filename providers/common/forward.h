@@ -32,7 +32,9 @@ struct stock_lookup {
 /* NULL, with a text and errno EOPNOTSUPP, if the device's library has no such function. */
 void *stock_function(const struct ibv_device *device, const char *name, const char *version,
 		     struct stock_lookup *latest);
-/* The same for a call that names no device. It loads the stock library if nothing else has. */
+/* Whether a call that names no device, such as one on a DEVX handle, is for the stock library. */
+bool stock_serves(void);
+/* stock_function() for such a call. It loads the stock library if nothing else has. */
 void *stock_function_by_name(const char *name, const char *version);
 
 #endif

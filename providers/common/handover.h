@@ -21,7 +21,6 @@ COLD_PRINTF(1) void hand_over(const char *format, ...);
 void try_to_hand_over(const char *call);
 
 void note_own_device(void);
-/* If not, any handle that a dv call is given is stock's. */
 bool has_own_devices(void);
 
 /*

@@ -275,7 +275,7 @@ int init_obj_latest(struct mlx5dv_obj *obj, uint64_t kinds)
 		return expose(obj, kinds);
 	if (!(kinds & RECENT_MLX5DV_OBJ_DEVX))
 		return refuse(EINVAL, "obj_type %#" PRIx64 " names no object", kinds);
-	noted = has_own_devices() ? NULL : stock_function_by_name("mlx5dv_init_obj", "MLX5_1.2");
+	noted = !stock_serves() ? NULL : stock_function_by_name("mlx5dv_init_obj", "MLX5_1.2");
 	return noted ? noted(obj, kinds) : expose(obj, kinds);
 }
 

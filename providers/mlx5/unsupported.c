@@ -43,7 +43,7 @@ static any_function *stock_for(const char *name, const char *version, const char
 		return stock_function(context->device, name, version, &lookup);
 	if (!context && !strcmp(name, "mlx5dv_get_vfio_device_list"))
 		try_to_hand_over(name);
-	if (!context && !has_own_devices() && (dverbs_provider_declined() || subject == OTHER))
+	if (!context && stock_serves())
 		return stock_function_by_name(name, version);
 	refuse_for_stock(name, feature);
 	return NULL;
