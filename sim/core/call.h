@@ -85,6 +85,8 @@ struct sim_command {
 	uint16_t response_size; /* the same for the reply */
 	uint16_t last_attr;	/* mandatory core attributes above it are EPROTONOSUPPORT */
 	uint16_t frees; /* the type of object that it destroys; a failed device still takes it */
+	/* Optional. Where it says no, the device's kernel has no such command. */
+	bool (*exists)(const struct sim_device *device);
 };
 
 /* These give an entry's fields. SIM_PLAIN is for a command whose structs are named after it. */

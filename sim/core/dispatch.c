@@ -27,6 +27,8 @@ static const struct sim_command *find_command(const struct sim_call *call, bool 
 {
 	const struct sim_command *own = search(call->device->model->commands, is_method, number);
 
+	if (own && own->exists && !own->exists(call->device))
+		return NULL;
 	return own ? own : search(sim_core_commands, is_method, number);
 }
 
