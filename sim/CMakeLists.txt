@@ -8,8 +8,8 @@ target_include_directories(sim-device PUBLIC .)
 target_compile_options(sim-device PUBLIC -fno-strict-aliasing) # it reads structs out of bytes
 target_link_libraries(sim-device PUBLIC dverbs-common dverbs-uapi PkgConfig::JANSSON)
 
-add_executable(dverbs-sim main.c fabric.c core/process_access.c core/server.c core/sysfs.c
-	core/tree.c)
+add_executable(dverbs-sim main.c fabric.c core/pci.c core/process_access.c core/server.c
+	core/sysfs.c core/tree.c)
 target_link_libraries(dverbs-sim PRIVATE sim-device)
 set_target_properties(dverbs-sim PROPERTIES
 	RUNTIME_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})

@@ -177,23 +177,29 @@ static struct sim_device *add_device(const char *profile_name, const char *setti
 	return device;
 }
 
-static bool bus_is_taken(const struct sim_device *device)
+/* Returns the first of @count free PCI buses in a row, from @wanted on if there is room. */
+static unsigned int take_buses(unsigned int wanted, unsigned int count)
 {
-	for (unsigned int i = 0; i < device->index; i++)
-		if (devices[i]->pci_bus == device->pci_bus)
-			return true;
-	return false;
+	static bool taken[PCI_BUSES];
+
+	for (unsigned int i = 0; i < PCI_BUSES; i++) {
+		unsigned int first = (wanted + i) % PCI_BUSES;
+
+		if (first + count <= PCI_BUSES && !memchr(taken + first, true, count)) {
+			memset(taken + first, true, count);
+			return first;
+		}
+	}
+	sim_die("--sim names more devices than there are PCI buses for");
 }
 
-/* It goes on the first free PCI bus from @bus on. */
 static void start_device(struct sim_device *device, unsigned int bus)
 {
 	const char *conflict = device->model->init(device);
 
 	if (conflict)
 		sim_die("%s: %s", device->name, conflict);
-	for (device->pci_bus = bus; bus_is_taken(device);)
-		device->pci_bus = (device->pci_bus + 1) % PCI_BUSES;
+	device->pci_bus = bus;
 	if (device->memlock && (!sim_memlock_limit || device->memlock < sim_memlock_limit))
 		sim_memlock_limit = device->memlock;
 }
@@ -203,12 +209,20 @@ static void create_group(const struct sim_host *host, const struct sim_nic_group
 {
 	char *settings = strdupa(group->spec);
 	const char *profile = sim_text_next(&settings, ":");
+	bool switched = group->place == SIM_BESIDE_GPU;
+	unsigned int ahead = switched ? SIM_SWITCH_BUSES : 0;
+	unsigned int buses = ahead + group->count + switched;
+	unsigned int first = take_buses(group->first_bus - ahead, buses);
 
 	for (unsigned int i = 0; i < group->count; i++) {
 		struct sim_device *device = add_device(profile, settings);
 
 		apply_settings(device, host_settings, host);
-		start_device(device, group->first_bus + i);
+		start_device(device, first + ahead + i);
+		if (switched)
+			device->pci_switch = (struct sim_pci_switch){ first, first + buses - 1 };
+		if (group->place == SIM_PART_OF_LAST)
+			device->physical_function = devices[device->index - 1];
 		if (group->prefix)
 			snprintf(device->name, sizeof(device->name), "%s%u%s", group->prefix,
 				 device->pci_bus, group->suffix);
@@ -222,7 +236,7 @@ static void create_profile(const char *name, const char *settings)
 	while (host->name && !sim_text_is(name, host->name))
 		host++;
 	if (!host->name) {
-		start_device(add_device(name, settings), FIRST_PCI_BUS);
+		start_device(add_device(name, settings), take_buses(FIRST_PCI_BUS, 1));
 		return;
 	}
 	for (const struct sim_nic_group *group = host->groups; group->spec; group++)

@@ -39,12 +39,20 @@ struct sim_gid {
 	uint32_t type;	 /* IB_UVERBS_GID_TYPE_* */
 };
 
+/* The buses that a PCI switch spans. All zero: there is none. */
+struct sim_pci_switch {
+	unsigned int root_bus;
+	unsigned int last_bus;
+};
+
 /* The first member of the model's device struct. */
 struct sim_device {
 	const struct sim_model *model;
 	char name[32];	    /* efa_0 */
 	unsigned int index; /* among all devices: uverbsN */
 	unsigned int pci_bus;
+	struct sim_pci_switch pci_switch;
+	const struct sim_device *physical_function; /* optional */
 	/* Settings that every model has. */
 	uint64_t ioctl;	  /* 0: a kernel that has only the write route */
 	uint64_t memlock; /* the lowest of all devices becomes sim_memlock_limit */

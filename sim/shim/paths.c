@@ -19,6 +19,7 @@
 #define SAME_AS(name) __attribute__((alias(#name)))
 
 /* Defines a call that only passes its parameter `path` on, redirected. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): the lists come with theirs. */
 #define REDIRECT(type, name, parameters, arguments) \
 	SHIM_EXPORT type name parameters            \
 	{                                           \
@@ -27,6 +28,7 @@
 		path = shim_redirect(&room, path);  \
 		return SHIM_NEXT(name) arguments;   \
 	}
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 REDIRECT(int, access, (const char *path, int mode), (path, mode))
 REDIRECT(int, eaccess, (const char *path, int mode), (path, mode))

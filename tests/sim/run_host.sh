@@ -42,6 +42,9 @@ PCI [0-9a-f:]*c1:00.0 \(Ethernet\) OpenFabrics \"efa_0\"" on mlx5,efa lstopo-no-
 
 prints '^rdmap79s0 rdmap80s0 .* rdmap201s0 32 16 0 16 1$' on p5 \
 	"$names; ls $class | wc -l; cat $class/*/device/numa_node | sort | uniq -c"
+prints 'PCIBridge( PCIBridge PCI [0-9a-f:.]* \(Ethernet\) OpenFabrics "rdmap(79|8.)s0"){4} PCIBridge PCI [0-9a-f:]*53:00.0 \(3D\) ' \
+	on p5 lstopo-no-graphics
+prints '^mlx5_2$' on mixed "ls $class/mlx5_3/device/physfn/infiniband"
 prints '^ibp115s0f0 ibp116s0f0( rdmap[0-9]+s0){8}$' on p6 "$names"
 prints '^mlx5_0 mlx5_1 mlx5_2 mlx5_3 mlx5_4 mlx5_5 mlx5_6 1 1: DOWN 6 4: ACTIVE 2 Ethernet 5 Inf' on mixed \
 	"$names; for file in state link_layer; do cat $class/*/ports/1/\$file | sort | uniq -c; done"
