@@ -9,6 +9,12 @@
 #include <common/wc_status.h>
 #include <dverbs/direct.h>
 
+/* What the 16 bits of an EFA tag can tell apart, and its doorbell count. */
+enum {
+	EFA_MOST_SENDS = 16384,
+	EFA_MOST_RECEIVES = 32768,
+};
+
 /* provider.c */
 
 struct nic;
