@@ -52,7 +52,7 @@ const struct sim_setting efa_setting_table[] = {
 	KNOWN(gpu_pointers, 0, 0, 1, "ibv_reg_mr takes device memory, as with Amazon's driver"),
 	CHOSEN(empty_needs_key, 0, 0, 1,
 	       "a request without bytes needs a valid lkey, unless it is inline"),
-	CHOSEN(late_rdma, 0, 0, 100,
+	CHOSEN(late_rdma, 20, 0, 100,
 	       "with a seed, the percentage of reads and writes that are late"),
 	CHOSEN(hang, 0, 0, INT64_MAX,
 	       "the request at which the device stops, without a sign; 0: never"),
