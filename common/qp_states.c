@@ -2,6 +2,7 @@
 /* The kinds of QP, and the steps from RESET to ready for each. */
 #include "qp_states.h"
 
+#include "port.h"
 #include "util.h"
 #include "verb_error.h"
 
@@ -64,6 +65,20 @@ int stop_qp(struct ibv_qp *qp)
 	return try_verb(ibv_modify_qp(qp, &attr, IBV_QP_STATE), "move the QP to RESET");
 }
 
+/*
+ * The kernel holds a DCI to the card's read depth for DC. That may be below the one for RC which
+ * ibv_query_device() reports, and only DEVX can ask for it.
+ */
+static int modify_qp(struct ibv_qp *qp, enum qp_kind kind, struct ibv_qp_attr *attr, int mask)
+{
+	int err;
+
+	while ((err = ibv_modify_qp(qp, attr, IBV_QP_STATE | mask)) == EINVAL && kind == QP_DCI &&
+	       mask & IBV_QP_MAX_QP_RD_ATOMIC && attr->max_rd_atomic > 1)
+		attr->max_rd_atomic /= 2;
+	return err;
+}
+
 int start_qp(struct ibv_qp *qp, enum qp_kind kind, const struct ibv_qp_attr *settings,
 	     enum ibv_qp_state goal)
 {
@@ -82,14 +97,27 @@ int start_qp(struct ibv_qp *qp, enum qp_kind kind, const struct ibv_qp_attr *set
 		steps[IBV_QPS_RTS].mask &= ~IBV_QP_RNR_RETRY;
 	for (attr.qp_state = qp->state + 1; attr.qp_state <= MIN(goal, IBV_QPS_RTS);
 	     attr.qp_state++) {
-		int err =
-			try_verb(ibv_modify_qp(qp, &attr, IBV_QP_STATE | steps[attr.qp_state].mask),
-				 steps[attr.qp_state].action);
+		int err = try_verb(modify_qp(qp, kind, &attr, steps[attr.qp_state].mask),
+				   steps[attr.qp_state].action);
 
 		if (err)
 			return err;
 	}
 	return 0;
+}
+
+/* The kernel returns no path for a DCI. Any from its port will do, as each WQE brings its own. */
+static int rebuild_path(struct ibv_qp *qp, struct ibv_qp_attr *settings)
+{
+	struct dv_queues_attr wanted = { .port = settings->port_num };
+	union ibv_gid gid;
+	struct port port;
+	const int err =
+		read_port_settings(&wanted, &gid) ?: choose_port(qp->context, &wanted, &port);
+
+	if (!err)
+		settings->ah_attr = path_to_own_port(&port);
+	return err;
 }
 
 int query_qp_settings(struct ibv_qp *qp, enum qp_kind kind, struct ibv_qp_attr *settings)
@@ -102,5 +130,5 @@ int query_qp_settings(struct ibv_qp *qp, enum qp_kind kind, struct ibv_qp_attr *
 		return err;
 	/* The two ends of a connection have counted differently, but can agree on this. */
 	settings->sq_psn = settings->rq_psn = 0;
-	return 0;
+	return kind == QP_DCI ? rebuild_path(qp, settings) : 0;
 }

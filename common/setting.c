@@ -7,16 +7,19 @@
 #include "error.h"
 #include "util.h"
 
+const char *trim(const char *text, size_t *len)
+{
+	while (text && isspace((unsigned char)*text))
+		text++;
+	*len = text ? strlen(text) : 0;
+	while (*len && isspace((unsigned char)text[*len - 1]))
+		--*len;
+	return *len ? text : NULL;
+}
+
 const char *read_setting(const char *name, size_t *len)
 {
-	const char *value = getenv(name) ?: "";
-
-	while (isspace((unsigned char)*value))
-		value++;
-	*len = strlen(value);
-	while (*len && isspace((unsigned char)value[*len - 1]))
-		--*len;
-	return *len ? value : NULL;
+	return trim(getenv(name), len);
 }
 
 int read_switch(const char *name, bool unset)
@@ -33,4 +36,34 @@ int read_switch(const char *name, bool unset)
 			return i % 2;
 	return refuse(-EINVAL, "%s is '%.*s'; use 1, yes, on or true, or 0, no, off or false", name,
 		      (int)len, value);
+}
+
+int parse_number(const char *text, size_t len, int most)
+{
+	char *end;
+	const unsigned long value = strtoul(text, &end, strncasecmp(text, "0x", 2) ? 10 : 16);
+
+	return isdigit((unsigned char)*text) && end == text + len && value <= (unsigned int)most
+		       ? (int)value
+		       : -1;
+}
+
+bool is_automatic(const char *value, size_t len)
+{
+	return !value || (len == strlen("auto") && !strncasecmp(value, "auto", len));
+}
+
+int read_number(const char *name, int least, int most, int *value)
+{
+	size_t len;
+	const char *text = read_setting(name, &len);
+
+	if (is_automatic(text, len))
+		return 0;
+	*value = parse_number(text, len, most);
+	if (*value < least)
+		return refuse(-EINVAL,
+			      "%s is '%.*s'; use a number from %d to %d, with 0x if hexadecimal",
+			      name, (int)len, text, least, most);
+	return 1;
 }

@@ -6,8 +6,10 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-/* The variable's value without the blanks around it, as a start and a length. NULL if none is left.
- */
+/* @text without the blanks around it, as a start and a length. NULL if nothing is left. */
+const char *trim(const char *text, size_t *len);
+
+/* The same for a variable's value. */
 const char *read_setting(const char *name, size_t *len);
 
 /*
@@ -15,5 +17,14 @@ const char *read_setting(const char *name, size_t *len);
  * -EINVAL, with a text.
  */
 int read_switch(const char *name, bool unset);
+
+/* Decimal, or hexadecimal after 0x. Negative if the @len bytes are neither, or above @most. */
+int parse_number(const char *text, size_t len, int most);
+
+/* Whether a trimmed value leaves the choice to us: it is NULL, or "auto". */
+bool is_automatic(const char *value, size_t len);
+
+/* Returns 1 and sets @value, 0 if the variable is automatic, or -EINVAL with a text. */
+int read_number(const char *name, int least, int most, int *value);
 
 #endif

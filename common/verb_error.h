@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* For libraries that call verbs: a failure's text, with the provider's reason if it is one of ours.
- */
+/* For libraries that call verbs: a failure's text, with the reason that our provider gives. */
 #ifndef COMMON_VERB_ERROR_H
 #define COMMON_VERB_ERROR_H
 
@@ -24,7 +23,9 @@ __attribute__((cold)) void leave_verb_error(int code, const char *action, uint64
 
 static inline int verb_failed(int code, const char *action, uint64_t began)
 {
-	code = code > 0 ? -code : -EIO;
+	code = -code;
+	if (code >= 0)
+		code = -EIO;
 	leave_verb_error(code, action, began);
 	return code;
 }

@@ -126,17 +126,26 @@ static_assert(sizeof(struct dv_address) == 32, "an address on the wire");
 /* Flags of dv_queues_create(). */
 enum {
 	DV_CREATE_CHANNEL = 1 << 0,	 /* a completion channel, for dv_cq_wait() */
-	DV_CREATE_BLUEFLAME = 1 << 1,	 /* mlx5: a register of its own; ignored on EFA */
+	DV_CREATE_BLUEFLAME = 1 << 1,	 /* mlx5: fail if no register of its own is left */
 	DV_CREATE_INLINE_WRITE = 1 << 2, /* max_inline must cover writes too */
-	DV_CREATE_UNSOLICITED = 1 << 3,	 /* EFA: writes with immediate take no receive */
-	DV_CREATE_GID_INDEX = 1 << 4,	 /* the attribute counts, even if it is 0 */
+	/*
+	 * With DV_CAN_UNSOLICITED, and at both ends: a write with immediate takes no receive.
+	 * Nothing then holds writers back, so recv_depth must cover all that may be unpolled at
+	 * once.
+	 */
+	DV_CREATE_UNSOLICITED = 1 << 3,
+	/* The attribute of that name counts, even if it is 0. */
+	DV_CREATE_GID_INDEX = 1 << 4,
 	DV_CREATE_SERVICE_LEVEL = 1 << 5,
 	DV_CREATE_TRAFFIC_CLASS = 1 << 6,
 };
 
 struct dv_cq;
 
-/* Zero is a sound default for all but the depths. */
+/*
+ * Zero is a sound default for all but the depths. A port, GID, P_Key, service level or traffic
+ * class that is not set comes from the environment, as DVERBS_GID, or else is chosen.
+ */
 struct dv_queues_attr {
 	uint32_t transport;  /* enum dv_transport */
 	uint32_t flags;	     /* DV_CREATE_* */
@@ -145,15 +154,15 @@ struct dv_queues_attr {
 	uint32_t max_inline;
 	uint32_t cq_extra;	  /* CQ entries to add for queues that will share it */
 	struct dv_cq *shared_cq;  /* complete to this, and create no CQ */
-	const union ibv_gid *gid; /* the source; else the first, on RoCE v2 with IPv4 if any */
+	const union ibv_gid *gid; /* the source; on RoCE, a routable one is chosen */
 	uint32_t key;		  /* the Q_Key or DC key that peers must present */
-	uint8_t port;		  /* 0 is the first */
+	uint8_t port;		  /* counted from 1; the first that is active is chosen */
 	uint8_t rnr_tries;	  /* tries, 1 to 7, at a peer with no receive; 0 is for ever */
 	uint8_t service_level;
 	uint8_t traffic_class;
 	uint8_t ack_timeout; /* mlx5: each of 8 tries waits 4.096 us << this; 0 is 18, about 1 s */
 	uint8_t gid_index;   /* with DV_CREATE_GID_INDEX */
-	uint16_t pkey;	     /* the InfiniBand partition */
+	uint16_t pkey;	     /* the InfiniBand partition; one with full membership */
 	uint8_t reserved[28];
 };
 

@@ -2,44 +2,15 @@
 /* Our address, and the path to a peer's. */
 #include "queues.h"
 
-#include <netinet/in.h>
+#include <common/port.h>
 
 enum {
 	ACK_TIMEOUT = 18,
 	RETRIES = 7,
 	RNR_TIMER = 12, /* 0.64 ms */
 	RNR_FOR_EVER = 7,
-	HOP_LIMIT = 64,
 	GID_PREFIX = 8,
 };
-
-/* RoCE v2 is routed, and its IPv4 form is the one that networks are set up for. */
-static int rank_gid(const struct ibv_gid_entry *entry)
-{
-	if (entry->gid_type != IBV_GID_TYPE_ROCE_V2)
-		return 1;
-	return IN6_IS_ADDR_V4MAPPED((const struct in6_addr *)&entry->gid) ? 3 : 2;
-}
-
-static int choose_gid(struct ibv_context *context, uint8_t port, int table_len,
-		      const union ibv_gid *wanted, struct ibv_gid_entry *chosen)
-{
-	int best = 0;
-
-	for (int index = 0; index < MIN(table_len, UINT8_MAX + 1); index++) {
-		struct ibv_gid_entry entry;
-
-		if (ibv_query_gid_ex(context, port, index, &entry, 0) || rank_gid(&entry) <= best ||
-		    (wanted && memcmp(wanted->raw, entry.gid.raw, sizeof(entry.gid.raw)) != 0))
-			continue;
-		*chosen = entry;
-		best = rank_gid(&entry);
-	}
-	return best ? 0
-		    : refuse(-EADDRNOTAVAIL, "port %u of %s has %s", port,
-			     ibv_get_device_name(context->device),
-			     wanted ? "no such GID" : "no GID");
-}
 
 static struct ibv_ah_attr path_to(const struct dv_queues *queues, const struct dv_address *address)
 {
@@ -47,9 +18,7 @@ static struct ibv_ah_attr path_to(const struct dv_queues *queues, const struct d
 
 	path.dlid = address->lid;
 	memcpy(path.grh.dgid.raw, address->gid, sizeof(address->gid));
-	/* InfiniBand needs the global header only to leave its subnet. */
-	path.is_global = address->nic == DV_NIC_EFA || queues->state->roce ||
-			 memcmp(address->gid, queues->address.gid, GID_PREFIX) != 0;
+	path.is_global |= !!(address->flags & DV_ADDRESS_NEEDS_GRH);
 	return path;
 }
 
@@ -57,49 +26,63 @@ int describe_port(struct dv_queues *queues, const struct dv_queues_attr *attr)
 {
 	struct dv_queues_state *state = queues->state;
 	struct ibv_context *context = state->pd->context;
-	const uint8_t port = attr->port ?: 1;
 	struct ibv_device_attr device;
-	struct ibv_port_attr link;
-	struct ibv_gid_entry gid;
-	int err =
-		try_verb(ibv_query_device(context, &device) ?: ibv_query_port(context, port, &link),
-			 "query the port");
+	struct port port;
+	int err = choose_port(context, attr, &port);
 
+	err = err ?: try_verb(ibv_query_device(context, &device), "query the device");
 	if (err)
 		return err;
-	err = choose_gid(context, port, link.gid_tbl_len, attr->gid, &gid);
-	if (err)
-		return err;
+	state->roce = port.link.link_layer == IBV_LINK_LAYER_ETHERNET;
 	queues->address = (struct dv_address){
 		.version = ADDRESS_VERSION,
 		.nic = state->provider.nic->id,
 		.transport = attr->transport,
-		.mtu = link.active_mtu,
-		.lid = link.lid,
+		.mtu = port.link.active_mtu,
+		.lid = state->roce ? 0 : port.link.lid,
 		.max_reads = MIN(device.max_qp_rd_atom, UINT8_MAX),
 		.key = attr->key,
 	};
-	memcpy(queues->address.gid, gid.gid.raw, sizeof(gid.gid.raw));
-	state->roce = link.link_layer == IBV_LINK_LAYER_ETHERNET;
+	if (port.link.link_layer == IBV_LINK_LAYER_INFINIBAND &&
+	    port.link.flags & IBV_QPF_GRH_REQUIRED)
+		queues->address.flags = DV_ADDRESS_NEEDS_GRH;
+	memcpy(queues->address.gid, port.gid.gid.raw, sizeof(queues->address.gid));
 	state->settings = (struct ibv_qp_attr){
-		.path_mtu = link.active_mtu,
+		.path_mtu = port.link.active_mtu,
 		.qkey = attr->key,
 		.qp_access_flags = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE |
 				   (device.atomic_cap ? IBV_ACCESS_REMOTE_ATOMIC : 0),
-		.ah_attr = { .grh = { .sgid_index = gid.gid_index,
-				      .hop_limit = HOP_LIMIT,
-				      .traffic_class = attr->traffic_class },
-			     .sl = attr->service_level,
-			     .port_num = port },
+		.ah_attr = path_to_own_port(&port),
+		.pkey_index = port.pkey_index,
 		.max_rd_atomic = MIN(device.max_qp_init_rd_atom, queues->address.max_reads),
 		.max_dest_rd_atomic = queues->address.max_reads,
 		.min_rnr_timer = RNR_TIMER,
-		.port_num = port,
+		.port_num = port.number,
 		.timeout = attr->ack_timeout ?: ACK_TIMEOUT,
 		.retry_cnt = RETRIES,
 		.rnr_retry = attr->rnr_tries ? attr->rnr_tries - 1 : RNR_FOR_EVER,
 	};
-	state->settings.ah_attr = path_to(queues, &queues->address);
+	return 0;
+}
+
+/* Each of these would otherwise end in a timeout, or reach another port that has the peer's LID. */
+static int check_network(const struct dv_queues *queues, const struct dv_address *address)
+{
+	static const char *const layers[] = { "InfiniBand", "Ethernet" };
+	const uint8_t *own = queues->address.gid, *theirs = address->gid;
+	const bool roce = queues->state->roce;
+
+	if (queues->address.lid ? !address->lid : roce && address->lid)
+		return refuse(-EHOSTUNREACH, "the peer's port is on %s, and ours on %s",
+			      layers[!roce], layers[roce]);
+	if (roce && gid_is_ipv4(own) != gid_is_ipv4(theirs))
+		return refuse(-EHOSTUNREACH,
+			      "the peer's GID %s is of another IP version than our %s",
+			      gid_text(theirs).text, gid_text(own).text);
+	if (!roce && memcmp(own, theirs, GID_PREFIX) != 0)
+		return refuse(-EHOSTUNREACH,
+			      "the peer's GID %s is in another InfiniBand subnet than our %s",
+			      gid_text(theirs).text, gid_text(own).text);
 	return 0;
 }
 
@@ -117,6 +100,8 @@ static int check_address(const struct dv_queues *queues, const struct dv_address
 	if (address->transport != own->transport)
 		return refuse(-EPROTO, "the peer's transport is not %s",
 			      transports[own->transport]);
+	if (own->nic == DV_NIC_MLX5 && check_network(queues, address))
+		return -EHOSTUNREACH;
 	if (queues->state->kind == QP_DCI && address->mtu != own->mtu)
 		return refuse(-EPROTO, "DC needs one MTU; the peer's has code %u, and ours %u",
 			      address->mtu, own->mtu);
@@ -140,18 +125,17 @@ static int open_handle(struct dv_peer *peer, struct dv_queues *queues,
 		       const struct dv_address *address)
 {
 	struct ibv_ah_attr path = path_to(queues, address);
-	struct ibv_ah *ah;
-	int err = try_create(ah = ibv_create_ah(queues->state->pd, &path),
-			     "create an address handle for the peer");
+	struct dv_shared_ah *ah;
+	int err = get_ah(queues->state->pd, &path, address->nic == DV_NIC_EFA, &ah);
 
 	if (err)
 		return err;
 	if (queues->sq.pending.state)
-		err = dv_peer_init(peer, &queues->sq, ah, address->qpn, address->key);
+		err = dv_peer_init(peer, &queues->sq, verbs_ah(ah), address->qpn, address->key);
 	if (err)
-		ibv_destroy_ah(ah);
+		put_ah(ah);
 	else
-		peer->ah = (struct dv_shared_ah *)ah;
+		peer->ah = ah;
 	return err;
 }
 
@@ -176,6 +160,6 @@ int dv_peer_open(struct dv_peer *peer, struct dv_queues *queues, const struct dv
 void dv_peer_close(struct dv_peer *peer)
 {
 	if (peer->ah)
-		ibv_destroy_ah((struct ibv_ah *)peer->ah);
+		put_ah(peer->ah);
 	memset(peer, 0, sizeof(*peer));
 }

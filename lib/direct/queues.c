@@ -2,9 +2,12 @@
 /* Creates queues that suit the direct API in one call. */
 #include "queues.h"
 
-#define CREATE_FLAGS (DV_CREATE_CHANNEL | DV_CREATE_BLUEFLAME | DV_CREATE_INLINE_WRITE)
+#include <common/port.h>
 
 enum {
+	CREATE_FLAGS = DV_CREATE_CHANNEL | DV_CREATE_BLUEFLAME | DV_CREATE_INLINE_WRITE |
+		       DV_CREATE_UNSOLICITED | DV_CREATE_GID_INDEX | DV_CREATE_SERVICE_LEVEL |
+		       DV_CREATE_TRAFFIC_CLASS,
 	MOST_RNR_TRIES = 7,
 	MOST_ACK_TIMEOUT = 31,
 	SHARER_INLINE = 128, /* queues that share a CQ are taken to have this much at least */
@@ -53,11 +56,15 @@ static int check_limit(const char *name, uint32_t value, uint32_t most)
 static int check_limits(const struct dv_queues_state *state, const struct dv_queues_attr *attr)
 {
 	struct dv_limits limits;
-	int err = query_limits(&state->provider, state->pd->context, attr->port, state->kind,
-			       &limits);
+	int err = query_limits(&state->provider, state->pd->context, state->settings.port_num,
+			       state->kind, &limits);
 
 	if (!err && attr->flags & DV_CREATE_INLINE_WRITE && !limits.max_inline_write)
 		return refuse(-EOPNOTSUPP, "%s QPs of this device have no inline write",
+			      qp_kind_name(state->kind));
+	if (!err && attr->flags & DV_CREATE_UNSOLICITED && !(limits.caps & DV_CAN_UNSOLICITED))
+		return refuse(-EOPNOTSUPP,
+			      "on %s QPs of this device, each write with immediate takes a receive",
 			      qp_kind_name(state->kind));
 	err = err ?: check_limit("send_depth", attr->send_depth, limits.send_depth);
 	err = err ?: check_limit("recv_depth", attr->recv_depth, limits.recv_depth);
@@ -112,19 +119,23 @@ static int check_shared_cq(const struct dv_queues_state *state, const struct dv_
 	return 0;
 }
 
-/* Every thread domain gets a register, and ours holds no other QP. */
-static int create_private_domain(struct dv_queues_state *state)
+/*
+ * An mlx5 doorbell must not land in the middle of another thread's BlueFlame copy to the same
+ * register. Every thread domain has a register of its own, and ours holds no other QP.
+ */
+static int create_private_domain(struct dv_queues_state *state, bool required)
 {
 	struct ibv_context *context = state->pd->context;
 	struct ibv_parent_domain_init_attr domain = { .pd = state->pd };
 	struct ibv_td_init_attr thread = { 0 };
-	int err;
+	const int err = try_create(domain.td = state->td = ibv_alloc_td(context, &thread),
+				   "get a BlueFlame register");
 
-	err = try_create(domain.td = state->td = ibv_alloc_td(context, &thread),
-			 "get a BlueFlame register");
-	return err
-		       ?: try_create(state->parent = ibv_alloc_parent_domain(context, &domain),
-				     "create a parent domain");
+	/* A card has far fewer registers than QPs. */
+	if (err)
+		return required ? err : 0;
+	return try_create(state->parent = ibv_alloc_parent_domain(context, &domain),
+			  "create a parent domain");
 }
 
 static int create_target(struct dv_queues *queues, const struct dv_queues_attr *attr,
@@ -191,13 +202,13 @@ static int create_and_attach(struct dv_queues *queues, const struct dv_queues_at
 {
 	struct dv_queues_state *state = queues->state;
 	const bool dc = state->kind == QP_DCI;
-	const struct attach_hints sends = {
-		send_slots(state, attr),
-		attr->flags & DV_CREATE_BLUEFLAME && state->provider.nic->id == DV_NIC_MLX5,
-	};
 	const struct attach_hints receives = { .depth = attr->recv_depth };
-	int err = sends.private_register ? create_private_domain(state) : 0;
+	struct attach_hints sends = { .depth = send_slots(state, attr) };
+	int err = 0;
 
+	if (state->provider.nic->id == DV_NIC_MLX5 && attr->send_depth)
+		err = create_private_domain(state, attr->flags & DV_CREATE_BLUEFLAME);
+	sends.private_register = state->parent;
 	if (!err && (!dc || attr->send_depth))
 		err = create_qp(queues, attr, cq);
 	if (!err && dc && attr->recv_depth)
@@ -238,17 +249,19 @@ static void destroy(struct dv_queues *queues)
 }
 
 int dv_internal_queues_create(struct dv_queues *queues, struct ibv_pd *pd,
-			      const struct dv_queues_attr *attr, uint32_t layout)
+			      const struct dv_queues_attr *given, uint32_t layout)
 {
+	struct dv_queues_attr attr = *given;
 	struct dv_queues_state *state;
 	struct provider provider;
+	union ibv_gid gid;
 	int err = pd ? find_provider(&provider, pd->context) : refuse(-EINVAL, "the PD is NULL");
 
 	/* The struct has this size only in a layout that we know. */
 	if ((layout & LAYOUT_VERSION_MASK) == DV_LAYOUT_VERSION)
 		memset(queues, 0, sizeof(*queues));
 	err = err ?: check_layout(layout, &provider);
-	err = err ?: check_attr(attr);
+	err = err ?: check_attr(&attr) ?: read_port_settings(&attr, &gid);
 	if (err)
 		return err;
 	queues->state = state = calloc(1, sizeof(*state));
@@ -256,12 +269,12 @@ int dv_internal_queues_create(struct dv_queues *queues, struct ibv_pd *pd,
 		return refuse(-ENOMEM, "no memory for the state of the queues");
 	state->provider = provider;
 	state->pd = pd;
-	state->kind = choose_kind(provider.nic, attr->transport);
-	err = check_limits(state, attr) ?: describe_port(queues, attr);
+	state->kind = choose_kind(provider.nic, attr.transport);
+	err = describe_port(queues, &attr) ?: check_limits(state, &attr);
 	if (!err)
-		err = attr->shared_cq ? check_shared_cq(state, attr)
-				      : create_cq(queues, attr, layout);
-	err = err ?: create_and_attach(queues, attr, attr->shared_cq ?: &queues->cq);
+		err = attr.shared_cq ? check_shared_cq(state, &attr)
+				     : create_cq(queues, &attr, layout);
+	err = err ?: create_and_attach(queues, &attr, attr.shared_cq ?: &queues->cq);
 	if (err)
 		destroy(queues);
 	return err;

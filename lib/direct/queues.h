@@ -37,4 +37,9 @@ static inline void keep_settings(struct dv_queues *queues, const struct ibv_qp_a
 /* peer.c: fills the address, but for its QP number, and the settings of the QPs. */
 int describe_port(struct dv_queues *queues, const struct dv_queues_attr *attr);
 
+/* shared_ah.c */
+int get_ah(struct ibv_pd *pd, struct ibv_ah_attr *path, bool efa, struct dv_shared_ah **handle);
+struct ibv_ah *verbs_ah(const struct dv_shared_ah *handle);
+void put_ah(struct dv_shared_ah *handle);
+
 #endif

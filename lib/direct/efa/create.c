@@ -21,13 +21,16 @@ static int query(const struct provider *provider, struct ibv_context *context,
 	if (efa.device_caps & EFADV_DEVICE_ATTR_CAPS_RDMA_WRITE)
 		limits->caps |= DV_CAN_WRITE;
 	limits->max_rdma = limits->caps ? MIN(efa.max_rdma_size, INT32_MAX) : 0;
+	if (limits->caps & DV_CAN_WRITE &&
+	    efa.device_caps & EFADV_DEVICE_ATTR_CAPS_UNSOLICITED_WRITE_RECV)
+		limits->caps |= DV_CAN_UNSOLICITED;
 	limits->max_inline_send =
 		MIN(MAX(efa.inline_buf_size, efa.inline_buf_size_ex), DV_EFA_WIDE_MAX_INLINE);
 	if (limits->caps & DV_CAN_WRITE && limits->max_inline_send > DV_EFA_MAX_INLINE)
 		limits->max_inline_write = limits->max_inline_send;
 	limits->max_recv = DV_EFA_MAX_RECV_LEN;
-	limits->send_depth = device.max_qp_wr;
-	limits->recv_depth = MIN(efa.max_rq_wr, DV_EFA_TAG_UNSIGNALED);
+	limits->send_depth = MIN(device.max_qp_wr, EFA_MOST_SENDS);
+	limits->recv_depth = MIN(efa.max_rq_wr, EFA_MOST_RECEIVES);
 	return 0;
 }
 
@@ -46,8 +49,10 @@ static struct ibv_qp *create_qp(const struct provider *provider, enum qp_kind ki
 
 	if (kind == QP_UD)
 		return ibv_create_qp_ex(init->pd->context, init);
+	if (attr->flags & DV_CREATE_UNSOLICITED)
+		efa.flags |= EFADV_QP_FLAGS_UNSOLICITED_WRITE_RECV;
 	if (attr->flags & DV_CREATE_INLINE_WRITE) {
-		efa.flags = EFADV_QP_FLAGS_INLINE_WRITE;
+		efa.flags |= EFADV_QP_FLAGS_INLINE_WRITE;
 		init->comp_mask |= IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
 		init->send_ops_flags = IBV_QP_EX_WITH_RDMA_WRITE;
 	}
