@@ -404,6 +404,29 @@ int dvl_wait(struct dvl_endpoint *endpoint, int timeout_ms);
  */
 int dvl_arm(struct dvl_endpoint *endpoint);
 
+/* An RDMA device of this host, and what dvl_open() makes of it. */
+struct dvl_nic {
+	char name[64];
+	char why[240];	   /* a clause on why it is taken, or passed over */
+	int32_t rail;	   /* its place among the endpoint's NICs, or -1 */
+	int32_t numa_node; /* or -1 */
+	/* The rest holds if it is taken. */
+	char gid[48]; /* as dvl_attr takes it */
+	uint32_t gbps;
+	uint16_t pkey;
+	uint8_t port, gid_index, service_level, traffic_class;
+	uint8_t reserved[14];
+};
+
+/**
+ * dvl_list_nics() - Tell which NICs dvl_open() would take now with @attr, which may be NULL.
+ *
+ * It fills up to @room entries of @nics, in the order of their names.
+ *
+ * Return: the number of RDMA devices, or the error of dvl_open() for a setting it cannot follow.
+ */
+int dvl_list_nics(const struct dvl_attr *attr, struct dvl_nic *nics, size_t room);
+
 /**
  * dvl_last_error() - Say why this thread's latest call failed, or it gave up a peer or a rail.
  *

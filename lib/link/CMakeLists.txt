@@ -4,6 +4,7 @@ add_library(dvlink-objects OBJECT
 	nic/devices.c nic/nic.c nic/rail.c shm/shm_copy.c shm/shm_in.c shm/shm_out.c
 	protocol/channel.c protocol/match.c protocol/peer.c protocol/receive.c protocol/request.c
 	protocol/send.c protocol/session.c protocol/target.c protocol/transfer.c)
+target_sources(dvlink-objects PRIVATE nic/place.c nic/survey.c)
 # Packing neighbouring fields into vectors costs the short paths more than it saves.
 target_compile_options(dvlink-objects PRIVATE
 	-fno-semantic-interposition -fno-plt -fno-tree-slp-vectorize)

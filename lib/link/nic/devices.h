@@ -12,15 +12,14 @@ enum {
 
 struct device {
 	struct ibv_context *context;
-	/* Only the port and the path's settings are set. Its gid may point to the one below. */
-	struct dv_queues_attr path;
-	union ibv_gid gid;
+	struct dv_queues_attr path; /* only the port, the path's settings and their flags */
 };
 
-/* All of one kind and on one network. It is filled in place, and never moved. */
+/* Unless they were named, all are on one network. */
 struct devices {
 	uint32_t count;
-	uint16_t network; /* the link layer and the subnet, as an address carries them */
+	uint16_t network; /* the first one's link layer, subnet and partition, for an address */
+	int turn_fd;	  /* while it is open, other endpoints prefer other NICs */
 	struct device list[MAX_DEVICES];
 };
 
