@@ -13,7 +13,7 @@ passes_on_sound_devices() {
 		prints '^2$' grep -Ec "$pass +ok.* fetch-add cmp-swap bad-rkey" <<<"$report"
 	done
 	prints 'dverbs +direct +SRD +ok.* write write\+imm read bad-rkey' echo "$report"
-	prints '^2[0-9] passed, 0 failed' echo "$report"
+	prints '^3[0-9] passed, 0 failed' echo "$report"
 }
 
 # Takes what one pass over RC must say, then the trial and the byte for spoiler.c.
@@ -28,7 +28,7 @@ notices 'send: bytes beside a buffer' 0 -1
 notices 'write: wrong bytes' 4 0
 notices 'read: wrong bytes' 7 0
 notices 'fetch-add: the word is' 8 0
-refuses 'not the provider to check' "$worker" mlx5_0 stock verbs 1
+refuses 'not the stock provider' "$worker" mlx5_0 stock verbs 1
 
 expect 1 'FAILED afterwards' run --sim efa0 -- sh -c "LD_PRELOAD=\$LD_PRELOAD:$spoiler $DVERBS check"
 expect 1 'FAILED: cannot register' run --sim efa:max_mr_size=4k,efa0 -- "$DVERBS" check ' EFA_0' efa_1

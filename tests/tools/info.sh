@@ -5,7 +5,7 @@
 
 report=$("$DVERBS" info --json)
 expect_json "$report" '.[0] | keys == ["devices", "host", "version"] and .version == 1 and
-	(.host | keys == ["efa", "mlx5"]) and all(.devices[]; keys == ["dverbs", "firmware", "limits",
+	(.host | keys == ["efa", "mlx5"]) and all(.devices[]; keys == ["dverbs", "dvlink", "firmware", "limits",
 		"link_layer", "name", "nic", "operations", "part_id", "port_state", "provider", "why"])'
 expect_json "$report" '.[0].devices | sort_by(.name) |
 	map([.name, .nic, .link_layer, .dverbs, (.provider | sub(".*/"; "")), .operations[-1]]) == [

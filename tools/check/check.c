@@ -20,10 +20,12 @@
 static const char usage[] =
 	"usage: dverbs check [DEVICE...]\n"
 	"\n"
-	"Two processes exchange sends, writes, reads and atomics over the first port of each\n"
-	"device, if it is active, and check every byte and completion: on the stock provider and\n"
-	"on ours, through verbs and through the direct API. It exits with 1 if a pass fails, or\n"
-	"if none could run.\n";
+	"Two processes exchange sends, writes, reads and atomics over each device whose port is\n"
+	"active, and check every byte and completion: on the stock provider and on ours, through\n"
+	"verbs, the direct API and dvlink. Without DEVICE, a last pass runs dvlink on the NICs\n"
+	"that it chooses. It exits with 1 if a pass fails, or if none could run.\n";
+
+static const char *const providers[] = { "stock", "dverbs" };
 
 static const struct pass {
 	const char *api;
@@ -32,7 +34,7 @@ static const struct pass {
 } passes[] = {
 	{ "verbs", DV_CONNECTED, "SRD", "RC" }, { "verbs", DV_DATAGRAM, "UD", "UD" },
 	{ "direct", DV_CONNECTED, NULL, "RC" }, { "direct", DV_RELIABLE, "SRD", "DC" },
-	{ "direct", DV_DATAGRAM, "UD", "UD" },
+	{ "direct", DV_DATAGRAM, "UD", "UD" },	{ "dvlink", DV_RELIABLE, "SRD", "DC" },
 };
 
 struct tally {
@@ -64,7 +66,6 @@ static void run_pass(const char *worker, const char *device, const char *provide
 
 static void check_device(const char *worker, const json_t *device, struct tally *tally)
 {
-	static const char *const providers[] = { "stock", "dverbs" };
 	const char *name = field(device, "name"), *nic = field(device, "nic");
 
 	if (field(device, "error") || !nic) {
@@ -73,8 +74,8 @@ static void check_device(const char *worker, const json_t *device, struct tally 
 		return;
 	}
 	printf("\n%s: part %#llx, firmware %s, link layer %s, port %s\n", name,
-	       json_integer_value(json_object_get(device, "part_id")), field(device, "firmware"),
-	       field(device, "link_layer"), field(device, "port_state"));
+	       number(device, "part_id"), field(device, "firmware"), field(device, "link_layer"),
+	       field(device, "port_state"));
 	if (strcmp(field(device, "port_state"), ibv_port_state_str(IBV_PORT_ACTIVE)) != 0) {
 		puts("  not run: the port is not active");
 		tally->unavailable++;
@@ -91,6 +92,27 @@ static void check_device(const char *worker, const json_t *device, struct tally 
 			fflush(stdout);
 			run_pass(worker, name, providers[provider], &passes[i], tally);
 		}
+	}
+}
+
+static void check_chosen_nics(const char *worker, json_t *devices, struct tally *tally)
+{
+	const struct pass pass = { .api = PASS_CHOSEN_NICS };
+	const char *first = NULL;
+	json_t *device;
+	size_t i;
+
+	json_array_foreach(devices, i, device) {
+		if (!first && is_chosen(device))
+			first = field(device, "name");
+	}
+	if (!first)
+		return;
+	puts("\nThe NICs that dvlink chooses, together:");
+	for (size_t provider = 0; provider < 2; provider++) {
+		printf("  %-7s %-10s  ", providers[provider], "dvlink");
+		fflush(stdout);
+		run_pass(worker, first, providers[provider], &pass, tally);
 	}
 }
 
@@ -140,6 +162,8 @@ int check_command(int argc, char **argv)
 	json_array_foreach(devices, i, device) {
 		check_device(worker, device, &tally);
 	}
+	if (optind == argc && json_array_size(devices) > 1)
+		check_chosen_nics(worker, devices, &tally);
 	printf("\n%d passed, %d failed, %d not run. Paste all of this into a report.\n",
 	       tally.passed, tally.failed, tally.unavailable);
 	json_decref(devices);

@@ -18,7 +18,7 @@ static void must(int err, const char *action)
 
 static const char *open_queues(struct side *side)
 {
-	const struct dv_queues_attr attr = {
+	struct dv_queues_attr attr = {
 		.transport = side->transport,
 		.flags = DV_CREATE_CHANNEL | DV_CREATE_BLUEFLAME,
 		.send_depth = DEPTH,
@@ -26,10 +26,16 @@ static const char *open_queues(struct side *side)
 		.max_inline = INLINE_BYTES,
 		.key = SETUP_QKEY,
 	};
+	const struct verbs_device *device = &side->device;
+	const bool is_dc = side->transport == DV_RELIABLE && !is_efa(device->context);
 	struct dv_address theirs;
-	int err = dv_queues_create(&state.queues, side->pd, &attr);
+	int err = dv_queues_create(&state.queues, device->pd, &attr);
 
-	if (err == -EOPNOTSUPP && !provider_extension(side->context))
+	side->can_sleep = !err;
+	attr.flags &= ~DV_CREATE_CHANNEL;
+	if (err == -EOPNOTSUPP && is_efa(device->context))
+		err = dv_queues_create(&state.queues, device->pd, &attr);
+	if (err == -EOPNOTSUPP && (is_dc || !provider_extension(device->context)))
 		return dv_last_error();
 	must(err, "create the queues");
 	trade(side, &state.queues.address, &theirs, sizeof(theirs));

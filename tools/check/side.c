@@ -43,68 +43,67 @@ void nap(struct side *side)
 		exit(1);
 }
 
-static void open_device(struct side *side, const char *name, bool stock)
+static const char *run_api(struct side *side, const char *device, bool stock,
+			   struct outcome *outcome)
 {
-	struct ibv_device **list = ibv_get_device_list(NULL);
-
-	for (struct ibv_device **at = list; at && *at; at++)
-		if (!strcmp(ibv_get_device_name(*at), name))
-			side->context = ibv_open_device(*at);
-	if (!side->context)
-		fail("cannot open %s", name);
-	ibv_free_device_list(list);
-	if (!provider_extension(side->context) != stock)
-		fail("%s serves the device, and is not the provider to check",
-		     provider_file(side->context));
-}
-
-static void register_region(struct side *side)
-{
-	const uint64_t ops = reliable_operations(side->context);
-	const int access =
-		IBV_ACCESS_LOCAL_WRITE |
-		(ops & IBV_QP_EX_WITH_RDMA_WRITE ? IBV_ACCESS_REMOTE_WRITE : 0) |
-		(ops & IBV_QP_EX_WITH_RDMA_READ ? IBV_ACCESS_REMOTE_READ : 0) |
-		(ops & IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD ? IBV_ACCESS_REMOTE_ATOMIC : 0);
-	struct dv_remote ours = { 0 };
-
-	side->region = aligned_alloc(sysconf(_SC_PAGESIZE), REGION_BYTES);
-	side->pd = ibv_alloc_pd(side->context);
-	if (side->pd && side->region)
-		side->mr = ibv_reg_mr(side->pd, side->region, REGION_BYTES, access);
-	if (!side->mr)
-		fail("cannot register %d bytes: %m. %s", REGION_BYTES, dv_last_error());
-	ours.addr = (uintptr_t)side->region;
-	ours.rkey = side->mr->rkey;
-	trade(side, &ours, &side->partner_region, sizeof(ours));
-}
-
-static int run_side(struct side *side, const char *device, bool stock)
-{
-	uint64_t checked = 0, theirs;
+	static _Alignas(4096) uint8_t region[REGION_BYTES];
+	const int err = open_verbs_device(&side->device, device, stock, region, sizeof(region));
+	struct dv_remote ours = { .addr = (uintptr_t)region };
 	const char *unavailable;
-	char names[256] = "";
 
-	open_device(side, device, stock);
-	register_region(side);
+	if (err == -EADDRNOTAVAIL)
+		return setup_error();
+	if (err)
+		fail("%s", setup_error());
+	side->region = region;
+	ours.rkey = side->device.mr->rkey;
+	trade(side, &ours, &side->partner_region, sizeof(ours));
 	unavailable = side->api->open(side);
 	if (!unavailable) {
-		checked = run_trials(side, names, sizeof(names));
-		trade(side, &checked, &theirs, sizeof(checked));
+		run_trials(side, outcome);
+		trade(side, &(char){ 0 }, &(char){ 0 }, 1);
 		side->api->close(side);
 	}
-	if (side->leads && unavailable)
-		printf("not run: %s\n", unavailable);
-	else if (side->leads)
-		printf("ok, %.1f MB checked:%s\n", (checked + theirs) / 1e6, names);
-	ibv_dereg_mr(side->mr);
-	ibv_dealloc_pd(side->pd);
-	ibv_close_device(side->context);
-	free(side->region);
-	return unavailable ? PASS_UNAVAILABLE : 0;
+	close_verbs_device(&side->device);
+	return unavailable;
 }
 
-/* Arguments: DEVICE dverbs|stock verbs|direct TRANSPORT, the last as a number. */
+static void check_provider(const char *device, bool stock)
+{
+	struct ibv_context *context;
+
+	if (open_verbs_context(&context, device, stock))
+		fail("%s", setup_error());
+	ibv_close_device(context);
+}
+
+static int run_side(struct side *side, const char *device, bool stock, const char *api)
+{
+	struct outcome outcome = { 0 };
+	const char *unavailable;
+	uint64_t theirs;
+
+	if (!strcmp(api, verbs_api.name) || !strcmp(api, direct_api.name)) {
+		side->api = strcmp(api, direct_api.name) ? &verbs_api : &direct_api;
+		unavailable = run_api(side, device, stock, &outcome);
+	} else {
+		check_provider(device, stock);
+		unavailable =
+			run_dvlink(side, strcmp(api, PASS_CHOSEN_NICS) ? device : NULL, &outcome);
+	}
+	if (unavailable) {
+		if (side->leads)
+			printf("not run: %s\n", unavailable);
+		return PASS_UNAVAILABLE;
+	}
+	trade(side, &outcome.checked, &theirs, sizeof(theirs));
+	if (side->leads)
+		printf("ok, %.1f MB checked:%s\n", (outcome.checked + theirs) / 1e6,
+		       outcome.trials);
+	return 0;
+}
+
+/* Arguments: DEVICE dverbs|stock verbs|direct|dvlink|rails TRANSPORT, the last as a number. */
 int main(int argc, char **argv)
 {
 	struct side side = { 0 };
@@ -113,14 +112,13 @@ int main(int argc, char **argv)
 
 	if (argc != 5)
 		fail("run this through `dverbs check`");
-	side.api = strcmp(argv[3], direct_api.name) ? &verbs_api : &direct_api;
 	side.transport = strtol(argv[4], NULL, 10);
 	if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends) || (child = fork()) < 0)
 		fail("cannot start a second process: %m");
 	side.leads = child;
 	side.partner = ends[side.leads];
 	close(ends[!side.leads]);
-	result = run_side(&side, argv[1], !strcmp(argv[2], "stock"));
+	result = run_side(&side, argv[1], !strcmp(argv[2], "stock"), argv[3]);
 	if (!side.leads)
 		return result;
 	if (waitpid(child, &status, 0) != child || !WIFEXITED(status))

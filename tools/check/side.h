@@ -11,6 +11,7 @@ enum {
 	DEPTH = 32,
 	INLINE_BYTES = 32,
 	REGION_BYTES = 4 << 20,
+	PATIENCE_S = 30,
 };
 
 enum action {
@@ -35,9 +36,8 @@ struct side {
 	enum dv_transport transport;
 	int partner; /* a socket to the other process */
 	bool leads;
-	struct ibv_context *context;
-	struct ibv_pd *pd;
-	struct ibv_mr *mr;
+	bool can_sleep; /* the EFA driver of Linux 5.10 has no completion events */
+	struct verbs_device device;
 	uint8_t *region;
 	struct dv_remote partner_region;
 	struct dv_limits limits;
@@ -46,7 +46,8 @@ struct side {
 /* Each function ends the pass through fail() if the API refuses. */
 struct api {
 	const char *name;
-	/* Sets the side's limits. Returns NULL, or why the provider cannot serve this pass. */
+	/* Sets the side's limits. Returns NULL, or why the provider or device cannot serve this
+	 * pass. */
 	const char *(*open)(struct side *side);
 	void (*close)(struct side *side);
 	/* All of them under one doorbell. */
@@ -67,7 +68,15 @@ void trade(struct side *side, const void *ours, void *theirs, size_t size);
 /* Sleep briefly, and leave if the partner has. */
 void nap(struct side *side);
 
-/* trials.c: returns the bytes that this side checked, and lists the trials that ran. */
-uint64_t run_trials(struct side *side, char *names, size_t size);
+struct outcome {
+	uint64_t checked; /* bytes, by this side */
+	char trials[256]; /* the names of those that ran, each after a space */
+};
+
+/* trials.c */
+void run_trials(struct side *side, struct outcome *outcome);
+
+/* dvlink.c: on the named NICs, or with NULL on those that dvlink chooses. Returns as open(). */
+const char *run_dvlink(struct side *side, const char *nics, struct outcome *outcome);
 
 #endif

@@ -11,7 +11,6 @@
 
 enum {
 	ROUNDS = 24, /* several laps of every ring */
-	PATIENCE_S = 30,
 	SPINS_BEFORE_NAP = 200,
 	GUARD = 64, /* bytes on each side of a buffer that must stay as they were */
 	LONGEST = REGION_BYTES / DEPTH - 4 * GUARD,
@@ -108,7 +107,7 @@ static void plan(struct round *round)
 			.has_imm = round->trial->has_imm,
 			.inlined = round->trial->inlined,
 			.imm = 0x01020300 | i,
-			.local = { (uintptr_t)buffer, length_of(round, i), side->mr->lkey },
+			.local = { (uintptr_t)buffer, length_of(round, i), side->device.mr->lkey },
 			.remote = { side->partner_region.addr + (buffer - side->region),
 				    side->partner_region.rkey },
 			.operand = 0x0102030405060708 + i,
@@ -294,22 +293,23 @@ static void read_with_bad_key(struct round *round)
 	round->side->api->post(round->side, round->request, 1);
 	done = next_completion(round);
 	/* Older stock providers for EFA know the device's code, but no status for it. */
-	if (!provider_extension(round->side->context) && round->side->limits.nic == DV_NIC_EFA &&
-	    done.vendor == DV_EFA_BAD_RKEY)
+	if (!provider_extension(round->side->device.context) &&
+	    round->side->limits.nic == DV_NIC_EFA && done.vendor == DV_EFA_BAD_RKEY)
 		done.status = IBV_WC_REM_ACCESS_ERR;
 	if (done.status != IBV_WC_REM_ACCESS_ERR || done.id != round->request[0].id)
 		fail("bad-rkey: status %u with id %#lx, not a remote access error", done.status,
 		     done.id);
 }
 
-uint64_t run_trials(struct side *side, char *names, size_t size)
+void run_trials(struct side *side, struct outcome *outcome)
 {
 	struct round round = { .side = side };
-	FILE *list = fmemopen(names, size, "w");
+	FILE *list = fmemopen(outcome->trials, sizeof(outcome->trials), "w");
 
 	for (size_t i = 0; i < sizeof(trials) / sizeof(*trials); i++) {
 		round.trial = &trials[i];
-		if (trials[i].needs & ~side->limits.caps || !longest(&side->limits, &trials[i]))
+		if (trials[i].needs & ~side->limits.caps || !longest(&side->limits, &trials[i]) ||
+		    (trials[i].sleeps && !side->can_sleep))
 			continue;
 		for (uint32_t turn = 0; turn < 2 * ROUNDS; turn++) {
 			round.number = turn / 2;
@@ -326,5 +326,5 @@ uint64_t run_trials(struct side *side, char *names, size_t size)
 		fprintf(list, " %s", round.trial->name);
 	}
 	fclose(list);
-	return round.checked;
+	outcome->checked = round.checked;
 }

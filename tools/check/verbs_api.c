@@ -4,6 +4,8 @@
 
 #include <poll.h>
 
+#include <common/verb_error.h>
+
 static struct {
 	struct ibv_comp_channel *channel;
 	struct ibv_cq *cq;
@@ -12,24 +14,19 @@ static struct {
 	uint32_t partner_qpn;
 } state;
 
-static void must(int err, const char *action)
+static void must(int err)
 {
 	if (err)
-		fail("cannot %s: %s. %s", action, strerror(err), dv_last_error());
-}
-
-static void *made(void *object, const char *action)
-{
-	must(object ? 0 : errno ?: EIO, action);
-	return object;
+		fail("%s", setup_error());
 }
 
 static void describe_limits(struct side *side, uint64_t ops)
 {
-	const bool efa = is_efa(side->context), datagram = side->transport == DV_DATAGRAM;
+	const bool efa = is_efa(side->device.context), datagram = side->transport == DV_DATAGRAM;
 	struct ibv_port_attr port;
 
-	must(ibv_query_port(side->context, 1, &port), "query the port");
+	must(try_verb(ibv_query_port(side->device.context, side->device.path.port_num, &port),
+		      "query the port"));
 	side->limits = (struct dv_limits){
 		.nic = efa ? DV_NIC_EFA : DV_NIC_MLX5,
 		.caps = (ops & IBV_QP_EX_WITH_RDMA_WRITE ? DV_CAN_WRITE : 0) |
@@ -43,36 +40,49 @@ static void describe_limits(struct side *side, uint64_t ops)
 	};
 }
 
+static void create_cq(struct side *side)
+{
+	struct ibv_context *context = side->device.context;
+	int err;
+
+	must(try_create(state.channel = ibv_create_comp_channel(context), "create a channel"));
+	err = try_create(state.cq = ibv_create_cq(context, 4 * DEPTH, NULL, state.channel, 0),
+			 "create a CQ");
+	side->can_sleep = !err;
+	if (err == -EOPNOTSUPP && is_efa(context))
+		err = try_create(state.cq = ibv_create_cq(context, 4 * DEPTH, NULL, NULL, 0),
+				 "create a CQ");
+	must(err);
+}
+
 static const char *open_queues(struct side *side)
 {
+	struct verbs_device *device = &side->device;
 	const bool datagram = side->transport == DV_DATAGRAM;
-	const uint64_t ops = datagram ? IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_SEND_WITH_IMM
-				      : reliable_operations(side->context);
+	const uint64_t ops =
+		datagram ? IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_SEND_WITH_IMM : device->operations;
 	struct ibv_qp_init_attr_ex attr;
-	struct ibv_ah_attr path;
 
-	state.channel = made(ibv_create_comp_channel(side->context), "create a channel");
-	state.cq = made(ibv_create_cq(side->context, 4 * DEPTH, NULL, state.channel, 0),
-			"create a CQ");
-	attr = usual_qp_attr(side->pd, state.cq, DEPTH, INLINE_BYTES, ops);
-	state.qp =
-		made(datagram ? ibv_create_qp_ex(side->context, &attr) : create_reliable_qp(&attr),
-		     "create a QP");
+	create_cq(side);
+	attr = usual_qp_attr(device->pd, state.cq, DEPTH, INLINE_BYTES, ops);
+	must(try_create(state.qp = datagram ? ibv_create_qp_ex(device->context, &attr)
+					    : create_reliable_qp(&attr),
+			"create a QP"));
 	trade(side, &state.qp->qp_num, &state.partner_qpn, sizeof(state.partner_qpn));
-	if (path_to_self(side->context, &path) || connect_qp(state.qp, &path, state.partner_qpn))
-		fail("%s", setup_error());
+	must(connect_qp(state.qp, &device->path, state.partner_qpn));
 	if (state.qp->qp_type != IBV_QPT_RC)
-		state.ah = made(ibv_create_ah(side->pd, &path), "create an address handle");
+		must(try_create(state.ah = ibv_create_ah(device->pd, &device->path),
+				"create an address handle"));
 	describe_limits(side, ops);
 	return NULL;
 }
 
 static void close_queues(struct side *side)
 {
-	must(ibv_destroy_qp(state.qp), "destroy the QP");
-	must(ibv_destroy_cq(state.cq), "destroy the CQ");
-	must(ibv_destroy_comp_channel(state.channel), "destroy the channel");
-	must(state.ah ? ibv_destroy_ah(state.ah) : 0, "destroy the address handle");
+	must(try_verb(ibv_destroy_qp(state.qp), "destroy the QP"));
+	must(try_verb(ibv_destroy_cq(state.cq), "destroy the CQ"));
+	must(try_verb(ibv_destroy_comp_channel(state.channel), "destroy the channel"));
+	must(try_verb(state.ah ? ibv_destroy_ah(state.ah) : 0, "destroy the address handle"));
 }
 
 static void post_send(const struct request *r)
@@ -88,7 +98,7 @@ static void post_send(const struct request *r)
 		.wr.ud = { state.ah, state.partner_qpn, SETUP_QKEY },
 	};
 
-	must(ibv_post_send(state.qp, &request, &refused), "post a send");
+	must(try_verb(ibv_post_send(state.qp, &request, &refused), "post a send"));
 }
 
 static void build(struct ibv_qp_ex *qp, const struct request *r)
@@ -129,7 +139,7 @@ static void post(struct side *side, const struct request *requests, uint32_t cou
 	ibv_wr_start(qp);
 	for (uint32_t i = 0; i < count; i++)
 		build(qp, &requests[i]);
-	must(ibv_wr_complete(qp), "post a batch");
+	must(try_verb(ibv_wr_complete(qp), "post a batch"));
 }
 
 static void receive(struct side *side, struct dv_buf buffer, uint64_t id)
@@ -137,7 +147,7 @@ static void receive(struct side *side, struct dv_buf buffer, uint64_t id)
 	struct ibv_sge sge = { buffer.addr, buffer.len, buffer.lkey };
 	struct ibv_recv_wr *refused, request = { .wr_id = id, .sg_list = &sge, .num_sge = 1 };
 
-	must(ibv_post_recv(state.qp, &request, &refused), "post a receive");
+	must(try_verb(ibv_post_recv(state.qp, &request, &refused), "post a receive"));
 }
 
 static bool poll_one(struct side *side, struct dv_completion *done)
@@ -145,7 +155,7 @@ static bool poll_one(struct side *side, struct dv_completion *done)
 	struct ibv_wc wc = { 0 };
 	int count = ibv_poll_cq(state.cq, 1, &wc);
 
-	must(count < 0 ? EIO : 0, "poll");
+	must(try_verb(count < 0 ? EIO : 0, "poll"));
 	*done = (struct dv_completion){
 		.id = wc.wr_id,
 		.kind = wc.opcode == IBV_WC_RECV		 ? DV_RECEIVED
@@ -166,12 +176,13 @@ static bool sleep_and_poll(struct side *side, struct dv_completion *done, int ti
 	struct ibv_cq *woken;
 	void *context;
 
-	must(ibv_req_notify_cq(state.cq, false), "arm the CQ");
+	must(try_verb(ibv_req_notify_cq(state.cq, false), "arm the CQ"));
 	if (poll_one(side, done))
 		return true;
 	if (!poll(&channel, 1, timeout_ms))
 		fail("no event woke the sleeper in %d ms", timeout_ms);
-	must(ibv_get_cq_event(state.channel, &woken, &context) ? errno : 0, "take an event");
+	must(try_verb(ibv_get_cq_event(state.channel, &woken, &context) ? errno : 0,
+		      "take an event"));
 	ibv_ack_cq_events(woken, 1);
 	return poll_one(side, done);
 }

@@ -2,12 +2,16 @@
 #include "devices.h"
 
 #include <ctype.h>
+#include <dlfcn.h>
+#include <err.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include <verbs_setup.h>
 
 #include <dverbs/direct.h>
+#include <dverbs/link.h>
 
 #include "host.h"
 #include "text.h"
@@ -76,26 +80,43 @@ static const char *why_ours(const char *nic)
 	return "libibverbs found it before the stock one";
 }
 
+/* NULL unless our provider is loaded, and has left its devices to the stock one. */
+static const char *reason_to_decline(const char *nic)
+{
+	const char *(*declined)(void);
+	char soname[32];
+	void *library;
+
+	snprintf(soname, sizeof(soname), "lib%s.so.1", nic);
+	library = dlopen(soname, RTLD_LAZY | RTLD_NOLOAD);
+	if (!library)
+		return NULL;
+	declined = dlsym(library, "dverbs_provider_declined");
+	dlclose(library);
+	return declined ? declined() : NULL;
+}
+
 static const char *why_stock(const char *nic)
 {
 	const enum host_state state = host_state(&this_host, nic);
+	const char *declined = reason_to_decline(nic);
 
 	if (is_word(getenv("DVERBS_PROVIDER") ?: "", "stock"))
 		return "this job has dverbs run --provider stock, or DVERBS_PROVIDER=stock";
-	if (variable_holds("DVERBS_PRELOADED", nic))
-		return "ours declined this libibverbs, for the reason that it gave on stderr";
+	if (declined)
+		return declined;
 	if (state == HOST_ENABLED)
-		return "this libibverbs does not read /etc/libibverbs.d, or ours declined it";
+		return "this libibverbs does not read /etc/libibverbs.d";
 	if (state == HOST_PARTLY_ENABLED)
 		return "a part of what dverbs enable added is gone; run it again";
 	return "neither dverbs run nor dverbs enable has asked for ours";
 }
 
-static const char *why_this_provider(const char *nic, bool ours)
+static json_t *why_this_provider(const char *nic, bool ours)
 {
 	if (!nic)
-		return "dverbs has no provider for this NIC";
-	return ours ? why_ours(nic) : why_stock(nic);
+		return json_string("dverbs has no provider for this NIC");
+	return printable(ours ? why_ours(nic) : why_stock(nic));
 }
 
 static json_t *describe_open_device(struct ibv_context *context)
@@ -114,12 +135,50 @@ static json_t *describe_open_device(struct ibv_context *context)
 		nic = limits.nic == DV_NIC_EFA ? "efa" : "mlx5";
 	device.fw_ver[sizeof(device.fw_ver) - 1] = '\0';
 	return json_pack(
-		"{ss? si so ss ss so sb ss so* so}", "nic", nic, "part_id", device.vendor_part_id,
+		"{ss? si so ss ss so sb so so* so}", "nic", nic, "part_id", device.vendor_part_id,
 		"firmware", printable(device.fw_ver), "link_layer",
 		links[port.link_layer < 3 ? port.link_layer : 0], "port_state",
 		ibv_port_state_str(port.state), "provider", printable(provider_file(context)),
 		"dverbs", ours, "why", why_this_provider(nic, ours), "operations",
 		nic ? describe_operations(&limits) : NULL, "limits", describe_limits(context));
+}
+
+static json_t *describe_choice(const struct dvl_nic *nic)
+{
+	if (nic->rail < 0)
+		return json_pack("{sn so}", "rail", "why", printable(nic->why));
+	return json_pack("{si so si ss si si si si si so?}", "rail", nic->rail, "why",
+			 printable(nic->why), "port", nic->port, "gid", nic->gid, "gid_index",
+			 nic->gid_index, "pkey", nic->pkey, "service_level", nic->service_level,
+			 "traffic_class", nic->traffic_class, "gbps", nic->gbps, "numa_node",
+			 nic->numa_node < 0 ? NULL : json_integer(nic->numa_node));
+}
+
+/* If dvlink would fail to open, that is the reason for each device. */
+static void add_choices(json_t *devices)
+{
+	const size_t room = json_array_size(devices);
+	struct dvl_nic *nics = calloc(room + 1, sizeof(*nics));
+	struct dvl_nic unlisted = { .rail = -1, .why = "it has gone" };
+	json_t *device;
+	size_t i;
+	int count;
+
+	if (!nics)
+		err(1, "no memory for a list of %zu NICs", room);
+	count = dvl_list_nics(NULL, nics, room);
+	if (count < 0)
+		snprintf(unlisted.why, sizeof(unlisted.why), "dvl_open would fail: %s",
+			 dvl_last_error());
+	json_array_foreach(devices, i, device) {
+		const struct dvl_nic *nic = &unlisted;
+
+		for (int j = 0; j < MIN(count, (int)room); j++)
+			if (!strcmp(nics[j].name, field(device, "name")))
+				nic = &nics[j];
+		json_object_set_new(device, "dvlink", describe_choice(nic));
+	}
+	free(nics);
 }
 
 json_t *describe_devices(void)
@@ -140,6 +199,7 @@ json_t *describe_devices(void)
 	}
 	if (list)
 		ibv_free_device_list(list);
+	add_choices(devices);
 	return devices;
 }
 
@@ -158,6 +218,16 @@ json_t *describe_host(void)
 const char *field(const json_t *object, const char *key)
 {
 	return json_string_value(json_object_get(object, key));
+}
+
+json_int_t number(const json_t *object, const char *key)
+{
+	return json_integer_value(json_object_get(object, key));
+}
+
+bool is_chosen(const json_t *device)
+{
+	return json_is_integer(json_object_get(json_object_get(device, "dvlink"), "rail"));
 }
 
 void suggest_simulator(const char *command)

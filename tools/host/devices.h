@@ -4,6 +4,7 @@
 #define TOOLS_DEVICES_H
 
 #include <jansson.h>
+#include <stdbool.h>
 
 /* An object for each device, as `dverbs info --json` prints them. */
 json_t *describe_devices(void);
@@ -11,6 +12,9 @@ json_t *describe_devices(void);
 json_t *describe_host(void);
 /* A string in either, or NULL. */
 const char *field(const json_t *object, const char *key);
+json_int_t number(const json_t *object, const char *key);
+/* Whether dvlink would take the device as a rail. */
+bool is_chosen(const json_t *device);
 /* Says on stderr that there are none, and how to try @command on the simulator. */
 void suggest_simulator(const char *command);
 

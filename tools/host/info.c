@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* dverbs info: each device, the provider that serves it, and its limits. */
+/* dverbs info: each device, the provider that serves it, its limits, and dvlink's choice. */
 #include <getopt.h>
 #include <stdbool.h>
 
@@ -10,7 +10,8 @@ static const char usage[] =
 	"usage: dverbs info [--json]\n"
 	"\n"
 	"Shows each RDMA device, the provider that serves it and why, and its limits: as the\n"
-	"device reports them, as the descriptor format holds them, and in effect.\n"
+	"device reports them, as the descriptor format holds them, and in effect. It also shows\n"
+	"which NICs dvlink would choose, with which settings, and why.\n"
 	"\n"
 	"  --json  print one JSON object instead\n";
 
@@ -35,6 +36,38 @@ static void print_limits(json_t *limits)
 	}
 }
 
+static void print_choice(const json_t *device)
+{
+	const json_t *choice = json_object_get(device, "dvlink");
+
+	if (!is_chosen(device)) {
+		printf("  dvlink      not used: %s\n", field(choice, "why"));
+		return;
+	}
+	printf("  dvlink      rail %lld: %s\n", number(choice, "rail"), field(choice, "why"));
+	printf("              port %lld at %lld Gb/s, GID %lld (%s), P_Key %#06llx, "
+	       "service level %lld, traffic class %lld\n",
+	       number(choice, "port"), number(choice, "gbps"), number(choice, "gid_index"),
+	       field(choice, "gid"), number(choice, "pkey"), number(choice, "service_level"),
+	       number(choice, "traffic_class"));
+}
+
+static void print_chosen_names(const json_t *devices)
+{
+	const char *none = " no NIC";
+	json_t *device;
+	size_t i;
+
+	printf("dvlink would choose");
+	json_array_foreach(devices, i, device) {
+		if (!is_chosen(device))
+			continue;
+		printf(" %s", field(device, "name"));
+		none = "";
+	}
+	printf("%s.\n", none);
+}
+
 static void print_device(const json_t *device)
 {
 	const bool ours = json_is_true(json_object_get(device, "dverbs"));
@@ -46,9 +79,8 @@ static void print_device(const json_t *device)
 		return;
 	}
 	printf("%s: %s, part %#llx, firmware %s, port %s\n", field(device, "name"),
-	       field(device, "nic") ?: "neither EFA nor mlx5",
-	       json_integer_value(json_object_get(device, "part_id")), field(device, "firmware"),
-	       field(device, "port_state"));
+	       field(device, "nic") ?: "neither EFA nor mlx5", number(device, "part_id"),
+	       field(device, "firmware"), field(device, "port_state"));
 	printf("  provider    %s (%s)\n", field(device, "provider"), ours ? "dverbs" : "stock");
 	printf("  because     %s\n", field(device, "why"));
 	if (!field(device, "nic"))
@@ -58,6 +90,7 @@ static void print_device(const json_t *device)
 		printf(" %s", json_string_value(operation));
 	}
 	putchar('\n');
+	print_choice(device);
 	if (ours)
 		print_limits(json_object_get(device, "limits"));
 	else
@@ -93,6 +126,7 @@ int info_command(int argc, char **argv)
 		json_array_foreach(devices, i, device) {
 			print_device(device);
 		}
+		print_chosen_names(devices);
 		printf("For all programs on this host, dverbs is %s on efa and %s on mlx5.\n",
 		       field(host, "efa"), field(host, "mlx5"));
 	}
