@@ -294,7 +294,7 @@ DV_INLINE_CALL void dv_sq_ring(struct dv_sq *sq)
 {
 	if (dv_unlikely(sq->cursor.at == sq->rung))
 		return;
-	if (dv_is_efa(sq->nic == DV_NIC_EFA))
+	if (dv_is_efa(!sq->cursor.control))
 		dv_efa_ring(sq, &sq->cursor);
 	else
 		dv_mlx5_ring(sq);
@@ -308,7 +308,7 @@ DV_INLINE_CALL void dv_sq_ring(struct dv_sq *sq)
  */
 DV_INLINE_CALL void dv_sq_ring_blueflame(struct dv_sq *sq)
 {
-	if (dv_is_efa(sq->nic == DV_NIC_EFA))
+	if (dv_is_efa(!sq->cursor.control))
 		dv_sq_ring(sq);
 	else
 		dv_mlx5_ring_blueflame(sq);
@@ -382,18 +382,19 @@ DV_INLINE_CALL void dv_burst_ring(struct dv_burst *burst)
  */
 DV_INLINE_CALL int dv_rq_recv(struct dv_rq *rq, struct dv_buf dst, uint64_t id)
 {
-	const uint64_t at = rq->staged;
-	const struct dv_slot *slot;
+	struct dv_slot *slot;
 
-	if (dv_unlikely(at == rq->pending.completed))
-		return dv_internal_rq_stage(rq, dst, id);
-	slot = dv_take_slot(&rq->pending, id);
-	if (dv_is_efa(rq->ring))
-		dv_efa_put_recv(&rq->ring[at & rq->pending.mask], dst.addr, dst.len, dst.lkey, 0,
-				slot->tag);
+	if (dv_unlikely(rq->staged == rq->pending.completed))
+		return dv_internal_rq_stage(rq, dst.addr, dv_len_key(dst.len, dst.lkey), id);
+	rq->staged++;
+	slot = rq->pending.free;
+	rq->pending.free = slot->next;
+	slot->id = id;
+	if (dv_is_efa_doorbell(rq->doorbell))
+		dv_efa_put_recv((struct dv_efa_recv_words *)slot->descriptor, dst.addr, dst.len,
+				dst.lkey, 0, slot->tag);
 	else
-		dv_mlx5_put_recv(slot->segment, dst);
-	rq->staged = at + 1;
+		dv_mlx5_put_recv((struct dv_mlx5_unit *)slot->descriptor, dst);
 	return 0;
 }
 
@@ -402,15 +403,14 @@ DV_INLINE_CALL int dv_rq_recv(struct dv_rq *rq, struct dv_buf dst, uint64_t id)
  */
 DV_INLINE_CALL void dv_rq_ring(struct dv_rq *rq)
 {
+	volatile void *doorbell = rq->doorbell;
 	const uint16_t count = (uint16_t)rq->staged;
 
-	if (dv_is_efa(rq->ring)) {
-		dv_dma_release();
-		dv_mmio_store32((volatile uint32_t *)rq->doorbell, count);
-	} else {
-		dv_dma_release();
-		*(volatile dv_be16 *)rq->doorbell = dv_swap16(count);
-	}
+	dv_dma_release();
+	if (dv_is_efa_doorbell(doorbell))
+		dv_mmio_store32((volatile uint32_t *)doorbell, count);
+	else
+		*(volatile dv_be16 *)doorbell = dv_swap16(count);
 }
 
 /**
@@ -422,15 +422,12 @@ DV_INLINE_CALL void dv_rq_ring(struct dv_rq *rq)
 DV_INLINE_CALL int dv_cq_poll(struct dv_cq *cq, struct dv_completion *done, int max)
 {
 	const char *at = cq->ring.next;
-	const uint64_t summary = dv_load_summary(at) ^ cq->ring.phase;
 
-	if (summary & cq->phase_bit)
-		return 0;
 	if (dv_serves(DV_NIC_EFA) && (uintptr_t)at < (uintptr_t)cq->efa_stop)
-		return dv_poll(true, cq, at, summary, done, max);
+		return dv_poll(true, cq, at, done, max);
 	if (dv_serves(DV_NIC_MLX5) && dv_likely((uintptr_t)at < (uintptr_t)cq->mlx5_stop))
-		return dv_poll(false, cq, at, summary, done, max);
-	return dv_internal_cq_poll(cq, done, max);
+		return dv_poll(false, cq, at, done, max);
+	return dv_summary_at(cq, at) & cq->phase_bit ? 0 : dv_internal_cq_poll(cq, done, max);
 }
 
 /**

@@ -28,6 +28,28 @@ void reset_slots(struct dv_queue_state *queue)
 		queue->slots[i].next = &queue->slots[(i + 1) & pending->mask];
 	pending->free = queue->slots;
 	pending->completed = queue->sq ? queue->depth : 0;
+	if (queue->rq)
+		pending->last = &queue->slots[pending->mask];
+}
+
+void allow_inline(struct dv_queue_state *queue, enum dv_format format)
+{
+	const struct dv_limits *limits = &queue->limits;
+	uint32_t(*most)[2] = queue->sq->most[format];
+
+	most[DV_OP_SEND][false] = limits->max_send;
+	most[DV_OP_SEND][true] = limits->max_inline_send;
+	if (limits->caps & DV_CAN_WRITE) {
+		most[DV_OP_WRITE][false] = limits->max_rdma;
+		most[DV_OP_WRITE][true] = limits->max_inline_write;
+	}
+	if (limits->caps & DV_CAN_READ)
+		most[DV_OP_READ][false] = limits->max_rdma;
+	if (limits->caps & DV_CAN_ATOMIC)
+		most[DV_OP_FETCH_ADD][false] = most[DV_OP_CMP_SWAP][false] = DV_MLX5_ATOMIC_SIZE;
+	for (int op = 0; op < DV_OPS; op++)
+		for (int inlined = 0; inlined < 2; inlined++)
+			queue->sq->takes_empty[format][op][inlined] = most[op][inlined];
 }
 
 int check_sq(const struct dv_sq *sq)
@@ -125,7 +147,7 @@ static int attach(struct dv_sq *sq, struct dv_rq *rq, struct ibv_qp *qp, struct 
 	*queue = (struct dv_queue_state){ sq,	     rq, sq ? &sq->pending : &rq->pending,
 					  cq->state, qp, .qpn = qp->qp_num };
 	if (sq)
-		*sq = (struct dv_sq){ .pending.state = queue, .nic = nic_of(queue)->id };
+		*sq = (struct dv_sq){ .pending.state = queue };
 	else
 		*rq = (struct dv_rq){ .pending.state = queue };
 	err = inspect_qp(queue);
@@ -137,6 +159,8 @@ static int attach(struct dv_sq *sq, struct dv_rq *rq, struct ibv_qp *qp, struct 
 	}
 	if (rq)
 		queue->limits.recv_depth = queue->depth;
+	else if (cq->first_sender.pending == unused_entry.pending)
+		cq->first_sender = *qp_table_find(&cq->senders, queue->qpn);
 	nic_of(queue)->rewind(queue);
 	cq->state->promised += queue->depth;
 	return 0;
@@ -202,6 +226,8 @@ static void detach(struct dv_queue_state *queue)
 		qp_table_remove_queue(table_of(queue), queue->pending);
 	else
 		qp_table_remove(table_of(queue), qp_table_find(table_of(queue), queue->qpn));
+	if (queue->cq->cq->first_sender.pending == queue->pending)
+		queue->cq->cq->first_sender = unused_entry;
 	queue->cq->promised -= queue->depth;
 	free_queue(queue);
 }

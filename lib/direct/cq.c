@@ -105,7 +105,9 @@ int dv_internal_cq_attach(struct dv_cq *cq, struct ibv_cq *from, uint32_t layout
 		return -ENOMEM;
 	*state = (struct dv_cq_state){ .provider = provider, .cq = cq, .verbs = from };
 	/* Both NICs want the number of events so far, and libibverbs counts those acknowledged. */
-	*cq = (struct dv_cq){ .events = &from->comp_events_completed, .state = state };
+	*cq = (struct dv_cq){ .events = &from->comp_events_completed,
+			      .first_sender = unused_entry,
+			      .state = state };
 	err = qp_table_init(&cq->senders) ?: qp_table_init(&cq->receivers) ?: find_rings(state);
 	if (err) {
 		release(cq);

@@ -52,12 +52,13 @@ struct dv_queue_state {
 	/* EFA */
 	struct empty_buffer *empty;
 	bool device_writes_inline;
+	uint16_t *holders; /* by tag: the receive slot that has it now */
 
 	/* mlx5 */
 	struct ibv_srq *srq;
 	bool short_addresses;  /* the card takes address vectors of 16 bytes */
 	uint32_t longest;      /* the blocks of the longest WQE */
-	uint64_t retired;      /* the ring is free before this word, counted over all laps */
+	uint64_t retired;      /* the ring is free before this, as staged_so_far() counts */
 	bool *forced;	       /* by block: it is signalled only to free the ring */
 	uint32_t forced_count; /* of those outstanding */
 	uint32_t *shared_half; /* the toggle of a register that QPs of one thread domain share */
@@ -148,6 +149,8 @@ static inline const struct nic *nic_of(const struct dv_queue_state *queue)
 /* As what an entry expects and checks, this matches nothing: a new summary has no phase bit. */
 #define NO_SUMMARY UINT64_MAX
 
+extern const struct dv_qp_entry unused_entry;
+
 int qp_table_init(struct dv_qp_table *table);
 void qp_table_free(struct dv_qp_table *table);
 /* An entry stays where it is until the next addition or removal. */
@@ -184,6 +187,13 @@ static inline void step_ring(bool efa, struct dv_cq_ring *ring, size_t stride)
 	ring->phase ^= dv_phase_bit(efa);
 }
 
+/* dv_consume() for entries that may end a lap. Only there can mlx5's 24-bit count wrap. */
+static inline void consume_across_laps(bool efa, struct dv_cq *cq, uint32_t entries)
+{
+	cq->consumed = (cq->consumed + entries) & DV_MLX5_NUMBER_MASK;
+	dv_consume(efa, cq, 0);
+}
+
 /* Lets dv_cq_poll() read the ring inline, unless there is more to the CQ than one ring. */
 void cq_choose_path(struct dv_cq_state *cq);
 bool cq_has_entry(const struct dv_cq_state *cq);
@@ -200,6 +210,8 @@ void set_ring(struct dv_queue_state *queue, void *ring, uint32_t entries, uint32
 int make_slots(struct dv_queue_state *queue);
 /* Links all slots in order, as a circle. */
 void reset_slots(struct dv_queue_state *queue);
+/* Lets requests within the queue's limits go inline, as descriptors of @format. */
+void allow_inline(struct dv_queue_state *queue, enum dv_format format);
 int attach_sq(struct dv_sq *sq, struct ibv_qp *qp, struct dv_cq *cq,
 	      const struct attach_hints *hints);
 int attach_rq(struct dv_rq *rq, struct ibv_qp *qp, struct dv_cq *cq,
@@ -219,13 +231,20 @@ bool mlx5_stage_any(struct dv_sq *sq, const struct dv_peer *peer, const struct d
 uint32_t efa_room(const struct dv_sq *sq);
 uint32_t mlx5_room(struct dv_sq *sq);
 
-/* Positions count from the start of the ring, so a new lap takes the ring's @size off them. */
-static inline void start_next_lap(struct dv_sq *sq, uint64_t size)
+static inline void start_next_lap(struct dv_sq *sq)
 {
-	sq->lap += size;
+	const uintptr_t ring = (uintptr_t)sq->pending.state->ring, size = sq->end - ring;
+
 	sq->cursor.at -= size;
 	sq->rung -= size;
-	sq->cursor.stop = sq->batch_end = 0;
+	sq->origin -= size;
+	sq->cursor.stop = sq->batch_end = ring;
+}
+
+/* The bytes of all the blocks that were ever staged. */
+static inline uint64_t staged_so_far(const struct dv_sq *sq)
+{
+	return sq->cursor.at - sq->origin;
 }
 
 #endif

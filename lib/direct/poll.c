@@ -21,7 +21,8 @@ void cq_choose_path(struct dv_cq_state *state)
 	struct dv_cq *cq = state->cq;
 
 	cq->phase_bit = plain ? dv_phase_bit(is_efa(state)) : 0;
-	*(is_efa(state) ? &cq->efa_stop : &cq->mlx5_stop) = plain ? cq->ring.last : NULL;
+	*(is_efa(state) ? &cq->efa_stop : &cq->mlx5_stop) =
+		plain && cq->stride == dv_usual_stride(is_efa(state)) ? cq->ring.last : NULL;
 }
 
 /* Returns the ring's next entry and steps over it, or NULL if the device has not written it. */
@@ -149,7 +150,7 @@ static void sift_entries(struct purge *purge)
 			sift_entry(purge, at);
 	}
 	if (purge->kept)
-		dv_consume(is_efa(cq), cq->cq, popped);
+		consume_across_laps(is_efa(cq), cq->cq, popped);
 }
 
 int cq_purge(struct dv_cq_state *cq, const struct dv_qp_entry *leaving)

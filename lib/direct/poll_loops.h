@@ -8,6 +8,11 @@
 
 #include "internal.h"
 
+enum {
+	GROUP = 4, /* entries that a run takes between two looks at its end */
+	PREFETCH_ENTRIES = 16,
+};
+
 DV_ALWAYS_INLINE size_t stride_of(bool efa, const struct dv_cq *cq)
 {
 	return efa ? DV_EFA_CQE_SIZE : cq->stride;
@@ -21,7 +26,7 @@ DV_ALWAYS_INLINE bool take_unsignaled(const struct dv_cq *cq, uint64_t summary)
 
 	if (rest & entry->checked)
 		return false;
-	dv_efa_complete(entry->pending, (uint16_t)rest);
+	dv_efa_complete_send(entry->pending, (uint16_t)rest);
 	return true;
 }
 
@@ -51,6 +56,8 @@ DV_ALWAYS_INLINE int poll_each(bool efa, struct dv_cq *cq, struct dv_cq_ring *ri
 				break;
 			out += taken;
 		}
+		if (!efa) /* the NIC wrote these, so they are in no cache of ours */
+			__builtin_prefetch(now.next + (size_t)PREFETCH_ENTRIES * DV_MLX5_CQE_SIZE);
 		step_ring(efa, &now, stride_of(efa, cq));
 		consumed++;
 	}
@@ -61,7 +68,7 @@ DV_ALWAYS_INLINE int poll_each(bool efa, struct dv_cq *cq, struct dv_cq_ring *ri
 	ring->next = now.next;
 	ring->phase = now.phase;
 	if (consumed)
-		dv_consume(efa, cq, consumed);
+		consume_across_laps(efa, cq, consumed);
 	return taken < 0 && out == done ? taken : (int)(out - done);
 }
 
@@ -73,61 +80,54 @@ DV_ALWAYS_INLINE uint64_t kind_bits(bool efa)
 }
 
 /*
- * Takes plain successes of the same queue and kind as the next entry, whose @summary is given. The
- * queue's state stays in registers. Returns their number, which is at most @max.
+ * Begins with the plain successes that are of the same queue and kind as the next entry. That
+ * queue's state stays in registers.
  */
-DV_ALWAYS_INLINE size_t take_run(bool efa, bool received, struct dv_cq *cq, uint64_t summary,
-				 struct dv_completion *done, size_t max)
+DV_ALWAYS_INLINE int poll_run(bool efa, bool received, struct dv_cq *cq, struct dv_completion *done,
+			      int max, typeof(efa_nic.poll_ring) poll_rest)
 {
+	const char *at = cq->ring.next;
+	const uint64_t summary = dv_load_summary(at) ^ cq->ring.phase;
 	const uint32_t qpn = dv_summary_qpn(efa, summary);
 	const struct dv_qp_entry *entry =
 		dv_first_entry(received ? &cq->receivers : &cq->senders, qpn);
 	const uint64_t kind = received ? kind_bits(efa) : 0;
-	const uint64_t expected = entry->expected ^ cq->ring.phase ^ (summary & kind);
-	const uint64_t checked = entry->checked | kind;
 	const uint64_t success =
 		received ? dv_receive_success(efa, qpn, summary) : dv_success(qpn, DV_SENT, 0);
-	const size_t stride = stride_of(efa, cq);
+	const size_t stride = dv_usual_stride(efa);
+	/* The lap's last entry is left to poll_each(). */
+	int groups = MIN(max, (int)((size_t)(cq->ring.last - at) / stride)) / GROUP;
 	struct dv_pending *const shared = entry->pending;
 	struct dv_pending pending = {
 		shared->completed, shared->free, { shared->slots }, .mask = shared->mask
 	};
-	const char *at = cq->ring.next;
-	size_t count = 0;
-
-	if (dv_unlikely(entry->expected == NO_SUMMARY))
-		return 0;
-	/* The lap's last entry is left to poll_each(). */
-	if (dv_unlikely(max * stride > (size_t)(cq->ring.last - at)))
-		max = (size_t)(cq->ring.last - at) / stride;
-	do {
-		if (!dv_take_from(efa, received, &pending, dv_load_summary(at) ^ expected, checked,
-				  at, success, &done[count]))
-			break;
-		at += stride;
-	} while (++count != max);
-	shared->completed = efa || received ? shared->completed + count : pending.completed;
-	if (efa)
-		shared->free = pending.free;
-	else if (received)
-		shared->last = pending.last;
-	cq->ring.next = at;
-	return count;
-}
-
-/* dv_cq_poll() has seen that the next entry is new, and not the ring's last. */
-DV_ALWAYS_INLINE int poll_batch(bool efa, struct dv_cq *cq, struct dv_completion *done, int max,
-				typeof(efa_nic.poll_ring) poll_rest)
-{
-	const uint64_t summary = dv_load_summary(cq->ring.next) ^ cq->ring.phase;
+	const struct dv_qp_entry alike = { entry->expected ^ cq->ring.phase ^ (summary & kind),
+					   entry->checked | kind, &pending, qpn };
+	struct dv_completion *out = done;
 	int count;
 
-	if (dv_unlikely(max <= 0))
-		return 0;
-	count = dv_looks_received(efa, summary) ? take_run(efa, true, cq, summary, done, max)
-						: take_run(efa, false, cq, summary, done, max);
+	if (dv_unlikely(groups <= 0 || entry->expected == NO_SUMMARY))
+		return poll_rest(cq, &cq->ring, done, max, 0);
+	do {
+		DV_UNROLL
+		for (int i = 0; i < GROUP; i++, at += stride, out++)
+			if (!dv_take_from(efa, received, &alike, at, dv_load_summary(at), success,
+					  out))
+				goto ended;
+	} while (--groups);
+ended:
+	count = out - done;
+	if (efa || received)
+		shared->completed += count;
+	else if (count)
+		shared->completed = dv_load_summary(at - stride);
+	if (received)
+		shared->last = pending.last;
+	else if (efa)
+		shared->free = pending.free;
+	cq->ring.next = at;
 	dv_consume(efa, cq, count);
-	if (count == max || (dv_load_summary(cq->ring.next) ^ cq->ring.phase) & dv_phase_bit(efa))
+	if (count == max || (dv_load_summary(at) ^ cq->ring.phase) & dv_phase_bit(efa))
 		return count;
 	return poll_rest(cq, &cq->ring, done, max, count);
 }

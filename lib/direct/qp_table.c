@@ -15,10 +15,7 @@ enum {
 static struct dv_slot no_slot = { .next = &no_slot };
 static struct dv_pending no_queue = { .last = &no_slot };
 
-static struct dv_qp_entry unused_entry(void)
-{
-	return (struct dv_qp_entry){ NO_SUMMARY, NO_SUMMARY, &no_queue, UINT32_MAX };
-}
+const struct dv_qp_entry unused_entry = { NO_SUMMARY, NO_SUMMARY, &no_queue, UINT32_MAX };
 
 static bool is_used(const struct dv_qp_entry *entry)
 {
@@ -42,7 +39,7 @@ static int resize(struct dv_qp_table *table, uint32_t size)
 	if (!grown.entries)
 		return refuse(-ENOMEM, "no memory for a CQ's table of %u queues", size);
 	for (uint32_t i = 0; i < size; i++)
-		grown.entries[i] = unused_entry();
+		grown.entries[i] = unused_entry;
 	for (uint32_t i = 0; table->entries && i <= table->mask; i++)
 		if (is_used(&table->entries[i]))
 			*probe(&grown, table->entries[i].qpn) = table->entries[i];
@@ -90,12 +87,12 @@ void qp_table_remove(struct dv_qp_table *table, struct dv_qp_entry *entry)
 {
 	uint32_t at = entry - table->entries;
 
-	*entry = unused_entry();
+	*entry = unused_entry;
 	table->count--;
 	while (at = (at + 1) & table->mask, is_used(&table->entries[at])) {
 		const struct dv_qp_entry moved = table->entries[at];
 
-		table->entries[at] = unused_entry();
+		table->entries[at] = unused_entry;
 		*probe(table, moved.qpn) = moved;
 	}
 }

@@ -13,11 +13,16 @@ static const struct {
 	[DV_OP_CMP_SWAP] = { "atomic", DV_CAN_ATOMIC },
 };
 
+static bool on_efa(const struct dv_queue_state *queue)
+{
+	return queue->limits.nic == DV_NIC_EFA;
+}
+
 static int check_length(const struct dv_queue_state *queue, const struct dv_request *request)
 {
 	const struct dv_limits *limits = &queue->limits;
 	const bool inlined = request->flags & DV_INLINE;
-	const uint32_t len = request->local.len;
+	const uint32_t len = dv_len_of(request);
 	uint32_t most;
 
 	if (dv_is_atomic(request) && len != DV_MLX5_ATOMIC_SIZE)
@@ -48,10 +53,10 @@ static int check_request(const struct dv_queue_state *queue, const struct dv_req
 	if (flags & DV_INLINE && request->op > DV_OP_WRITE)
 		return refuse(-EINVAL, "an %s fills its buffer, so it cannot be DV_INLINE",
 			      ops[request->op].name);
-	if (flags & DV_FENCE && queue->sq->nic == DV_NIC_EFA)
+	if (flags & DV_FENCE && on_efa(queue))
 		return refuse(-EOPNOTSUPP, "EFA keeps no order, so it has no DV_FENCE; "
 					   "wait for the earlier completions");
-	if (flags & DV_INLINE && request->op == DV_OP_WRITE && queue->sq->nic == DV_NIC_EFA &&
+	if (flags & DV_INLINE && request->op == DV_OP_WRITE && on_efa(queue) &&
 	    queue->stride == DV_EFA_WQE_SIZE)
 		return refuse(
 			-EOPNOTSUPP,
@@ -69,7 +74,7 @@ int dv_internal_sq_stage(struct dv_sq *sq, const struct dv_peer *peer,
 
 	if (err)
 		return err;
-	if (sq->nic == DV_NIC_EFA)
+	if (on_efa(sq->pending.state))
 		return efa_stage_any(sq, peer, request) ? 0 : -EAGAIN;
 	return mlx5_stage_any(sq, peer, request) ? 0 : -EAGAIN;
 }
@@ -78,11 +83,12 @@ uint32_t dv_sq_room(struct dv_sq *sq)
 {
 	if (check_sq(sq))
 		return 0;
-	return sq->nic == DV_NIC_EFA ? efa_room(sq) : mlx5_room(sq);
+	return on_efa(sq->pending.state) ? efa_room(sq) : mlx5_room(sq);
 }
 
-int dv_internal_rq_stage(struct dv_rq *rq, struct dv_buf buf, uint64_t id)
+int dv_internal_rq_stage(struct dv_rq *rq, uint64_t addr, uint64_t len_key, uint64_t id)
 {
+	const struct dv_buf buf = { addr, (uint32_t)len_key, len_key >> 32 };
 	const int err = check_rq(rq);
 
 	if (err || rq->staged)

@@ -17,8 +17,9 @@ DV_ALWAYS_INLINE struct dv_request request_for(struct dv_request request,
 	request.flags &= DV_UNSIGNALED;
 	request.imm = 0;
 	request.has_imm = false;
-	request.local.addr = page->local;
-	request.remote.addr = page->remote;
+	DV_ASSUME(dv_len_of(&request));
+	request.addr = page->local;
+	request.remote_addr = page->remote;
 	return request;
 }
 
@@ -34,16 +35,19 @@ static __attribute__((noinline)) void stage_efa(struct dv_sq *sq, const struct d
 	       (sq->cursor.at != sq->cursor.stop || dv_efa_resume(sq, &sq->cursor))) {
 		struct dv_cursor cursor = sq->cursor;
 		struct dv_pending pending = { .free = sq->pending.free };
-		const size_t count = MIN((size_t)(stretch->end - page),
-					 (cursor.stop - cursor.at) / DV_BLOCK_WORDS);
+		const size_t count =
+			MIN((size_t)(stretch->end - page), (sq->batch_end - cursor.at) / DV_BLOCK);
 		const struct dv_page *end = page + count;
 
 		do {
 			const struct dv_request request = request_for(common, page);
 
-			dv_efa_put(&cursor, &pending, DV_EFA_WQE_WORDS, &to, &request);
+			dv_efa_put((dv_mmio64 *)cursor.at, DV_EFA_WQE_WORDS, cursor.head, &pending,
+				   &to, &request);
+			cursor.at += DV_BLOCK;
 		} while (++page != end);
-		sq->cursor.at += count * DV_BLOCK_WORDS;
+		sq->cursor.at = cursor.at;
+		sq->cursor.stop = sq->batch_end;
 		sq->pending.free = pending.free;
 	}
 	stretch->page = page;
@@ -52,8 +56,8 @@ static __attribute__((noinline)) void stage_efa(struct dv_sq *sq, const struct d
 DV_ALWAYS_INLINE void stage_mlx5(struct dv_sq *sq, uint32_t address_units,
 				 const struct dv_peer *peer, struct stretch *stretch)
 {
-	const uint64_t words = dv_mlx5_words(address_units + 3);
-	const struct dv_pending pending = { .ids = sq->pending.ids };
+	const uint64_t span = dv_mlx5_span(address_units + 3);
+	const uintptr_t ids = sq->id_origin;
 	const struct dv_request common = stretch->request;
 	const struct dv_page *page = stretch->page, *end;
 	const struct dv_peer to = *peer;
@@ -63,18 +67,16 @@ DV_ALWAYS_INLINE void stage_mlx5(struct dv_sq *sq, uint32_t address_units,
 	/* The WQE that must be signalled is left to the caller. */
 	if (common.flags & DV_UNSIGNALED)
 		stop = MIN(stop, cursor.at | (sq->signal_period - 1));
-	if (stop < cursor.at + words || !common.local.len)
+	if (stop < cursor.at + span)
 		return;
-	end = page + MIN((size_t)(stretch->end - page), (stop - cursor.at) / words);
+	end = page + MIN((size_t)(stretch->end - page), (stop - cursor.at) / span);
 	do {
 		const struct dv_request request = request_for(common, page);
-		const struct dv_mlx5_request mlx5 =
-			dv_mlx5_request_of(&cursor, address_units, &to, &request);
 
-		dv_mlx5_put_wqe(&cursor, &pending, &mlx5, words, common.id);
+		dv_mlx5_put_wqe((void *)cursor.at, &cursor, ids, address_units, &to, &request);
 	} while (++page != end);
 	sq->cursor.at = cursor.at;
-	sq->cursor.newest = cursor.at - words;
+	sq->cursor.control = cursor.control;
 	stretch->page = page;
 }
 
@@ -82,13 +84,13 @@ static void stage_stretch(struct dv_sq *sq, const struct dv_peer *peer, struct s
 {
 	const struct dv_request *request = &stretch->request;
 
-	if (request->flags & ~DV_UNSIGNALED || !request->local.len)
+	if (request->flags & ~DV_UNSIGNALED)
 		return;
-	if (dv_takes(sq, DV_FORMAT_EFA, request))
+	if (dv_takes(sq, DV_FORMAT_EFA, false, request))
 		stage_efa(sq, peer, stretch);
-	else if (dv_takes(sq, DV_FORMAT_CONNECTED, request))
+	else if (dv_takes(sq, DV_FORMAT_CONNECTED, false, request))
 		stage_mlx5(sq, DV_MLX5_NO_ADDRESS, peer, stretch);
-	else if (!dv_takes(sq, DV_FORMAT_ADDRESSED, request))
+	else if (!dv_takes(sq, DV_FORMAT_ADDRESSED, false, request))
 		return;
 	else if (dv_mlx5_has_short_address(peer))
 		stage_mlx5(sq, DV_MLX5_SHORT_ADDRESS, peer, stretch);
@@ -110,8 +112,8 @@ int dv_sq_write_list(struct dv_sq *sq, const struct dv_peer *peer, const struct 
 		if (stretch.page == stretch.end)
 			break;
 		/* The general path takes one page, and on its way finds new room. */
-		stretch.request.local.addr = stretch.page->local;
-		stretch.request.remote.addr = stretch.page->remote;
+		stretch.request.addr = stretch.page->local;
+		stretch.request.remote_addr = stretch.page->remote;
 		err = dv_internal_sq_stage(sq, peer, &stretch.request);
 		if (err)
 			break;

@@ -219,7 +219,7 @@ static void *write_many(void *argument)
 	return NULL;
 }
 
-/* From the fifth QP on, registers are shared unless each was asked to have its own. */
+/* A provider shares registers from the fifth QP on, but each of these has its own, asked or not. */
 START_TEST(six_threads_drive_six_qps)
 {
 	static struct worker worker[THREADS];
@@ -231,7 +231,7 @@ START_TEST(six_threads_drive_six_qps)
 		worker[i].base = i * 4096;
 	}
 	dv_query_queues(&worker[THREADS - 1].from.queues.sq, NULL, &limits);
-	ck_assert_uint_eq(limits.caps & DV_CAN_BLUEFLAME, _i ? DV_CAN_BLUEFLAME : 0);
+	ck_assert_uint_eq(limits.caps & DV_CAN_BLUEFLAME, DV_CAN_BLUEFLAME);
 	for (size_t i = 0; i < THREADS; i++)
 		EXPECT_OK(pthread_create(&worker[i].thread, NULL, write_many, &worker[i]));
 	for (size_t i = 0; i < THREADS; i++)

@@ -101,7 +101,7 @@ DV_HW_INLINE void dv_efa_put_inline(uint64_t *word, size_t words, const void *da
 		return;
 	}
 	/* The last 8 bytes, less those that belong to the word before. */
-	last = dv_efa_load_word(bytes + len - 8) >> (-len * 8 & 63);
+	last = dv_efa_load_word(bytes + len - 8) >> ((0 - len) * 8 % 64);
 	/* Storing before the test keeps each index a constant, and so the words in registers. */
 	DV_UNROLL
 	for (size_t i = 0; i < words; i++) {

@@ -108,4 +108,10 @@ DV_HW_INLINE uint32_t dv_mlx5_summary_counter(uint64_t summary)
 	return dv_swap16((uint16_t)(summary >> 32));
 }
 
+/* The counter's place in a ring of @mask + 1 entries, for one instruction less. */
+DV_HW_INLINE uint64_t dv_mlx5_summary_counter_in(uint64_t summary, uint64_t mask)
+{
+	return dv_swap64(summary) >> 16 & mask;
+}
+
 #endif

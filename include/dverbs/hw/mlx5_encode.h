@@ -43,6 +43,12 @@ DV_HW_INLINE uint64_t dv_mlx5_ctrl_flags(uint8_t flags, dv_be32 imm)
 	return (uint64_t)flags << 24 | (uint64_t)imm << 32;
 }
 
+/* The same for an immediate in host order. */
+DV_HW_INLINE uint64_t dv_mlx5_ctrl_flags_swapped(uint8_t flags, uint32_t imm)
+{
+	return dv_swap64((uint64_t)flags << 32 | imm);
+}
+
 DV_HW_INLINE void dv_mlx5_put(struct dv_mlx5_unit *unit, uint64_t first, uint64_t second)
 {
 	unit->word[0] = first;
@@ -187,16 +193,26 @@ DV_HW_INLINE struct dv_mlx5_unit *dv_mlx5_unit_of(struct dv_mlx5_unit *first,
 	return index < DV_MLX5_BLOCK_UNITS ? first + index : second + (index - DV_MLX5_BLOCK_UNITS);
 }
 
-/* Write all but the payload of a WQE of @units in all. Returns where the payload goes. */
-DV_HW_INLINE struct dv_mlx5_unit *dv_mlx5_encode_header(struct dv_mlx5_unit *first,
-							struct dv_mlx5_unit *second,
-							const struct dv_mlx5_request *request,
-							uint64_t units)
+/* A head with the opcode and the size. It adds as a head does, so a queue can keep one ready. */
+DV_HW_INLINE uint64_t dv_mlx5_shaped_head(uint64_t head, uint32_t op, uint64_t units)
+{
+	return head + ((uint64_t)op << 32) + units;
+}
+
+/* @flags is a dv_mlx5_ctrl_flags(). */
+DV_HW_INLINE void dv_mlx5_encode_control(struct dv_mlx5_unit *first, uint64_t shaped_head,
+					 uint64_t flags)
+{
+	dv_mlx5_put(first, dv_swap64(shaped_head), flags);
+}
+
+/* Write what lies between the control segment and the payload. Returns where the payload goes. */
+DV_HW_INLINE struct dv_mlx5_unit *dv_mlx5_encode_operands(struct dv_mlx5_unit *first,
+							  struct dv_mlx5_unit *second,
+							  const struct dv_mlx5_request *request)
 {
 	uint32_t next = 1 + request->address_units;
 
-	dv_mlx5_put(first, dv_swap64(request->head + ((uint64_t)request->op << 32) + units),
-		    dv_mlx5_ctrl_flags((uint8_t)request->flags, request->imm));
 	if (request->address)
 		__builtin_memcpy(first + 1, request->address,
 				 request->address_units * sizeof(*first));
@@ -209,18 +225,34 @@ DV_HW_INLINE struct dv_mlx5_unit *dv_mlx5_encode_header(struct dv_mlx5_unit *fir
 	return dv_mlx5_unit_of(first, second, next);
 }
 
-/* Write a whole WQE with one buffer or with inline bytes, which must not cross the ring's end. */
-DV_HW_INLINE void dv_mlx5_encode(struct dv_mlx5_unit *first, struct dv_mlx5_unit *second,
-				 const struct dv_mlx5_request *request)
+/* Write all but the payload of a WQE of @units in all. Returns where the payload goes. */
+DV_HW_INLINE struct dv_mlx5_unit *dv_mlx5_encode_header(struct dv_mlx5_unit *first,
+							struct dv_mlx5_unit *second,
+							const struct dv_mlx5_request *request,
+							uint64_t units)
 {
-	struct dv_mlx5_unit *payload =
-		dv_mlx5_encode_header(first, second, request, dv_mlx5_units(request));
+	dv_mlx5_encode_control(first, dv_mlx5_shaped_head(request->head, request->op, units),
+			       dv_mlx5_ctrl_flags((uint8_t)request->flags, request->imm));
+	return dv_mlx5_encode_operands(first, second, request);
+}
 
+/* Write one buffer or inline bytes, which must not cross the ring's end. */
+DV_HW_INLINE void dv_mlx5_encode_payload(struct dv_mlx5_unit *payload,
+					 const struct dv_mlx5_request *request)
+{
 	if (request->inlined)
 		dv_mlx5_put_inline(payload, (const void *)(uintptr_t)request->addr,
 				   (uint32_t)request->len_key);
 	else
 		dv_mlx5_put_packed_data(payload, request->addr, request->len_key);
+}
+
+/* Write a whole WQE. */
+DV_HW_INLINE void dv_mlx5_encode(struct dv_mlx5_unit *first, struct dv_mlx5_unit *second,
+				 const struct dv_mlx5_request *request)
+{
+	dv_mlx5_encode_payload(
+		dv_mlx5_encode_header(first, second, request, dv_mlx5_units(request)), request);
 }
 
 #endif

@@ -184,6 +184,28 @@ struct dv_mlx5_mkey {
 static_assert(offsetof(struct dv_mlx5_mkey, start) == 16, "the range is the second unit");
 static_assert(sizeof(struct dv_mlx5_mkey) == DV_MLX5_BLOCK_SIZE, "a key context");
 
+enum {
+	DV_MLX5_UMR_REPEAT = 0x400, /* where a data segment has its key */
+};
+
+/* Opens a UMR's list of interleaved buffers. Each round takes some bytes from each in turn. */
+struct dv_mlx5_repeat {
+	dv_be32 round_len;
+	dv_be32 marker; /* DV_MLX5_UMR_REPEAT */
+	dv_be32 rounds;
+	uint8_t reserved[2];
+	dv_be16 count; /* of the strides that follow */
+};
+static_assert(sizeof(struct dv_mlx5_repeat) == DV_MLX5_UNIT_SIZE, "a repeat segment");
+
+struct dv_mlx5_stride {
+	dv_be16 stride; /* from one round's bytes to the next one's */
+	dv_be16 len;
+	dv_be32 lkey;
+	dv_be64 addr;
+};
+static_assert(sizeof(struct dv_mlx5_stride) == DV_MLX5_UNIT_SIZE, "an interleaved buffer");
+
 /* Opens each slot of an SRQ; data segments follow. The device walks the links from slot 0. */
 struct dv_mlx5_srq_link {
 	uint8_t reserved0[2];

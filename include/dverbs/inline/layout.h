@@ -52,10 +52,9 @@ enum dv_op {
 };
 
 enum {
-	/* A send queue counts in 8-byte words, which x86-64 scales to an address at no cost. */
-	DV_BLOCK_WORDS = 8,
+	DV_BLOCK = 64, /* what a send queue's doorbell counts; an EFA descriptor is always one */
 	/* EFA completes every request. This bit of the tag has the poll hide a success. */
-	DV_EFA_TAG_UNSIGNALED = 0x8000,
+	DV_EFA_TAG_UNSIGNALED = 1,
 };
 
 /* The library's side of the structs below. */
@@ -64,12 +63,16 @@ struct dv_cq_state;
 struct dv_queues_state;
 struct dv_shared_ah;
 
-/* Holds a request's id until it completes, on queues that complete in any order. */
+/*
+ * Holds a request's id until it completes. A receive queue links its slots in the order in which
+ * the NIC takes its descriptors. An EFA send queue, which completes in any order, keeps the free
+ * ones on a stack.
+ */
 struct dv_slot {
 	dv_id id;
-	struct dv_slot *next;	      /* the one to use after this */
-	uint64_t tag;		      /* its index, placed as the NIC gives it back */
-	struct dv_mlx5_unit *segment; /* mlx5: where the receive's buffer is described */
+	struct dv_slot *next;
+	uint64_t tag;	  /* what tells it in a completion; of a send, its offset in words */
+	void *descriptor; /* of a receive */
 };
 
 /* The outstanding requests of a queue: all of it that a poll reads or writes. */
@@ -81,52 +84,59 @@ struct dv_pending {
 	uint64_t completed;
 	struct dv_slot *free; /* the next slot to use */
 	__extension__ union {
-		struct dv_slot *slots; /* EFA: by tag */
-		struct dv_slot *last;  /* mlx5 receive: the end of the free list */
+		struct dv_slot *slots; /* EFA send */
+		struct dv_slot *last;  /* receive: the one that completed last */
 		dv_id *ids;	       /* mlx5 send: by the first block of the WQE */
 	};
 	uint64_t mask; /* the ring's entries, less one */
 	struct dv_queue_state *state;
 };
 
-/* Where a send queue stages. Positions count words from the start of the ring. */
+/* Where a send queue stages. Positions are addresses in the ring. */
 struct dv_cursor {
-	uint64_t at;
-	uint64_t stop; /* up to here nothing needs a second look: room, the ring's end, a fence */
-	unsigned long long *ring;
-	uint64_t head;	 /* what each descriptor of this lap has in its first word */
-	uint64_t newest; /* mlx5: where the last WQE starts */
+	uintptr_t at;
+	uintptr_t stop; /* up to here nothing needs a second look: room, the ring's end, a fence */
+	uint64_t head;	/* what each descriptor of this lap has in its first word */
+	uint64_t control; /* mlx5: the first word of the last WQE, which is never 0. EFA: 0 */
 };
 
+/*
+ * With each lap, @origin moves one ring back, as if the laps lay end to end:
+ *
+ *   origin                    ring      rung     at      stop     end
+ *     | . . earlier laps . . . |---------|-staged-|--free--|--------|
+ */
 struct dv_sq {
 	struct dv_cursor cursor;
-	uint64_t rung; /* @at as of the last doorbell; below zero if that was in the lap before */
-	uint64_t lap;  /* the words of all earlier laps */
-	uint64_t size; /* the words of one lap */
+	uintptr_t rung; /* @at as of the last doorbell; before the ring if that was a lap ago */
+	uintptr_t origin;
+	uintptr_t end;
 	volatile void *doorbell;
 	struct dv_pending pending;
-	uint32_t nic;
 
 	/* mlx5 */
-	uint32_t signal_period;	  /* a completion is forced at each multiple of this */
+	uintptr_t id_origin;	  /* plus an eighth of a position is where that WQE's id lies */
+	uint64_t signal_period;	  /* a completion is forced at each multiple of this */
 	volatile dv_be16 *record; /* its low half; the other stays 0 */
-	uint64_t blueflame_words; /* the longest WQE for a register of its own, else 0 */
+	uint64_t blueflame_size;  /* a block with a register of its own, else never met */
 	uintptr_t half_size;	  /* toggles @doorbell between the halves of such a register */
 
 	/* EFA */
 	uint64_t batch;	     /* the most that one doorbell may announce */
-	uint64_t batch_end;  /* within the room, the ring and a batch, as of some earlier look */
-	struct dv_buf empty; /* registered memory for an empty read or write to name */
+	uintptr_t batch_end; /* within the room, the ring and a batch, as of some earlier look */
+	struct {
+		uint64_t addr, len_key;
+	} empty; /* registered memory for an empty read or write to name */
 
-	/* Lengths below this, by inline or not, go inline. Zero for all formats but the queue's. */
-	uint32_t bound[DV_FORMATS][DV_OPS][2];
+	/* What may go inline, by DV_INLINE or not. Zero for all formats but the queue's. */
+	uint32_t most[DV_FORMATS][DV_OPS][2];
+	bool takes_empty[DV_FORMATS][DV_OPS][2];
 };
 
 struct dv_rq {
 	uint64_t staged;
 	struct dv_pending pending;
-	struct dv_efa_recv_words *ring; /* NULL on mlx5 */
-	volatile void *doorbell;	/* mlx5: the low half of the record */
+	volatile void *doorbell; /* mlx5: the low half of the record */
 };
 
 /*
@@ -137,7 +147,7 @@ struct dv_qp_entry {
 	uint64_t expected;
 	uint64_t checked; /* the bits that must be as expected */
 	struct dv_pending *pending;
-	uint32_t qpn;
+	uint64_t qpn; /* as wide as the word of a dv_completion that it fills */
 };
 
 /* A hash table. Inline code looks only at entries[qpn & mask], and leaves a miss to the library. */
@@ -162,6 +172,7 @@ struct dv_cq {
 	const char *efa_stop, *mlx5_stop;
 	uint64_t stride;
 	struct dv_qp_table senders, receivers;
+	struct dv_qp_entry first_sender; /* a copy, which spares the hash where there is only one */
 	uint32_t consumed;
 	volatile uint32_t *doorbell; /* takes @consumed. EFA may have none; mlx5 has a record */
 	const uint32_t *events;	     /* how many the CQ's channel has had */
@@ -184,11 +195,13 @@ struct dv_burst {
 };
 
 struct dv_request {
-	struct dv_buf local;
-	struct dv_remote remote;
+	uint64_t addr;
+	uint64_t len_key; /* dv_len_key() */
+	uint64_t remote_addr;
 	uint64_t id;
 	uint64_t operand;
 	uint64_t compare;
+	uint32_t rkey;
 	uint32_t op;
 	uint32_t flags;
 	uint32_t imm;
@@ -197,14 +210,28 @@ struct dv_request {
 
 /* What the inline code calls. */
 int dv_internal_cq_attach(struct dv_cq *cq, struct ibv_cq *from, uint32_t layout);
-int dv_internal_efa_poll(struct dv_cq *cq, struct dv_completion *done, int max);
-int dv_internal_mlx5_poll(struct dv_cq *cq, struct dv_completion *done, int max);
+/* These four are for a CQ whose next entry is new, and looks like a send or like a receive. */
+int dv_internal_efa_poll_sends(struct dv_cq *cq, struct dv_completion *done, int max);
+int dv_internal_efa_poll_receives(struct dv_cq *cq, struct dv_completion *done, int max);
+int dv_internal_mlx5_poll_sends(struct dv_cq *cq, struct dv_completion *done, int max);
+int dv_internal_mlx5_poll_receives(struct dv_cq *cq, struct dv_completion *done, int max);
 int dv_internal_cq_poll(struct dv_cq *cq, struct dv_completion *done, int max);
 /* These two stage or refuse whatever the inline code does not handle. */
-int dv_internal_sq_stage(struct dv_sq *sq, const struct dv_peer *peer,
-			 const struct dv_request *request);
-int dv_internal_rq_stage(struct dv_rq *rq, struct dv_buf buf, uint64_t id);
+__attribute__((cold)) int dv_internal_sq_stage(struct dv_sq *sq, const struct dv_peer *peer,
+					       const struct dv_request *request);
+__attribute__((cold)) int dv_internal_rq_stage(struct dv_rq *rq, uint64_t addr, uint64_t len_key,
+					       uint64_t id);
 void dv_internal_sq_blueflame(struct dv_sq *sq);
+
+/* The same value, but the compiler does not regroup the arithmetic on either side. */
+DV_ALWAYS_INLINE uint64_t dv_opaque(uint64_t value)
+{
+	if (!__builtin_constant_p(value))
+		__asm__("" : "+r"(value));
+	return value;
+}
+
+#define DV_ASSUME(condition) ((condition) ? (void)0 : __builtin_unreachable())
 
 /* Whether the program was compiled to drive @nic. */
 DV_ALWAYS_INLINE bool dv_serves(enum dv_nic nic)

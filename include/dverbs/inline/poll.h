@@ -22,6 +22,17 @@ DV_ALWAYS_INLINE uint64_t dv_load_summary(const char *at)
 	return *(const volatile aliasing *)at;
 }
 
+DV_ALWAYS_INLINE uint64_t dv_summary_at(const struct dv_cq *cq, const char *at)
+{
+	return dv_load_summary(at) ^ cq->ring.phase;
+}
+
+/* The size of entries that are polled inline. */
+DV_ALWAYS_INLINE size_t dv_usual_stride(bool efa)
+{
+	return efa ? (size_t)DV_EFA_CQE_SIZE : (size_t)DV_MLX5_CQE_SIZE;
+}
+
 DV_ALWAYS_INLINE uint64_t dv_phase_bit(bool efa)
 {
 	return efa ? dv_efa_summary(0, 0, DV_EFA_CQE_PHASE, 0)
@@ -42,7 +53,7 @@ DV_ALWAYS_INLINE uint32_t dv_summary_qpn(bool efa, uint64_t summary)
 }
 
 /* The word of a dv_completion that holds its QP, kind, flags, status and vendor code. */
-DV_ALWAYS_INLINE uint64_t dv_success(uint32_t qpn, uint64_t kind, uint64_t flags)
+DV_ALWAYS_INLINE uint64_t dv_success(uint64_t qpn, uint64_t kind, uint64_t flags)
 {
 	return qpn | kind << 32 | flags << 40;
 }
@@ -88,10 +99,10 @@ DV_ALWAYS_INLINE void dv_report_message(bool efa, const char *at, uint64_t succe
 	}
 }
 
-/* Frees an EFA request's slot, and returns its id. */
-DV_ALWAYS_INLINE uint64_t dv_efa_complete(struct dv_pending *pending, uint64_t tag)
+/* Frees the slot of an EFA send, and returns its id. */
+DV_ALWAYS_INLINE uint64_t dv_efa_complete_send(struct dv_pending *pending, uint64_t tag)
 {
-	struct dv_slot *slot = &pending->slots[tag];
+	struct dv_slot *slot = (struct dv_slot *)((uint64_t *)pending->slots + tag);
 
 	slot->next = pending->free;
 	pending->free = slot;
@@ -99,33 +110,38 @@ DV_ALWAYS_INLINE uint64_t dv_efa_complete(struct dv_pending *pending, uint64_t t
 	return slot->id;
 }
 
-/*
- * Takes the entry whose summary is at @at if it is a plain success of @pending. @rest is that
- * summary XOR the expected one, and @success what to report.
- */
-DV_ALWAYS_INLINE bool dv_take_from(bool efa, bool received, struct dv_pending *pending,
-				   uint64_t rest, uint64_t checked, const char *at,
-				   uint64_t success, struct dv_completion *out)
+/* The same for the oldest receive. */
+DV_ALWAYS_INLINE uint64_t dv_complete_receive(struct dv_pending *pending)
 {
-	/* Only a receive that completes in the order of the free list leaves that list as it is. */
-	struct dv_slot *in_order = !efa && received ? pending->last->next : NULL;
+	pending->last = pending->last->next;
+	pending->completed++;
+	return pending->last->id;
+}
 
-	if (dv_unlikely((!efa && received ? rest ^ in_order->tag : rest) & checked))
+/*
+ * Takes the entry at @at if its @summary is that of a plain success of the queue that @entry leads
+ * to. A receive is plain only if it is the oldest; the library sorts the others.
+ */
+DV_ALWAYS_INLINE bool dv_take_from(bool efa, bool received, const struct dv_qp_entry *entry,
+				   const char *at, uint64_t summary, uint64_t success,
+				   struct dv_completion *out)
+{
+	struct dv_pending *pending = entry->pending;
+	const uint64_t rest = summary ^ entry->expected ^ (received ? pending->last->next->tag : 0);
+
+	if (dv_unlikely(rest & entry->checked))
 		return false;
-	dv_host_acquire();
-	if (efa) {
-		dv_report(out, dv_efa_complete(pending, (uint16_t)rest), success);
-	} else if (received) {
-		pending->last = in_order;
-		pending->completed++;
-		dv_report(out, in_order->id, success);
+	if (received) {
+		dv_report(out, dv_complete_receive(pending), success);
+		dv_host_acquire();
+		dv_report_message(efa, at, success, out);
+	} else if (efa) {
+		dv_report(out, dv_efa_complete_send(pending, (uint16_t)rest), entry->qpn);
 	} else {
 		pending->completed = rest;
-		dv_report(out, pending->ids[dv_mlx5_summary_counter(rest) & pending->mask],
-			  success);
+		dv_report(out, pending->ids[dv_mlx5_summary_counter_in(rest, pending->mask)],
+			  entry->qpn);
 	}
-	if (received)
-		dv_report_message(efa, at, success, out);
 	return true;
 }
 
@@ -140,42 +156,55 @@ DV_ALWAYS_INLINE bool dv_take(bool efa, const struct dv_cq *cq, const char *at, 
 			      struct dv_completion *out)
 {
 	const uint32_t qpn = dv_summary_qpn(efa, summary);
-	const struct dv_qp_entry *entry;
 
-	if (dv_looks_received(efa, summary)) {
-		entry = dv_first_entry(&cq->receivers, qpn);
-		return dv_take_from(efa, true, entry->pending, summary ^ entry->expected,
-				    entry->checked, at, dv_receive_success(efa, qpn, summary), out);
-	}
-	entry = dv_first_entry(&cq->senders, qpn);
-	return dv_take_from(efa, false, entry->pending, summary ^ entry->expected, entry->checked,
-			    at, dv_success(qpn, DV_SENT, 0), out);
+	if (dv_looks_received(efa, summary))
+		return dv_take_from(efa, true, dv_first_entry(&cq->receivers, qpn), at, summary,
+				    dv_receive_success(efa, qpn, summary), out);
+	return dv_take_from(efa, false, dv_first_entry(&cq->senders, qpn), at, summary, 0, out);
 }
 
-/* Counts @entries as consumed. The device may overwrite them once it has read that. */
+/*
+ * Ends a poll of @entries. The barrier has the caller see all that they completed, and has us read
+ * them before the device learns that it may overwrite them.
+ */
 DV_ALWAYS_INLINE void dv_consume(bool efa, struct dv_cq *cq, uint32_t entries)
 {
-	const uint32_t consumed = cq->consumed += entries;
+	uint32_t consumed;
 
+	dv_host_acquire();
 	if (efa && !cq->doorbell)
 		return;
-	dv_host_acquire();
-	*cq->doorbell = efa ? dv_efa_cq_doorbell(consumed, *cq->events)
-			    : dv_swap32(consumed & DV_MLX5_NUMBER_MASK);
+	consumed = cq->consumed += entries;
+	*cq->doorbell = efa ? dv_efa_cq_doorbell(consumed, *cq->events) : dv_swap32(consumed);
 }
 
-/* The entry at @at is new, and not the ring's last. */
-DV_ALWAYS_INLINE int dv_poll(bool efa, struct dv_cq *cq, const char *at, uint64_t summary,
-			     struct dv_completion *done, int max)
+DV_ALWAYS_INLINE int dv_poll_by_library(bool efa, struct dv_cq *cq, uint64_t summary,
+					struct dv_completion *done, int max)
 {
-	const char *next = at + (efa ? (uint64_t)DV_EFA_CQE_SIZE : cq->stride);
-	const bool alone =
-		max == 1 || (max > 1 && (dv_load_summary(next) ^ cq->ring.phase) & cq->phase_bit);
+	if (dv_looks_received(efa, summary))
+		return efa ? dv_internal_efa_poll_receives(cq, done, max)
+			   : dv_internal_mlx5_poll_receives(cq, done, max);
+	return efa ? dv_internal_efa_poll_sends(cq, done, max)
+		   : dv_internal_mlx5_poll_sends(cq, done, max);
+}
 
-	if (!alone || !dv_take(efa, cq, at, summary, done))
-		return efa ? dv_internal_efa_poll(cq, done, max)
-			   : dv_internal_mlx5_poll(cq, done, max);
-	cq->ring.next = next;
+/* The entry at @at is not the ring's last. */
+DV_ALWAYS_INLINE int dv_poll(bool efa, struct dv_cq *cq, const char *at, struct dv_completion *done,
+			     int max)
+{
+	const struct dv_qp_entry *first = &cq->first_sender;
+	const uint64_t summary = dv_summary_at(cq, at);
+
+	if (summary & dv_phase_bit(efa))
+		return 0;
+	if (max != 1 &&
+	    (!(dv_summary_at(cq, at + dv_usual_stride(efa)) & dv_phase_bit(efa)) || max < 1))
+		return dv_poll_by_library(efa, cq, summary, done, max);
+	/* Loading the summary again is cheaper than keeping a copy for when the first try fails. */
+	if (!dv_take_from(efa, false, first, at, summary, 0, done) &&
+	    !dv_take(efa, cq, at, dv_summary_at(cq, at), done))
+		return dv_poll_by_library(efa, cq, dv_load_summary(at), done, max);
+	cq->ring.next = at + dv_usual_stride(efa);
 	dv_consume(efa, cq, 1);
 	return 1;
 }

@@ -5,6 +5,8 @@
 
 #include "../internal.h"
 
+#define EFA_SLOT_WORDS (sizeof(struct dv_slot) / sizeof(uint64_t))
+
 /* address.c */
 int efa_encode_peer(struct dv_peer *peer, const struct dv_queue_state *queue, struct ibv_ah *ah,
 		    uint32_t qpn, uint64_t key);

@@ -65,33 +65,14 @@ static int find_rings(const struct provider *provider, struct ibv_qp *qp, struct
 	return try_verb(query_wqs(qp, sq, rq, sizeof(*sq)), "find the QP's rings");
 }
 
-/* Only 64-byte descriptors are written inline. */
-static void set_bounds(struct dv_sq *sq, const struct dv_limits *limits)
-{
-	uint32_t(*bound)[2] = sq->bound[DV_FORMAT_EFA];
-
-	bound[DV_OP_SEND][false] = limits->max_send + 1;
-	bound[DV_OP_SEND][true] = limits->max_inline_send + 1;
-	if (limits->caps & DV_CAN_WRITE)
-		bound[DV_OP_WRITE][false] = limits->max_rdma + 1;
-	if (limits->caps & DV_CAN_READ)
-		bound[DV_OP_READ][false] = limits->max_rdma + 1;
-}
-
-/* @flags join each slot's index in its tag. */
-static int make_tags(struct dv_queue_state *queue, uint64_t flags)
+static int make_send_slots(struct dv_queue_state *queue)
 {
 	const int err = make_slots(queue);
 
 	for (size_t i = 0; !err && i <= queue->pending->mask; i++)
-		queue->slots[i].tag = i | flags;
+		queue->slots[i].tag = i * EFA_SLOT_WORDS;
 	queue->pending->slots = queue->slots;
 	return err;
-}
-
-static bool is_ring_size(uint32_t entries)
-{
-	return entries && powerof2(entries) && entries <= DV_EFA_TAG_UNSIGNALED;
 }
 
 static int open_sq(struct dv_queue_state *queue, const struct attach_hints *hints)
@@ -102,26 +83,26 @@ static int open_sq(struct dv_queue_state *queue, const struct attach_hints *hint
 	struct dv_sq *sq = queue->sq;
 	struct dv_sq_details details;
 	int err = find_rings(provider, queue->qp, &ring, &other);
+	const uint32_t slots = MIN(ring.num_entries, EFA_MOST_SENDS);
 	const bool wide = ring.entry_size == DV_EFA_WIDE_WQE_SIZE;
 	const uint32_t most_inline = wide ? DV_EFA_WIDE_MAX_INLINE : DV_EFA_MAX_INLINE;
 
 	if (err)
 		return err;
-	if ((!wide && ring.entry_size != DV_EFA_WQE_SIZE) || !is_ring_size(ring.num_entries))
+	if ((!wide && ring.entry_size != DV_EFA_WQE_SIZE) || !powerof2(ring.num_entries))
 		return refuse(-EOPNOTSUPP,
 			      "QP %u has %u descriptors of %u bytes, an unknown format", queue->qpn,
 			      ring.num_entries, ring.entry_size);
-	set_ring(queue, ring.buffer, ring.num_entries, ring.entry_size, ring.num_entries, hints);
-	sq->cursor.ring = (void *)ring.buffer;
+	set_ring(queue, ring.buffer, slots, ring.entry_size, slots, hints);
 	sq->doorbell = ring.doorbell;
-	sq->size = (uint64_t)ring.num_entries * DV_BLOCK_WORDS;
-	sq->batch = (uint64_t)MAX(ring.max_batch, 1) * DV_BLOCK_WORDS;
+	sq->end = (uintptr_t)ring.buffer + (size_t)ring.num_entries * DV_BLOCK;
+	sq->batch = (uint64_t)MAX(ring.max_batch, 1) * DV_BLOCK;
 	limits->send_depth = queue->depth;
 	limits->max_inline_send = MIN(limits->max_inline_send, most_inline);
 	limits->max_inline_write = wide ? MIN(limits->max_inline_write, most_inline) : 0;
 	if (!wide)
-		set_bounds(sq, limits);
-	err = make_tags(queue, 0);
+		allow_inline(queue, DV_FORMAT_EFA);
+	err = make_send_slots(queue);
 	if (!err && limits->caps & (DV_CAN_READ | DV_CAN_WRITE))
 		err = efa_get_empty_buffer(queue);
 	if (err || !provider->ext)
@@ -137,15 +118,21 @@ static int open_rq(struct dv_queue_state *queue, const struct attach_hints *hint
 
 	if (err)
 		return err;
-	if (ring.entry_size != sizeof(struct dv_efa_recv) || !is_ring_size(ring.num_entries))
+	if (ring.entry_size != sizeof(struct dv_efa_recv) || !powerof2(ring.num_entries) ||
+	    ring.num_entries > EFA_MOST_RECEIVES)
 		return refuse(-EOPNOTSUPP, "QP %u has %u receives of %u bytes, an unknown format",
 			      queue->qpn, ring.num_entries, ring.entry_size);
 	set_ring(queue, ring.buffer, ring.num_entries, ring.entry_size,
 		 MIN(ring.num_entries, queue->limits.recv_depth), hints);
-	queue->rq->ring = (void *)ring.buffer;
 	queue->rq->doorbell = ring.doorbell;
-	/* Each receive is one descriptor, so its tag brings along the bits that say so. */
-	err = make_tags(queue, (uint64_t)(DV_EFA_RECV_FIRST | DV_EFA_RECV_LAST) << 32);
+	queue->holders = allocate(ring.num_entries * sizeof(*queue->holders), "a queue's tags");
+	err = queue->holders ? make_slots(queue) : -ENOMEM;
+	for (size_t i = 0; !err && i < ring.num_entries; i++) {
+		/* Each receive is one descriptor, so its tag brings along the bits that say so. */
+		queue->slots[i].tag = i | (uint64_t)(DV_EFA_RECV_FIRST | DV_EFA_RECV_LAST) << 32;
+		queue->slots[i].descriptor = (struct dv_efa_recv *)ring.buffer + i;
+		queue->holders[i] = i;
+	}
 	if (err || !provider->ext)
 		return err;
 	return try_verb(provider->ext->claim_rq(queue->qp), "take over the receive queue");
@@ -157,13 +144,18 @@ static void rewind_queue(struct dv_queue_state *queue)
 
 	if (sq) {
 		/* The end of lap -1, so that the library sees the first request and checks @sq. */
-		sq->cursor.at = sq->cursor.stop = sq->rung = sq->batch_end = sq->size;
-		sq->cursor.head = dv_efa_phase(1);
-		sq->lap = -sq->size;
+		sq->cursor.at = sq->cursor.stop = sq->rung = sq->origin = sq->batch_end = sq->end;
+		sq->cursor.head = dv_efa_write_shape() | dv_efa_phase(1);
 	} else {
 		queue->rq->staged = 0;
 	}
 	reset_slots(queue);
+}
+
+static void close_queue(struct dv_queue_state *queue)
+{
+	efa_put_empty_buffer(queue);
+	free(queue->holders);
 }
 
 const struct nic efa_nic = {
@@ -175,7 +167,7 @@ const struct nic efa_nic = {
 	.arm = efa_arm,
 	.open_sq = open_sq,
 	.open_rq = open_rq,
-	.close_queue = efa_put_empty_buffer,
+	.close_queue = close_queue,
 	.rewind = rewind_queue,
 	.encode_peer = efa_encode_peer,
 	.expect = efa_expect,

@@ -50,23 +50,16 @@ static inline uint32_t mlx5_units_of(const struct dv_mlx5_ctrl *ctrl)
 	return dv_swap32(ctrl->qpn_units) & DV_MLX5_MAX_UNITS;
 }
 
-/* These two count words over all laps. */
-static inline uint64_t mlx5_staged(const struct dv_sq *sq)
-{
-	return sq->lap + sq->cursor.at;
-}
-
 /* Where the outstanding WQE with this 16-bit index starts, or a place that is not yet staged. */
 static inline uint64_t mlx5_position_of(const struct dv_queue_state *queue, uint16_t index)
 {
-	return queue->retired +
-	       (uint64_t)(uint16_t)(index - queue->retired / DV_BLOCK_WORDS) * DV_BLOCK_WORDS;
+	return queue->retired + (uint64_t)(uint16_t)(index - queue->retired / DV_BLOCK) * DV_BLOCK;
 }
 
 /* The device follows an SRQ's links, so each one mirrors the slot's own next pointer. */
 static inline void mlx5_link_slot(struct dv_slot *slot, struct dv_slot *next)
 {
-	((struct dv_mlx5_srq_link *)slot->segment - 1)->next =
+	((struct dv_mlx5_srq_link *)slot->descriptor - 1)->next =
 		dv_swap16(dv_mlx5_summary_counter(next->tag));
 	slot->next = next;
 }

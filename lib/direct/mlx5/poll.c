@@ -24,8 +24,11 @@ void mlx5_count_forced(struct dv_queue_state *queue, uint32_t count)
 	struct dv_qp_entry *entry = qp_table_find(table_of(queue), queue->qpn);
 
 	queue->forced_count = count;
-	if (entry)
-		mlx5_expect(entry);
+	if (!entry)
+		return;
+	mlx5_expect(entry);
+	if (queue->cq->cq->first_sender.pending == queue->pending)
+		queue->cq->cq->first_sender = *entry;
 }
 
 enum entry_kind mlx5_identify(const struct dv_cq *cq, const char *at, uint32_t *qpn)
@@ -69,7 +72,7 @@ static uint8_t deliver_response(const struct dv_queue_state *queue, const struct
 	const struct dv_mlx5_data *data = mlx5_unit_at(queue, cqe.counter, last);
 	const uint8_t op = head;
 
-	if (mlx5_position_of(queue, cqe.counter) >= mlx5_staged(queue->sq) ||
+	if (mlx5_position_of(queue, cqe.counter) >= staged_so_far(queue->sq) ||
 	    head >> 8 != cqe.counter || op < DV_MLX5_OP_READ || op > DV_MLX5_OP_FETCH_ADD)
 		return IBV_WC_BAD_RESP_ERR;
 	return deliver(entry, op == DV_MLX5_OP_READ ? cqe.len : DV_MLX5_ATOMIC_SIZE, data);
@@ -100,8 +103,7 @@ static struct dv_slot *free_slot(struct dv_queue_state *queue, uint32_t counter)
 
 	if (queue->srq)
 		mlx5_link_slot(pending->last, &queue->slots[counter & pending->mask]);
-	pending->last = pending->last->next;
-	pending->completed++;
+	dv_complete_receive(pending);
 	return pending->last;
 }
 
@@ -114,7 +116,7 @@ void mlx5_discard(struct dv_queue_state *queue, const char *at)
 static bool repost(struct dv_queue_state *queue, const struct dv_mlx5_completion *cqe,
 		   const struct dv_slot *slot)
 {
-	const struct dv_mlx5_data *data = (const void *)slot->segment;
+	const struct dv_mlx5_data *data = slot->descriptor;
 	const struct dv_buf buf = { dv_swap64(data->addr), dv_swap32(data->len),
 				    dv_swap32(data->lkey) };
 
@@ -140,7 +142,7 @@ static bool take_receive(struct dv_queue_state *queue, const char *at, struct dv
 		return !repost(queue, &cqe, slot);
 	}
 	if (cqe.format)
-		out->status = deliver(dv_mlx5_cqe_of(at), cqe.len, (const void *)slot->segment);
+		out->status = deliver(dv_mlx5_cqe_of(at), cqe.len, slot->descriptor);
 	return true;
 }
 
@@ -157,9 +159,14 @@ __attribute__((noinline)) int mlx5_poll_ring(struct dv_cq *cq, struct dv_cq_ring
 	return poll_each(false, cq, ring, done, max, count);
 }
 
-int dv_internal_mlx5_poll(struct dv_cq *cq, struct dv_completion *done, int max)
+int dv_internal_mlx5_poll_sends(struct dv_cq *cq, struct dv_completion *done, int max)
 {
-	return poll_batch(false, cq, done, max, mlx5_poll_ring);
+	return poll_run(false, false, cq, done, max, mlx5_poll_ring);
+}
+
+int dv_internal_mlx5_poll_receives(struct dv_cq *cq, struct dv_completion *done, int max)
+{
+	return poll_run(false, true, cq, done, max, mlx5_poll_ring);
 }
 
 void mlx5_arm(const struct dv_cq_state *state)

@@ -48,23 +48,6 @@ static int check_unused(const struct ibv_qp *qp, const dv_be32 *record)
 		       : 0;
 }
 
-static void set_bounds(struct dv_sq *sq, bool addressed, const struct dv_limits *limits)
-{
-	uint32_t(*bound)[2] = sq->bound[addressed ? DV_FORMAT_ADDRESSED : DV_FORMAT_CONNECTED];
-
-	bound[DV_OP_SEND][false] = limits->max_send + 1;
-	bound[DV_OP_SEND][true] = limits->max_inline_send + 1;
-	if (limits->caps & DV_CAN_WRITE) {
-		bound[DV_OP_WRITE][false] = limits->max_rdma + 1;
-		bound[DV_OP_WRITE][true] = limits->max_inline_write + 1;
-	}
-	if (limits->caps & DV_CAN_READ)
-		bound[DV_OP_READ][false] = limits->max_rdma + 1;
-	if (limits->caps & DV_CAN_ATOMIC)
-		bound[DV_OP_FETCH_ADD][false] = bound[DV_OP_CMP_SWAP][false] =
-			DV_MLX5_ATOMIC_SIZE + 1;
-}
-
 /* Blocks of the longest WQE that a queue with these limits can be asked to write. */
 static uint32_t longest_request(bool addressed, uint32_t caps, uint32_t max_inline)
 {
@@ -81,7 +64,7 @@ static uint32_t signal_period(uint32_t depth, uint32_t longest)
 
 	while (period * 2 <= depth / 4 && period * 2 - 1 + longest <= depth)
 		period *= 2;
-	return period * DV_BLOCK_WORDS;
+	return period * DV_BLOCK;
 }
 
 /* BlueFlame needs a register that no other thread writes: the queue's, or its thread domain's. */
@@ -92,7 +75,7 @@ static void set_register(struct dv_queue_state *queue, const struct mlx5dv_qp *r
 
 	sq->doorbell = rings->bf.reg;
 	sq->half_size = own || shared_half ? rings->bf.size : 0;
-	sq->blueflame_words = own ? MIN(sq->half_size, MLX5_BLUEFLAME_MOST) / sizeof(uint64_t) : 0;
+	sq->blueflame_size = own && sq->half_size ? DV_BLOCK : UINT64_MAX;
 	queue->shared_half = own ? NULL : shared_half;
 	queue->limits.caps |= sq->half_size ? DV_CAN_BLUEFLAME : 0;
 }
@@ -130,12 +113,13 @@ static int open_sq(struct dv_queue_state *queue, const struct attach_hints *hint
 	queue->depth = MAX(queue->depth, queue->longest);
 	queue->short_addresses = queue->kind == QP_DCI && mlx5_has_short_av(provider, qp->context);
 	limits->send_depth = queue->depth / queue->longest;
-	sq->cursor.ring = rings.sq.buf;
-	sq->size = (uint64_t)rings.sq.wqe_cnt * DV_BLOCK_WORDS;
+	sq->end = (uintptr_t)rings.sq.buf + (size_t)rings.sq.wqe_cnt * DV_BLOCK;
+	sq->id_origin =
+		(uintptr_t)sq->pending.ids - (uintptr_t)rings.sq.buf / (DV_BLOCK / sizeof(dv_id));
 	sq->record = low_half(&rings.dbrec[DV_MLX5_RECORD_SEND]);
 	sq->signal_period = signal_period(queue->depth, queue->longest);
 	set_register(queue, &rings, hints->private_register, details.blueflame_offset);
-	set_bounds(sq, addressed, limits);
+	allow_inline(queue, addressed ? DV_FORMAT_ADDRESSED : DV_FORMAT_CONNECTED);
 	return 0;
 }
 
@@ -206,10 +190,10 @@ static int open_rq(struct dv_queue_state *queue, const struct attach_hints *hint
 		struct dv_slot *slot = &queue->slots[i];
 
 		slot->tag = dv_mlx5_summary_of_counter(i);
-		slot->segment = (void *)(ring.slots + i * ring.stride + ring.data_offset);
+		slot->descriptor = ring.slots + i * ring.stride + ring.data_offset;
 		/* A receive has one buffer, so what ends its list is written once. */
 		if (ring.stride > ring.data_offset + DV_MLX5_UNIT_SIZE)
-			dv_mlx5_put_end(slot->segment + 1);
+			dv_mlx5_put_end((struct dv_mlx5_unit *)slot->descriptor + 1);
 	}
 	return 0;
 }
@@ -220,9 +204,9 @@ static void rewind_queue(struct dv_queue_state *queue)
 	struct dv_sq *sq = queue->sq;
 
 	if (sq) {
-		sq->cursor = (struct dv_cursor){ .ring = sq->cursor.ring,
-						 .head = dv_mlx5_head(queue->qpn, 0) };
-		sq->rung = sq->lap = queue->retired = 0;
+		/* No room yet, so that the library sees the first request and checks @sq. */
+		sq->cursor.at = sq->cursor.stop = sq->rung = sq->origin = (uintptr_t)queue->ring;
+		queue->retired = 0;
 		*sq->record = 0;
 		pending->completed = NOTHING_COMPLETED;
 		memset(queue->forced, 0, pending->mask + 1);
@@ -232,7 +216,6 @@ static void rewind_queue(struct dv_queue_state *queue)
 	queue->rq->staged = 0;
 	*(volatile dv_be16 *)queue->rq->doorbell = 0;
 	reset_slots(queue);
-	pending->last = &queue->slots[pending->mask];
 	if (queue->srq)
 		mlx5_link_slot(pending->last, queue->slots);
 }

@@ -11,31 +11,38 @@ static void retire(struct dv_queue_state *queue)
 	if (queue->pending->completed == NOTHING_COMPLETED)
 		return;
 	end = mlx5_position_of(queue, index) +
-	      dv_mlx5_words(mlx5_units_of(mlx5_unit_at(queue, index, 0)));
-	if (end <= mlx5_staged(queue->sq))
+	      dv_mlx5_span(mlx5_units_of(mlx5_unit_at(queue, index, 0)));
+	if (end <= staged_so_far(queue->sq))
 		queue->retired = end;
 	queue->pending->completed = NOTHING_COMPLETED;
 }
 
-/* Brings the cursor up to date, and returns the words that are free. */
-static uint64_t find_room(struct dv_sq *sq)
+static uint64_t free_bytes(struct dv_queue_state *queue)
 {
-	struct dv_queue_state *queue = sq->pending.state;
-	uint64_t end;
-
-	if (sq->cursor.at >= sq->size) {
-		start_next_lap(sq, sq->size);
-		sq->cursor.head = dv_mlx5_head(queue->qpn, (uint16_t)(sq->lap / DV_BLOCK_WORDS));
-	}
 	retire(queue);
-	end = queue->retired + (uint64_t)queue->depth * DV_BLOCK_WORDS - sq->lap;
-	sq->cursor.stop = MIN(end, sq->size);
-	return end - sq->cursor.at;
+	return queue->retired + (uint64_t)queue->depth * DV_BLOCK - staged_so_far(queue->sq);
+}
+
+/* Only for a request that is about to be staged, since BlueFlame counts on that in a new lap. */
+static void renew_cursor(struct dv_sq *sq, uint64_t room)
+{
+	const uintptr_t ring = (uintptr_t)sq->pending.state->ring;
+
+	if (sq->cursor.at >= sq->end)
+		start_next_lap(sq);
+	sq->cursor.stop = MIN(sq->cursor.at + room, sq->end);
+	sq->cursor.head = dv_mlx5_head(sq->pending.state->qpn, dv_blocks_before(sq, ring)) -
+			  dv_mlx5_head_of(ring);
+}
+
+static uint32_t index_at(const struct dv_sq *sq, uintptr_t at)
+{
+	return dv_blocks_before(sq, at) & sq->pending.mask;
 }
 
 uint32_t mlx5_room(struct dv_sq *sq)
 {
-	return find_room(sq) / DV_BLOCK_WORDS / sq->pending.state->longest;
+	return free_bytes(sq->pending.state) / DV_BLOCK / sq->pending.state->longest;
 }
 
 static uint32_t address_units(enum qp_kind kind, const struct dv_peer *peer)
@@ -46,42 +53,39 @@ static uint32_t address_units(enum qp_kind kind, const struct dv_peer *peer)
 }
 
 /* Encodes the WQE aside, since it may wrap, or have no room for an empty payload. */
-static void put_through_copy(struct dv_sq *sq, const struct dv_mlx5_request *mlx5, uint64_t id)
+static void put_through_copy(struct dv_sq *sq, const struct dv_mlx5_request *mlx5,
+			     const struct dv_peer *peer, const struct dv_request *request)
 {
-	const uint32_t units = dv_mlx5_units(mlx5), index = sq->cursor.at / DV_BLOCK_WORDS;
+	const uint32_t units = dv_mlx5_units(mlx5), index = index_at(sq, sq->cursor.at);
 	struct dv_mlx5_unit wqe[DV_MLX5_MAX_UNITS];
 
 	dv_mlx5_put(&wqe[units - 1], 0, 0); /* inline bytes may leave its end unwritten */
-	dv_mlx5_encode(wqe, wqe + DV_MLX5_BLOCK_UNITS, mlx5);
+	dv_mlx5_put_wqe(wqe, &sq->cursor, sq->id_origin, mlx5->address_units, peer, request);
 	for (uint32_t i = 0; i < units; i++)
 		memcpy(mlx5_unit_at(sq->pending.state, index, i), &wqe[i], sizeof(wqe[i]));
-	sq->pending.ids[index] = id;
-	sq->cursor.newest = sq->cursor.at;
-	sq->cursor.at += dv_mlx5_words(units);
 }
 
 bool mlx5_stage_any(struct dv_sq *sq, const struct dv_peer *peer, const struct dv_request *request)
 {
 	struct dv_queue_state *queue = sq->pending.state;
-	const uint64_t room = find_room(sq), at = sq->cursor.at;
-	struct dv_mlx5_request mlx5 =
-		dv_mlx5_request_of(&sq->cursor, address_units(queue->kind, peer), peer, request);
-	const uint64_t words = dv_mlx5_words(dv_mlx5_units(&mlx5));
+	const struct dv_mlx5_request mlx5 =
+		dv_mlx5_request_of(address_units(queue->kind, peer), peer, request);
+	const uint64_t room = free_bytes(queue), span = dv_mlx5_span(dv_mlx5_units(&mlx5));
+	struct dv_request sent = *request;
 
-	if (words > room)
+	if (span > room)
 		return false;
-	if (request->flags & DV_UNSIGNALED && dv_mlx5_must_signal(sq, at, words)) {
-		mlx5.flags |= DV_MLX5_CTRL_SIGNALED;
-		queue->forced[at / DV_BLOCK_WORDS] = true;
+	renew_cursor(sq, room);
+	if (sent.flags & DV_UNSIGNALED && dv_mlx5_must_signal(sq, sq->cursor.at, span)) {
+		sent.flags &= ~DV_UNSIGNALED;
+		queue->forced[index_at(sq, sq->cursor.at)] = true;
 		mlx5_count_forced(queue, queue->forced_count + 1);
 	}
-	if (at + dv_mlx5_words(dv_mlx5_written_units(&mlx5)) <= sq->cursor.stop)
-		dv_mlx5_put_wqe(&sq->cursor, &sq->pending, &mlx5, words, request->id);
+	if (sq->cursor.at + dv_mlx5_span(dv_mlx5_written_units(&mlx5)) <= sq->cursor.stop)
+		dv_mlx5_put_wqe((void *)sq->cursor.at, &sq->cursor, sq->id_origin,
+				mlx5.address_units, peer, &sent);
 	else
-		put_through_copy(sq, &mlx5, request->id);
-	/* Inline code takes the cursor to lie within the ring. */
-	if (sq->cursor.at > sq->size)
-		find_room(sq);
+		put_through_copy(sq, &mlx5, peer, &sent);
 	return true;
 }
 
@@ -100,8 +104,8 @@ static dv_mmio64 *take_half(struct dv_sq *sq)
 
 void dv_internal_sq_blueflame(struct dv_sq *sq)
 {
-	const uint64_t blocks = (sq->cursor.at - sq->rung) / DV_BLOCK_WORDS;
-	const uint32_t newest = sq->cursor.newest / DV_BLOCK_WORDS;
+	const uint64_t blocks = (sq->cursor.at - sq->rung) / DV_BLOCK;
+	const uint32_t first = index_at(sq, sq->rung);
 	const struct dv_queue_state *queue = sq->pending.state;
 	dv_mmio64 *half;
 
@@ -110,11 +114,11 @@ void dv_internal_sq_blueflame(struct dv_sq *sq)
 	half = take_half(sq);
 	dv_mlx5_publish(sq);
 	if (blocks * DV_MLX5_BLOCK_SIZE > MIN(sq->half_size, MLX5_BLUEFLAME_MOST) ||
-	    blocks != dv_mlx5_blocks(mlx5_units_of(mlx5_unit_at(queue, newest, 0))))
-		dv_mmio_store64(half, sq->cursor.ring[sq->cursor.newest]);
+	    blocks != dv_mlx5_blocks(mlx5_units_of(mlx5_unit_at(queue, first, 0))))
+		dv_mmio_store64(half, sq->cursor.control);
 	else
 		for (uint32_t i = 0; i < blocks; i++)
-			dv_mmio_copy_block(half + i * DV_BLOCK_WORDS,
-					   mlx5_unit_at(queue, newest + i, 0));
+			dv_mmio_copy_block(half + i * (DV_BLOCK / sizeof(*half)),
+					   mlx5_unit_at(queue, first + i, 0));
 	dv_wc_fence();
 }
