@@ -19,6 +19,7 @@ enum {
 /* In the comp_mask of mlx5_ib_alloc_ucontext_resp. */
 enum {
 	UAPI_MLX5_CONTEXT_REAL_TIME_TS = 1 << 4,
+	UAPI_MLX5_CONTEXT_MKEY_UPDATE_TAG = 1 << 5,
 };
 
 /* The page number that mmap takes for an mlx5_ib_mmap_cmd and the index of a page. */
@@ -68,6 +69,11 @@ static_assert(offsetof(struct uapi_mlx5_device_resp, flags) == 60, "device reply
 static_assert(sizeof(struct uapi_mlx5_device_resp) == 112, "device reply");
 
 enum {
+	UAPI_MLX5_DEVICE_OOO_DP = 1 << 4, /* in its flags */
+	UAPI_MLX5_MODIFY_QP_OOO_DP = 1 << 0, /* in the comp_mask of mlx5_ib_modify_qp */
+};
+
+enum {
 	UAPI_MLX5_CQ_REAL_TIME_TS = 1 << 2,
 };
 
@@ -101,7 +107,15 @@ static_assert(sizeof(struct uapi_mlx5_qp_cmd) == 56, "QP command");
 
 /* Methods of UVERBS_OBJECT_DM. */
 enum {
-	UAPI_MLX5_METHOD_DM_QUERY = UAPI_DRIVER_NS + 1,
+	UAPI_MLX5_METHOD_DM_MAP_OP = UAPI_DRIVER_NS,
+	UAPI_MLX5_METHOD_DM_QUERY,
+};
+
+enum {
+	UAPI_MLX5_ATTR_MAP_OP_HANDLE = UAPI_DRIVER_NS,
+	UAPI_MLX5_ATTR_MAP_OP_OP,
+	UAPI_MLX5_ATTR_MAP_OP_START_OFFSET,
+	UAPI_MLX5_ATTR_MAP_OP_PAGE_INDEX,
 };
 
 enum {
@@ -117,6 +131,16 @@ enum {
 
 enum {
 	UAPI_MLX5_DMABUF_DATA_DIRECT = 1 << 0,
+};
+
+enum {
+	UAPI_MLX5_ATTR_UMEM_PAGE_SIZES = UAPI_DRIVER_NS + 5,
+	UAPI_MLX5_ATTR_UMEM_DMABUF_FD,
+};
+
+enum {
+	UAPI_MLX5_ATTR_VAR_FLAGS = UAPI_DRIVER_NS + 4,
+	UAPI_MLX5_VAR_TLP = 1 << 0,
 };
 
 /* Methods of UVERBS_OBJECT_DEVICE. */

@@ -21,7 +21,21 @@ enum {
 };
 
 enum {
+	UAPI_OBJECT_DMABUF = 18,
 	UAPI_OBJECT_COMP_CNTR = 19,
+};
+
+enum {
+	UAPI_ATTR_GET_CONTEXT_CAPABILITY_FDS = 2,
+};
+
+enum {
+	UAPI_METHOD_DMABUF_ALLOC,
+};
+
+enum {
+	UAPI_ATTR_DMABUF_FD,
+	UAPI_ATTR_DMABUF_MMAP_OFFSET,
 };
 
 enum {

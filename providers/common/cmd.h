@@ -11,6 +11,8 @@
 /* cmd_device.c */
 
 int cmd_get_context(struct ibv_context *context, const struct udata *udata);
+/* The same without a text, for a caller that has another request to try. */
+int try_get_context(struct ibv_context *context, const struct udata *udata);
 /*
  * Fills attr up to size, fw_ver aside, which each NIC formats from *fw_ver in its own way. A size
  * of just orig_attr takes the basic command, which carries no udata.

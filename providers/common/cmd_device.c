@@ -2,7 +2,7 @@
 /* Commands that open a context and query a device and its ports. */
 #include "cmd.h"
 
-int cmd_get_context(struct ibv_context *context, const struct udata *udata)
+int try_get_context(struct ibv_context *context, const struct udata *udata)
 {
 	struct ib_uverbs_get_context request = { 0 };
 	struct ib_uverbs_get_context_resp reply = { .async_fd = -1 };
@@ -17,17 +17,26 @@ int cmd_get_context(struct ibv_context *context, const struct udata *udata)
 		   sizeof(core_support));
 	uverbs_add_udata(&call, udata);
 	err = uverbs_try_ioctl(context, &call);
+	if (err == UVERBS_NO_METHOD && uverbs_needs_ioctl(udata))
+		err = EOPNOTSUPP;
 	if (err == UVERBS_NO_METHOD)
 		err = uverbs_write(context, IB_USER_VERBS_CMD_GET_CONTEXT, &request,
 				   sizeof(request), &reply, sizeof(reply), udata);
 	if (err)
-		return refuse(err, "the kernel refused to open %s: %m", context->device->name);
+		return err;
 
 	/* The method makes no event file; libibverbs then asks for one itself. */
 	context->async_fd = reply.async_fd;
 	context->num_comp_vectors = reply.num_comp_vectors;
 	context_set_core_support(context, core_support);
 	return 0;
+}
+
+int cmd_get_context(struct ibv_context *context, const struct udata *udata)
+{
+	int err = try_get_context(context, udata);
+
+	return err ? refuse(err, "the kernel refused to open %s: %m", context->device->name) : 0;
 }
 
 #define SAME(field) .field = reply->field

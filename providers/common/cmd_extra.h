@@ -8,6 +8,9 @@
 
 #include <providers/common/cmd.h>
 
+/* cmd_memory.c: a dma-buf of the device pages at @mmap_offset. Returns its descriptor, or -1. */
+int cmd_export_dmabuf(struct ibv_context *context, uint64_t mmap_offset);
+
 /* cmd_srq.c */
 
 struct provider_xrcd {

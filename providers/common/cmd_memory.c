@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Commands for protection domains and memory regions. */
-#include "cmd.h"
+#include "cmd_extra.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -104,4 +104,17 @@ int cmd_dereg_mr(struct ibv_mr *mr)
 {
 	return uverbs_destroy(mr->context, UVERBS_OBJECT_MR, UVERBS_METHOD_MR_DESTROY,
 			      IB_USER_VERBS_CMD_DEREG_MR, mr->handle, "deregister the MR");
+}
+
+int cmd_export_dmabuf(struct ibv_context *context, uint64_t mmap_offset)
+{
+	const struct ib_uverbs_attr *fd;
+	union uverbs_call call;
+
+	uverbs_begin(&call, UAPI_OBJECT_DMABUF, UAPI_METHOD_DMABUF_ALLOC);
+	fd = uverbs_new_handle(&call, UAPI_ATTR_DMABUF_FD);
+	uverbs_in64(&call, UAPI_ATTR_DMABUF_MMAP_OFFSET, mmap_offset);
+	if (uverbs_result(uverbs_ioctl(context, &call), "export device pages as a dma-buf"))
+		return -1;
+	return (int)fd->data;
 }

@@ -30,18 +30,18 @@ struct verbs_ops {
 	struct ibv_ah *(*create_ah)(struct ibv_pd *, struct ibv_ah_attr *);
 	struct recent_comp_cntr *(*create_comp_cntr)(struct ibv_context *,
 						     struct recent_comp_cntr_init_attr *);
-	void *create_counters;
+	void *(*create_counters)(void *first, void *attr);
 	struct ibv_cq *(*create_cq)(struct ibv_context *, int cqe, struct ibv_comp_channel *,
 				    int vector);
 	struct ibv_cq_ex *(*create_cq_ex)(struct ibv_context *, struct ibv_cq_init_attr_ex *);
-	void *create_flow;
+	void *(*create_flow)(void *first, void *attr);
 	void *create_flow_action_esp;
 	struct ibv_qp *(*create_qp)(struct ibv_pd *, struct ibv_qp_init_attr *);
 	struct ibv_qp *(*create_qp_ex)(struct ibv_context *, struct ibv_qp_init_attr_ex *);
-	void *create_rwq_ind_table;
+	void *(*create_rwq_ind_table)(void *first, void *attr);
 	struct ibv_srq *(*create_srq)(struct ibv_pd *, struct ibv_srq_init_attr *);
 	struct ibv_srq *(*create_srq_ex)(struct ibv_context *, struct ibv_srq_init_attr_ex *);
-	void *create_wq;
+	void *(*create_wq)(void *first, void *attr);
 	void *dealloc_dmah;
 	int (*dealloc_mw)(struct ibv_mw *);
 	int (*dealloc_pd)(struct ibv_pd *);
@@ -58,7 +58,7 @@ struct verbs_ops {
 	int (*destroy_srq)(struct ibv_srq *);
 	void *destroy_wq;
 	int (*detach_mcast)(struct ibv_qp *, const union ibv_gid *, uint16_t lid);
-	void *dm_export_dmabuf_fd;
+	int (*dm_export_dmabuf_fd)(struct ibv_dm *);
 	void *free_buf;
 	void (*free_context)(struct ibv_context *);
 	int (*free_dm)(struct ibv_dm *);

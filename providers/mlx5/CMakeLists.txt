@@ -8,6 +8,7 @@ dverbs_provider(mlx5
 	dm.c
 	domain.c
 	dv.c
+	exports.c
 	mr.c
 	owners.c
 	qp.c
@@ -17,8 +18,8 @@ dverbs_provider(mlx5
 	settings.c
 	srq.c
 	uar.c
-	unsupported.c
 )
 add_subdirectory(datapath)
+add_subdirectory(devx)
 # The quick paths store a few scalars side by side, which costs more when packed into vectors.
 target_compile_options(mlx5 PRIVATE -fno-tree-slp-vectorize)

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Address handles. Each holds the address vector that UD and DC requests copy. */
-#include "context.h"
+#include "devx/devx.h"
 #include "verbs.h"
 
 #include <sys/random.h>
@@ -46,7 +46,7 @@ static uint16_t udp_source_port(uint32_t flow_label)
 	return FIRST_ROCE_PORT | noise;
 }
 
-static void set_route(struct dv_mlx5_av *av, const struct ibv_global_route *grh, uint32_t grh_flag)
+static void set_grh(struct dv_mlx5_av *av, const struct ibv_global_route *grh, uint32_t grh_flag)
 {
 	av->traffic_class = grh->traffic_class;
 	av->hop_limit = grh->hop_limit;
@@ -62,7 +62,7 @@ static void address_infiniband(struct dv_mlx5_av *av, const struct ibv_ah_attr *
 	av->path_bits = attr->src_path_bits & PATH_BITS_MASK;
 	av->rlid = dv_swap16(attr->dlid);
 	if (attr->is_global)
-		set_route(av, &attr->grh, DV_MLX5_AV_GRH);
+		set_grh(av, &attr->grh, DV_MLX5_AV_GRH);
 }
 
 static int resolve_mac(struct ibv_pd *pd, struct mlx5_ah *ah, struct ibv_ah_attr *attr)
@@ -95,7 +95,7 @@ static int address_roce(struct ibv_pd *pd, struct mlx5_ah *ah, struct ibv_ah_att
 	if (source.gid_type == IBV_GID_TYPE_ROCE_V2)
 		ah->av.rlid =
 			dv_swap16(udp_source_port(grh->flow_label & DV_MLX5_AV_FLOW_LABEL_MASK));
-	set_route(&ah->av, grh, 0);
+	set_grh(&ah->av, grh, 0);
 	return resolve_mac(pd, ah, attr);
 }
 
@@ -122,6 +122,7 @@ struct ibv_ah *mlx5_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
 	ah = allocate(sizeof(*ah), "an AH");
 	if (!ah)
 		return NULL;
+	ah->is_global = attr->is_global;
 	if (!port.is_roce) {
 		address_infiniband(&ah->av, attr);
 	} else if (address_roce(pd, ah, attr)) {
@@ -131,11 +132,16 @@ struct ibv_ah *mlx5_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
 	return &ah->ibv;
 }
 
-int mlx5_destroy_ah(struct ibv_ah *ah)
+int mlx5_destroy_ah(struct ibv_ah *ibv)
 {
-	int err = ((struct mlx5_ah *)ah)->in_kernel ? cmd_destroy_ah(ah) : 0;
+	struct mlx5_ah *ah = (struct mlx5_ah *)ibv;
+	int err = ah->in_kernel ? cmd_destroy_ah(ibv) : 0;
 
-	if (!err)
-		free(ah);
-	return err;
+	if (err)
+		return err;
+	/* The AH is gone either way. Closing the context frees a mapping that the kernel keeps. */
+	if (ah->mapping && devx_obj_destroy(ah->mapping))
+		devx_obj_unimport(ah->mapping);
+	free(ah);
+	return 0;
 }

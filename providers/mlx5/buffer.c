@@ -7,10 +7,6 @@
 
 #include <linux/mman.h>
 
-/* libibverbs exports these at a public version, but declares them in its private header. */
-int ibv_dontfork_range(void *base, size_t size);
-int ibv_dofork_range(void *base, size_t size);
-
 enum {
 	RECORD_SIZE = 2 * sizeof(dv_be32),
 	HUGE_PAGE_SIZE = 2 << 20,
@@ -18,7 +14,7 @@ enum {
 
 /* Records take a cache line each, so that queues of different threads share none. */
 struct record_page {
-	LIST_ENTRY(record_page) link;
+	struct list link;
 	struct buffer buffer;
 	uint32_t capacity, used;
 	bool taken[];
@@ -145,17 +141,17 @@ void buffer_free(struct mlx5_context *context, struct provider_pd *parent, struc
 static struct record_page *page_with_room(struct mlx5_context *context)
 {
 	uint32_t capacity = page_size() / context->grant.cache_line_size;
-	struct record_page *page = LIST_FIRST(&context->pages_with_room);
+	struct record_page *page;
 
-	if (page)
-		return page;
+	if (!list_empty(&context->pages_with_room))
+		return CONTAINER_OF(context->pages_with_room.prev, struct record_page, link);
 	page = allocate(sizeof(*page) + capacity * sizeof(page->taken[0]), "doorbell records");
 	if (!page || take_pages(context, &page->buffer, page_size())) {
 		free(page);
 		return NULL;
 	}
 	page->capacity = capacity;
-	LIST_INSERT_HEAD(&context->pages_with_room, page, link);
+	list_append(&context->pages_with_room, &page->link);
 	return page;
 }
 
@@ -170,7 +166,7 @@ static int take_record(struct mlx5_context *context, struct record *record)
 		line++;
 	page->taken[line] = true;
 	if (++page->used == page->capacity)
-		LIST_REMOVE(page, link);
+		list_remove(&page->link);
 	record->page = page;
 	record->words =
 		(dv_be32 *)((char *)page->buffer.start + line * context->grant.cache_line_size);
@@ -203,9 +199,9 @@ static void return_record(struct mlx5_context *context, const struct record *rec
 
 	page->taken[offset / context->grant.cache_line_size] = false;
 	if (page->used-- == page->capacity)
-		LIST_INSERT_HEAD(&context->pages_with_room, page, link);
+		list_append(&context->pages_with_room, &page->link);
 	if (!page->used) {
-		LIST_REMOVE(page, link);
+		list_remove(&page->link);
 		buffer_free(context, NULL, &page->buffer);
 		free(page);
 	}

@@ -1,9 +1,14 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Registers the provider, and opens and closes contexts. */
-#include "context.h"
+#include "devx/devx.h"
 #include "verbs.h"
 
 #include <sys/mman.h>
+
+#include <providers/common/handover.h>
+
+/* ibv_open_device() passes nothing on to a provider, so mlx5dv_open_device() leaves it here. */
+static _Thread_local const struct recent_mlx5dv_context_attr *open_attr;
 
 static void *map_clock(struct mlx5_context *context, uint32_t command, uint32_t index)
 {
@@ -31,23 +36,59 @@ void mlx5_free_context(struct ibv_context *ibv)
 	if (context->clock_page)
 		munmap((void *)context->clock_page, page_size());
 	uars_close(context);
+	reserved_qpns_close(context);
 	owners_close(context);
 	pthread_mutex_destroy(&context->mutex);
 	errno = saved_errno;
 	context_destroy(ibv);
 }
 
-static int request_grant(struct mlx5_context *context)
+/* As stock does, it tries again without the fields that an old kernel would not know. */
+static int send_request(struct mlx5_context *context, uint32_t flags,
+			const union uverbs_call *attrs)
 {
-	struct mlx5_ib_alloc_ucontext_req_v2 request = {
+	const struct mlx5_ib_alloc_ucontext_req_v2 request = {
 		.total_num_bfregs = context->settings.registers,
 		.num_low_latency_bfregs = context->settings.private_registers,
+		.flags = flags,
 		.max_cqe_version = 1,
 		.lib_caps = MLX5_LIB_CAP_4K_UAR | MLX5_LIB_CAP_DYN_UAR,
 	};
+	const size_t sizes[] = { sizeof(request), offsetof(typeof(request), lib_caps),
+				 offsetof(typeof(request), max_cqe_version) };
+	int err = EINVAL;
 
-	return cmd_get_context(&context->base.ibv,
-			       &(struct udata){ UDATA_IN(&request), UDATA_OUT(&context->grant) });
+	for (size_t i = 0; err && i < ARRAY_SIZE(sizes); i++)
+		err = try_get_context(&context->base.ibv,
+				      &(struct udata){ .in = &request,
+						       .in_size = sizes[i],
+						       UDATA_OUT(&context->grant),
+						       .attrs = attrs });
+	return err;
+}
+
+/* Every open asks for DEVX, since NCCL and NVSHMEM use it after a plain ibv_open_device(). */
+static int request_grant(struct mlx5_context *context)
+{
+	const char *device = context->base.ibv.device->name;
+	const bool needs_devx = open_attr && open_attr->flags & MLX5DV_CONTEXT_FLAGS_DEVX;
+	union uverbs_call attrs = { 0 };
+	int err;
+
+	if (open_attr && open_attr->comp_mask && open_attr->fds) {
+		const size_t size = open_attr->fds->count * sizeof(int);
+
+		if (check_attr_size(size, "an array of capability files"))
+			return EINVAL;
+		uverbs_in(&attrs, UAPI_ATTR_GET_CONTEXT_CAPABILITY_FDS, open_attr->fds->arr, size);
+	}
+	err = send_request(context, MLX5_IB_ALLOC_UCTX_DEVX, &attrs);
+	if (err && !needs_devx)
+		err = send_request(context, 0, &attrs);
+	if (err)
+		return refuse(err, "the kernel refused to open %s%s: %m", device,
+			      needs_devx ? " with DEVX" : "");
+	return 0;
 }
 
 static int look_up_grant(struct mlx5_context *context)
@@ -91,6 +132,9 @@ static struct ibv_context *new_context(struct ibv_device *device, int cmd_fd,
 	if (!context)
 		return NULL;
 	pthread_mutex_init(&context->mutex, NULL);
+	list_init(&context->pages_with_room);
+	list_init(&context->qpn_blocks);
+	uars_init(context);
 	if (read_settings(&context->settings) || get_grant(context) || accept_grant(context)) {
 		mlx5_free_context(&context->base.ibv);
 		return NULL;
@@ -103,10 +147,32 @@ static struct ibv_context *open_context(struct ibv_device *device, int cmd_fd)
 	return new_context(device, cmd_fd, request_grant);
 }
 
+struct ibv_context *open_with(struct ibv_device *device, const struct mlx5dv_context_attr *attr)
+{
+	struct ibv_context *context;
+
+	open_attr = (const void *)attr;
+	context = ibv_open_device(device);
+	open_attr = NULL;
+	return context;
+}
+
 static struct ibv_context *import_context(struct ibv_device *device, int cmd_fd)
 {
 	return new_context(device, cmd_fd, look_up_grant);
 }
+
+#define NEEDS_STOCK(verb, feature)                          \
+	static void *refuse_##verb(void *first, void *attr) \
+	{                                                   \
+		refuse_for_stock("ibv_" #verb, feature);    \
+		return NULL;                                \
+	}
+
+NEEDS_STOCK(create_flow, "flow steering")
+NEEDS_STOCK(create_counters, "flow steering")
+NEEDS_STOCK(create_wq, "raw Ethernet")
+NEEDS_STOCK(create_rwq_ind_table, "raw Ethernet")
 
 /* clang-format off */
 #define SLOT(name) .name = mlx5_##name,
@@ -128,6 +194,10 @@ static const struct verbs_ops ops = {
 	.query_srq = cmd_query_srq,
 	.attach_mcast = cmd_attach_mcast,
 	.detach_mcast = cmd_detach_mcast,
+	.create_flow = refuse_create_flow,
+	.create_counters = refuse_create_counters,
+	.create_wq = refuse_create_wq,
+	.create_rwq_ind_table = refuse_create_rwq_ind_table,
 };
 
 #define ID(device) { UAPI_MLX5_PCI_VENDOR, device }

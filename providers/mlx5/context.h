@@ -3,16 +3,17 @@
 #ifndef MLX5_CONTEXT_H
 #define MLX5_CONTEXT_H
 
-#include <sys/queue.h>
-
 #include <dverbs/hw/mlx5_encode.h>
 #include <infiniband/mlx5dv_recent.h>
 #include <uapi/mlx5.h>
 
+#include <common/list.h>
 #include <providers/common/cmd_extra.h>
 #include <providers/common/domain.h>
 #include <providers/common/lock.h>
 #include <providers/common/mr.h>
+
+#include "devx/caps.h"
 
 #define COLD __attribute__((cold, noinline))
 #define OUT_OF_LINE __attribute__((noinline))
@@ -81,37 +82,37 @@ struct doorbell {
 
 	uint32_t kernel_index; /* with kernel_flag, how a new QP names it */
 	uint32_t kernel_flag;
-	uint64_t mmap_offset;
 	uint32_t users;
 	uint64_t idle_since;
+	struct mlx5_context *context;
+	struct mlx5dv_devx_uar dv; /* the same, as a program sees it */
 };
 
 enum doorbell_pool {
-	POOL_THREAD_DOMAIN,
+	POOL_THREAD_DOMAIN, /* and for programs that ask for BlueFlame */
 	POOL_PRIVATE,
 	POOL_SHARED,
-	POOL_UNCACHED,
-	POOL_STATIC, /* a kernel without UAR objects assigns these itself */
+	POOL_UNCACHED,	       /* the context's one page for plain doorbells */
+	POOL_UNCACHED_PRIVATE, /* for programs that ask for their own */
+	POOL_STATIC,	       /* a kernel without UAR objects assigns these itself */
 	POOL_COUNT,
 };
 
-struct uar_page;
-
 struct uars {
-	STAILQ_HEAD(, uar_page) pages[POOL_COUNT];
+	struct list pages[POOL_COUNT];
 	uint32_t registers[POOL_COUNT];
 	uint64_t clock; /* orders idle_since */
 	void *cq_page;
 	struct doorbell *uncached; /* NULL if the pages are static */
 };
 
-struct mlx5_context;
-
+void uars_init(struct mlx5_context *context);
 int uars_open(struct mlx5_context *context);
 void uars_close(struct mlx5_context *context);
-/* These two return NULL with a text on failure. */
+/* These three return NULL with a text on failure. */
 struct doorbell *doorbell_for_qp(struct mlx5_context *context);
 struct doorbell *doorbell_for_thread_domain(struct mlx5_context *context);
+struct doorbell *doorbell_for_program(struct mlx5_context *context, bool uncached);
 /* NULL if the kernel names a register that it did not grant. */
 struct doorbell *static_doorbell(struct mlx5_context *context, uint32_t index);
 void doorbell_release(struct mlx5_context *context, struct doorbell *doorbell);
@@ -167,6 +168,10 @@ struct mlx5_td {
 
 /* buffer.c */
 
+/* libibverbs exports these at a public version, but declares them in its private header. */
+int ibv_dontfork_range(void *base, size_t size);
+int ibv_dofork_range(void *base, size_t size);
+
 enum buffer_source {
 	BUFFER_NONE,
 	BUFFER_MAPPED,
@@ -218,6 +223,7 @@ struct mlx5_context {
 	struct settings settings;
 	struct mlx5_ib_alloc_ucontext_resp grant;
 	struct uapi_mlx5_device_resp device;
+	struct firmware_caps caps;
 	bool has_atomics;
 	uint32_t reported_read_sge; /* the kernel's max_sge_rd */
 	uint64_t max_dm_size;
@@ -230,8 +236,9 @@ struct mlx5_context {
 	pthread_mutex_t mutex; /* guards changes to all that follows */
 	struct uars uars;
 	struct owner_table *owners;
-	uint32_t first_free_owner; /* no lower index is free */
-	LIST_HEAD(, record_page) pages_with_room;
+	uint32_t first_free_owner;   /* no lower index is free */
+	struct list pages_with_room; /* for doorbell records */
+	struct list qpn_blocks;
 };
 
 static inline struct mlx5_context *to_context(struct ibv_context *context)
@@ -249,14 +256,16 @@ static inline struct owner_table *current_owners(struct mlx5_context *context)
 int learn_device(struct mlx5_context *context);
 int get_port_traits(struct mlx5_context *context, uint8_t port, struct port_traits *traits);
 int read_clock_info(struct mlx5_context *context, struct mlx5dv_clock_info *info);
-void describe_device(struct mlx5_context *context, struct mlx5dv_context *out);
+/* ibv_open_device() with the attributes of mlx5dv_open_device(), which may be NULL. */
+struct ibv_context *open_with(struct ibv_device *device, const struct mlx5dv_context_attr *attr);
 
 /* ah.c and dm.c */
 
 struct mlx5_ah {
 	struct ibv_ah ibv;
 	struct dv_mlx5_av av;
-	bool in_kernel;
+	bool in_kernel, is_global;
+	struct mlx5dv_devx_obj *mapping; /* to a QP, or NULL */
 };
 
 /* 0 if the path's port exists and the path has the headers that it needs. */
@@ -268,6 +277,7 @@ struct mlx5_dm {
 	void *mapping;
 	volatile uint32_t *words;
 	size_t length;
+	uint64_t mmap_offset;
 };
 
 #endif

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* What the device can do, less what this provider cannot; and its clocks. */
-#include "context.h"
+#include "devx/devx.h"
 #include "verbs.h"
 
 #include <stdio.h>
@@ -58,6 +58,8 @@ int mlx5_query_device_ex(struct ibv_context *ibv, const struct ibv_query_device_
 	if (err)
 		return err;
 	hide_unsupported(&all, &reply.pacing);
+	if (size >= END_OF(struct ibv_device_attr_ex, pci_atomic_caps))
+		add_pci_atomics(ibv, &all);
 	write_sized(attr, size, &all, sizeof(all));
 	return 0;
 }
@@ -89,8 +91,10 @@ int get_port_traits(struct mlx5_context *context, uint8_t port, struct port_trai
 int learn_device(struct mlx5_context *context)
 {
 	struct ibv_device_attr_ex attr;
-	int err = ask_kernel(context, NULL, &attr, sizeof(attr), &context->device);
+	int err;
 
+	learn_firmware_caps(context);
+	err = ask_kernel(context, NULL, &attr, sizeof(attr), &context->device);
 	if (err)
 		return err;
 	context->has_atomics = attr.orig_attr.atomic_cap != IBV_ATOMIC_NONE;
@@ -164,6 +168,11 @@ int read_clock_info(struct mlx5_context *context, struct mlx5dv_clock_info *info
 	return refuse(EBUSY, "the kernel is updating the device's clock; try again");
 }
 
+int get_clock_info(struct ibv_context *context, struct mlx5dv_clock_info *info)
+{
+	return read_clock_info(to_context(context), info);
+}
+
 static uint64_t device_flags(const struct mlx5_context *context)
 {
 	uint32_t has = context->device.flags;
@@ -199,7 +208,6 @@ static const struct {
 	ABSENT(STRIDING_RQ, striding_rq_caps),
 	ABSENT(TUNNEL_OFFLOADS, tunnel_offloads_caps),
 	ABSENT(FLOW_ACTION_FLAGS, flow_action_flags),
-	ABSENT(DC_ODP_CAPS, dc_odp_caps),
 	ABSENT(SIGNATURE_OFFLOAD, sig_caps),
 	ABSENT(WR_MEMCPY_LENGTH, max_wr_memcpy_length),
 	ABSENT(CRYPTO_OFFLOAD, crypto_caps),
@@ -212,8 +220,28 @@ static bool answer(struct mlx5dv_context *out, uint64_t asked, uint64_t bit)
 	return asked & bit;
 }
 
-void describe_device(struct mlx5_context *context, struct mlx5dv_context *out)
+static void add_firmware_answers(struct mlx5_context *context, struct mlx5dv_context *out,
+				 uint64_t asked)
 {
+	struct recent_mlx5dv_context *recent = (void *)out;
+	const struct firmware_caps *caps = &context->caps;
+
+	if (answer(out, asked, MLX5DV_CONTEXT_MASK_DC_ODP_CAPS))
+		out->dc_odp_caps = query_dc_odp(&context->base.ibv);
+	if (caps->lag_ports && answer(out, asked, MLX5DV_CONTEXT_MASK_NUM_LAG_PORTS))
+		out->num_lag_ports = caps->lag_ports;
+	if (answer(out, asked, RECENT_MLX5DV_MASK_MAX_DC_RD_ATOM)) {
+		recent->max_dc_rd_atom = caps->dc_requester_reads;
+		recent->max_dc_init_rd_atom = caps->dc_responder_reads;
+	}
+	if (context->device.flags & UAPI_MLX5_DEVICE_OOO_DP &&
+	    answer(out, asked, RECENT_MLX5DV_MASK_OOO_RECV_WRS))
+		recent->ooo_recv_wrs_caps = caps->unordered;
+}
+
+int query_device(struct ibv_context *ibv, struct mlx5dv_context *out)
+{
+	struct mlx5_context *context = to_context(ibv);
 	const struct uapi_mlx5_device_resp *device = &context->device;
 	uint64_t asked = out->comp_mask;
 
@@ -239,4 +267,6 @@ void describe_device(struct mlx5_context *context, struct mlx5dv_context *out)
 	if (device->reg_c0.mask && answer(out, asked, RECENT_MLX5DV_MASK_REG_C0))
 		memcpy((char *)out + offsetof(struct recent_mlx5dv_context, reg_c0_value),
 		       &device->reg_c0, sizeof(device->reg_c0));
+	add_firmware_answers(context, out, asked);
+	return 0;
 }

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Device memory, which the CPU may touch only in aligned words. */
-#include "context.h"
+#include "devx/devx.h"
 #include "verbs.h"
 
 #include <inttypes.h>
@@ -61,12 +61,21 @@ static int copy_out(void *to, struct ibv_dm *dm, uint64_t offset, size_t length)
 	return err;
 }
 
+static uint64_t mmap_offset(const struct placement *place)
+{
+	return uapi_mlx5_mmap_page(MLX5_IB_MMAP_DEVICE_MEM, place->page) * page_size();
+}
+
+static char *map_pages(struct mlx5_dm *dm, const struct placement *place)
+{
+	return uverbs_map(dm->ibv.context, mmap_offset(place), roundup(dm->length, page_size()),
+			  PROT_READ | PROT_WRITE, "device memory");
+}
+
 static bool map_memory(struct mlx5_dm *dm, const struct placement *place)
 {
-	uint64_t key = uapi_mlx5_mmap_page(MLX5_IB_MMAP_DEVICE_MEM, place->page) * page_size();
-
-	dm->mapping = uverbs_map(dm->ibv.context, key, roundup(dm->length, page_size()),
-				 PROT_READ | PROT_WRITE, "device memory");
+	dm->mmap_offset = mmap_offset(place);
+	dm->mapping = map_pages(dm, place);
 	if (!dm->mapping)
 		return false;
 	dm->words = (uint32_t *)((char *)dm->mapping + place->start % page_size());
@@ -151,4 +160,27 @@ int mlx5_free_dm(struct ibv_dm *dm)
 	if (!err)
 		mlx5_unimport_dm(dm);
 	return err;
+}
+
+int mlx5_dm_export_dmabuf_fd(struct ibv_dm *dm)
+{
+	return cmd_export_dmabuf(dm->context, to_dm(dm)->mmap_offset);
+}
+
+/* A second view of the memory, where a store carries out @op. The program unmaps it. */
+void *dm_map_op_addr(struct ibv_dm *dm, uint8_t op)
+{
+	struct placement place = { 0 };
+	union uverbs_call call;
+	char *pages;
+
+	uverbs_begin(&call, UVERBS_OBJECT_DM, UAPI_MLX5_METHOD_DM_MAP_OP);
+	uverbs_handle(&call, UAPI_MLX5_ATTR_MAP_OP_HANDLE, dm->handle);
+	uverbs_in(&call, UAPI_MLX5_ATTR_MAP_OP_OP, &op, sizeof(op));
+	uverbs_out(&call, UAPI_MLX5_ATTR_MAP_OP_START_OFFSET, &place.start, sizeof(place.start));
+	uverbs_out(&call, UAPI_MLX5_ATTR_MAP_OP_PAGE_INDEX, &place.page, sizeof(place.page));
+	if (uverbs_result(uverbs_ioctl(dm->context, &call), "map that operation on device memory"))
+		return NULL;
+	pages = map_pages(to_dm(dm), &place);
+	return pages ? pages + place.start % page_size() : NULL;
 }

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The mlx5dv_* calls that we implement. unsupported.def lists the rest. */
+/* The mlx5dv_* calls that need no DEVX. Those without that prefix are reached through exports.c. */
+#include "devx/devx.h"
 #include "qp.h"
 #include "verbs.h"
 
@@ -23,32 +24,14 @@ struct ibv_context *mlx5dv_open_device(struct ibv_device *device, struct mlx5dv_
 				   "mlx5dv_open_device with flags %#x and comp_mask %#" PRIx64
 				   ": only bit 0 of each is defined",
 				   attr->flags, attr->comp_mask);
-	if (attr && (attr->flags || attr->comp_mask))
-		return refuse_null(EOPNOTSUPP,
-				   "dverbs has no DEVX; open %s without MLX5DV_CONTEXT_FLAGS_DEVX "
-				   "and capability files, or use the stock provider",
-				   device->name);
-	return ibv_open_device(device);
+	return open_with(device, attr);
 }
 
-int mlx5dv_query_device(struct ibv_context *context, struct mlx5dv_context *out)
-{
-	if (is_foreign(context))
-		return FORWARD(context->device, EOPNOTSUPP, mlx5dv_query_device, "MLX5_1.0",
-			       context, out);
-	describe_device(to_context(context), out);
-	return 0;
-}
-
-int _mlx5dv_query_port(struct ibv_context *context, uint32_t port, struct mlx5dv_port *info,
-		       size_t size)
+int query_port(struct ibv_context *context, uint32_t port, struct mlx5dv_port *info, size_t size)
 {
 	union uverbs_call call;
 	int err;
 
-	if (is_foreign(context))
-		return FORWARD(context->device, EOPNOTSUPP, _mlx5dv_query_port, "MLX5_1.19",
-			       context, port, info, size);
 	uverbs_begin(&call, UVERBS_OBJECT_DEVICE, UAPI_MLX5_METHOD_QUERY_PORT);
 	uverbs_in32(&call, UAPI_MLX5_ATTR_QUERY_PORT_NUM, port);
 	uverbs_out(&call, UAPI_MLX5_ATTR_QUERY_PORT_RESP, info, MIN(size, UINT16_MAX));
@@ -56,32 +39,17 @@ int _mlx5dv_query_port(struct ibv_context *context, uint32_t port, struct mlx5dv
 	return err ? refuse(err, "the kernel refused mlx5dv_query_port for port %u: %m", port) : 0;
 }
 
-int mlx5dv_get_data_direct_sysfs_path(struct ibv_context *context, char *buf, size_t buf_len)
+int get_data_direct_sysfs_path(struct ibv_context *context, char *buf, size_t buf_len)
 {
 	union uverbs_call call;
 
-	if (is_foreign(context))
-		return FORWARD(context->device, EOPNOTSUPP, mlx5dv_get_data_direct_sysfs_path,
-			       "MLX5_1.25", context, buf, buf_len);
 	uverbs_begin(&call, UVERBS_OBJECT_DEVICE, UAPI_MLX5_METHOD_DATA_DIRECT_PATH);
 	uverbs_out(&call, UAPI_MLX5_ATTR_DATA_DIRECT_PATH, buf, MIN(buf_len, UINT16_MAX));
 	return uverbs_result(uverbs_ioctl(context, &call), "name the data-direct device");
 }
 
-int mlx5dv_get_clock_info(struct ibv_context *context, struct mlx5dv_clock_info *info)
+int set_context_attr(struct ibv_context *context, enum mlx5dv_set_ctx_attr_type type, void *attr)
 {
-	if (is_foreign(context))
-		return FORWARD(context->device, EOPNOTSUPP, mlx5dv_get_clock_info, "MLX5_1.4",
-			       context, info);
-	return read_clock_info(to_context(context), info);
-}
-
-int mlx5dv_set_context_attr(struct ibv_context *context, enum mlx5dv_set_ctx_attr_type type,
-			    void *attr)
-{
-	if (is_foreign(context))
-		return FORWARD(context->device, EOPNOTSUPP, mlx5dv_set_context_attr, "MLX5_1.2",
-			       context, type, attr);
 	if (type != MLX5DV_CTX_ATTR_BUF_ALLOCATORS)
 		return refuse(
 			EOPNOTSUPP,
@@ -91,26 +59,20 @@ int mlx5dv_set_context_attr(struct ibv_context *context, enum mlx5dv_set_ctx_att
 	return 0;
 }
 
-struct ibv_cq_ex *mlx5dv_create_cq(struct ibv_context *context, struct ibv_cq_init_attr_ex *attr,
-				   struct mlx5dv_cq_init_attr *dv)
+struct ibv_cq_ex *create_cq(struct ibv_context *context, struct ibv_cq_init_attr_ex *attr,
+			    struct mlx5dv_cq_init_attr *dv)
 {
 	struct ibv_cq_ex *cq;
 
-	if (is_foreign(context))
-		return FORWARD(context->device, NULL, mlx5dv_create_cq, "MLX5_1.1", context, attr,
-			       dv);
 	cq = cq_create(context, attr, dv);
 	if (cq)
 		cq_init_public(ibv_cq_ex_to_cq(cq), attr->channel, attr->cq_context);
 	return cq;
 }
 
-struct ibv_qp *mlx5dv_create_qp(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr,
-				struct mlx5dv_qp_init_attr *dv)
+struct ibv_qp *create_qp(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr,
+			 struct mlx5dv_qp_init_attr *dv)
 {
-	if (is_foreign(context))
-		return FORWARD(context->device, NULL, mlx5dv_create_qp, "MLX5_1.3", context, attr,
-			       dv);
 	return qp_create(context, attr, dv);
 }
 
@@ -125,17 +87,13 @@ struct mlx5dv_qp_ex *mlx5dv_qp_ex_from_ibv_qp_ex(struct ibv_qp_ex *qp)
 	return &to_qp(qp)->dv;
 }
 
-struct ibv_dm *mlx5dv_alloc_dm(struct ibv_context *context, struct ibv_alloc_dm_attr *attr,
-			       struct mlx5dv_alloc_dm_attr *dv)
+struct ibv_dm *alloc_dm(struct ibv_context *context, struct ibv_alloc_dm_attr *attr,
+			struct mlx5dv_alloc_dm_attr *dv)
 {
-	if (is_foreign(context))
-		return FORWARD(context->device, NULL, mlx5dv_alloc_dm, "MLX5_1.10", context, attr,
-			       dv);
-	if (dv->type != MLX5DV_DM_TYPE_MEMIC)
-		return refuse_null(EOPNOTSUPP,
-				   "device memory of type %d: only MLX5DV_DM_TYPE_MEMIC is "
-				   "supported, as the others are for flow steering",
-				   dv->type);
+	if (dv->type != MLX5DV_DM_TYPE_MEMIC) {
+		refuse_for_stock("mlx5dv_alloc_dm of a type other than MEMIC", "flow steering");
+		return NULL;
+	}
 	if (dv->comp_mask)
 		return refuse_null(EINVAL,
 				   "mlx5dv device memory comp_mask %#" PRIx64 ": no bit is defined",
@@ -179,7 +137,7 @@ static void expose_qp(const struct mlx5_qp *qp, struct mlx5dv_qp *out)
 	out->comp_mask &= MLX5DV_QP_MASK_UAR_MMAP_OFFSET | MLX5DV_QP_MASK_RAW_QP_HANDLES |
 			  MLX5DV_QP_MASK_RAW_QP_TIR_ADDR;
 	if (out->comp_mask & MLX5DV_QP_MASK_UAR_MMAP_OFFSET)
-		out->uar_mmap_offset = doorbell ? doorbell->mmap_offset : 0;
+		out->uar_mmap_offset = doorbell ? doorbell->dv.mmap_off : 0;
 	if (out->comp_mask & MLX5DV_QP_MASK_RAW_QP_HANDLES)
 		out->tirn = out->tisn = out->rqn = out->sqn = 0;
 	if (out->comp_mask & MLX5DV_QP_MASK_RAW_QP_TIR_ADDR)
@@ -220,7 +178,7 @@ static void expose_dm(const struct mlx5_dm *dm, struct mlx5dv_dm *out)
 		out->remote_va = 0;
 }
 
-/* NULL if the only object is one that cannot be ours. */
+/* NULL if there is at most a DEVX object, whose layout depends on who made it. */
 static struct ibv_context *context_of(const struct mlx5dv_obj *obj, uint64_t kinds)
 {
 	if (kinds & MLX5DV_OBJ_QP)
@@ -240,9 +198,12 @@ static struct ibv_context *context_of(const struct mlx5dv_obj *obj, uint64_t kin
 
 static int expose(struct mlx5dv_obj *obj, uint64_t kinds)
 {
-	if (kinds & (MLX5DV_OBJ_RWQ | RECENT_MLX5DV_OBJ_DEVX))
-		return refuse(EOPNOTSUPP,
-			      "obj_type %#" PRIx64 ": dverbs has no WQs or DEVX objects", kinds);
+	const struct recent_mlx5dv_obj *recent = (void *)obj;
+
+	if (kinds & MLX5DV_OBJ_RWQ)
+		return refuse_for_stock("mlx5dv_init_obj on a WQ", "raw Ethernet");
+	if (kinds & RECENT_MLX5DV_OBJ_DEVX)
+		*recent->devx.out = recent->devx.in->identity.handle;
 	if (kinds & MLX5DV_OBJ_QP)
 		expose_qp(to_qp(obj->qp.in), obj->qp.out);
 	if (kinds & MLX5DV_OBJ_CQ)
@@ -266,17 +227,17 @@ EXPORT_AS(init_obj_latest, "mlx5dv_init_obj@@MLX5_1.2");
 int init_obj_latest(struct mlx5dv_obj *obj, uint64_t kinds)
 {
 	struct ibv_context *context = context_of(obj, kinds);
-	__typeof__(&mlx5dv_init_obj) noted;
+	__typeof__(&mlx5dv_init_obj) stocks;
 
 	if (context && is_foreign(context))
 		return FORWARD(context->device, EOPNOTSUPP, mlx5dv_init_obj, "MLX5_1.2", obj,
 			       kinds);
-	if (context)
-		return expose(obj, kinds);
-	if (!(kinds & RECENT_MLX5DV_OBJ_DEVX))
+	if (!context && !(kinds & RECENT_MLX5DV_OBJ_DEVX))
 		return refuse(EINVAL, "obj_type %#" PRIx64 " names no object", kinds);
-	noted = !stock_serves() ? NULL : stock_function_by_name("mlx5dv_init_obj", "MLX5_1.2");
-	return noted ? noted(obj, kinds) : expose(obj, kinds);
+	if (context || !stock_serves())
+		return expose(obj, kinds);
+	stocks = stock_function_by_name("mlx5dv_init_obj", "MLX5_1.2");
+	return stocks ? stocks(obj, kinds) : EOPNOTSUPP;
 }
 
 /* The first version gives the address of a pointer to the CQ's UAR. */

@@ -307,6 +307,8 @@ static inline uint32_t send_blocks(const struct send_queue *sq)
 
 struct ibv_qp *qp_create(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr,
 			 const struct mlx5dv_qp_init_attr *dv);
+/* qp_modify.c: opens or resets the queues of a QP that has just entered @state. */
+void follow_state(struct mlx5_qp *qp, enum ibv_qp_state state);
 /* Drops the QP's completions from its CQs. */
 void qp_purge(struct mlx5_qp *qp);
 

@@ -24,7 +24,7 @@ static void set_recv_readiness(struct recv_queue *rq, bool ready)
 }
 
 /* Once a queue is open it stays so until RESET: in the error state, posts are flushed. */
-static void follow_state(struct mlx5_qp *qp, enum ibv_qp_state state)
+void follow_state(struct mlx5_qp *qp, enum ibv_qp_state state)
 {
 	if (state == IBV_QPS_RESET) {
 		qp_purge(qp);
@@ -120,12 +120,6 @@ int mlx5_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask,
 	attr->cap.max_send_sge = sq->max_sge;
 	attr->cap.max_inline_data = sq->max_inline;
 	init_attr->cap = attr->cap;
-	return 0;
-}
-
-/* Only DEVX can ask the device, so we promise no order. */
-int mlx5_query_qp_data_in_order(struct ibv_qp *qp, enum ibv_wr_opcode opcode, uint32_t flags)
-{
 	return 0;
 }
 

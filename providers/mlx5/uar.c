@@ -8,7 +8,7 @@
 #include <sys/mman.h>
 
 struct uar_page {
-	STAILQ_ENTRY(uar_page) link;
+	struct list link;
 	char *mapping;
 	uint64_t mmap_offset;
 	uint32_t size;
@@ -21,6 +21,16 @@ struct uar_page {
 		char spacing[128]; /* different threads ring them, so they share no cache line */
 	} registers[];
 };
+
+enum {
+	/* A plain doorbell is 8 bytes, so a UAR takes more of those than of BlueFlame registers. */
+	UNCACHED_SPACING = 256,
+};
+
+static bool is_uncached(enum doorbell_pool pool)
+{
+	return pool == POOL_UNCACHED || pool == POOL_UNCACHED_PRIVATE;
+}
 
 static bool has_static_pages(const struct mlx5_context *context)
 {
@@ -86,7 +96,7 @@ static bool map_for_pool(struct mlx5_context *context, struct uar_page *page,
 	uint32_t number = context->uars.registers[pool] / page->count;
 
 	if (!has_static_pages(context))
-		return map_object(context, page, pool == POOL_UNCACHED);
+		return map_object(context, page, is_uncached(pool));
 	if (pool == POOL_THREAD_DOMAIN)
 		return map_numbered(context, page, MLX5_IB_MMAP_ALLOC_WC, number);
 	return (context->settings.no_blueflame &&
@@ -105,23 +115,28 @@ static void describe_static(const struct mlx5_context *context, struct doorbell 
 		doorbell->half_size = 0;
 }
 
-static void describe_register(const struct mlx5_context *context, struct uar_page *page,
+static void describe_register(struct mlx5_context *context, struct uar_page *page,
 			      enum doorbell_pool pool, uint32_t in_page, uint32_t per_uar)
 {
 	struct doorbell *doorbell = &page->registers[in_page].doorbell;
-	uint32_t uar = in_page / per_uar, size = context->grant.bf_reg_size;
+	uint32_t size = is_uncached(pool) ? UNCACHED_SPACING : context->grant.bf_reg_size;
+	uint32_t uar = in_page / per_uar;
 	uint32_t in_pool = context->uars.registers[pool] + in_page;
 
 	*doorbell = (struct doorbell){
 		.base = page->mapping + uar * DV_MLX5_UAR_SIZE + DV_MLX5_UAR_SEND_REGISTERS +
 			in_page % per_uar * size,
-		.half_size = pool == POOL_UNCACHED ? 0 : size / 2,
+		.half_size = is_uncached(pool) ? 0 : size / 2,
 		.needs_lock = pool == POOL_SHARED,
 		.kernel_index = page->is_object ? page->first_uar + uar : in_pool,
 		.kernel_flag =
 			page->is_object ? MLX5_QP_FLAG_UAR_PAGE_INDEX : MLX5_QP_FLAG_BFREG_INDEX,
-		.mmap_offset = page->mmap_offset,
+		.context = context,
 	};
+	doorbell->dv = (struct mlx5dv_devx_uar){ .reg_addr = doorbell->base,
+						 .base_addr = page->mapping,
+						 .page_id = page->first_uar + uar,
+						 .mmap_off = (off_t)page->mmap_offset };
 	if (pool == POOL_STATIC)
 		describe_static(context, doorbell, in_pool);
 	if (context->settings.single_threaded || !doorbell->half_size)
@@ -130,8 +145,8 @@ static void describe_register(const struct mlx5_context *context, struct uar_pag
 
 static struct uar_page *add_page(struct mlx5_context *context, enum doorbell_pool pool)
 {
-	uint32_t per_uar =
-		pool == POOL_STATIC ? DV_MLX5_UAR_REGISTER_SLOTS : DV_MLX5_UAR_USABLE_REGISTERS;
+	uint32_t per_uar = pool == POOL_STATIC || is_uncached(pool) ? DV_MLX5_UAR_REGISTER_SLOTS
+								    : DV_MLX5_UAR_USABLE_REGISTERS;
 	uint32_t count = context->grant.num_uars_per_page * per_uar;
 	struct uar_page *page =
 		allocate(sizeof(*page) + count * sizeof(page->registers[0]), "a doorbell page");
@@ -148,8 +163,14 @@ static struct uar_page *add_page(struct mlx5_context *context, enum doorbell_poo
 		page->registers[i].doorbell.idle_since = ++context->uars.clock;
 	}
 	context->uars.registers[pool] += count;
-	STAILQ_INSERT_TAIL(&context->uars.pages[pool], page, link);
+	list_append(&context->uars.pages[pool], &page->link);
 	return page;
+}
+
+void uars_init(struct mlx5_context *context)
+{
+	for (int pool = 0; pool < POOL_COUNT; pool++)
+		list_init(&context->uars.pages[pool]);
 }
 
 int uars_open(struct mlx5_context *context)
@@ -160,8 +181,6 @@ int uars_open(struct mlx5_context *context)
 	struct uars *uars = &context->uars;
 	struct uar_page *page;
 
-	for (int pool = 0; pool < POOL_COUNT; pool++)
-		STAILQ_INIT(&uars->pages[pool]);
 	page = add_page(context, first);
 	if (!page)
 		return errno;
@@ -176,26 +195,17 @@ int uars_open(struct mlx5_context *context)
 
 void uars_close(struct mlx5_context *context)
 {
-	for (int pool = 0; pool < POOL_COUNT; pool++) {
-		struct uar_page *page = STAILQ_FIRST(&context->uars.pages[pool]);
-
-		while (page) {
-			struct uar_page *next = STAILQ_NEXT(page, link);
-
+	for (int pool = 0; pool < POOL_COUNT; pool++)
+		LIST_FOR_EACH(page, &context->uars.pages[pool], struct uar_page, link)
 			free_page(context, page);
-			page = next;
-		}
-	}
 }
 
 /* Among equals, shared registers go by position and the others by how long they have been idle. */
 static struct doorbell *least_used(struct mlx5_context *context, enum doorbell_pool pool)
 {
 	struct doorbell *best = NULL;
-	struct uar_page *page;
 
-	STAILQ_FOREACH(page, &context->uars.pages[pool], link)
-	{
+	LIST_FOR_EACH(page, &context->uars.pages[pool], struct uar_page, link) {
 		for (uint32_t i = 0; i < page->count; i++) {
 			struct doorbell *rival = &page->registers[i].doorbell;
 
@@ -238,22 +248,32 @@ static struct doorbell *choose_for_qp(struct mlx5_context *context)
 	return least_used(context, POOL_SHARED);
 }
 
-static struct doorbell *choose_for_thread_domain(struct mlx5_context *context)
+static struct doorbell *choose_own_blueflame(struct mlx5_context *context)
 {
 	struct doorbell *doorbell = unused_register(context, POOL_THREAD_DOMAIN);
 
 	if (doorbell)
 		return doorbell;
-	if (!context->grant.bf_reg_size && !context->uars.uncached)
-		return refuse_null(EOPNOTSUPP, "a thread domain needs write combining or UAR "
-					       "objects, and the kernel offers neither");
-	if (!context->grant.bf_reg_size)
-		return context->uars.uncached;
 	if (has_static_pages(context) &&
 	    context->uars.registers[POOL_THREAD_DOMAIN] >= context->grant.num_dyn_bfregs)
 		return refuse_null(ENOSPC, "all %u send registers for thread domains are in use",
 				   context->grant.num_dyn_bfregs);
 	return register_in_new_page(context, POOL_THREAD_DOMAIN);
+}
+
+static struct doorbell *choose_own_uncached(struct mlx5_context *context)
+{
+	return unused_register(context, POOL_UNCACHED_PRIVATE)
+		       ?: register_in_new_page(context, POOL_UNCACHED_PRIVATE);
+}
+
+static struct doorbell *choose_for_thread_domain(struct mlx5_context *context)
+{
+	if (context->grant.bf_reg_size)
+		return choose_own_blueflame(context);
+	return context->uars.uncached
+		       ?: refuse_null(EOPNOTSUPP, "a thread domain needs write combining or UAR "
+						  "objects, and the kernel offers neither");
 }
 
 static struct doorbell *take(struct mlx5_context *context,
@@ -279,12 +299,14 @@ struct doorbell *doorbell_for_thread_domain(struct mlx5_context *context)
 	return take(context, choose_for_thread_domain);
 }
 
+struct doorbell *doorbell_for_program(struct mlx5_context *context, bool uncached)
+{
+	return take(context, uncached ? choose_own_uncached : choose_own_blueflame);
+}
+
 struct doorbell *static_doorbell(struct mlx5_context *context, uint32_t index)
 {
-	struct uar_page *page;
-
-	STAILQ_FOREACH(page, &context->uars.pages[POOL_STATIC], link)
-	{
+	LIST_FOR_EACH(page, &context->uars.pages[POOL_STATIC], struct uar_page, link) {
 		if (index < page->count)
 			return &page->registers[index].doorbell;
 		index -= page->count;

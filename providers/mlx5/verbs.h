@@ -12,7 +12,7 @@
 	X(open_xrcd) X(close_xrcd) \
 	X(reg_dm_mr) X(alloc_null_mr) X(import_mr) X(unimport_mr) \
 	X(alloc_mw) X(bind_mw) X(dealloc_mw) \
-	X(alloc_dm) X(free_dm) X(import_dm) X(unimport_dm) \
+	X(alloc_dm) X(free_dm) X(import_dm) X(unimport_dm) X(dm_export_dmabuf_fd) \
 	X(create_ah) X(destroy_ah) \
 	X(create_cq) X(create_cq_ex) X(resize_cq) X(destroy_cq) X(poll_cq) X(req_notify_cq) \
 	X(cq_event) \

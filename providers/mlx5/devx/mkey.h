@@ -9,6 +9,7 @@ struct mlx5_mkey {
 	struct mlx5dv_mkey dv;
 	struct mlx5dv_devx_obj *object;
 	uint32_t max_entries; /* of 16 bytes each; a multiple of 4 */
+	bool may_change_tag;  /* the kernel lets a UMR change the low byte of the key */
 };
 
 static inline struct mlx5_mkey *to_mkey(struct mlx5dv_mkey *key)

@@ -18,10 +18,9 @@ status=0
 for provider in stock dverbs; do
 	DIFFERENTIAL_LOG=$files/$provider.log "$DVERBS" run --sim "$profile" --strict \
 		--seed "$DIFFERENTIAL_SEED" --provider $provider --trace "$files/$provider.trace" \
-		-- "$driver" || { echo "the run on $provider failed"; status=1; }
+		-- "$driver" >"$files/output" 2>&1 ||
+		{ cat "$files/output"; echo "the run on $provider failed"; status=1; }
 done
-# Stock mlx5 asks for DEVX first, and is refused.
-sed -i '/"name":"get_context".*"errno":22/d' "$files/stock.trace"
 "$comparer" "$files/stock.log" "$files/dverbs.log" || status=1
 "$comparer" "$files/stock.trace" "$files/dverbs.trace" "$@" || status=1
 exit $status

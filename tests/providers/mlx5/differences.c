@@ -7,21 +7,19 @@
 
 #define RC_SHAPE ((struct shape){ 0 })
 
-START_TEST(devx_is_refused)
+START_TEST(what_stays_with_stock_is_refused)
 {
-	struct mlx5dv_context_attr attr = { .flags = MLX5DV_CONTEXT_FLAGS_DEVX };
+	struct mlx5dv_mkey_init_attr key = { .create_flags = MLX5DV_MKEY_INIT_ATTR_FLAGS_CRYPTO };
 	struct mlx5dv_context dv = { .comp_mask = ~UINT64_C(0) >> 50 };
 	struct ibv_qp_init_attr_ex raw;
 	struct ibv_device_attr_ex device;
 
 	open_reliable();
-	NOT_CREATED(mlx5dv_open_device(near.context->device, &attr), EOPNOTSUPP, "DEVX");
-	REFUSED(mlx5dv_devx_general_cmd(near.context, "", 0, NULL, 0), EOPNOTSUPP,
-		"mlx5dv_devx_general_cmd");
 	NOT_CREATED(mlx5dv_dr_action_create_drop(), EOPNOTSUPP, "flow steering");
-	NOT_CREATED(mlx5dv_create_mkey(&(struct mlx5dv_mkey_init_attr){ .pd = near.pd }),
-		    EOPNOTSUPP, "mlx5dv_create_mkey");
-	ck_assert_int_eq(ibv_query_qp_data_in_order(near.qp, IBV_WR_RDMA_WRITE, 0), 0);
+	NOT_CREATED(ibv_create_flow(near.qp, &(struct ibv_flow_attr){ 0 }), EOPNOTSUPP,
+		    "DVERBS_PROVIDER=stock");
+	key.pd = near.pd;
+	NOT_CREATED(mlx5dv_create_mkey(&key), EOPNOTSUPP, "crypto or signature");
 	raw = near_attr((struct ibv_qp_cap){ 0 }, 0);
 	raw.qp_type = IBV_QPT_RAW_PACKET;
 	NOT_CREATED(ibv_create_qp_ex(near.context, &raw), EOPNOTSUPP, "raw Ethernet");
@@ -396,7 +394,7 @@ void add_difference_tests(Suite *suite)
 	TCase *tests = add_case(suite, "differences");
 
 	tcase_set_tags(tests, "ours");
-	tcase_add_test(tests, devx_is_refused);
+	tcase_add_test(tests, what_stays_with_stock_is_refused);
 	tcase_add_test(tests, reads_keep_to_max_sge_rd);
 	tcase_add_test(tests, caps_fit_the_size_field);
 	tcase_add_test(tests, an_unused_max_recv_wr_is_ignored);
