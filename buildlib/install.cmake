@@ -39,7 +39,10 @@ function(dverbs_install_provider name)
 	install(TARGETS ${name}-stand-in DESTINATION ${private_dir}/preload)
 endfunction()
 
-set_target_properties(dverbs dvlink PROPERTIES VERSION 1.${PROJECT_VERSION})
+foreach(library dverbs dvlink)
+	get_target_property(soversion ${library} SOVERSION)
+	set_target_properties(${library} PROPERTIES VERSION ${soversion}.${PROJECT_VERSION})
+endforeach()
 set_target_properties(dverbs-headers PROPERTIES EXPORT_NAME headers)
 dverbs_find_libraries_from(${CMAKE_INSTALL_FULL_LIBDIR} dvlink)
 install(TARGETS dverbs dvlink dverbs-headers EXPORT dverbs-targets

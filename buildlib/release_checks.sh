@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Builds the packages, and runs the checks that need root or tools beyond those of the tests.
-# Takes the folder of a finished ordinary build, by default build.
+# Takes the folder of a finished ordinary build, by default build. DVERBS_OLD_PACKAGES may name
+# a folder with the packages of an earlier release, to upgrade from.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 # shellcheck source=buildlib/prerequisites.sh
@@ -49,7 +50,8 @@ start aarch64 tests/release/arch/aarch64.sh "$work/aarch64" "$native/bin/dverbs"
 finish root packages
 if ((${#failed[@]} == 0)); then
 	start package-lint run_linters
-	start package-life as_root tests/release/install/packaged.sh "$work/root" "$packages"
+	start package-life as_root tests/release/install/packaged.sh "$work/root" "$packages" \
+		"${DVERBS_OLD_PACKAGES:-}"
 	finish package-lint package-life
 fi
 finish headers abi-baseline fetch-content aarch64

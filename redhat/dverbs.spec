@@ -4,7 +4,7 @@
 instructions on each operation.
 
 Name: dverbs
-Version: 0.1.0
+Version: 0.2.0
 Release: 1%{?dist}
 Summary: User-space driver for AWS EFA and NVIDIA mlx5 NICs
 License: BSD-2-Clause
@@ -124,5 +124,8 @@ fi
 %{_mandir}/man1/*
 
 %changelog
+* Wed Dec 30 2026 The dverbs project - 0.2.0-1
+- New release, with libdverbs.so.2. See CHANGELOG.md in the manual
+
 * Fri Dec 25 2026 The dverbs project - 0.1.0-1
 - First release

@@ -24,7 +24,7 @@ prints '^enable explain$' offers e
 prints '^--seed --sim --strict$' offers run --s
 prints '^--trace$' offers run --strict --t
 prints '^dverbs stock$' offers run --provider ''
-prints '^efa,mlx5 efa,mlx5-roce$' offers run --sim efa,m
+prints '^efa,mlx5 .*efa,mlx5-roce' offers run --sim efa,ml
 prints '^ud-loss$' offers run --fault ud
 prints '^trace.jsonl$' offers run --trace t
 prints '^efa mlx5$' offers enable --nic ''

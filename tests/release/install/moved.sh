@@ -13,7 +13,7 @@ prints "$libdir/dverbs/libefa.so.1 \(dverbs\)" \
 	"$prefix/bin/dverbs" run --sim efa -- "$prefix/bin/dverbs" info
 quietly "$prefix/bin/dverbs" run --sim mlx5 -- "$prefix/bin/dverbs" check
 for program in "$prefix/bin/dverbs" "$libdir"/dverbs/*-worker "$libdir/libdvlink.so"; do
-	prints "libdverbs.so.1 => $prefix/" ldd "$program"
+	prints "libdverbs.so.[0-9]+ => $prefix/" ldd "$program"
 done
 
 for nic in efa mlx5; do

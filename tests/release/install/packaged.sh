@@ -1,11 +1,11 @@
 #!/usr/bin/env bash
-# usage: packaged.sh ROOT PACKAGES
+# usage: packaged.sh ROOT PACKAGES [OLD_PACKAGES]
 # The life of the .deb and then of the .rpm packages, in a root from make_root.sh. Needs root.
 [[ $$ == 1 ]] || exec unshare --net --pid --fork --kill-child --mount-proc="$1/proc" "$0" "$@"
 # shellcheck source=tests/support/script.sh
 . "$(dirname "$0")/../../support/script.sh"
 
-root=$(realpath "$1") packages=$2
+root=$(realpath "$1") packages=$2 old_packages=${3:-}
 mount -t proc proc /proc
 mount -t tmpfs tmpfs "$root/tmp"
 mount -t tmpfs tmpfs "$root/dev/shm"
@@ -92,12 +92,28 @@ switch_the_host() {
 	host_gives stock stock
 }
 
+# Takes the format, and the folder of the examples. A host that was switched stays so, and a program
+# that was built against the old dvlink still runs.
+upgrade_from_old() {
+	"install_$1" "$old_packages"
+	build_examples "$2"
+	quietly as_admin dverbs enable --yes
+	"install_$1" "$packages"
+	prints 'dverbs is enabled on efa and enabled on mlx5' as_user dverbs info
+	host_gives dverbs dverbs
+	use_in_one_job
+	quietly as_user dverbs run --sim efa -- /tmp/kv_cache
+	# Debian keeps the old soname's package beside the new one.
+	[[ $1 != deb ]] || quietly as_user dverbs run --sim mlx5 -- /tmp/direct_write
+	"remove_$1"
+}
+
 # Takes the format, and the folder of the examples.
 live_with() {
 	local before installed
 
 	before=$(snapshot)
-	"install_$1"
+	"install_$1" "$packages"
 	installed=$(snapshot)
 	! diff <(echo "$before") <(echo "$installed") | grep '^<' | grep -v etc/ld.so.cache ||
 		fail "the .$1 packages replace these files"
@@ -109,20 +125,25 @@ live_with() {
 	diff <(echo "$installed") <(snapshot) || fail "dverbs disable left a trace"
 
 	quietly as_admin dverbs enable --yes
-	"install_$1"
+	"install_$1" "$packages"
 	host_gives dverbs dverbs
 	"remove_$1"
 	diff <(echo "$before") <(snapshot) || fail "removing the .$1 packages left a trace"
+	[[ ! $old_packages ]] || upgrade_from_old "$@"
+	diff <(echo "$before") <(snapshot) || fail "the upgrade of the .$1 packages left a trace"
 	echo "The .$1 packages install, run, switch the host, upgrade and go without trace"
 }
 
+# Takes the folder of the packages, as install_rpm does.
 install_deb() {
-	find "$packages" -name '*.deb' ! -name '*dbgsym*' -exec cp -t "$root/tmp" {} +
+	rm -f "$root"/tmp/*.deb
+	find "$1" -name '*.deb' ! -name '*dbgsym*' -exec cp -t "$root/tmp" {} +
 	quietly as_admin dpkg --install --recursive /tmp
 }
 
 remove_deb() {
-	quietly as_admin dpkg --purge dverbs-tools dverbs-providers libdverbs-dev libdvlink1 libdverbs1
+	# shellcheck disable=SC2016 # the inner shell expands it
+	quietly as_admin sh -c 'dpkg --purge $(dpkg-query -Wf "\${Package} " "*dverbs*" "*dvlink*")'
 }
 
 # The root is no RPM distro, so rpm knows nothing of what the packages need.
@@ -131,7 +152,7 @@ rpm_in_root() {
 }
 
 install_rpm() {
-	rpm_in_root --upgrade --replacepkgs "$packages"/dverbs-{providers,libs,devel,tools}-[0-9]*.rpm
+	rpm_in_root --upgrade --replacepkgs "$1"/dverbs-{providers,libs,devel,tools}-[0-9]*.rpm
 	as_admin ldconfig # as glibc there does after each transaction
 }
 
