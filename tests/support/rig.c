@@ -68,7 +68,7 @@ void open_device(struct end *end, int nth, struct shape shape)
 	end->efa = is_efa(end->context);
 	end->shape = with_defaults(shape, end->efa);
 	ck_assert_msg(!path_to_self(end->context, &end->address), "%s", setup_error());
-	end->roce = !end->efa && end->address.is_global;
+	end->roce = !end->efa && !end->address.dlid;
 	end->pd = test_alloc_pd(end->context);
 	if (shape.with_channel || !end->efa)
 		ck_assert((end->channel = ibv_create_comp_channel(end->context)));

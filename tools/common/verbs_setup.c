@@ -5,6 +5,7 @@
 #include <dlfcn.h>
 #include <string.h>
 
+#include <common/port.h>
 #include <common/qp_states.h>
 #include <common/verb_error.h>
 #include <infiniband/efadv.h>
@@ -88,27 +89,23 @@ struct ibv_qp *create_reliable_qp(struct ibv_qp_init_attr_ex *attr)
 			  : ibv_create_qp_ex(context, attr);
 }
 
+/* As the libraries would choose it. */
+static int find_own_port(struct ibv_context *context, struct port *port)
+{
+	struct dv_queues_attr attr = { 0 };
+	union ibv_gid gid;
+
+	return read_port_settings(&attr, &gid) ?: choose_port(context, &attr, port);
+}
+
 int path_to_self(struct ibv_context *context, struct ibv_ah_attr *path)
 {
-	struct ibv_port_attr port;
-	struct ibv_gid_entry entry;
-	int err = try_verb(ibv_query_port(context, 1, &port), "query the port");
+	struct port port;
+	const int err = find_own_port(context, &port);
 
-	if (err)
-		return err;
-	*path = (struct ibv_ah_attr){
-		.grh.hop_limit = 1,
-		.dlid = port.lid,
-		.is_global = port.link_layer != IBV_LINK_LAYER_INFINIBAND,
-		.port_num = 1,
-	};
-	/* A RoCE port lists its routed GIDs last. */
-	for (int i = 1; port.link_layer == IBV_LINK_LAYER_ETHERNET && i < port.gid_tbl_len; i++)
-		if (!ibv_query_gid_ex(context, 1, i, &entry, 0))
-			path->grh.sgid_index = i;
-	return try_verb(ibv_query_gid(context, 1, path->grh.sgid_index, &path->grh.dgid) ? errno
-											 : 0,
-			"query the GID");
+	if (!err)
+		*path = path_to_own_port(&port);
+	return err;
 }
 
 struct ibv_qp_attr usual_qp_settings(const struct ibv_ah_attr *path, uint32_t peer_qpn)
@@ -123,7 +120,7 @@ struct ibv_qp_attr usual_qp_settings(const struct ibv_ah_attr *path, uint32_t pe
 		.max_rd_atomic = 1,
 		.max_dest_rd_atomic = 1,
 		.min_rnr_timer = 1,
-		.port_num = 1,
+		.port_num = path->port_num ?: 1,
 		.timeout = 18,
 		.retry_cnt = 7,
 		.rnr_retry = 7,
@@ -132,11 +129,16 @@ struct ibv_qp_attr usual_qp_settings(const struct ibv_ah_attr *path, uint32_t pe
 
 int connect_qp(struct ibv_qp *qp, const struct ibv_ah_attr *path, uint32_t peer_qpn)
 {
-	const struct ibv_qp_attr settings = usual_qp_settings(path, peer_qpn);
+	struct ibv_qp_attr settings = usual_qp_settings(path, peer_qpn);
 	enum qp_kind kind;
+	struct port port;
+	const int err =
+		find_qp_kind(qp, is_efa(qp->context), &kind) ?: find_own_port(qp->context, &port);
 
-	return find_qp_kind(qp, is_efa(qp->context), &kind)
-		       ?: start_qp(qp, kind, &settings, IBV_QPS_RTS);
+	if (err)
+		return err;
+	settings.pkey_index = port.pkey_index;
+	return start_qp(qp, kind, &settings, IBV_QPS_RTS);
 }
 
 int open_verbs_context(struct ibv_context **context, const char *name, bool stock)

@@ -50,7 +50,7 @@ struct ibv_qp_init_attr_ex usual_qp_attr(struct ibv_pd *pd, struct ibv_cq *cq, u
 					 uint32_t max_inline, uint64_t operations);
 /* Creates it as SRD on EFA, and as RC elsewhere. */
 struct ibv_qp *create_reliable_qp(struct ibv_qp_init_attr_ex *attr);
-/* The path that leads to our own first port. */
+/* The path that leads to our own port. */
 int path_to_self(struct ibv_context *context, struct ibv_ah_attr *path);
 /* Settings for start_qp() that suit every kind of QP. Datagram QPs ignore both arguments. */
 struct ibv_qp_attr usual_qp_settings(const struct ibv_ah_attr *path, uint32_t peer_qpn);
