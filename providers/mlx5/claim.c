@@ -138,6 +138,11 @@ static int claim_rq(struct ibv_qp *ibv)
 
 	if (ibv->srq)
 		return 0;
+	if (qp->out_of_order && qp->rq.depth)
+		return refuse(EOPNOTSUPP,
+			      "QP %u has MLX5DV_QP_CREATE_OOO_DP, but the direct API takes "
+			      "receives in order",
+			      qp->rq.qpn);
 	if (qp->recv_claimed || qp->rq.posted)
 		return refuse_used("the receive queue of QP", qp->rq.qpn, qp->recv_claimed);
 	if (check_unsigned(qp))

@@ -130,7 +130,7 @@ static void expose_qp(const struct mlx5_qp *qp, struct mlx5dv_qp *out)
 	out->sq.wqe_cnt = send_blocks(&qp->sq);
 	out->sq.stride = qp->sq.depth ? DV_MLX5_BLOCK_SIZE : 1;
 	out->rq.buf = qp->rq.ring;
-	out->rq.wqe_cnt = qp->rq.depth;
+	out->rq.wqe_cnt = recv_slots(&qp->rq);
 	out->rq.stride = qp->rq.depth ? qp->rq.slot_units * DV_MLX5_UNIT_SIZE : 1;
 	out->bf.reg = doorbell ? doorbell->base : NULL;
 	out->bf.size = doorbell ? doorbell->half_size : 0;

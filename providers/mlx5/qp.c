@@ -47,6 +47,7 @@ static void apply_plan(struct mlx5_context *context, struct mlx5_qp *qp,
 	}
 	qp->parent = parent_hold(attr->comp_mask & IBV_QP_INIT_ATTR_PD ? attr->pd : NULL);
 	qp->is_dct = flags & MLX5_QP_FLAG_TYPE_DCT;
+	qp->out_of_order = plan->max_unordered_receives;
 	qp->sq.transport = plan->transport;
 	qp->sq.has_atomics = context->has_atomics;
 	qp->sq.claimed = qp->send_cq && qp->send_cq->claimed;
@@ -61,7 +62,7 @@ static void apply_plan(struct mlx5_context *context, struct mlx5_qp *qp,
 static int allocate_ids(struct mlx5_qp *qp)
 {
 	size_t blocks = send_blocks(&qp->sq);
-	size_t size = blocks * sizeof(struct send_slot) + qp->rq.depth * sizeof(uint64_t);
+	size_t size = blocks * sizeof(struct send_slot) + recv_slots(&qp->rq) * sizeof(uint64_t);
 
 	if (!size)
 		return 0;
@@ -76,7 +77,7 @@ static int allocate_rings(struct mlx5_context *context, struct mlx5_qp *qp,
 			  struct uapi_mlx5_qp_cmd *request)
 {
 	size_t recv_stride = qp->rq.slot_units * DV_MLX5_UNIT_SIZE;
-	size_t recv_size = qp->rq.depth * recv_stride;
+	size_t recv_size = recv_slots(&qp->rq) * recv_stride;
 	size_t size = recv_size + (size_t)send_blocks(&qp->sq) * DV_MLX5_BLOCK_SIZE;
 	size_t alignment = MAX(round_up_pow2(roundup(size, page_size())) / PAGE_OFFSET_STEPS,
 			       MAX(recv_stride, DV_MLX5_BLOCK_SIZE));
@@ -93,7 +94,7 @@ static int allocate_rings(struct mlx5_context *context, struct mlx5_qp *qp,
 	request->buf_addr = (uintptr_t)qp->buffer.start;
 	request->db_addr = (uintptr_t)qp->record.words;
 	request->sq_wqe_count = send_blocks(&qp->sq);
-	request->rq_wqe_count = qp->rq.depth;
+	request->rq_wqe_count = recv_slots(&qp->rq);
 	request->rq_wqe_shift = recv_stride ? __builtin_ctzl(recv_stride) : 0;
 	return 0;
 }
@@ -116,12 +117,13 @@ static int choose_doorbell(struct mlx5_context *context, struct mlx5_qp *qp,
 }
 
 static int add_queues(struct mlx5_context *context, struct mlx5_qp *qp,
-		      struct ibv_qp_init_attr_ex *attr, struct uapi_mlx5_qp_cmd *request)
+		      struct ibv_qp_init_attr_ex *attr, struct qp_plan *plan)
 {
+	struct uapi_mlx5_qp_cmd *request = &plan->request;
 	int err = size_send_queue(context, &qp->sq, attr);
 
 	if (!err)
-		err = size_recv_queue(context, &qp->rq, attr);
+		err = size_recv_queue(context, &qp->rq, attr, plan->max_unordered_receives);
 	if (!err)
 		err = allocate_rings(context, qp, request);
 	return err ? err : choose_doorbell(context, qp, request);
@@ -204,7 +206,7 @@ struct ibv_qp *qp_create(struct ibv_context *ibv, struct ibv_qp_init_attr_ex *at
 	if (!qp)
 		return NULL;
 	apply_plan(context, qp, attr, &plan);
-	if ((!qp->is_dct && add_queues(context, qp, attr, &plan.request)) ||
+	if ((!qp->is_dct && add_queues(context, qp, attr, &plan)) ||
 	    take_user_index(context, qp, attr, &plan.request) ||
 	    create_in_kernel(context, qp, attr, &plan.request)) {
 		attr->cap = asked;

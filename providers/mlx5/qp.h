@@ -122,6 +122,7 @@ struct mlx5_qp {
 	uint32_t owner_index;
 	uint32_t ece_wanted, ece_granted;
 	bool has_owner, is_dct;
+	bool out_of_order; /* MLX5DV_QP_CREATE_OOO_DP: receives may complete in any order */
 	bool send_claimed, recv_claimed; /* the queue itself, and not just its CQ */
 };
 
@@ -287,6 +288,7 @@ enum {
 struct qp_plan {
 	enum transport transport;
 	bool has_builders;
+	uint32_t max_unordered_receives; /* 0 unless the QP is to be out of order */
 	struct uapi_mlx5_qp_cmd request; /* so far without rings, doorbell or user index */
 };
 
@@ -296,11 +298,16 @@ int plan_qp(const struct mlx5_context *context, const struct ibv_qp_init_attr_ex
 int size_send_queue(const struct mlx5_context *context, struct send_queue *sq,
 		    struct ibv_qp_init_attr_ex *attr);
 int size_recv_queue(const struct mlx5_context *context, struct recv_queue *rq,
-		    struct ibv_qp_init_attr_ex *attr);
+		    struct ibv_qp_init_attr_ex *attr, uint32_t max_unordered);
 
 static inline uint32_t send_blocks(const struct send_queue *sq)
 {
 	return sq->depth ? sq->mask + 1 : 0;
+}
+
+static inline uint32_t recv_slots(const struct recv_queue *rq)
+{
+	return rq->depth ? rq->mask + 1 : 0;
 }
 
 /* qp.c */

@@ -15,8 +15,9 @@ enum {
 
 	SCATTER_DV_FLAGS =
 		MLX5DV_QP_CREATE_DISABLE_SCATTER_TO_CQE | MLX5DV_QP_CREATE_ALLOW_SCATTER_TO_CQE,
-	SUPPORTED_DV_FLAGS = SCATTER_DV_FLAGS | MLX5DV_QP_CREATE_PACKET_BASED_CREDIT_MODE,
-	/* The others are for raw Ethernet, or are set up through DEVX. */
+	SUPPORTED_DV_FLAGS = SCATTER_DV_FLAGS | MLX5DV_QP_CREATE_PACKET_BASED_CREDIT_MODE |
+			     RECENT_MLX5DV_QP_CREATE_OOO_DP,
+	/* The others are for raw Ethernet and signatures. */
 	KNOWN_DV_FLAGS = 2 * RECENT_MLX5DV_QP_CREATE_OOO_DP - 1,
 
 	UD_OPS = IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_SEND_WITH_IMM,
@@ -148,6 +149,22 @@ static int plan_type(const struct mlx5_context *context, const struct ibv_qp_ini
 	}
 }
 
+static int plan_out_of_order(const struct mlx5_context *context, struct qp_plan *plan)
+{
+	const struct recent_mlx5dv_ooo_recv_wrs_caps *caps = &context->caps.unordered;
+	const uint32_t limits[] = {
+		[TRANSPORT_RC] = caps->max_rc,	[TRANSPORT_UC] = caps->max_uc,
+		[TRANSPORT_UD] = caps->max_ud,	[TRANSPORT_XRC] = caps->max_xrc,
+		[TRANSPORT_DC] = caps->max_dct,
+	};
+
+	plan->max_unordered_receives = limits[plan->transport];
+	if (!(context->device.flags & UAPI_MLX5_DEVICE_OOO_DP) || !plan->max_unordered_receives)
+		return refuse(EOPNOTSUPP, "%s has no MLX5DV_QP_CREATE_OOO_DP for this type of QP",
+			      context->base.ibv.device->name);
+	return 0;
+}
+
 static int check_operations(const struct mlx5_context *context,
 			    const struct ibv_qp_init_attr_ex *attr, uint64_t dv_ops)
 {
@@ -188,6 +205,8 @@ int plan_qp(const struct mlx5_context *context, const struct ibv_qp_init_attr_ex
 		err = translate_flags(has_dv_flags ? dv->create_flags : 0, flags);
 	if (!err)
 		err = plan_type(context, attr, dv, plan);
+	if (!err && has_dv_flags && dv->create_flags & RECENT_MLX5DV_QP_CREATE_OOO_DP)
+		err = plan_out_of_order(context, plan);
 	if (!err && plan->has_builders)
 		err = check_operations(context, attr, has_dv_ops ? dv->send_ops_flags : 0);
 	if (plan->has_builders && plan->transport == TRANSPORT_DC)

@@ -52,7 +52,11 @@ static int number_target(struct mlx5_qp *qp, const struct mlx5_ib_modify_qp_resp
 /* A DCT exists in the device, with a number and its options, only from RTR on. */
 static int modify_extended(struct mlx5_qp *qp, const struct ibv_qp_attr *attr, int mask)
 {
-	struct mlx5_ib_modify_qp request = { .ece_options = qp->ece_wanted };
+	const bool to_init = mask & IBV_QP_STATE && attr->qp_state == IBV_QPS_INIT;
+	struct mlx5_ib_modify_qp request = {
+		.comp_mask = qp->out_of_order && to_init ? UAPI_MLX5_MODIFY_QP_OOO_DP : 0,
+		.ece_options = qp->ece_wanted,
+	};
 	struct mlx5_ib_modify_qp_resp reply = { 0 };
 	int err = cmd_modify_qp_extended(&qp->base.ibv, attr, mask,
 					 &(struct udata){ UDATA_IN(&request), UDATA_OUT(&reply) });
@@ -77,7 +81,8 @@ static void explain_path(struct ibv_context *context, const struct ibv_ah_attr *
 int mlx5_modify_qp(struct ibv_qp *ibv, struct ibv_qp_attr *attr, int mask)
 {
 	struct mlx5_qp *qp = to_qp(ibv);
-	bool extended = qp->is_dct || qp->ece_wanted || mask & IBV_QP_RATE_LIMIT;
+	bool extended =
+		qp->is_dct || qp->out_of_order || qp->ece_wanted || mask & IBV_QP_RATE_LIMIT;
 	int err = extended ? modify_extended(qp, attr, mask) : cmd_modify_qp(ibv, attr, mask);
 
 	if (err == EINVAL && mask & IBV_QP_AV)
@@ -119,6 +124,9 @@ int mlx5_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask,
 	attr->cap.max_send_wr = sq->depth;
 	attr->cap.max_send_sge = sq->max_sge;
 	attr->cap.max_inline_data = sq->max_inline;
+	/* Half of such a receive ring is spare. */
+	if (to_qp(qp)->out_of_order && attr->cap.max_recv_wr > 1)
+		attr->cap.max_recv_wr /= 2;
 	init_attr->cap = attr->cap;
 	return 0;
 }

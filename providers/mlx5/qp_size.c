@@ -89,11 +89,13 @@ int size_send_queue(const struct mlx5_context *context, struct send_queue *sq,
 }
 
 int size_recv_queue(const struct mlx5_context *context, struct recv_queue *rq,
-		    struct ibv_qp_init_attr_ex *attr)
+		    struct ibv_qp_init_attr_ex *attr, uint32_t max_unordered)
 {
 	uint32_t max_sge = context->grant.max_rq_desc_sz / DV_MLX5_UNIT_SIZE - rq->signs;
-	uint32_t max_wr = context->grant.max_recv_wr;
 	struct ibv_qp_cap *cap = &attr->cap;
+	/* Out of order, a slot may be in use after later ones are done, so half are kept spare. */
+	const bool doubled = max_unordered && cap->max_recv_wr > 1;
+	uint32_t max_wr = doubled ? max_unordered : context->grant.max_recv_wr, slots;
 
 	/* The field means nothing beside an SRQ, but the kernel would still check it. */
 	if (attr->srq && cap->max_recv_wr > max_wr)
@@ -108,7 +110,9 @@ int size_recv_queue(const struct mlx5_context *context, struct recv_queue *rq,
 	rq->slot_units = round_up_pow2(MAX(cap->max_recv_sge, 1) + rq->signs);
 	rq->max_sge = rq->slot_units - rq->signs;
 	/* The send ring follows, and must start on a block. */
-	rq->depth = MAX(round_up_pow2(cap->max_recv_wr), DV_MLX5_BLOCK_UNITS / rq->slot_units);
-	rq->mask = rq->depth - 1;
+	slots = MAX(round_up_pow2(cap->max_recv_wr) << doubled,
+		    DV_MLX5_BLOCK_UNITS / rq->slot_units);
+	rq->depth = slots >> doubled;
+	rq->mask = slots - 1;
 	return 0;
 }

@@ -53,8 +53,7 @@ static int query_field(struct ibv_qp *qp, uint32_t field, uint8_t *value)
 	set_field(command, QUEUE_NUMBER, qp->qp_num);
 	err = devx_qp_query(qp, command, sizeof(command), reply,
 			    is_dct ? DCT_REPLY_SIZE : QP_REPLY_SIZE);
-	if (!err)
-		*value = get_field(reply, field);
+	*value = err ? 0 : get_field(reply, field);
 	return translate_status(err, reply);
 }
 
