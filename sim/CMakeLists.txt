@@ -1,5 +1,6 @@
 # The device process apart from its contact with other processes, so that fuzzers can use it too.
 add_library(sim-device OBJECT)
+add_subdirectory(cm)
 add_subdirectory(core)
 add_subdirectory(efa)
 add_subdirectory(mlx5)

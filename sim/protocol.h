@@ -14,6 +14,8 @@
 
 #define SIM_DIR_VARIABLE "DVERBS_SIM_DIR"
 #define SIM_SOCKET_NAME "socket"
+/* Holds a link to the PCI folder of each device, named after its IPv4 address. */
+#define SIM_BY_ADDRESS "sys/by_address"
 
 /*
  * An open device node is the read end of a pipe. Its inode names the context, and the device sees
@@ -24,6 +26,9 @@
 
 enum {
 	SIM_MAX_DEVICES = 64,
+	SIM_CM_NODE = SIM_MAX_DEVICES, /* in place of a device's index: rdma_cm */
+	SIM_CM_MAJOR = 10,
+	SIM_CM_MINOR = 121,
 	SIM_NODE_MAJOR = 231,
 	SIM_FIRST_MINOR = 192,
 	SIM_MAX_STORE = 64,
@@ -56,7 +61,8 @@ enum sim_action {
 	SIM_INSTALL_FD, /* store its number at address */
 	SIM_MAP_FD,	/* value: the offset in it */
 	SIM_MAP_TRAP,
-	SIM_PIN, /* register address and length as fixed buffer number value */
+	SIM_PIN,  /* register address and length as fixed buffer number value */
+	SIM_WAIT, /* until the node has a byte, then ask again */
 };
 
 struct sim_reply {

@@ -26,6 +26,10 @@ static const struct sim_setting common_settings[] = {
 	  "bytes that a process may pin on all devices together; 0: no limit", false },
 	{ "numa", offsetof(struct sim_device, numa), 0, 0, 1023, "the NUMA node that sysfs shows",
 	  false },
+	{ "af_ib", offsetof(struct sim_device, af_ib), 1, 0, 1,
+	  "0: an old kernel whose rdma_cm knows only IP addresses", false },
+	{ "cm_timeout_ms", offsetof(struct sim_device, cm_timeout_ms), 4096, 1, 60000,
+	  "after which rdma_cm sends a message again", false },
 	{ 0 },
 };
 

@@ -93,10 +93,15 @@ bool sim_event_send(struct sim_event_file *file, uint64_t element, uint32_t type
 	return true;
 }
 
+int sim_pipe_open_reader(int fd)
+{
+	return sim_process_open_fd(&(struct sim_process){ .pid = getpid() }, fd,
+				   O_RDONLY | O_NONBLOCK);
+}
+
 uint32_t sim_event_withdraw(struct sim_event_file *file, uint64_t element)
 {
-	int reader = sim_process_open_fd(&(struct sim_process){ .pid = getpid() }, file->watch.fd,
-					 O_RDONLY | O_NONBLOCK);
+	int reader = sim_pipe_open_reader(file->watch.fd);
 	ssize_t size = event_size(file);
 	uint32_t withdrawn = 0;
 	uint8_t *unread;

@@ -24,4 +24,10 @@ bool sim_event_send(struct sim_event_file *file, uint64_t element, uint32_t type
 /* Takes back the unread events about @element, as the kernel does, and counts them. */
 uint32_t sim_event_withdraw(struct sim_event_file *file, uint64_t element);
 
+/*
+ * Opens a pipe for reading, given its write end. Close it at once: while it is open, the client's
+ * last close goes unseen.
+ */
+int sim_pipe_open_reader(int fd);
+
 #endif

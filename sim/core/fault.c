@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include <cm/cm.h>
 #include <core/text.h>
 
 enum {
@@ -23,6 +24,8 @@ static const struct {
 	[SIM_FAULT_UD_LOSS] = { "ud-loss", "a datagram is lost" },
 	[SIM_FAULT_RNR] = { "rnr", "an attempt to deliver finds no receive" },
 	[SIM_FAULT_UNREACHABLE] = { "unreachable", "the peer does not answer a message" },
+	[SIM_FAULT_CM_LOSS] = { "cm-loss", "a message of rdma_cm is lost" },
+	[SIM_FAULT_CM_REJECT] = { "cm-reject", "a connection request is rejected" },
 	[SIM_FAULT_PORT_DOWN] = { "port-down", "the port of the Nth request goes down" },
 	[SIM_FAULT_FATAL] = { "fatal", "the device of the Nth request fails" },
 	[SIM_FAULT_COMMAND] = { "command", "the Nth kernel command fails with ENOMEM" },
@@ -112,6 +115,7 @@ void sim_fault_count_request(struct sim_device *device)
 		device->failed = true;
 		device->model->fail(device);
 		sim_device_event(device, IBV_EVENT_DEVICE_FATAL, 0);
+		cm_remove_device(device);
 	}
 }
 

@@ -25,6 +25,8 @@ enum sim_fault {
 	SIM_FAULT_UD_LOSS,     /* drop a datagram */
 	SIM_FAULT_RNR,	       /* this attempt finds no receive */
 	SIM_FAULT_UNREACHABLE, /* the peer does not answer */
+	SIM_FAULT_CM_LOSS,
+	SIM_FAULT_CM_REJECT,
 	/* Counted by the core. */
 	SIM_FAULT_PORT_DOWN,
 	SIM_FAULT_FATAL,

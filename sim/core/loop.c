@@ -18,13 +18,16 @@
 
 static bool quitting;
 
+/* The second holds only the watches that wait for a close. */
+static int all_watches = -1, closes = -1;
+
 static int epoll_fd(void)
 {
-	static int fd = -1;
-
-	if (fd < 0)
-		fd = epoll_create1(EPOLL_CLOEXEC);
-	return fd;
+	if (all_watches < 0) {
+		all_watches = epoll_create1(EPOLL_CLOEXEC);
+		closes = epoll_create1(EPOLL_CLOEXEC);
+	}
+	return all_watches;
 }
 
 void sim_watch_start(struct sim_watch *watch, int fd, bool for_input,
@@ -33,28 +36,36 @@ void sim_watch_start(struct sim_watch *watch, int fd, bool for_input,
 	struct epoll_event event = { .events = for_input ? EPOLLIN : 0, .data.ptr = watch };
 
 	*watch = (struct sim_watch){ fd, ready };
-	if (epoll_ctl(epoll_fd(), EPOLL_CTL_ADD, fd, &event))
+	if (epoll_ctl(epoll_fd(), EPOLL_CTL_ADD, fd, &event) ||
+	    (!for_input && epoll_ctl(closes, EPOLL_CTL_ADD, fd, &event)))
 		sim_die("the simulator cannot watch a file: %m");
 }
 
 void sim_watch_stop(struct sim_watch *watch)
 {
 	epoll_ctl(epoll_fd(), EPOLL_CTL_DEL, watch->fd, NULL);
+	epoll_ctl(closes, EPOLL_CTL_DEL, watch->fd, NULL);
 	close(watch->fd);
 	watch->fd = -1;
 }
 
 /* One at a time, since a handler may free what other watches belong to. */
-static bool handle_one(int timeout_ms)
+static bool handle_one(int watches, int timeout_ms)
 {
 	struct epoll_event event;
 	struct sim_watch *watch;
 
-	if (epoll_wait(epoll_fd(), &event, 1, timeout_ms) != 1)
+	if (epoll_wait(watches, &event, 1, timeout_ms) != 1)
 		return false;
 	watch = event.data.ptr;
 	watch->ready(watch);
 	return true;
+}
+
+void sim_loop_notice_closes(void)
+{
+	while (handle_one(closes, 0))
+		continue;
 }
 
 static bool wait_and_handle(uint64_t ns)
@@ -63,18 +74,18 @@ static bool wait_and_handle(uint64_t ns)
 	struct pollfd any = { .fd = epoll_fd(), .events = POLLIN };
 
 	if (!ns)
-		return handle_one(0);
+		return handle_one(epoll_fd(), 0);
 	sim_trace_flush();
 	if (ns == UINT64_MAX)
-		return handle_one(-1);
-	return ppoll(&any, 1, &timeout, NULL) > 0 && handle_one(0);
+		return handle_one(epoll_fd(), -1);
+	return ppoll(&any, 1, &timeout, NULL) > 0 && handle_one(epoll_fd(), 0);
 }
 
 void sim_loop_pass(void)
 {
 	sim_doorbells_sample();
 	sim_tasks_run();
-	handle_one(0);
+	handle_one(epoll_fd(), 0);
 }
 
 static uint64_t nap_ns(uint64_t idle_ns)

@@ -16,6 +16,8 @@ void sim_watch_start(struct sim_watch *watch, int fd, bool for_input,
 /* Closes the fd. */
 void sim_watch_stop(struct sim_watch *watch);
 
+/* Runs the watches, among those not for input, whose other end is closed by now. */
+void sim_loop_notice_closes(void);
 /* One turn of the loop, without waiting. */
 void sim_loop_pass(void);
 void sim_loop_run(void);

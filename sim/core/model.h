@@ -57,6 +57,8 @@ struct sim_device {
 	uint64_t ioctl;	  /* 0: a kernel that has only the write route */
 	uint64_t memlock; /* the lowest of all devices becomes sim_memlock_limit */
 	uint64_t numa;
+	uint64_t af_ib;
+	uint64_t cm_timeout_ms;
 
 	/*
 	 * The model's init() fills these in; the core answers queries and writes sysfs from

@@ -22,6 +22,11 @@ const struct sim_work *sim_current_work;
 static FILE *trace;
 static uint64_t violations;
 
+static const char *name_of(const struct sim_device *device)
+{
+	return device ? device->name : "rdma_cm";
+}
+
 /* One write of the whole line is several times faster than json_dumpf(). */
 static void write_line(json_t *line)
 {
@@ -59,7 +64,7 @@ void sim_trace_flush(void)
 
 void sim_trace_write(const struct sim_device *device, const char *event, json_t *fields)
 {
-	json_t *line = json_pack("{ss ss}", "event", event, "device", device->name);
+	json_t *line = json_pack("{ss ss}", "event", event, "device", name_of(device));
 
 	json_object_update(line, fields);
 	json_decref(fields);
@@ -153,7 +158,7 @@ void sim_unmodelled(const struct sim_device *device, const char *format, ...)
 	for (unsigned int i = 0; i < count; i++)
 		if (!strcmp(told[i], told[count]))
 			return;
-	fprintf(stderr, "dverbs: hint: %s: the simulator does not model %s\n", device->name,
+	fprintf(stderr, "dverbs: hint: %s: the simulator does not model %s\n", name_of(device),
 		told[count++]);
 }
 

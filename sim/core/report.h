@@ -9,6 +9,8 @@
 
 struct sim_device;
 
+/* In the trace and sim_unmodelled(), a NULL device stands for rdma_cm. */
+
 extern bool sim_strict;
 extern bool sim_tracing;
 

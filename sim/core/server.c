@@ -8,6 +8,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <cm/cm.h>
 #include <core/loop.h>
 #include <core/model.h>
 #include <core/pin.h>
@@ -26,7 +27,10 @@ struct client {
 /* An open device node. */
 struct node {
 	struct sim_watch watch;
+	uint64_t inode;
+	/* One of these. */
 	struct sim_context *context;
+	struct cm_channel *channel;
 	LIST_ENTRY(node) link;
 };
 
@@ -46,7 +50,10 @@ static void close_node(struct sim_watch *watch)
 
 	sim_watch_stop(watch);
 	LIST_REMOVE(node, link);
-	sim_context_close(node->context);
+	if (node->channel)
+		cm_channel_close(node->channel);
+	else
+		sim_context_close(node->context);
 	free(node);
 }
 
@@ -58,15 +65,19 @@ static int open_node(uint64_t index, struct answer *answer)
 	struct node *node;
 	int ends[2];
 
-	if (!device)
+	if (!device && index != SIM_CM_NODE)
 		return ENOENT;
 	if (pipe2(ends, O_CLOEXEC))
 		return errno;
 	if (fchmod(ends[0], SIM_NODE_MODE & ~S_IFMT) || futimens(ends[0], times) ||
-	    fstat(ends[0], &status))
+	    fstat(ends[0], &status) || fcntl(ends[1], F_SETFL, O_NONBLOCK))
 		sim_die("the simulator cannot mark a pipe as a device node: %m");
 	node = sim_alloc(sizeof(*node));
-	node->context = sim_context_open(device, status.st_ino);
+	node->inode = status.st_ino;
+	if (device)
+		node->context = sim_context_open(device, node->inode);
+	else
+		node->channel = cm_channel_open(ends[1], node->inode);
 	sim_watch_start(&node->watch, ends[1], false, close_node);
 	LIST_INSERT_HEAD(&nodes, node, link);
 	answer->fd = ends[0];
@@ -75,16 +86,16 @@ static int open_node(uint64_t index, struct answer *answer)
 }
 
 /* The list is kept in order of last use. */
-static struct sim_context *find_context(uint64_t id)
+static struct node *find_node(uint64_t inode)
 {
 	struct node *node;
 
 	LIST_FOREACH(node, &nodes, link)
 	{
-		if (node->context->id == id) {
+		if (node->inode == inode) {
 			LIST_REMOVE(node, link);
 			LIST_INSERT_HEAD(&nodes, node, link);
-			return node->context;
+			return node;
 		}
 	}
 	return NULL;
@@ -168,13 +179,35 @@ static int store(const struct client *client, struct sim_context *context,
 	return 0;
 }
 
-static int serve_context(struct client *client, const struct sim_request *request,
-			 struct answer *answer)
+static int serve_channel(const struct client *client, struct cm_channel *channel,
+			 const struct sim_request *request, struct answer *answer)
 {
-	struct sim_context *context = find_context(request->context);
+	int err;
 
-	if (!context)
+	if (request->operation != SIM_WRITE)
+		return request->operation == SIM_MMAP ? ENODEV : ENOTTY;
+	err = cm_write(channel, client->process, request->address, request->length);
+	if (err != EAGAIN)
+		return err;
+	answer->reply.action = SIM_WAIT;
+	return 0;
+}
+
+static int serve_node(struct client *client, const struct sim_request *request,
+		      struct answer *answer)
+{
+	struct sim_context *context;
+	const struct node *node;
+
+	/* In a kernel, what a file held is free when close() returns. */
+	if (request->operation != SIM_STORE)
+		sim_loop_notice_closes();
+	node = find_node(request->context);
+	if (!node)
 		return EIO;
+	if (node->channel)
+		return serve_channel(client, node->channel, request, answer);
+	context = node->context;
 	switch (request->operation) {
 	case SIM_IOCTL:
 	case SIM_WRITE:
@@ -230,7 +263,7 @@ static int serve(struct client *client, const struct sim_request *request, struc
 		sim_pin_confirm(client->process, request->argument);
 		return 0;
 	default:
-		return serve_context(client, request, answer);
+		return serve_node(client, request, answer);
 	}
 }
 

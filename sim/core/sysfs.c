@@ -1,6 +1,10 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include <core/sysfs.h>
 
+#include <arpa/inet.h>
+#include <rdma/rdma_user_cm.h>
+
+#include <cm/cm.h>
 #include <core/pci.h>
 #include <core/tree.h>
 #include <protocol.h>
@@ -109,12 +113,18 @@ static void put_identity(const struct sim_device *device, const char *folder)
 	}
 }
 
+static void put_node(const char *name)
+{
+	sim_tree_put("dev/infiniband", name, "The shim makes this file look like a device.");
+}
+
 static void put_device(const struct sim_device *device)
 {
 	struct sim_text node = sim_text_of("uverbs%u", device->index);
 	struct sim_text pci = sim_pci_folder(device);
 	struct sim_text ibdev = device_folder(device);
 	struct sim_text uverbs = sim_text_of("%s/infiniband_verbs/%s", pci.chars, node.chars);
+	struct in_addr ip;
 
 	put_identity(device, ibdev.chars);
 	put_port(device, port_folder(device).chars);
@@ -127,12 +137,17 @@ static void put_device(const struct sim_device *device)
 	sim_tree_put(uverbs.chars, "abi_version", "%u", device->model->abi_version);
 	sim_tree_link(uverbs.chars, "device", pci.chars);
 	sim_tree_link("sys/class/infiniband_verbs", node.chars, uverbs.chars);
-	sim_tree_put("dev/infiniband", node.chars, "The shim makes this file look like a device.");
+	put_node(node.chars);
+	if (cm_device_ipv4(device, &ip))
+		sim_tree_link(SIM_BY_ADDRESS, inet_ntoa(ip), pci.chars);
 }
 
 void sim_sysfs_create(void)
 {
 	sim_tree_put("sys/class/infiniband_verbs", "abi_version", "%d", IB_USER_VERBS_ABI_VERSION);
+	sim_tree_put("sys/class/misc/rdma_cm", "abi_version", "%d", RDMA_USER_CM_ABI_VERSION);
+	sim_tree_put("sys/class/misc/rdma_cm", "dev", "%d:%d", SIM_CM_MAJOR, SIM_CM_MINOR);
+	put_node("rdma_cm");
 	/* libfabric tells its peers the EC2 instance id, so it must not find a real one. */
 	sim_tree_put("sys/devices/virtual/dmi/id", "board_asset_tag", "i-00000000000000001");
 	sim_pci_create();

@@ -84,9 +84,14 @@ __attribute__((constructor)) static void start(void)
 	pthread_atfork(NULL, NULL, forget_in_child);
 }
 
+int shim_duplicate(int fd)
+{
+	return syscall(SYS_fcntl, fd, F_DUPFD_CLOEXEC, FIRST_QUIET_FD);
+}
+
 static int move_aside(int fd)
 {
-	int moved = syscall(SYS_fcntl, fd, F_DUPFD_CLOEXEC, FIRST_QUIET_FD);
+	int moved = shim_duplicate(fd);
 
 	if (moved < 0)
 		return fd;

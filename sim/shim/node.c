@@ -7,6 +7,7 @@
 
 #include <fcntl.h>
 #include <linux/netlink.h>
+#include <pthread.h>
 #include <stdarg.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
@@ -44,13 +45,16 @@ int shim_open_node(unsigned int index, int flags)
 		return fail(err);
 	if (!(flags & O_CLOEXEC))
 		fcntl(fd, F_SETFD, 0);
+	if (flags & O_NONBLOCK)
+		fcntl(fd, F_SETFL, O_NONBLOCK);
 	return fd;
 }
 
 void shim_disguise(struct stat *status, unsigned int index)
 {
 	status->st_mode = S_IFCHR | 0666;
-	status->st_rdev = makedev(SIM_NODE_MAJOR, SIM_FIRST_MINOR + index);
+	status->st_rdev = index == SIM_CM_NODE ? makedev(SIM_CM_MAJOR, SIM_CM_MINOR)
+					       : makedev(SIM_NODE_MAJOR, SIM_FIRST_MINOR + index);
 	status->st_size = 0;
 }
 
@@ -78,12 +82,19 @@ int __fxstat(int version, int fd, struct stat *status)
 	return fstat(fd, status);
 }
 
-static int run_command(struct sim_request *request)
+/*
+ * rdma_cm puts a byte in the pipe for each event. Reading it waits as the kernel would, with
+ * O_NONBLOCK, signals and thread cancellation, and holds no lock meanwhile.
+ */
+static int run_command(int node, struct sim_request *request)
 {
 	struct sim_reply reply;
-	int fd;
-	int err = shim_exchange(request, &reply, &fd);
+	int fd, err;
+	char byte;
 
+	while (!(err = shim_exchange(request, &reply, &fd)) && reply.action == SIM_WAIT)
+		if (read(node, &byte, 1) < 0)
+			return -1;
 	if (err)
 		return fail(err);
 	shim_note_provider();
@@ -104,29 +115,44 @@ SHIM_EXPORT int ioctl(int fd, unsigned long number, ...)
 	if ((uint32_t)number != RDMA_VERBS_IOCTL || !find_context(fd, &request.context))
 		return SHIM_NEXT(ioctl)(fd, number, argument);
 	request.address = (uintptr_t)argument;
-	return run_command(&request);
+	return run_command(fd, &request);
 }
 
-static ssize_t write_command(uint64_t context, const void *command, size_t length)
+static void let_go(void *fd)
 {
-	struct sim_request request = {
-		.operation = SIM_WRITE,
-		.context = context,
-		.address = (uintptr_t)command,
-		.length = length,
-	};
+	int saved_errno = errno;
 
-	return run_command(&request) ? -1 : (ssize_t)length;
+	syscall(SYS_close, *(int *)fd);
+	errno = saved_errno;
+}
+
+/* As in the kernel, the file stays open to the end of the call if another thread closes it. */
+static int run_holding_file(int node, struct sim_request *request)
+{
+	int held = shim_duplicate(node);
+	int result;
+
+	pthread_cleanup_push(let_go, &held);
+	result = run_command(held < 0 ? node : held, request);
+	pthread_cleanup_pop(true);
+	return result;
 }
 
 SHIM_EXPORT ssize_t write(int fd, const void *bytes, size_t length)
 {
 	ssize_t written = SHIM_NEXT(write)(fd, bytes, length);
+	struct sim_request request;
 	uint64_t context;
 
-	if (written < 0 && errno == EBADF && find_context(fd, &context))
-		return write_command(context, bytes, length);
-	return written;
+	if (written >= 0 || errno != EBADF || !find_context(fd, &context))
+		return written;
+	request = (struct sim_request){
+		.operation = SIM_WRITE,
+		.context = context,
+		.address = (uintptr_t)bytes,
+		.length = length,
+	};
+	return run_holding_file(fd, &request) ? -1 : (ssize_t)length;
 }
 
 /* Signal handlers write, and may not be the first to: looking a symbol up is not safe there. */

@@ -60,9 +60,11 @@ static bool is_node(const char *path, unsigned int *index)
 	const char *name = strrchr(path, '/') + 1;
 	char *end;
 
-	if (strncmp(path + strlen(shim_folder()), "/dev/", strlen("/dev/")) != 0 ||
-	    strncmp(name, verbs, strlen(verbs)) != 0)
+	if (strncmp(path + strlen(shim_folder()), "/dev/", strlen("/dev/")) != 0)
 		return false;
+	*index = SIM_CM_NODE;
+	if (strncmp(name, verbs, strlen(verbs)) != 0)
+		return !strcmp(name, "rdma_cm");
 	*index = strtoul(name + strlen(verbs), &end, 10);
 	return end != name + strlen(verbs) && !*end && *index < SIM_MAX_DEVICES;
 }

@@ -2,7 +2,10 @@
 /* Which paths lead into the simulator's folder, and the way back. */
 #include <shim/shim.h>
 
+#include <arpa/inet.h>
 #include <fcntl.h>
+#include <ifaddrs.h>
+#include <net/if.h>
 #include <stdio.h>
 
 /* A path that starts so is the simulator's, whatever the host has there. */
@@ -63,6 +66,33 @@ static bool is_ours(struct shim_path *room, const char *path)
 	return false;
 }
 
+/*
+ * A device's network interface is whichever has the device's IP address. That depends on the
+ * caller's network namespace, so it is looked up when asked for.
+ */
+static void list_interfaces(struct shim_path *room)
+{
+	int saved_errno = errno;
+	struct ifaddrs *all = NULL;
+
+	getifaddrs(&all);
+	for (const struct ifaddrs *one = all; one; one = one->ifa_next) {
+		const struct sockaddr_in *address = (const void *)one->ifa_addr;
+		int length;
+
+		if (!address || address->sin_family != AF_INET)
+			continue;
+		length = snprintf(room->text, sizeof(room->text) - IF_NAMESIZE - 1, "%s/%s/%s/net",
+				  shim_folder(), SIM_BY_ADDRESS, inet_ntoa(address->sin_addr));
+		if (mkdir(room->text, 0755) && errno != EEXIST)
+			continue;
+		snprintf(room->text + length, IF_NAMESIZE + 1, "/%s", one->ifa_name);
+		mkdir(room->text, 0755);
+	}
+	freeifaddrs(all);
+	errno = saved_errno;
+}
+
 const char *shim_redirect(struct shim_path *room, const char *path)
 {
 	/* Callers may pass NULL to get EFAULT, whatever libc declares. */
@@ -70,6 +100,8 @@ const char *shim_redirect(struct shim_path *room, const char *path)
 
 	if (!checked || path[0] != '/' || !shim_folder() || !is_ours(room, path))
 		return path;
+	if (strstr(path, "/device/net"))
+		list_interfaces(room);
 	snprintf(room->text, sizeof(room->text), "%s%s", shim_folder(), path);
 	return room->text;
 }

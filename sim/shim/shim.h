@@ -35,6 +35,8 @@ const char *shim_folder(void);
  * goes to @fd, else -1; with @fd NULL none may come. Safe in a signal handler.
  */
 int shim_exchange(const struct sim_request *request, struct sim_reply *reply, int *fd);
+/* Gives a copy whose number is out of the program's way, or -1. */
+int shim_duplicate(int fd);
 
 /* redirect.c */
 

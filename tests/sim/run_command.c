@@ -27,7 +27,7 @@ static const struct {
 	{ "run --sim efa", 2, "needs a command" },
 	{ "run --strict -- true", 2, "--strict needs --sim" },
 	{ "run --stritc -- true", 2, "--strict " },
-	{ "run --provider mine -- true", 2, "dverbs and stock" },
+	{ "run --provider mine -- true", 2, "dverbs, stock or auto" },
 	{ "\"$DVERBS\" rnu", 2, "  run " },
 	{ "run --sim eaf -- true", 2, "efa-newest" },
 	{ "run --sim efa:max_pq=1 -- true", 2, "max_qp " },

@@ -1,10 +1,10 @@
 #!/bin/sh
 # SPDX-License-Identifier: BSD-2-Clause
 # usage: fetch.sh FOLDER
-# Unpacks Debian's kernel, and the modules that soft RoCE needs, into FOLDER. It installs nothing.
+# Unpacks Debian's kernel, and the modules of soft RoCE and rdma_cm, into FOLDER. It installs nothing.
 set -euf
 
-[ ! -e "$1/vmlinuz" ] || exit 0
+[ ! -e "$1/vmlinuz" ] || [ ! -e "$1/rdma_ucm.ko" ] || exit 0
 if ! grep -qx ID=debian /etc/os-release || [ "$(dpkg --print-architecture)" != amd64 ]; then
 	echo "The check against a real kernel needs Debian on x86-64, so it is left out"
 	exit 0
@@ -18,7 +18,8 @@ cd "$1"
 apt-get -qq download "$package"
 
 set -- '*/vmlinuz-*'
-for module in crc32_generic dummy ib_core ib_uverbs udp_tunnel ip6_udp_tunnel rdma_rxe; do
+for module in crc32_generic dummy ib_core ib_uverbs udp_tunnel ip6_udp_tunnel rdma_rxe \
+	configfs ib_cm iw_cm rdma_cm rdma_ucm; do
 	set -- "$@" "*/$module.ko*"
 done
 set +f
