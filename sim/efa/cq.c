@@ -2,12 +2,14 @@
 /* Completion queues: their rings, and arming. */
 #include <efa/efa.h>
 
+#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 
 enum {
-	/* A doorbell makes each poll dearer than on a NIC, so by default only tiny CQs get one. */
-	MOST_ENTRIES_WITH_DOORBELL = 64,
+	/* A doorbell makes each poll dearer than on a NIC, so by default only small CQs get one. */
+	MOST_ENTRIES_WITH_DOORBELL = 256,
+	PAGEMAP_EXCLUSIVE_BIT = 56,
 };
 
 static void raise_event(struct efa_cq *cq)
@@ -42,9 +44,34 @@ static bool is_full(const struct efa_cq *cq)
 	return cq->demand > cq->base.entries && cq->total - cq->polled >= cq->base.entries;
 }
 
+/* The kernel maps a page of the ring into the client only when that first reads it. */
+static bool was_never_read(const uint8_t *page)
+{
+	const int fd = open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
+	uint64_t entry;
+	bool known;
+
+	if (fd < 0)
+		return false;
+	known = pread(fd, &entry, sizeof(entry),
+		      (uintptr_t)page / sim_page_size() * sizeof(entry)) == sizeof(entry);
+	close(fd);
+	return known && entry >> PAGEMAP_EXCLUSIVE_BIT & 1;
+}
+
+/* Without a doorbell, that is the only trace of a poll. It holds for the ring's second lap. */
+static void check_page(struct efa_cq *cq, uint32_t count, uint64_t offset)
+{
+	if (!cq->region || count / cq->base.entries != 1 || offset % sim_page_size() ||
+	    !was_never_read(cq->region->bytes + offset))
+		return;
+	cq->overrun = true;
+	sim_cq_report_overrun(&cq->base, cq->number, cq->base.entries);
+}
+
 /*
- * Without a doorbell, polls leave no trace. But more completions than entries with no post between
- * them were all outstanding at once, and only a fast poller saves them.
+ * On any lap: more completions than entries with no post between them were all outstanding at once,
+ * and only a fast poller saves them.
  */
 static void check_burst(struct efa_cq *cq)
 {
@@ -81,7 +108,10 @@ void efa_cq_push(struct efa_cq *cq, uint16_t sub_cq, struct dv_efa_cqe *entry, c
 		return;
 	if (!cq->overrun && cq->doorbell.watch.region)
 		check_room(cq);
-	else if (!cq->overrun && !entry->status && !(entry->flags & DV_EFA_CQE_UNSOLICITED))
+	else if (!cq->overrun && entry->status != DV_EFA_FLUSHED)
+		check_page(cq, count, slot * cq->entry_size);
+	if (!cq->overrun && !cq->doorbell.watch.region && !entry->status &&
+	    !(entry->flags & DV_EFA_CQE_UNSOLICITED))
 		check_burst(cq);
 	if (!(count & entries))
 		entry->flags |= DV_EFA_CQE_PHASE;

@@ -114,8 +114,8 @@ void efa_destroy_ah(struct sim_ah *ah)
 	struct efa_device *device = efa_device_of(&ah->object);
 	struct efa_dest *dest = ((struct efa_ah *)ah)->dest;
 
-	if (!--dest->handles || device->set.ah_aborts)
-		abort_requests(device, dest);
+	dest->handles--;
+	abort_requests(device, dest);
 	if (dest->handles)
 		return;
 	sim_ids_remove(&device->dests, dest->number);

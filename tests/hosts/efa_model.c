@@ -219,23 +219,36 @@ START_TEST(memory_that_the_cpu_cannot_touch_is_registered)
 }
 END_TEST
 
-/* efa_reports.sh reads what the simulator says of the next three. */
+/* efa_reports.sh reads what the simulator says of the next four. */
+/* Each write has landed before the next is posted, so the device never sees a burst. */
 START_TEST(overflow_a_cq)
 {
 	const struct shape shape = { .access = TEST_ALL_ACCESS,
-				     .depth = 512,
+				     .depth = 1024,
 				     .cq_entries = strtol(getenv("CQ_ENTRIES") ?: "16", NULL, 10) };
-	struct ibv_qp_ex *qp;
 
 	open_ends(shape, shape);
-	near.buffer[8] = 1;
-	qp = begin();
-	for (int i = 0; i < 200; i++)
-		stage(qp, IBV_WR_RDMA_WRITE, bytes_at(&near, 0, 8));
-	stage(qp, IBV_WR_RDMA_WRITE, bytes_at(&near, 8, 1));
-	ring(qp);
-	for (unsigned int turns = 0; !*(volatile uint8_t *)far.buffer;)
-		test_pause(&turns, "the last write");
+	for (uint32_t i = 1; i <= 600; i++) {
+		memcpy(near.buffer, &i, sizeof(i));
+		post_one(IBV_WR_RDMA_WRITE, bytes_at(&near, 0, sizeof(i)));
+		for (unsigned int turns = 0; *(volatile uint32_t *)far.buffer != i;)
+			test_pause(&turns, "a write");
+		if (getenv("POLL"))
+			expect_code(&near, DV_EFA_OK);
+	}
+}
+END_TEST
+
+START_TEST(post_more_receives_than_the_cq_holds)
+{
+	open_ends((struct shape){ .depth = 1024 },
+		  (struct shape){ .depth = 1024, .cq_entries = 512 });
+	for (int i = 0; i < 600; i++)
+		post_receive(&far, i, bytes_at(&far, 0, 8));
+	for (int i = 0; i < 600; i++) {
+		post_one(IBV_WR_SEND, bytes_at(&near, 0, 8));
+		expect_code(&far, DV_EFA_OK);
+	}
 }
 END_TEST
 
@@ -284,6 +297,7 @@ Suite *test_suite(void)
 	tcase_add_test(add_case(suite, "generations"), a_read_between_generations_fails);
 	tcase_add_test(add_open_case(suite, "hang"), a_hung_device_gives_no_sign);
 	tcase_add_test(add_case(suite, "overflow"), overflow_a_cq);
+	tcase_add_test(add_case(suite, "burst"), post_more_receives_than_the_cq_holds);
 	tcase_add_test(add_open_case(suite, "other-host"), send_to_another_host);
 	tcase_add_test(add_open_case(suite, "destroy"), destroy_a_busy_qp);
 	return suite;

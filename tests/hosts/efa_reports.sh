@@ -10,10 +10,14 @@ play() {
 	CK_RUN_CASE=$1 "$DVERBS" run "${@:2}" -- "$program" 2>&1
 }
 
-CQ_ENTRIES=16 prints 'warning: .*all 16 entries.*cq-overrun' play overflow --sim efa
-CQ_ENTRIES=128 prints 'hint: .*its 128 entries.*cq-overrun' play overflow --sim efa
-report=$(CQ_ENTRIES=256 play overflow --sim efa)
-[[ $report != *cq-overrun* ]] || fail "a CQ with room is said to overflow: $report"
+# The first has a doorbell, and the second has none.
+for entries in 16 512; do
+	export CQ_ENTRIES=$entries
+	prints "warning: .*all $entries entries.*cq-overrun" play overflow --sim efa
+	report=$(POLL=1 play overflow --sim efa)
+	[[ $report != *cq-overrun* ]] || fail "a CQ that is polled is said to overflow: $report"
+done
+prints 'hint: .*its 512 entries.*cq-overrun' play burst --sim efa
 
 prints '^1$' grep -c 'hint: .*other hosts' <<<"$(play other-host --sim efa)"
 
