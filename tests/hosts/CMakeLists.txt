@@ -7,7 +7,32 @@ function(efa_model_test name case)
 endfunction()
 efa_model_test(order order SIM efa,efa SEED 1 STRICT)
 efa_model_test(order.65 order SIM efa,efa SEED 2 PROVIDER stock RDMA_CORE 65)
-efa_model_test(rules rules SIM efa:ah_aborts:empty_needs_key:gpu_pointers,efa)
+efa_model_test(rules rules SIM efa:empty_needs_key:gpu_pointers,efa)
 efa_model_test(generations generations SIM efa0-read,efa)
 efa_model_test(hang hang SIM efa:hang=2,efa STRICT)
 dverbs_add_test(hosts.efa.reports COMMAND ${here}/efa_reports.sh $<TARGET_FILE:hosts-efa-model>)
+
+add_library(hosts-station OBJECT station.c)
+target_link_libraries(hosts-station PUBLIC test-support dverbs)
+
+# In the order in which paths.c names them.
+string(JOIN , ports mlx5 mlx5:vf mlx5:pkey=0x8005:pkey_index=3 mlx5:subnet=1
+	mlx5:service_levels=0x20 mlx5:dc_rd_atomic=4 mlx5:compact_av=0 mlx5-roce:ipv6
+	mlx5-roce:traffic_class=160 mlx5-roce:ipv4=0:ipv6:gid_gap=2:subnet=1
+	mlx5-roce:ipv4=0:ipv6:subnet=2 mlx5-roce:roce_off)
+dverbs_test_program(hosts-paths SOURCES paths.c LIBRARIES hosts-station)
+dverbs_add_test(hosts.paths COMMAND hosts-paths SIM ${ports} STRICT)
+dverbs_add_test(hosts.paths.65 COMMAND hosts-paths SIM ${ports} PROVIDER stock RDMA_CORE 65)
+
+set(firmwares efa-newest,efa1,efa)
+dverbs_test_program(hosts-efa-peers SOURCES efa_peers.c LIBRARIES hosts-station)
+dverbs_add_test(hosts.efa.peers COMMAND hosts-efa-peers SIM ${firmwares})
+dverbs_add_test(hosts.efa.peers.65 COMMAND hosts-efa-peers SIM ${firmwares} PROVIDER stock
+	RDMA_CORE 65)
+
+dverbs_add_test(hosts.choice COMMAND ${here}/choice.sh)
+
+dverbs_test_program(hosts-endpoints SOURCES endpoints.c LIBRARIES dvlink)
+# Without NUMA nodes, so that it does not matter on which CPU the test runs.
+string(REPEAT ,efa 15 more)
+dverbs_add_test(hosts.endpoints.turns COMMAND hosts-endpoints SIM efa${more} ENV CK_RUN_CASE=turns)
