@@ -168,8 +168,11 @@ void replace_qp(void)
 	struct qp *qp = &world.qps[1 + random_below(QP_COUNT - 1)];
 	bool twin = stock_is_current() && !world.wide_ids && one_in(3);
 
-	if (!stock_is_current())
+	/* Older releases crash on the flush completions of a QP that is gone. */
+	if (!stock_is_current()) {
+		modify(qp, IBV_QPS_ERR, 0);
 		drain_cqs();
+	}
 	close_qp(qp);
 	if (!twin) {
 		drain_cqs();
