@@ -35,11 +35,11 @@ static const char disable_usage[] =
 	"\n" COMMON_OPTIONS "  --yes           changes nothing, since disable never asks\n";
 
 static const char mlx5_gaps[] =
-	"Our mlx5 provider lacks these features of the stock one:\n"
-	"  DEVX                      NVSHMEM, DeepEP and DOCA need it; UCX does without\n"
-	"  flow steering             DPDK needs it\n"
-	"  raw Ethernet queues       DPDK, VMA and XLIO need them\n"
-	"  tag offload, crypto, VFIO\n";
+	"These features stay with the stock mlx5 provider:\n"
+	"  flow steering, raw Ethernet   DPDK, VMA and XLIO need them\n"
+	"  tag offload, crypto, VFIO\n"
+	"A program that links their calls gets stock by itself. One that finds them later, or\n"
+	"uses crypto, is told to set DVERBS_PROVIDER=stock.\n";
 
 static const char common_gaps[] =
 	"Our providers have been compared with the stock ones on a simulator, not run on a NIC.\n"

@@ -18,3 +18,13 @@ mlx5_against_65(no_blueflame mlx5 SEED 4 CALLS 3000
 	ENV MLX5_SHUT_UP_BF=1 MLX5_SINGLE_THREADED=1 MLX5_SCATTER_TO_CQE=0)
 mlx5_against_65(soak.infiniband mlx5 SEED 5 CALLS 500000 LABEL soak TIMEOUT 1800)
 mlx5_against_65(soak.legacy_uars mlx5-roce:dynamic_uar=0 SEED 6 CALLS 500000 LABEL soak TIMEOUT 1800)
+
+dverbs_test_program(differential-devx LIBRARIES mlx5 dverbs-uapi
+	SOURCES driver.c firmware.c mlx5_devx.c)
+set_target_properties(differential-devx PROPERTIES ENABLE_EXPORTS ON) # its ioctl()
+
+differential_test(devx.system DRIVER differential-devx SIM mlx5 SEED 1 CALLS 20000 ${uar_order})
+differential_test(devx.sweep DRIVER differential-devx SIM mlx5-roce RDMA_CORE 65 SEED 2 CALLS 60000
+	${uar_order})
+differential_test(devx.legacy_uars DRIVER differential-devx SIM mlx5:dynamic_uar=0 RDMA_CORE 65
+	SEED 3 CALLS 20000)

@@ -13,6 +13,7 @@ dverbs=$root/opt/bin/dverbs
 install_build "$1" "$root/opt"
 mkdir -p "$drivers" "$root/etc/ld.so.conf.d" "$root/distro"
 cp "$(pkg-config --variable libdir libibverbs)"/lib{efa,mlx5}.so.1 "$root/distro"
+ln -s libmlx5.so.1 "$root/distro/libmlx5.so"
 echo 'include /etc/ld.so.conf.d/*.conf' >"$root/etc/ld.so.conf"
 echo /distro >"$root/etc/ld.so.conf.d/distro.conf"
 echo 'driver efa' >"$drivers/efa.driver"
@@ -38,15 +39,16 @@ is_untouched() {
 	diff <(echo "$before") <(snapshot) || fail "the root has changed"
 }
 
+# Takes a NIC, and the end of the library's name if that is not .so.1.
 loads_first() {
-	/sbin/ldconfig -p -r "$root" | sed -n "s/.*lib$1.so.1 .* => //p" | sed -n 1p
+	/sbin/ldconfig -p -r "$root" | sed -n "s/.*lib$1${2:-.so.1} .* => //p" | sed -n 1p
 }
 
 asks_first() {
-	refuses 'DEVX.*NVSHMEM, DeepEP' enable_it <<<no
+	refuses 'flow steering.*DPDK' enable_it <<<no
 	refuses 'pass --yes' enable_it </dev/null
 	refuses 'nothing was changed' enable_it <<<'yes but'
-	[[ $(enable_it --nic efa 2>&1 </dev/null || true) != *DEVX* ]] || fail "EFA has no DEVX to lose"
+	[[ $(enable_it --nic efa 2>&1 </dev/null || true) != *steering* ]] || fail "EFA has no steering to lose"
 	is_untouched
 }
 
@@ -70,6 +72,7 @@ switches_both_once() {
 	quietly disable_it --nic efa
 	prints '^/distro/' loads_first efa
 	prints "^$ours/mlx5/" loads_first mlx5
+	prints "^$ours/mlx5/" loads_first mlx5 .so
 	quietly disable_it
 	is_untouched
 }
