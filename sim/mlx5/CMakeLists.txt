@@ -4,7 +4,20 @@ target_sources(sim-device PRIVATE
 	cq.c
 	describe.c
 	device.c
+	devx/caps.c
+	devx/channel.c
+	devx/cq.c
+	devx/dct.c
+	devx/events.c
+	devx/firmware.c
+	devx/ioctl.c
+	devx/mkey.c
+	devx/qp.c
+	devx/qp_state.c
+	devx/rmp.c
+	devx/umem.c
 	keys.c
+	late.c
 	memory.c
 	multicast.c
 	path.c
@@ -19,6 +32,7 @@ target_sources(sim-device PRIVATE
 	srq.c
 	stores.c
 	uar.c
+	umr.c
 	wqe.c
 	xrc.c
 )

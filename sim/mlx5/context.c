@@ -7,6 +7,7 @@
 enum {
 	DYNAMIC_REGISTERS = 1024,
 	CACHE_LINE = 64,
+	UMR_CHANGES_TAG = 1 << 5, /* in the reply's comp_mask */
 };
 
 static int read_request(struct sim_call *call, struct mlx5_ib_alloc_ucontext_req_v2 *request)
@@ -22,7 +23,7 @@ static int read_request(struct sim_call *call, struct mlx5_ib_alloc_ucontext_req
 		roundup(request->total_num_bfregs, DV_MLX5_UAR_USABLE_REGISTERS);
 	if (request->num_low_latency_bfregs > request->total_num_bfregs - 1)
 		return EINVAL;
-	return request->flags & MLX5_IB_ALLOC_UCTX_DEVX ? EINVAL : 0;
+	return request->flags && !mlx5_device(call->device)->devx ? EINVAL : 0;
 }
 
 static struct mlx5_ib_alloc_ucontext_resp offer_terms(const struct mlx5_device *device)
@@ -31,7 +32,8 @@ static struct mlx5_ib_alloc_ucontext_resp offer_terms(const struct mlx5_device *
 		.response_length = sizeof(struct mlx5_ib_alloc_ucontext_resp),
 		.comp_mask = MLX5_IB_ALLOC_UCONTEXT_RESP_MASK_CORE_CLOCK_OFFSET |
 			     MLX5_IB_ALLOC_UCONTEXT_RESP_MASK_DUMP_FILL_MKEY |
-			     (device->ece ? MLX5_IB_ALLOC_UCONTEXT_RESP_MASK_ECE : 0),
+			     (device->ece ? MLX5_IB_ALLOC_UCONTEXT_RESP_MASK_ECE : 0) |
+			     (device->devx ? UMR_CHANGES_TAG : 0),
 		.cmds_supp_uhw =
 			MLX5_USER_CMDS_SUPP_UHW_QUERY_DEVICE | MLX5_USER_CMDS_SUPP_UHW_CREATE_AH,
 		.num_ports = 1,
@@ -77,6 +79,9 @@ int mlx5_open(struct sim_call *call)
 	context = sim_alloc(sizeof(*context));
 	context->device = device;
 	context->terms = terms;
+	context->devx = request.flags & MLX5_IB_ALLOC_UCTX_DEVX;
+	if (context->devx)
+		sim_note(call, "{s:b}", "devx", true);
 	list_init(&context->uars);
 	list_init(&context->bursts);
 	list_init(&context->record_pages);
@@ -96,6 +101,7 @@ void mlx5_close(struct sim_context *base)
 	struct mlx5_context *context = base->state;
 
 	list_remove(&context->link);
+	mlx5_unsubscribe(context, NULL);
 	mlx5_uars_close(context);
 	sim_task_cancel(&context->sweep);
 	sim_task_cancel(&context->busy_sweep);

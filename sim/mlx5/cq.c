@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Completion queues: their commands, writing entries, overrun and arming. */
-#include "queues.h"
+#include "transfer.h"
 
 enum {
 	FIRST_NUMBER = 0x400,
@@ -28,7 +28,7 @@ static void fire(struct mlx5_cq *cq)
 	cq->arming = MLX5_DISARMED;
 	cq->fired_sequence = cq->armed_sequence;
 	mlx5_record_mark_busy(&cq->record);
-	sim_cq_notify(&cq->base);
+	mlx5_raise_completion(&cq->base, cq->number);
 }
 
 /* A request with the sequence number of the last event is a repeat of the one that it answered. */
@@ -60,18 +60,32 @@ static bool has_room(struct mlx5_cq *cq, uint32_t slots)
 	       entries_since(cq, cq->consumed) < slots;
 }
 
+/* A collapsed CQ is polled on the WQE counter, so the last word lands last, and in one piece. */
+static void write_collapsed(struct mlx5_cq *cq, const uint8_t *entry, size_t size)
+{
+	size_t body = size - sizeof(uint64_t);
+
+	sim_memory_write(&cq->ring, cq->slot_size - size, entry, body);
+	__atomic_thread_fence(__ATOMIC_SEQ_CST);
+	sim_memory_write(&cq->ring, cq->slot_size - sizeof(uint64_t), entry + body,
+			 sizeof(uint64_t));
+}
+
 static void write_entry(struct mlx5_cq *cq, struct mlx5_completion *completion)
 {
 	uint64_t slot_end = (uint64_t)(cq->produced % cq->slots + 1) * cq->slot_size;
 	size_t size = completion->cqe.op_own & DV_MLX5_CQE_SCATTER_64 ? sizeof(*completion)
 								      : sizeof(completion->cqe);
+	const uint8_t *entry = (uint8_t *)(completion + 1) - size;
 
 	if (cq->produced & cq->slots)
 		completion->cqe.op_own |= DV_MLX5_CQE_OWNER;
 	sim_trace(cq->base.object.context->device, "completion", "o",
 		  mlx5_describe_completion(cq, &completion->cqe));
-	sim_memory_publish(&cq->ring, slot_end - size, (uint8_t *)(completion + 1) - size, size,
-			   size - 1);
+	if (cq->collapsed)
+		write_collapsed(cq, entry, size);
+	else
+		sim_memory_publish(&cq->ring, slot_end - size, entry, size, size - 1);
 	cq->produced++;
 	cq->unsolicited++;
 }
@@ -80,7 +94,7 @@ static void overrun(struct mlx5_cq *cq)
 {
 	sim_cq_report_overrun(&cq->base, cq->number, cq->slots);
 	cq->overrun = true;
-	sim_object_event(&cq->base.object, IBV_EVENT_CQ_ERR);
+	mlx5_raise(&cq->base.object, cq->number, IBV_EVENT_CQ_ERR);
 }
 
 void mlx5_complete(struct mlx5_cq *cq, struct mlx5_qp *qp, struct mlx5_completion *completion)
@@ -88,6 +102,7 @@ void mlx5_complete(struct mlx5_cq *cq, struct mlx5_qp *qp, struct mlx5_completio
 	struct dv_mlx5_cqe *cqe = &completion->cqe;
 	bool failed = cqe->op_own >> DV_MLX5_CQE_KIND_SHIFT >= DV_MLX5_CQE_SEND_ERROR;
 
+	mlx5_push_writes(mlx5_device_of(cq));
 	if (!cq->overrun && !has_room(cq, cq->slots))
 		overrun(cq);
 	if (cq->overrun) {
@@ -119,6 +134,8 @@ static int check_request(struct sim_call *call, const struct sim_cq *base,
 	    request->flags & ~KNOWN_FLAGS || request->reserved0 || request->reserved1 ||
 	    (request->cqe_size != DV_MLX5_CQE_SIZE && request->cqe_size != DV_MLX5_WIDE_CQE_SIZE))
 		return EINVAL;
+	if (request->cqe_comp_en == 1)
+		sim_unmodelled(call->device, "CQE compression");
 	if (request->cqe_comp_en == 1 || (request->flags & MLX5_IB_CREATE_CQ_FLAGS_CQE_128B_PAD &&
 					  request->cqe_size != DV_MLX5_WIDE_CQE_SIZE))
 		return EOPNOTSUPP;
@@ -139,6 +156,24 @@ static int choose_uar(struct sim_call *call, struct mlx5_cq *cq,
 	return mlx5_uar_exists(context, cq->uar) ? 0 : EINVAL;
 }
 
+int mlx5_cq_take_number(struct mlx5_cq *cq)
+{
+	int error = sim_ids_add(&mlx5_device_of(cq)->cqs, cq, DV_MLX5_NUMBER_MASK - FIRST_NUMBER,
+				&cq->number);
+
+	cq->number += FIRST_NUMBER;
+	return error;
+}
+
+void mlx5_cq_start(struct mlx5_cq *cq)
+{
+	cq->fired_sequence = -1;
+	if (!sim_strict) {
+		cq->record.swept = swept;
+		mlx5_record_write(&cq->record, DV_MLX5_RECORD_ARM, NEVER_ARMED);
+	}
+}
+
 static int set_up(struct sim_call *call, struct mlx5_cq *cq,
 		  const struct mlx5_ib_create_cq *request)
 {
@@ -148,7 +183,6 @@ static int set_up(struct sim_call *call, struct mlx5_cq *cq,
 	cq->slots = sim_round_up_power_of_two(cq->base.entries + 1);
 	cq->slot_size = request->cqe_size;
 	cq->base.entries = cq->slots - 1;
-	cq->fired_sequence = -1;
 	if (!error)
 		error = sim_memory_from_address(&cq->ring, call->process, request->buf_addr,
 						(uint64_t)cq->slots * cq->slot_size,
@@ -157,10 +191,7 @@ static int set_up(struct sim_call *call, struct mlx5_cq *cq,
 		error = mlx5_record_attach(call, &cq->record, request->db_addr);
 	if (error)
 		return error;
-	if (!sim_strict) {
-		cq->record.swept = swept;
-		mlx5_record_write(&cq->record, DV_MLX5_RECORD_ARM, NEVER_ARMED);
-	}
+	mlx5_cq_start(cq);
 	return sim_udata_out(call, &reply, sizeof(reply.cqn));
 }
 
@@ -175,11 +206,9 @@ int mlx5_create_cq(struct sim_call *call, struct sim_cq *base)
 		 request.flags, "uar", request.uar_page_index);
 	error = check_request(call, base, &request);
 	if (!error)
-		error = sim_ids_add(&mlx5_device(call->device)->cqs, cq,
-				    DV_MLX5_NUMBER_MASK - FIRST_NUMBER, &cq->number);
+		error = mlx5_cq_take_number(cq);
 	if (error)
 		return error;
-	cq->number += FIRST_NUMBER;
 	error = set_up(call, cq, &request);
 	if (error)
 		mlx5_destroy_cq(base);
@@ -191,6 +220,7 @@ void mlx5_destroy_cq(struct sim_cq *base)
 	struct mlx5_cq *cq = mlx5_cq(base);
 
 	sim_ids_remove(&mlx5_device_of(cq)->cqs, cq->number - FIRST_NUMBER);
+	mlx5_unsubscribe(mlx5_context_of(cq), &base->object);
 	mlx5_record_detach(&cq->record);
 	sim_memory_release(&cq->ring);
 }

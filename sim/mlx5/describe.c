@@ -9,11 +9,16 @@ static void add_number(json_t *object, const char *name, uint64_t value)
 
 static json_t *describe_segment(struct mlx5_device *device, const struct mlx5_segment *segment)
 {
+	json_t *buffer;
+
 	if (segment->inlined)
 		return sim_json_inline(segment->inlined, segment->len);
-	return sim_json_buffer(segment->lkey,
-			       sim_key_relative(&device->base, segment->lkey, segment->addr),
-			       segment->len);
+	buffer = sim_json_buffer(segment->lkey,
+				 sim_key_relative(&device->base, segment->lkey, segment->addr),
+				 segment->len);
+	if (segment->stride)
+		add_number(buffer, "stride", segment->stride);
+	return buffer;
 }
 
 json_t *mlx5_describe_list(struct mlx5_device *device, const struct mlx5_list *list)
@@ -63,7 +68,24 @@ static void describe_key_change(json_t *fields, const struct mlx5_wqe *wqe)
 	if (set & DV_MLX5_UMR_SET_LEN) {
 		add_number(fields, "access", wqe->mkey.access);
 		add_number(fields, "length", dv_swap64(wqe->mkey.len));
+	} else if (set & DV_MLX5_UMR_SET_LOCAL_WRITE) {
+		add_number(fields, "access", wqe->mkey.access);
 	}
+	if (wqe->rounds > 1)
+		add_number(fields, "rounds", wqe->rounds);
+}
+
+static void describe_operands(json_t *fields, const struct mlx5_wqe *wqe)
+{
+	if (wqe->opcode == DV_MLX5_OP_CMP_SWAP || wqe->opcode == DV_MLX5_OP_MASKED_CMP_SWAP)
+		add_number(fields, "compare", wqe->compare);
+	add_number(fields, "swap_add", wqe->swap_add);
+	if (wqe->opcode == DV_MLX5_OP_MASKED_CMP_SWAP) {
+		add_number(fields, "compare_mask", wqe->compare_mask);
+		add_number(fields, "swap_mask", wqe->swap_mask);
+	}
+	if (wqe->opcode == DV_MLX5_OP_MASKED_FETCH_ADD)
+		add_number(fields, "boundaries", wqe->carry_stops);
 }
 
 /* Only what the device looks at, so bytes that a poster leaves stale do not show. */
@@ -80,12 +102,15 @@ json_t *mlx5_describe_wqe(struct mlx5_qp *qp, const struct mlx5_wqe *wqe)
 		add_number(fields, "key", dv_swap32(wqe->imm));
 	if (opcode == DV_MLX5_OP_UMR)
 		describe_key_change(fields, wqe);
-	else if (opcode != DV_MLX5_OP_NOP)
+	else if (opcode == MLX5_OP_WAIT)
+		json_object_update_new(fields, json_pack("{s:i, s:i}", "cqn", wqe->wait_cqn,
+							 "entry", wqe->wait_index));
+	else if (opcode != DV_MLX5_OP_NOP && opcode != MLX5_OP_DUMP)
 		describe_target(fields, qp, wqe);
-	if (opcode == DV_MLX5_OP_CMP_SWAP)
-		add_number(fields, "compare", wqe->compare);
 	if (mlx5_op_is_atomic(opcode))
-		add_number(fields, "swap_add", wqe->swap_add);
+		describe_operands(fields, wqe);
+	if (qp->log_streams)
+		add_number(fields, "stream", wqe->stream);
 	json_object_set_new(fields, "local", mlx5_describe_list(mlx5_device_of(qp), &wqe->list));
 	return fields;
 }

@@ -1,10 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The profiles, what they report, and the table that plugs the model into the core. */
-#include "transfer.h"
+#include "devx/devx.h"
 
 enum {
 	MELLANOX_OUI = 0x02c9,
 	MAX_SGE = 30,
+	UNORDERED_PLACEMENT = 1 << 4, /* in the flags of the driver's device reply */
 };
 
 #define SETTING(name, initial, min, max, our_choice, help)                                     \
@@ -13,7 +14,9 @@ enum {
 	}
 
 static const struct sim_setting settings[] = {
-	SETTING(roce, 0, 0, 1, false, "1: a ConnectX-6 Dx on Ethernet"),
+	SETTING(connectx, 6, 6, 7, false, "the generation of the card"),
+	SETTING(roce, 0, 0, 1, false, "1: on Ethernet"),
+	SETTING(devx, 0, 0, 1, false, "0: no DEVX, masked atomics or DCI streams"),
 	SETTING(dynamic_uar, 1, 0, 1, false, "0: a kernel that has only legacy UARs"),
 	SETTING(first_uar, 128, 0, 1 << 23, true, "the page id of a context's first dynamic UAR"),
 	SETTING(cqe_version, 1, 0, 1, false, "0: completions carry no user index"),
@@ -30,6 +33,17 @@ static const struct sim_setting settings[] = {
 	SETTING(bond, 0, 0, 1, false, "1: bonded ports, on a card that then has no DCTs"),
 	SETTING(dc_rd_atomic, 16, 1, 16, true, "reads and atomics that a DCI may have outstanding"),
 	SETTING(compact_av, 1, 0, 1, false, "0: no address vector of 16 bytes"),
+	SETTING(dci_streams, 4, 0, MLX5_MAX_LOG_STREAMS, true,
+		"log2 of a DCI's streams, and of those that may fail; 0: none"),
+	SETTING(pci_atomics, 0, 0, 1, true, "1: the card reports PCIe atomics"),
+	SETTING(ooo_dp, 0, 0, 1, true, "1: a QP may ask for placement out of order"),
+	SETTING(late_rdma, 0, 0, 100, true,
+		"with a seed, the percentage of responses, and of parts that may be overtaken, "
+		"that are late"),
+	SETTING(write_delay, 0, 0, 10000000, true,
+		"microseconds from the acknowledgement of a write until it is in memory"),
+	SETTING(adaptive_routing, 0, 0, 1, false,
+		"1: with a seed, RC and DC writes are placed out of order"),
 	SETTING(vf, 0, 0, 1, false, "1: a virtual function; on InfiniBand it requires a GRH"),
 	SETTING(down, 0, 0, 1, false, "1: the port is down"),
 	SETTING(roce_off, 0, 0, 1, false, "1: an Ethernet port on which RoCE is switched off"),
@@ -52,21 +66,25 @@ static const struct sim_setting settings[] = {
 static const struct sim_profile profiles[] = {
 	{ "mlx5", "ConnectX-6, InfiniBand", "" },
 	{ "mlx5-roce", "ConnectX-6 Dx, RoCE", "roce=1:clock_khz=1000000:gbps=100" },
+	{ "mlx5-cx7", "ConnectX-7, InfiniBand", "connectx=7:clock_khz=1000000:gbps=400" },
+	{ "mlx5-cx7-roce", "ConnectX-7, RoCE", "connectx=7:roce=1:clock_khz=1000000:gbps=400" },
 	{ 0 },
 };
 
 #define FIRMWARE(major, minor, build) ((uint64_t)(major) << 32 | (minor) << 16 | (build))
 
-/* From public ibv_devinfo dumps of the two cards; indexed by the roce setting. */
+/* From public ibv_devinfo dumps of the cards. The ConnectX-7's flags are our choice. */
 static const struct card {
 	uint16_t part;
 	uint16_t virtual_part;
 	const char *board;
 	uint64_t firmware;
 	uint32_t device_flags;
-} cards[] = {
-	{ 4123, 4124, "MT_0000000594", FIRMWARE(20, 37, 1700), 0x21361c36 },
-	{ 4125, 4126, "MT_0000000359", FIRMWARE(22, 36, 1010), 0xed721c36 },
+} cards[][2] = {
+	{ { 4123, 4124, "MT_0000000594", FIRMWARE(20, 37, 1700), 0x21361c36 },
+	  { 4125, 4126, "MT_0000000359", FIRMWARE(22, 36, 1010), 0xed721c36 } },
+	{ { 4129, 4126, "MT_0000000838", FIRMWARE(28, 39, 2048), 0x21361c36 },
+	  { 4129, 4126, "MT_0000000838", FIRMWARE(28, 42, 1000), 0xed721c36 } },
 };
 
 static void describe_limits(struct mlx5_device *device, const struct card *card)
@@ -127,7 +145,7 @@ static void describe_extensions(struct mlx5_device *device)
 static const char *init(struct sim_device *base)
 {
 	struct mlx5_device *device = mlx5_device(base);
-	const struct card *card = &cards[device->roce];
+	const struct card *card = &cards[device->connectx - 6][device->roce];
 
 	base->pci_vendor = UAPI_MLX5_PCI_VENDOR;
 	base->pci_device = device->vf ? card->virtual_part : card->part;
@@ -136,12 +154,15 @@ static const char *init(struct sim_device *base)
 	base->comp_vectors = 63;
 	list_init(&device->contexts);
 	list_init(&device->domains);
+	list_init(&device->late_writes);
 	list_init(&device->memberships);
 	if (!sim_is_power_of_two(device->dc_rd_atomic))
 		return "dc_rd_atomic must be a power of two";
-	/* Dynamic UARs are allocated by an ioctl. */
+	/* Dynamic UARs and DEVX are ioctls. */
 	if (!base->ioctl)
-		device->dynamic_uar = 0;
+		device->dynamic_uar = device->devx = 0;
+	if (!device->devx)
+		device->dci_streams = device->ooo_dp = 0;
 	describe_limits(device, card);
 	describe_extensions(device);
 	return mlx5_port_init(device);
@@ -149,22 +170,26 @@ static const char *init(struct sim_device *base)
 
 static int query_device(struct sim_call *call)
 {
+	const struct mlx5_device *device = mlx5_device(call->device);
 	struct uapi_mlx5_device_resp reply = {
 		.response_length = MIN(sizeof(reply), call->udata_out.length),
-		.flags = MLX5_IB_QUERY_DEV_RESP_FLAGS_CQE_128B_PAD,
+		.flags = MLX5_IB_QUERY_DEV_RESP_FLAGS_CQE_128B_PAD |
+			 (device->ooo_dp ? UNORDERED_PLACEMENT : 0),
+		.max_log_dci_streams = device->dci_streams,
+		.max_log_errored_dci_streams = device->dci_streams,
 	};
 
 	if (!sim_udata_in(call, NULL, 0))
 		return EINVAL;
-	if (mlx5_device(call->device)->scatter_to_cqe)
+	if (device->scatter_to_cqe)
 		reply.flags |= MLX5_IB_QUERY_DEV_RESP_FLAGS_SCAT2CQE_DCT;
 	return sim_udata_out(call, &reply, sizeof(reply));
 }
 
 static const struct sim_command *const commands[] = {
-	mlx5_context_commands,	 mlx5_uar_commands, mlx5_memory_commands,
-	mlx5_window_commands,	 mlx5_cq_commands,  mlx5_srq_commands,
-	mlx5_multicast_commands, mlx5_xrc_commands, NULL,
+	mlx5_context_commands, mlx5_uar_commands,  mlx5_memory_commands,    mlx5_window_commands,
+	mlx5_cq_commands,      mlx5_srq_commands,  mlx5_multicast_commands, mlx5_xrc_commands,
+	mlx5_devx_commands,    mlx5_umem_commands, mlx5_event_commands,	    NULL,
 };
 
 const struct sim_model sim_mlx5_model = {

@@ -19,6 +19,9 @@ struct mlx5_record {
 
 /* Returns 0 or an errno. */
 int mlx5_record_attach(struct sim_call *call, struct mlx5_record *record, uint64_t address);
+/* The same for a record in memory that the device already holds. */
+int mlx5_record_attach_within(struct mlx5_context *context, struct mlx5_record *record,
+			      const struct sim_memory *memory, uint64_t offset);
 /* Harmless on a zeroed record. */
 void mlx5_record_detach(struct mlx5_record *record);
 /* In host order. False if the client's memory is gone. */

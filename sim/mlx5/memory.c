@@ -4,7 +4,7 @@
 
 #include <core/process.h>
 
-#include "nic.h"
+#include "transfer.h"
 
 enum {
 	DEVICE_MEMORY_BLOCK = 64,
@@ -72,6 +72,13 @@ static int take_memory_again(struct sim_call *call, struct sim_mr *mr, const str
 	return error;
 }
 
+/* The firmware answers a command with a write of its own, behind those that the key let in. */
+static int dereg_mr(struct sim_call *call)
+{
+	mlx5_push_writes(mlx5_device(call->device));
+	return sim_destroy_command(call);
+}
+
 static int rereg_mr(struct sim_call *call)
 {
 	const struct ib_uverbs_rereg_mr *command = sim_request(call, ib_uverbs_rereg_mr);
@@ -89,6 +96,7 @@ static int rereg_mr(struct sim_call *call)
 		return EINVAL;
 	if (command->flags & ~REREG_FLAGS || mr->memory.local || mr->memory.owns_mapping)
 		return EOPNOTSUPP;
+	mlx5_push_writes(mlx5_device(call->device));
 	key = mr->key;
 	old_pd = key.pd;
 	if (command->flags & IBV_REREG_MR_CHANGE_ACCESS)
@@ -243,6 +251,10 @@ static int register_device_memory(struct sim_call *call)
 }
 
 const struct sim_command mlx5_memory_commands[] = {
+	{ SIM_WRITE("dereg_mr", dereg_mr, DEREG_MR, sizeof(uint32_t), 0),
+	  .frees = UVERBS_OBJECT_MR },
+	{ SIM_METHOD("dereg_mr", dereg_mr, UVERBS_OBJECT_MR, UVERBS_METHOD_MR_DESTROY, 0),
+	  .frees = UVERBS_OBJECT_MR },
 	{ SIM_PLAIN(rereg_mr, REREG_MR) },
 	{ SIM_METHOD("advise_mr", advise_mr, UVERBS_OBJECT_MR, UVERBS_METHOD_ADVISE_MR,
 		     UVERBS_ATTR_ADVISE_MR_SGE_LIST) },

@@ -15,6 +15,7 @@ enum {
 	MLX5_MAX_RING = 1 << 15,
 	MLX5_MAX_CQ_RING = 1 << 22,
 	MLX5_MAX_RD_ATOMIC = 16,
+	MLX5_MAX_LOG_STREAMS = 6,
 	MLX5_MAX_STATIC_REGISTERS = 512,
 	MLX5_REGISTER_SIZE = 512,
 	MLX5_REGISTER_HALF = MLX5_REGISTER_SIZE / 2,
@@ -28,6 +29,7 @@ struct mlx5_device {
 	struct sim_device base;
 
 	/* Settings. */
+	uint64_t connectx;
 	uint64_t roce;
 	uint64_t dynamic_uar;
 	uint64_t first_uar;
@@ -45,6 +47,11 @@ struct mlx5_device {
 	uint64_t bond;
 	uint64_t dc_rd_atomic;
 	uint64_t compact_av;
+	uint64_t devx;
+	uint64_t dci_streams;
+	uint64_t pci_atomics;
+	uint64_t ooo_dp;
+	uint64_t write_delay;
 
 	/* Settings of the port and its network. */
 	uint64_t vf;
@@ -59,20 +66,26 @@ struct mlx5_device {
 	uint64_t gid_gap;
 	uint64_t traffic_class;
 	uint64_t service_levels;
+	uint64_t adaptive_routing;
+	uint64_t late_rdma;
 
 	struct sim_ids qps;
 	struct sim_ids cqs;
 	struct sim_ids srqs;
+	struct sim_ids umems;
 	uint64_t device_memory_used;
 	struct list contexts;
 	struct list domains;
 	struct list memberships;
 	struct sim_task clock_tick;
+	struct list late_writes;
+	struct sim_task landing;
 };
 
 struct mlx5_context {
 	struct mlx5_device *device;
 	struct mlx5_ib_alloc_ucontext_resp terms;
+	bool devx; /* it has a user context in the firmware */
 	struct list link;
 
 	struct list uars;
@@ -92,6 +105,9 @@ struct mlx5_context {
 	struct sim_region *clock_info;
 	uint64_t clock_info_ns;
 	struct sim_ids device_memories;
+
+	/* A tree by object, so that an event costs little among many queues. */
+	void *subscriptions;
 };
 
 static inline struct mlx5_device *mlx5_device(struct sim_device *device)
@@ -118,6 +134,14 @@ int mlx5_create_pd(struct sim_call *call, struct sim_pd *pd);
 /* The user index that completions will carry. Returns 0 or EINVAL. */
 int mlx5_take_user_index(const struct mlx5_context *context, uint32_t asked, uint32_t *index);
 
+/* devx/events.c */
+/* Sends an object's event, to its DEVX subscribers or else to the verbs async file. */
+void mlx5_raise(struct sim_object *object, uint32_t number, enum ibv_event_type event);
+void mlx5_raise_completion(struct sim_cq *cq, uint32_t number);
+void mlx5_raise_port_down(struct mlx5_device *device);
+/* For an object that is going; with NULL, for the context's events of the port. */
+void mlx5_unsubscribe(struct mlx5_context *context, const struct sim_object *object);
+
 /* clock.c */
 int mlx5_clock_open(struct sim_context *base, struct mlx5_context *context);
 /* Also brings the context's clock page up to date, so that it is never behind a timestamp. */
@@ -136,6 +160,8 @@ bool mlx5_carries_level(const struct mlx5_device *device, uint8_t service_level)
 /* Whether the two entries of P_Key tables let their owners talk. */
 bool mlx5_partitions_match(const struct mlx5_device *from, uint16_t from_index,
 			   const struct mlx5_device *to, uint16_t to_index);
+void mlx5_port_mac(const struct mlx5_device *device, uint8_t mac[6]);
+bool mlx5_gid_is_ipv4(const uint8_t gid[16]);
 /* Returns 0 or an errno. */
 int mlx5_path_resolve(const struct mlx5_device *device, const uint8_t dgid[16], uint8_t mac[6]);
 struct ib_uverbs_qp_dest mlx5_path_from_av(const struct mlx5_device *device,

@@ -18,7 +18,7 @@ enum {
 	CQE_ROCE_IPV6 = 1 << DV_MLX5_CQE_SL_SHIFT,
 };
 
-static bool is_ipv4(const uint8_t gid[GID_SIZE])
+bool mlx5_gid_is_ipv4(const uint8_t gid[GID_SIZE])
 {
 	static const uint8_t prefix[IPV4_IN_GID] = { [10] = 0xff, 0xff };
 
@@ -32,7 +32,7 @@ static bool is_link_local(const uint8_t gid[GID_SIZE])
 
 bool mlx5_is_multicast(const uint8_t gid[GID_SIZE])
 {
-	return gid[0] == 0xff || (is_ipv4(gid) && gid[IPV4_IN_GID] >> 4 == 0xe);
+	return gid[0] == 0xff || (mlx5_gid_is_ipv4(gid) && gid[IPV4_IN_GID] >> 4 == 0xe);
 }
 
 bool mlx5_on_one_network(const struct mlx5_device *from, struct sim_device *to)
@@ -80,6 +80,11 @@ static void mac_of_link_local(const uint8_t gid[GID_SIZE], uint8_t mac[MAC_SIZE]
 	mac[0] ^= LOCAL_MAC;
 }
 
+void mlx5_port_mac(const struct mlx5_device *device, uint8_t mac[MAC_SIZE])
+{
+	mac_of_link_local(device->base.gids[0].raw, mac);
+}
+
 int mlx5_path_resolve(const struct mlx5_device *device, const uint8_t dgid[GID_SIZE],
 		      uint8_t mac[MAC_SIZE])
 {
@@ -87,7 +92,7 @@ int mlx5_path_resolve(const struct mlx5_device *device, const uint8_t dgid[GID_S
 	const uint8_t *group = dgid + IPV4_IN_GID;
 
 	if (peer && mlx5_device(peer)->roce)
-		mac_of_link_local(peer->gids[0].raw, mac);
+		mlx5_port_mac(mlx5_device(peer), mac);
 	else if (is_link_local(dgid))
 		mac_of_link_local(dgid, mac);
 	else if (dgid[0] == 0xff)
@@ -175,7 +180,8 @@ uint32_t mlx5_path_flags(const struct mlx5_device *from, const struct ib_uverbs_
 		return (path->sl & 0xf) << DV_MLX5_CQE_SL_SHIFT;
 	if (!travels_in_udp(from, path))
 		return 0;
-	return CQE_ROCE_UDP | (is_ipv4(path->dgid) ? DV_MLX5_CQE_ROCE_IPV4 : CQE_ROCE_IPV6);
+	return CQE_ROCE_UDP |
+	       (mlx5_gid_is_ipv4(path->dgid) ? DV_MLX5_CQE_ROCE_IPV4 : CQE_ROCE_IPV6);
 }
 
 static struct iphdr ipv4_header(const uint8_t *sgid, const struct ib_uverbs_qp_dest *path,
@@ -217,7 +223,7 @@ void mlx5_path_header(const struct mlx5_device *from, const struct ib_uverbs_qp_
 		.hop_limit = path->hop_limit,
 	};
 
-	if (udp && is_ipv4(path->dgid)) {
+	if (udp && mlx5_gid_is_ipv4(path->dgid)) {
 		struct iphdr ip = ipv4_header(sgid, path, carried);
 
 		memset(header, 0, DV_MLX5_GRH_SIZE);

@@ -8,7 +8,8 @@ enum {
 	DC_FLAGS = MLX5_QP_FLAG_TYPE_DCI | MLX5_QP_FLAG_TYPE_DCT,
 	UAR_FLAGS = MLX5_QP_FLAG_UAR_PAGE_INDEX | MLX5_QP_FLAG_BFREG_INDEX,
 	SCATTER_FLAGS = MLX5_QP_FLAG_SCATTER_CQE | MLX5_QP_FLAG_ALLOW_SCATTER_CQE,
-	KNOWN_FLAGS = DC_FLAGS | UAR_FLAGS | SCATTER_FLAGS | MLX5_QP_FLAG_SIGNATURE,
+	KNOWN_FLAGS = DC_FLAGS | UAR_FLAGS | SCATTER_FLAGS | MLX5_QP_FLAG_SIGNATURE |
+		      UAPI_MLX5_QP_DCI_STREAMS,
 	KNOWN_VERBS_FLAGS = IB_UVERBS_QP_CREATE_BLOCK_MULTICAST_LOOPBACK |
 			    IB_UVERBS_QP_CREATE_PCI_WRITE_END_PADDING,
 };
@@ -36,6 +37,14 @@ struct mlx5_qp *mlx5_qp_working(struct mlx5_qp *qp)
 	return qp->next_handle == qp ? qp : mlx5_qp_find(mlx5_device_of(qp), qp->base.number);
 }
 
+void mlx5_qp_init(struct mlx5_qp *qp)
+{
+	qp->next_handle = qp;
+	qp->log_max_message = __builtin_ctz(MLX5_MAX_MESSAGE);
+	list_init(&qp->in_flight);
+	mlx5_sq_init(qp);
+}
+
 int mlx5_qp_take_number(struct mlx5_qp *qp)
 {
 	struct mlx5_device *device = mlx5_device_of(qp);
@@ -47,6 +56,7 @@ int mlx5_qp_take_number(struct mlx5_qp *qp)
 	snprintf(qp->sq_name, sizeof(qp->sq_name), "send queue of %s QP %u",
 		 mlx5_transport_name(qp->transport), qp->base.number);
 	sim_random_init(&qp->random, &device->base, qp->base.number);
+	sim_random_init(&qp->route_random, &device->base, ~(uint64_t)qp->base.number);
 	return 0;
 }
 
@@ -55,7 +65,7 @@ void mlx5_qp_event(struct mlx5_qp *qp, enum ibv_event_type event)
 	struct mlx5_qp *handle = qp;
 
 	do {
-		sim_object_event(&handle->base.object, event);
+		mlx5_raise(&handle->base.object, qp->base.number, event);
 		handle = handle->next_handle;
 	} while (handle != qp);
 }
@@ -81,7 +91,10 @@ static int choose_transport(struct mlx5_qp *qp)
 			return 0;
 		}
 	}
-	return qp->base.type == IB_UVERBS_QPT_RAW_PACKET ? EOPNOTSUPP : EINVAL;
+	if (qp->base.type != IB_UVERBS_QPT_RAW_PACKET)
+		return EINVAL;
+	sim_unmodelled(qp->base.object.context->device, "raw Ethernet");
+	return EOPNOTSUPP;
 }
 
 static int check_attributes(const struct mlx5_qp *qp)
@@ -161,6 +174,39 @@ static int take_rings(struct sim_call *call, struct mlx5_qp *qp,
 	return error ? error : mlx5_record_attach(call, &qp->record, request->db_addr);
 }
 
+static int take_streams(struct mlx5_qp *qp, const struct uapi_mlx5_qp_cmd *request)
+{
+	uint64_t limit = mlx5_device_of(qp)->dci_streams;
+
+	if (!(qp->flags & UAPI_MLX5_QP_DCI_STREAMS))
+		return 0;
+	if (qp->transport == MLX5_DCI) {
+		qp->log_streams = request->log_dci_streams;
+		qp->log_failed_streams = request->log_errored_dci_streams;
+	}
+	return !limit || qp->log_streams > limit || qp->log_failed_streams > limit ? EINVAL : 0;
+}
+
+static uint8_t payload_room(struct sim_cq *cq)
+{
+	return cq ? mlx5_cq(cq)->slot_size / 2 : 0;
+}
+
+static void choose_scatter(struct mlx5_qp *qp)
+{
+	enum mlx5_transport transport = qp->transport;
+	uint8_t room = payload_room(qp->base.recv_cq);
+
+	if (!(qp->flags & MLX5_QP_FLAG_SCATTER_CQE))
+		return;
+	if (transport == MLX5_RC || transport == MLX5_UC ||
+	    (transport == MLX5_DCT && room == DV_MLX5_CQE_SIZE))
+		qp->max_scattered_receive = room;
+	if (transport != MLX5_XRC_SEND &&
+	    (qp->base.signal_all || qp->flags & MLX5_QP_FLAG_ALLOW_SCATTER_CQE))
+		qp->max_scattered_response = payload_room(qp->base.send_cq);
+}
+
 static int set_up(struct sim_call *call, struct mlx5_qp *qp, const struct uapi_mlx5_qp_cmd *request)
 {
 	struct mlx5_ib_create_qp_resp reply = { 0 };
@@ -170,6 +216,9 @@ static int set_up(struct sim_call *call, struct mlx5_qp *qp, const struct uapi_m
 		error = mlx5_take_user_index(call->context->state, request->uidx, &qp->user_index);
 	if (!error)
 		error = check_attributes(qp);
+	if (!error)
+		error = take_streams(qp, request);
+	choose_scatter(qp);
 	if (!error && qp->transport != MLX5_DCT && qp->transport != MLX5_XRC_RECV) {
 		error = qp->base.send_cq ? choose_uar(qp, request->bfreg_index, &reply) : EINVAL;
 		if (!error)
@@ -192,6 +241,9 @@ static void note_request(struct sim_call *call, const struct uapi_mlx5_qp_cmd *r
 		 (json_int_t)request->bfreg_index, "ece", (json_int_t)request->ece_options,
 		 "dc_key",
 		 sim_json_hex(&(dv_be64){ dv_swap64(request->access_key) }, sizeof(dv_be64)));
+	if (request->flags & UAPI_MLX5_QP_DCI_STREAMS)
+		sim_note(call, "{s:i, s:i}", "log_streams", request->log_dci_streams,
+			 "log_errored_streams", request->log_errored_dci_streams);
 }
 
 int mlx5_create_qp(struct sim_call *call, struct sim_qp *base)
@@ -208,8 +260,8 @@ int mlx5_create_qp(struct sim_call *call, struct sim_qp *base)
 	qp->flags = request.flags & ~(device->scatter_to_cqe ? 0 : SCATTER_FLAGS);
 	qp->ece = device->ece ? request.ece_options : 0;
 	qp->dc_key = request.access_key;
-	qp->next_handle = qp;
-	mlx5_sq_init(qp);
+	qp->atomic_mode = MLX5_ATOMICS_UP_TO_8_BYTES;
+	mlx5_qp_init(qp);
 	error = set_up(call, qp, &request);
 	if (error)
 		mlx5_destroy_qp(base);
@@ -232,6 +284,10 @@ int mlx5_query_qp(struct sim_call *call, struct sim_qp *base, uint32_t mask)
 	if (qp->transport == MLX5_DCT && (mask & ~of_a_dct || base->state != IBV_QPS_RTR))
 		return EINVAL;
 	copy_state(qp, mlx5_qp_working(qp));
+	qp->kernel_is_behind = false;
+	/* The kernel reports a path only for connected QPs. A DCI sends on those of its WQEs. */
+	if (qp->transport == MLX5_DCI)
+		base->attr.dest = (struct ib_uverbs_qp_dest){ 0 };
 	base->cap = (struct ib_uverbs_qp_cap){
 		.max_recv_wr = qp->rq.slots,
 		.max_recv_sge = (qp->rq.slot_size - qp->rq.header_size) / DV_MLX5_UNIT_SIZE,
@@ -264,6 +320,7 @@ void mlx5_destroy_qp(struct sim_qp *base)
 		sim_ids_remove(&mlx5_device_of(qp)->qps, index_of(qp));
 	if (qp->register_users)
 		--*qp->register_users;
+	mlx5_unsubscribe(mlx5_context_of(qp), &base->object);
 	mlx5_record_detach(&qp->record);
 	sim_memory_release(&qp->sq.ring);
 	sim_memory_release(&qp->rq.ring);

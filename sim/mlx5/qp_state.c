@@ -6,6 +6,7 @@ enum {
 	ON_PORT = IBV_QP_PKEY_INDEX | IBV_QP_PORT,
 	KNOWN_MASK = ((IBV_QP_DEST_QPN << 1) - 1) | IBV_QP_RATE_LIMIT,
 	ANY_STATE = -1,
+	MODIFY_UNORDERED = 1 << 0, /* in the comp_mask of the driver data */
 };
 
 /* The version, in the top four bits, and the one option that we choose to have. */
@@ -43,6 +44,8 @@ static bool may_change(const struct mlx5_qp *qp, const struct ib_uverbs_modify_q
 	enum ibv_qp_state from = sim_qp_state_before(&qp->base, change);
 	enum ibv_qp_state to = sim_qp_state_after(&qp->base, change);
 
+	if (qp->kernel_is_behind && !(change->attr_mask & IBV_QP_CUR_STATE))
+		from = qp->kernel_state;
 	/* The firmware knows the true state, and the driver has no command that enters SQD. */
 	if ((from != qp->base.state && to != IBV_QPS_RESET && to != IBV_QPS_ERR) ||
 	    to == IBV_QPS_SQD || (from == IBV_QPS_RESET && to == IBV_QPS_ERR))
@@ -86,12 +89,16 @@ static int check_values(const struct mlx5_qp *qp, const struct ib_uverbs_modify_
 static int read_driver_data(struct sim_call *call, struct mlx5_ib_modify_qp *request)
 {
 	bool known = sim_udata_in(call, request, sizeof(*request));
+	uint32_t offered = mlx5_device(call->device)->ooo_dp ? MODIFY_UNORDERED : 0;
 
 	if (call->udata_length && call->udata_length < sizeof(*request))
 		return EINVAL;
 	if (request->ece_options)
 		sim_note(call, "{s:I}", "ece", (json_int_t)request->ece_options);
-	return !known || request->comp_mask || request->burst_info.reserved ? EOPNOTSUPP : 0;
+	if (request->comp_mask)
+		sim_note(call, "{s:I}", "driver_mask", (json_int_t)request->comp_mask);
+	return !known || request->comp_mask & ~offered || request->burst_info.reserved ? EOPNOTSUPP
+										       : 0;
 }
 
 /* The device keeps only as many bits of these as its QP context has. */
@@ -111,26 +118,30 @@ static void reset(struct mlx5_qp *qp)
 	mlx5_sq_stop(qp);
 	qp->sq = (struct mlx5_sq){ .ring = qp->sq.ring, .blocks = qp->sq.blocks };
 	qp->rq.posted = qp->rq.taken = 0;
-	qp->established = false;
+	qp->established = qp->unordered = qp->connected_by_devx = false;
 }
 
-static void apply(struct mlx5_qp *qp, const struct ib_uverbs_modify_qp *change)
+void mlx5_qp_enter(struct mlx5_qp *qp, enum ibv_qp_state to)
 {
-	enum ibv_qp_state to = sim_qp_state_after(&qp->base, change);
-
 	/* Whatever was rung before this command has a head start on it, as on a device. */
 	if (!sim_strict && qp->base.state == IBV_QPS_RTS && to == IBV_QPS_ERR)
 		qp->task.run(&qp->task);
 	if (to == IBV_QPS_RESET)
 		reset(qp);
 	if (to == IBV_QPS_ERR) {
+		mlx5_catch_up(qp);
 		mlx5_qp_fail(qp);
 		qp->task.run(&qp->task);
 	}
-	sim_qp_apply(&qp->base, change);
-	trim_attributes(&qp->base.attr);
+	qp->base.state = to;
 	if (sim_strict && to == IBV_QPS_RTS)
 		mlx5_sweep_soon(mlx5_context_of(qp), SIM_MS);
+}
+
+void mlx5_qp_set_ece(struct mlx5_qp *qp, uint32_t options)
+{
+	if (options && mlx5_device_of(qp)->ece)
+		qp->ece = options & ECE_SUPPORTED;
 }
 
 /* Programs set XRC QPs up as they do RC ones, so the kernel drops what is for the other half. */
@@ -164,9 +175,12 @@ int mlx5_modify_qp(struct sim_call *call, struct sim_qp *base,
 	}
 	if (error)
 		return error;
-	if (request.ece_options && mlx5_device_of(qp)->ece)
-		qp->ece = request.ece_options & ECE_SUPPORTED;
-	apply(qp, &change);
+	mlx5_qp_set_ece(qp, request.ece_options);
+	mlx5_qp_enter(qp, sim_qp_state_after(&qp->base, &change));
+	sim_qp_apply(&qp->base, &change);
+	trim_attributes(&qp->base.attr);
+	qp->kernel_is_behind = false;
+	qp->unordered |= request.comp_mask & MODIFY_UNORDERED;
 	reply.response_length = MIN(sizeof(reply), call->udata_out.length);
 	reply.ece_options = qp->ece;
 	return sim_udata_out(call, &reply, sizeof(reply));

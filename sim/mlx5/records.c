@@ -92,9 +92,9 @@ static void join_page(struct mlx5_context *context, struct mlx5_record *record,
 	context->record_page_count++;
 }
 
-int mlx5_record_attach(struct sim_call *call, struct mlx5_record *record, uint64_t address)
+static int attach(struct mlx5_context *context, struct mlx5_record *record,
+		  struct sim_process *process, uint64_t address, unsigned int flags)
 {
-	struct mlx5_context *context = call->context->state;
 	struct sim_memory memory;
 	int error;
 
@@ -103,17 +103,30 @@ int mlx5_record_attach(struct sim_call *call, struct mlx5_record *record, uint64
 		return EINVAL;
 	address -= record->offset;
 	LIST_FOR_EACH(page, &context->record_pages, struct mlx5_record_page, link) {
-		if (page->memory.address == address && page->memory.process == call->process) {
+		if (page->memory.address == address && page->memory.process == process) {
 			record->page = page;
 			list_append(&page->records, &record->link);
 			return 0;
 		}
 	}
-	error = sim_memory_from_address(&memory, call->process, address, PAGE_BYTES,
-					SIM_MEMORY_WRITE);
+	error = sim_memory_from_address(&memory, process, address, PAGE_BYTES, flags);
 	if (!error)
 		join_page(context, record, &memory);
 	return error;
+}
+
+int mlx5_record_attach(struct sim_call *call, struct mlx5_record *record, uint64_t address)
+{
+	return attach(call->context->state, record, call->process, address, SIM_MEMORY_WRITE);
+}
+
+int mlx5_record_attach_within(struct mlx5_context *context, struct mlx5_record *record,
+			      const struct sim_memory *memory, uint64_t offset)
+{
+	if (!sim_fits(offset, RECORD_BYTES, memory->length))
+		return EINVAL;
+	return attach(context, record, memory->process, memory->address + offset,
+		      SIM_MEMORY_ON_DEMAND);
 }
 
 void mlx5_record_detach(struct mlx5_record *record)

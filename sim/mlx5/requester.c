@@ -1,11 +1,14 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The sending end of a WQE: local keys, finding the responder, retries and the completion. */
+#include <stdlib.h>
+
 #include "transfer.h"
 
 enum {
 	RETRY_FOREVER = 7,
 	ACK_TIMEOUT_UNIT_NS = 4096,
 	MULTICAST_QPN = 0xffffff,
+	WAIT_PERIOD_NS = 50 * SIM_US,
 };
 
 #define QKEY_OF_THE_QP (UINT32_C(1) << 31)
@@ -29,7 +32,16 @@ static void report(struct mlx5_qp *qp, const struct mlx5_wqe *wqe,
 	cqe->op_qpn = dv_swap32((uint32_t)wqe->opcode << 24 | qp->base.number);
 	cqe->counter = dv_swap16(qp->sq.next);
 	qp->sq.reported = qp->sq.next + mlx5_wqe_blocks((const struct dv_mlx5_ctrl *)wqe->bytes);
-	mlx5_complete(mlx5_cq(qp->base.send_cq), qp, completion);
+	mlx5_complete_in_turn(qp, completion);
+}
+
+/* A DCI with streams goes on with the others, until too many have failed. */
+static bool fails_only_its_stream(struct mlx5_qp *qp, const struct mlx5_wqe *wqe, int syndrome)
+{
+	if (!qp->log_streams || syndrome == DV_MLX5_ERR_LOCAL_QP_OP)
+		return false;
+	qp->sq.failed_streams |= mlx5_stream_bit(qp, wqe->stream);
+	return __builtin_popcountll(qp->sq.failed_streams) < 1 << qp->log_failed_streams;
 }
 
 void mlx5_request_fail(struct mlx5_qp *qp, const struct mlx5_wqe *wqe, int syndrome)
@@ -39,7 +51,10 @@ void mlx5_request_fail(struct mlx5_qp *qp, const struct mlx5_wqe *wqe, int syndr
 	};
 
 	completion.cqe.syndrome = syndrome;
+	mlx5_catch_up(qp);
 	report(qp, wqe, &completion);
+	if (fails_only_its_stream(qp, wqe, syndrome))
+		return;
 	if (is_reliable(qp))
 		mlx5_qp_fail(qp);
 	else if (qp->base.state == IBV_QPS_RTS)
@@ -121,24 +136,52 @@ static int send_connected(struct mlx5_message *message)
 static bool response_fits_completion(const struct mlx5_qp *qp, const struct mlx5_wqe *wqe)
 {
 	return fetches(wqe) && wqe->flags & DV_MLX5_CTRL_SIGNALED && wqe->list.len &&
-	       wqe->list.len <= mlx5_cq(qp->base.send_cq)->slot_size / 2 &&
-	       qp->transport != MLX5_XRC_SEND && qp->flags & MLX5_QP_FLAG_SCATTER_CQE &&
-	       (qp->base.signal_all || qp->flags & MLX5_QP_FLAG_ALLOW_SCATTER_CQE);
+	       wqe->list.len <= qp->max_scattered_response;
+}
+
+static int deliver(struct mlx5_message *message)
+{
+	const struct mlx5_qp *qp = message->sender;
+
+	if (qp->sq.unreachable)
+		return DV_MLX5_ERR_RETRIES;
+	return qp->transport == MLX5_UD || qp->transport == MLX5_DCI ? send_addressed(message)
+								     : send_connected(message);
+}
+
+/* Later requests without a fence then find the old bytes in the buffer. */
+static int deliver_with_late_response(struct mlx5_message *message)
+{
+	uint8_t *response = sim_alloc(message->len);
+	struct sim_memory memory;
+	int result;
+
+	mlx5_spans_of(&message->local, &memory, response, message->len);
+	result = deliver(message);
+	if (!result)
+		mlx5_delay_response(message->sender, &message->wqe->list, response);
+	free(response);
+	return result;
 }
 
 static int transmit(struct mlx5_qp *qp, const struct mlx5_wqe *wqe, struct mlx5_message *message,
 		    struct mlx5_completion *completion)
 {
-	bool addressed = qp->transport == MLX5_UD || qp->transport == MLX5_DCI;
+	bool scatters = response_fits_completion(qp, wqe);
 	struct sim_memory inlined, payload;
 	int result;
 
-	if (wqe->list.len > (qp->transport == MLX5_UD ? MLX5_PORT_MTU : MLX5_MAX_MESSAGE))
+	if (wqe->list.len > (qp->transport == MLX5_UD ? MLX5_PORT_MTU : 1U << qp->log_max_message))
 		return DV_MLX5_ERR_LOCAL_LENGTH;
 	if (mlx5_op_is_atomic(wqe->opcode) && !mlx5_device_of(qp)->atomics)
 		return DV_MLX5_ERR_LOCAL_QP_OP;
 	message->sender = qp;
 	message->wqe = wqe;
+	/*
+	 * UCX reads an atomic's result in a completion as big-endian, and the stock provider as the
+	 * host's. We cannot tell which is right, so each gets what it expects.
+	 */
+	message->big_endian_result = scatters && qp->connected_by_devx;
 	message->len = wqe->list.len;
 	completion->cqe.len = dv_swap32(message->len);
 	sim_memory_from_local(&inlined, (void *)wqe->bytes, wqe->units * DV_MLX5_UNIT_SIZE);
@@ -146,14 +189,14 @@ static int transmit(struct mlx5_qp *qp, const struct mlx5_wqe *wqe, struct mlx5_
 			       fetches(wqe) ? IBV_ACCESS_LOCAL_WRITE : 0, &inlined,
 			       &message->local))
 		return DV_MLX5_ERR_LOCAL_PROTECTION;
-	if (response_fits_completion(qp, wqe))
+	if (scatters)
 		mlx5_spans_of(&message->local, &payload,
 			      mlx5_completion_payload(completion, message->len, false),
 			      message->len);
-	if (qp->sq.unreachable)
-		result = DV_MLX5_ERR_RETRIES;
+	if (fetches(wqe) && !scatters && mlx5_response_is_late(qp, message->len))
+		result = deliver_with_late_response(message);
 	else
-		result = addressed ? send_addressed(message) : send_connected(message);
+		result = deliver(message);
 	if (!is_reliable(qp) && result == DV_MLX5_ERR_RNR_RETRIES)
 		sim_explain("a message was dropped, as its target had no receive");
 	return is_reliable(qp) || result == DV_MLX5_ERR_LOCAL_PROTECTION ? result : 0;
@@ -217,6 +260,40 @@ static uint64_t start(struct mlx5_qp *qp)
 	return sim_fault_hold_ns(device, &qp->random);
 }
 
+/* Only the read matters, which pushes out the writes before it. */
+static int dump(const struct mlx5_qp *qp, const struct mlx5_wqe *wqe)
+{
+	struct sim_memory inlined;
+	struct mlx5_spans spans;
+
+	sim_memory_from_local(&inlined, (void *)wqe->bytes, wqe->units * DV_MLX5_UNIT_SIZE);
+	return mlx5_resolve_list(qp, qp->base.pd, &wqe->list, wqe->list.len, 0, &inlined, &spans)
+		       ? 0
+		       : DV_MLX5_ERR_LOCAL_PROTECTION;
+}
+
+static int wait_for_entry(const struct mlx5_qp *qp, const struct mlx5_wqe *wqe, uint64_t *delay_ns)
+{
+	const struct mlx5_cq *cq = mlx5_cq_find(mlx5_context_of(qp), wqe->wait_cqn);
+
+	if (!cq)
+		return DV_MLX5_ERR_LOCAL_QP_OP;
+	/* GPU kernels give as few as 16 bits of the index. */
+	if ((int16_t)(cq->produced - wqe->wait_index) <= 0)
+		*delay_ns = WAIT_PERIOD_NS;
+	return 0;
+}
+
+/* Only plain writes pass the parts of earlier writes, and nothing with a fence passes anything. */
+static void keep_order(struct mlx5_qp *qp, const struct mlx5_wqe *wqe)
+{
+	if ((wqe->flags & DV_MLX5_CTRL_FENCE_MASK) > DV_MLX5_CTRL_SMALL_FENCE ||
+	    wqe->opcode == DV_MLX5_OP_UMR || wqe->opcode == MLX5_OP_DUMP ||
+	    (qp->writes_in_flight && wqe->opcode != DV_MLX5_OP_WRITE))
+		mlx5_catch_up(qp);
+	mlx5_push_writes(mlx5_device_of(qp));
+}
+
 bool mlx5_request(struct mlx5_qp *qp, const struct mlx5_wqe *wqe)
 {
 	uint64_t delay_ns = qp->sq.started ? 0 : start(qp);
@@ -225,10 +302,15 @@ bool mlx5_request(struct mlx5_qp *qp, const struct mlx5_wqe *wqe)
 	int result = 0;
 
 	message.rnr_timer = 0;
+	keep_order(qp, wqe);
 	if (delay_ns || wqe->opcode == DV_MLX5_OP_NOP) {
 		/* Nothing leaves the device. */
 	} else if (wqe->opcode == DV_MLX5_OP_UMR) {
 		result = mlx5_run_umr(qp, wqe);
+	} else if (wqe->opcode == MLX5_OP_DUMP) {
+		result = dump(qp, wqe);
+	} else if (wqe->opcode == MLX5_OP_WAIT) {
+		result = wait_for_entry(qp, wqe, &delay_ns);
 	} else if (qp->sq.timeouts > qp->base.attr.retry_cnt) {
 		result = DV_MLX5_ERR_RETRIES;
 	} else {

@@ -125,16 +125,6 @@ static struct mlx5_completion announce(const struct mlx5_message *message, uint3
 	return completion;
 }
 
-static bool payload_fits_completion(const struct responder *to, uint32_t len)
-{
-	enum mlx5_transport transport = to->qp->transport;
-
-	if (!(to->qp->flags & MLX5_QP_FLAG_SCATTER_CQE) || !len || len > to->cq->slot_size / 2)
-		return false;
-	return transport == MLX5_RC || transport == MLX5_UC ||
-	       (transport == MLX5_DCT && to->cq->slot_size == DV_MLX5_WIDE_CQE_SIZE);
-}
-
 static enum sim_copy_result write_header(const struct mlx5_spans *buffers,
 					 const struct mlx5_message *message)
 {
@@ -158,7 +148,7 @@ static enum sim_copy_result scatter(const struct responder *to, const struct mlx
 			       skip + message->len, IBV_ACCESS_LOCAL_WRITE, NULL, &buffers) ||
 	    (has_header(message) && write_header(&buffers, message) != SIM_COPIED))
 		return SIM_COPY_BAD_TARGET;
-	if (payload_fits_completion(to, message->len))
+	if (message->len && message->len <= to->qp->max_scattered_receive)
 		mlx5_spans_of(&buffers, &payload,
 			      mlx5_completion_payload(completion, message->len,
 						      to->qp->transport == MLX5_DCT),
@@ -199,6 +189,16 @@ static int take_send(const struct responder *to, struct mlx5_message *message)
 	return 0;
 }
 
+static bool takes_atomic(const struct mlx5_qp *qp, const struct mlx5_message *message)
+{
+	uint8_t least_mode = MLX5_ATOMICS_PLAIN;
+
+	if (mlx5_op_is_masked(message->wqe->opcode))
+		least_mode = message->len == DV_MLX5_ATOMIC_SIZE ? MLX5_ATOMICS_8_BYTES
+								 : MLX5_ATOMICS_UP_TO_8_BYTES;
+	return qp->atomic_mode >= least_mode && !(message->wqe->remote_addr % message->len);
+}
+
 /* The key of an empty message is not looked at. */
 static int open_remote(const struct responder *to, const struct mlx5_message *message,
 		       uint32_t access, struct mlx5_spans *remote)
@@ -209,7 +209,7 @@ static int open_remote(const struct responder *to, const struct mlx5_message *me
 	if (!(attr->qp_access_flags & access) ||
 	    (access != IBV_ACCESS_REMOTE_WRITE && to->qp->transport != MLX5_DCT &&
 	     !attr->max_dest_rd_atomic) ||
-	    (access == IBV_ACCESS_REMOTE_ATOMIC && wqe->remote_addr % DV_MLX5_ATOMIC_SIZE))
+	    (access == IBV_ACCESS_REMOTE_ATOMIC && !takes_atomic(to->qp, message)))
 		return refuse(to->qp, DV_MLX5_ERR_REMOTE_INVALID);
 	remote->count = message->len ? 1 : 0;
 	if (message->len && (wqe->rkey == MLX5_NULL_KEY ||
@@ -240,8 +240,10 @@ static int take_write(const struct responder *to, struct mlx5_message *message)
 	if (!result && notifies)
 		result = find_receive(to, message, &receive);
 	if (!result)
-		result =
-			judge_copy(to, mlx5_copy(&remote, 0, &message->local), SIM_COPY_BAD_TARGET);
+		result = judge_copy(to,
+				    notifies ? mlx5_copy(&remote, 0, &message->local)
+					     : mlx5_place_write(to->device, message, &remote),
+				    SIM_COPY_BAD_TARGET);
 	if (!result && notifies) {
 		struct mlx5_completion completion = announce(message, message->len);
 
@@ -259,26 +261,45 @@ static int take_read(const struct responder *to, struct mlx5_message *message)
 		      : judge_copy(to, mlx5_copy(&message->local, 0, &remote), SIM_COPY_BAD_SOURCE);
 }
 
-/* Atomic among the devices' own operations, which is all that IBV_ATOMIC_HCA promises. */
+static uint64_t apply_atomic(const struct mlx5_wqe *wqe, uint64_t before)
+{
+	uint64_t stops = wqe->carry_stops;
+
+	if (wqe->opcode == DV_MLX5_OP_FETCH_ADD || wqe->opcode == DV_MLX5_OP_MASKED_FETCH_ADD)
+		return ((before & ~stops) + (wqe->swap_add & ~stops)) ^
+		       ((before ^ wqe->swap_add) & stops);
+	if ((before ^ wqe->compare) & wqe->compare_mask)
+		return before;
+	return (before & ~wqe->swap_mask) | (wqe->swap_add & wqe->swap_mask);
+}
+
+/*
+ * Atomic among the devices' own operations, which is all that IBV_ATOMIC_HCA promises. Memory is in
+ * the host's little-endian order. So is a result of 8 bytes, but one of 4 is big-endian.
+ */
 static int take_atomic(const struct responder *to, struct mlx5_message *message)
 {
-	const struct mlx5_wqe *wqe = message->wqe;
-	bool adds = wqe->opcode == DV_MLX5_OP_FETCH_ADD;
 	struct mlx5_spans remote = { 0 }, response;
 	struct sim_memory memory;
-	uint64_t before, after;
+	uint64_t before = 0, after;
 	int result = open_remote(to, message, IBV_ACCESS_REMOTE_ATOMIC, &remote);
 
 	if (result)
 		return result;
-	mlx5_spans_of(&response, &memory, &before, sizeof(before));
+	if (!remote.at->memory)
+		return refuse(to->qp, DV_MLX5_ERR_REMOTE_ACCESS);
+	mlx5_spans_of(&response, &memory, &before, message->len);
 	result = judge_copy(to, mlx5_copy(&response, 0, &remote), SIM_COPY_BAD_SOURCE);
 	if (result)
 		return result;
-	after = adds ? before + wqe->swap_add : wqe->swap_add;
-	if ((adds || before == wqe->compare) &&
-	    !sim_memory_write(remote.at->memory, remote.at->offset, &after, sizeof(after)))
+	after = apply_atomic(message->wqe, before);
+	if (after != before &&
+	    !sim_memory_write(remote.at->memory, remote.at->offset, &after, message->len))
 		return judge_copy(to, SIM_COPY_BAD_TARGET, SIM_COPY_BAD_TARGET);
+	if (message->len == sizeof(uint32_t))
+		before = dv_swap32(before);
+	else if (message->big_endian_result)
+		before = dv_swap64(before);
 	return mlx5_copy(&message->local, 0, &response) == SIM_COPIED
 		       ? 0
 		       : DV_MLX5_ERR_LOCAL_PROTECTION;
@@ -328,6 +349,8 @@ int mlx5_respond(struct mlx5_qp *qp, struct mlx5_message *message)
 			return refuse(qp, DV_MLX5_ERR_REMOTE_INVALID);
 	}
 	to = responder_for(qp, srq);
+	if (opcode != DV_MLX5_OP_WRITE)
+		mlx5_push_writes(to.device);
 	if (mlx5_op_is_atomic(opcode))
 		return take_atomic(&to, message);
 	if (opcode == DV_MLX5_OP_READ)

@@ -8,7 +8,7 @@ static void report_overrun(struct mlx5_device *device, const struct mlx5_rq *rq,
 {
 	char name[40];
 
-	snprintf(name, sizeof(name), rq->linked ? "SRQ %u" : "receive queue of QP %u", rq->owner);
+	snprintf(name, sizeof(name), rq->shared ? "SRQ %u" : "receive queue of QP %u", rq->owner);
 	sim_violation(&device->base, "ring-overrun", name, NULL,
 		      "the doorbell record shows %u receives waiting, but the ring has %u slots",
 		      (uint16_t)(posted - rq->taken), rq->slots);
@@ -52,7 +52,7 @@ void mlx5_rq_take(struct mlx5_device *device, struct mlx5_rq *rq,
 		  const struct mlx5_receive *receive)
 {
 	sim_trace(&device->base, "descriptor", "{s:s, s:i, s:i, s:o}", "queue",
-		  rq->linked ? "srq" : "rq", rq->linked ? "srqn" : "qpn", rq->owner, "index",
+		  rq->shared ? "srq" : "rq", rq->shared ? "srqn" : "qpn", rq->owner, "index",
 		  receive->counter, "local", mlx5_describe_list(device, &receive->list));
 	rq->taken++;
 	rq->head = receive->next;

@@ -18,6 +18,11 @@ static const struct mlx5_wqe_flaw misplaced = {
 static const struct mlx5_wqe_flaw forged = { DV_MLX5_ERR_LOCAL_QP_OP, "bad-signature",
 					     "its signature does not match its bytes" };
 
+static const struct mlx5_wqe_flaw no_devx = { DV_MLX5_ERR_LOCAL_QP_OP, "bad-opcode",
+					      "a device without DEVX has no such operation" };
+static const struct mlx5_wqe_flaw no_wait = {
+	DV_MLX5_ERR_LOCAL_QP_OP, "bad-opcode", "only a QP that was created with cd_master may wait"
+};
 static const struct mlx5_wqe_flaw no_short_av = { DV_MLX5_ERR_LOCAL_QP_OP, "short-address",
 						  "this card has no address vector of 16 bytes" };
 static const struct mlx5_wqe_flaw no_grh = {
@@ -33,6 +38,11 @@ static uint16_t waiting(const struct mlx5_sq *sq)
 static bool is_flushing(const struct mlx5_qp *qp)
 {
 	return qp->base.state == IBV_QPS_ERR || qp->base.state == IBV_QPS_SQE;
+}
+
+uint64_t mlx5_stream_bit(const struct mlx5_qp *qp, uint16_t stream)
+{
+	return UINT64_C(1) << stream % (1U << qp->log_streams);
 }
 
 static bool takes_work(const struct mlx5_qp *qp)
@@ -90,6 +100,10 @@ static const struct mlx5_wqe_flaw *inspect(struct mlx5_qp *qp, struct mlx5_wqe *
 		return &unfinished;
 	if (!flaw && qp->flags & MLX5_QP_FLAG_SIGNATURE && !mlx5_wqe_signature_holds(wqe))
 		return &forged;
+	if (mlx5_op_needs_devx(wqe->opcode) && !device->devx)
+		return &no_devx;
+	if (wqe->opcode == MLX5_OP_WAIT && !qp->may_wait)
+		return &no_wait;
 	if (!flaw && wqe->short_av && !device->compact_av)
 		return &no_short_av;
 	if (!flaw && wqe->short_av && device->base.port.legacy.flags & IB_UVERBS_QPF_GRH_REQUIRED)
@@ -97,17 +111,27 @@ static const struct mlx5_wqe_flaw *inspect(struct mlx5_qp *qp, struct mlx5_wqe *
 	return flaw;
 }
 
-struct work {
+struct running {
 	struct sim_work base;
 	struct mlx5_qp *qp;
 	const struct mlx5_wqe *wqe;
 };
 
-static json_t *describe_work(const struct sim_work *base)
+static json_t *describe_running(const struct sim_work *base)
 {
-	const struct work *work = (const struct work *)base;
+	const struct running *running = (const struct running *)base;
 
-	return mlx5_describe_wqe(work->qp, work->wqe);
+	return mlx5_describe_wqe(running->qp, running->wqe);
+}
+
+/* An injected fault may strike now. */
+static void count_request(struct mlx5_device *device)
+{
+	bool was_cut_off = device->base.cut_off;
+
+	sim_fault_count_request(&device->base);
+	if (device->base.cut_off && !was_cut_off)
+		mlx5_raise_port_down(device);
 }
 
 /* Returns whether the WQE is done with. */
@@ -116,15 +140,15 @@ static bool run_wqe(struct mlx5_qp *qp, const uint8_t *bytes, unsigned int block
 	struct mlx5_wqe wqe;
 	const struct mlx5_wqe_flaw *flaw = inspect(qp, &wqe, bytes, blocks);
 	struct sim_device *device = qp->base.object.context->device;
-	struct work work = { { device, qp->sq_name, describe_work }, qp, &wqe };
+	struct running running = { { device, qp->sq_name, describe_running }, qp, &wqe };
 	bool done;
 
 	if (!qp->sq.started) {
 		sim_trace(device, "descriptor", "o", mlx5_describe_wqe(qp, &wqe));
 		if (!is_flushing(qp))
-			sim_fault_count_request(device);
+			count_request(mlx5_device(device));
 	}
-	if (is_flushing(qp)) {
+	if (is_flushing(qp) || qp->sq.failed_streams & mlx5_stream_bit(qp, wqe.stream)) {
 		mlx5_request_fail(qp, &wqe, DV_MLX5_ERR_FLUSHED);
 		return true;
 	}
@@ -137,7 +161,7 @@ static bool run_wqe(struct mlx5_qp *qp, const uint8_t *bytes, unsigned int block
 	if (wqe.reserved && !qp->sq.started)
 		MLX5_WQE_VIOLATION(qp, &wqe, "reserved-bits", "WQE %u has reserved bits set in %s",
 				   qp->sq.next, wqe.reserved);
-	sim_current_work = &work.base;
+	sim_current_work = &running.base;
 	done = mlx5_request(qp, &wqe);
 	sim_current_work = NULL;
 	return done;
@@ -270,5 +294,6 @@ void mlx5_sq_stop(struct mlx5_qp *qp)
 	/* An unsignalled last message has left a device long before a system call can stop it. */
 	if (!sim_strict && qp->base.state == IBV_QPS_RTS)
 		run(&qp->task);
+	mlx5_catch_up(qp);
 	sim_task_cancel(&qp->task);
 }

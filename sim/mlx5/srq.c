@@ -22,7 +22,7 @@ void mlx5_srq_check_limit(struct mlx5_srq *srq)
 	if (is_below_limit(srq) && mlx5_rq_refresh(mlx5_device_of(srq), &srq->rq) &&
 	    is_below_limit(srq)) {
 		srq->limit = 0;
-		sim_object_event(&srq->object, IBV_EVENT_SRQ_LIMIT_REACHED);
+		mlx5_raise(&srq->object, srq->rq.owner, IBV_EVENT_SRQ_LIMIT_REACHED);
 	}
 }
 
@@ -31,8 +31,22 @@ static void release_srq(struct sim_object *object)
 	struct mlx5_srq *srq = (struct mlx5_srq *)object;
 
 	sim_ids_remove(&mlx5_device_of(srq)->srqs, srq->rq.owner - FIRST_NUMBER);
+	mlx5_unsubscribe(mlx5_context_of(srq), object);
 	mlx5_record_detach(&srq->record);
 	sim_memory_release(&srq->rq.ring);
+}
+
+int mlx5_srq_init(struct mlx5_srq *srq)
+{
+	struct mlx5_device *device = mlx5_device_of(srq);
+
+	if (sim_ids_add(&device->srqs, srq, device->base.attr.base.max_srq, &srq->rq.owner))
+		return ENOMEM;
+	srq->rq.owner += FIRST_NUMBER;
+	srq->rq.shared = true;
+	srq->rq.record = &srq->record;
+	srq->object.release = release_srq;
+	return 0;
 }
 
 static int find_parents(struct sim_call *call, struct mlx5_srq *srq,
@@ -71,7 +85,6 @@ static int take_ring(struct sim_call *call, struct mlx5_srq *srq,
 	rq->slot_size = slot_size;
 	rq->header_size = sizeof(struct dv_mlx5_srq_link);
 	rq->linked = true;
-	rq->record = &srq->record;
 	if (srq->domain)
 		error = mlx5_take_user_index(call->context->state, request.uidx, &srq->user_index);
 	if (!error)
@@ -90,14 +103,13 @@ static int create(struct sim_call *call, const struct ib_uverbs_create_xsrq *com
 	sim_note(call, "{s:I, s:I, s:I, s:I}", "type", (json_int_t)command->srq_type, "max_wr",
 		 (json_int_t)command->max_wr, "max_sge", (json_int_t)command->max_sge, "limit",
 		 (json_int_t)command->srq_limit);
-	if (command->srq_type > IB_UVERBS_SRQT_XRC)
+	if (command->srq_type > IB_UVERBS_SRQT_XRC) {
+		sim_unmodelled(call->device, "tag matching");
 		return EOPNOTSUPP;
+	}
 	srq = sim_object_create(call, UVERBS_OBJECT_SRQ, sizeof(*srq));
-	if (sim_ids_add(&mlx5_device(call->device)->srqs, srq, call->device->attr.base.max_srq,
-			&srq->rq.owner))
+	if (mlx5_srq_init(srq))
 		return ENOMEM;
-	srq->rq.owner += FIRST_NUMBER;
-	srq->object.release = release_srq;
 	srq->object.user_handle = command->user_handle;
 	error = find_parents(call, srq, command);
 	if (!error)

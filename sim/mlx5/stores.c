@@ -26,6 +26,7 @@ struct mlx5_burst {
 
 	/* Once the doorbell is in. The WQE is kept, as its slot may be free again by the end. */
 	bool rung;
+	bool judged; /* it is complete, and only kept to recognise repeated stores */
 	uint32_t qpn;
 	uint32_t ring;
 	uint32_t wqe_size; /* 0 if the doorbell was refused */
@@ -232,10 +233,11 @@ static void check_blueflame(const struct mlx5_burst *burst, struct mlx5_qp *qp)
 	sq->blueflame_ring = burst->ring;
 }
 
-static void end(struct mlx5_burst *burst)
+static void judge(struct mlx5_burst *burst)
 {
 	struct mlx5_qp *qp = find_own_qp(burst->uar->context, burst->qpn);
 
+	burst->judged = true;
 	if (!burst->rung) {
 		UAR_VIOLATION(burst->uar, "stray-store",
 			      "%u bytes went to the register at %#x without its first 8",
@@ -245,6 +247,12 @@ static void end(struct mlx5_burst *burst)
 		if (qp && burst->wqe_size)
 			check_blueflame(burst, qp);
 	}
+}
+
+static void end(struct mlx5_burst *burst)
+{
+	if (!burst->judged)
+		judge(burst);
 	list_remove(&burst->link);
 	free(burst);
 }
@@ -260,6 +268,19 @@ void mlx5_bursts_drop(struct mlx5_uar *uar)
 	}
 }
 
+/* memcpy() covers a short range with stores that overlap, and write combining merges them. */
+static bool continues(const struct mlx5_burst *burst, size_t at, size_t length)
+{
+	const uint8_t *stored = burst->uar->region->bytes + burst->offset;
+
+	for (size_t i = at; i < at + length; i++) {
+		if (burst->written[i] ? length <= DOORBELL_SIZE || stored[i] != burst->bytes[i]
+				      : burst->judged)
+			return false;
+	}
+	return true;
+}
+
 static struct mlx5_burst *burst_for(struct mlx5_uar *uar, uint32_t half, size_t at, size_t length)
 {
 	uint64_t thread = uar->region->thread;
@@ -268,8 +289,7 @@ static struct mlx5_burst *burst_for(struct mlx5_uar *uar, uint32_t half, size_t 
 	LIST_FOR_EACH(last, &uar->context->bursts, struct mlx5_burst, link) {
 		if (last->thread != thread)
 			continue;
-		if (last->uar == uar && last->offset == half &&
-		    !memchr(last->written + at, true, length))
+		if (last->uar == uar && last->offset == half && continues(last, at, length))
 			return last;
 		end(last);
 		break;
@@ -300,10 +320,12 @@ void mlx5_uar_stored(struct sim_region *region, size_t offset, size_t length)
 	}
 	burst = burst_for(uar, offset - at, at, length);
 	memcpy(burst->bytes + at, region->bytes + offset, length);
-	memset(burst->written + at, true, length);
-	burst->count += length;
+	for (size_t i = at; i < at + length; i++) {
+		burst->count += !burst->written[i];
+		burst->written[i] = true;
+	}
 	if (!burst->rung && !memchr(burst->written, false, DOORBELL_SIZE))
 		ring(burst);
-	if (burst->count == burst->wqe_size)
-		end(burst);
+	if (burst->count == burst->wqe_size && !burst->judged)
+		judge(burst);
 }

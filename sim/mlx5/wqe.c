@@ -10,6 +10,9 @@ enum {
 	ON_ALL = ON_UD | ON_UC | ON_RELIABLE,
 
 	UNITS_MASK = 0x3f,
+	/* The opcode modifiers of a masked atomic. */
+	MASKED_4_BYTES = 8,
+	MASKED_8_BYTES = 9,
 	/* The completion mode has two bits, of which verbs sets one. */
 	KNOWN_FLAGS = DV_MLX5_CTRL_SOLICITED | DV_MLX5_CTRL_SIGNALED | DV_MLX5_CTRL_SIGNALED >> 1 |
 		      DV_MLX5_CTRL_FENCE_MASK,
@@ -29,6 +32,10 @@ static const struct operation {
 	[DV_MLX5_OP_READ] = { "read", ON_RELIABLE, true },
 	[DV_MLX5_OP_CMP_SWAP] = { "cmp_swap", ON_RELIABLE, true },
 	[DV_MLX5_OP_FETCH_ADD] = { "fetch_add", ON_RELIABLE, true },
+	[DV_MLX5_OP_MASKED_CMP_SWAP] = { "masked_cmp_swap", ON_RELIABLE, true },
+	[DV_MLX5_OP_MASKED_FETCH_ADD] = { "masked_fetch_add", ON_RELIABLE, true },
+	[MLX5_OP_DUMP] = { "dump", ON_ALL, false },
+	[MLX5_OP_WAIT] = { "wait", ON_ALL, false },
 	[DV_MLX5_OP_UMR] = { "umr", ON_UC | ON_RELIABLE, false },
 };
 
@@ -40,8 +47,10 @@ FLAW(cut_short, LOCAL_QP_OP, "bad-size", "its size leaves out a segment that the
 FLAW(inline_overflows, LOCAL_QP_OP, "bad-size", "its inline data runs past its end");
 FLAW(inline_target, LOCAL_QP_OP, "bad-inline", "a read or an atomic cannot have inline data");
 FLAW(long_read, LOCAL_QP_OP, "too-many-sges", "a read takes at most 512 bytes: 30 SGEs on RC");
-FLAW(external_list, LOCAL_QP_OP, "bad-opcode", "only UMRs with an inline list are simulated");
-FLAW(atomic_length, LOCAL_LENGTH, "bad-length", "an atomic needs a buffer of 8 bytes");
+FLAW(external_list, LOCAL_QP_OP, "bad-opcode", "only UMRs with a whole, inline list are simulated");
+FLAW(atomic_length, LOCAL_LENGTH, "bad-length",
+     "an atomic needs a buffer of 8 bytes, or of 4 with modifier 8");
+FLAW(atomic_size, LOCAL_QP_OP, "bad-length", "a masked atomic has 4 or 8 bytes: modifier 8 or 9");
 
 struct reader {
 	const uint8_t *next;
@@ -64,7 +73,7 @@ static void append(struct mlx5_list *list, struct mlx5_segment segment)
 	list->len += segment.len;
 }
 
-static struct mlx5_segment decode_pointer(const struct dv_mlx5_data *data)
+struct mlx5_segment mlx5_decode_pointer(const struct dv_mlx5_data *data)
 {
 	uint32_t len = dv_swap32(data->len) & ~DV_MLX5_INLINE;
 
@@ -84,7 +93,7 @@ static const struct mlx5_wqe_flaw *decode_data(struct mlx5_wqe *wqe, struct read
 		size_t more = (DV_MLX5_INLINE_HEADER + (size_t)len - 1) & -sizeof(data);
 
 		if (!(dv_swap32(data.len) & DV_MLX5_INLINE)) {
-			append(&wqe->list, decode_pointer(&data));
+			append(&wqe->list, mlx5_decode_pointer(&data));
 			continue;
 		}
 		if (more > reader->left)
@@ -99,21 +108,66 @@ static const struct mlx5_wqe_flaw *decode_data(struct mlx5_wqe *wqe, struct read
 	return NULL;
 }
 
+/* The marker lies where a plain entry has its key. Cards give out no such key, but we do. */
+static bool take_repeated_list(struct mlx5_wqe *wqe, struct reader reader)
+{
+	struct dv_mlx5_repeat header;
+	struct dv_mlx5_stride entry;
+
+	if (!take(&reader, &header, sizeof(header)) ||
+	    dv_swap32(header.marker) != DV_MLX5_UMR_REPEAT || !header.rounds || !header.count ||
+	    dv_swap16(header.count) > reader.left / sizeof(entry))
+		return false;
+	wqe->rounds = dv_swap32(header.rounds);
+	while (wqe->list.count < dv_swap16(header.count) && take(&reader, &entry, sizeof(entry)))
+		append(&wqe->list, (struct mlx5_segment){ .addr = dv_swap64(entry.addr),
+							  .len = dv_swap16(entry.len),
+							  .lkey = dv_swap32(entry.lkey),
+							  .stride = dv_swap16(entry.stride) });
+	return true;
+}
+
+/* What lies past the key's length is padding, which stock fills with zeros only in part. */
+static void take_plain_list(struct mlx5_wqe *wqe, struct reader reader)
+{
+	bool sets_length = dv_swap64(wqe->umr.set) & DV_MLX5_UMR_SET_LEN;
+	struct dv_mlx5_data data;
+
+	while (take(&reader, &data, sizeof(data))) {
+		append(&wqe->list, mlx5_decode_pointer(&data));
+		if (sets_length && wqe->list.len >= dv_swap64(wqe->mkey.len))
+			break;
+	}
+}
+
 static const struct mlx5_wqe_flaw *decode_umr(struct mlx5_wqe *wqe, struct reader *reader)
 {
-	struct dv_mlx5_data data;
+	size_t list_size;
 
 	if (!take(reader, &wqe->umr, sizeof(wqe->umr)) ||
 	    !take(reader, &wqe->mkey, sizeof(wqe->mkey)))
 		return &cut_short;
-	if (wqe->umr.list_units && !(wqe->umr.flags & DV_MLX5_UMR_INLINE))
+	list_size = (size_t)dv_swap16(wqe->umr.list_units) * DV_MLX5_UNIT_SIZE;
+	if (list_size && (!(wqe->umr.flags & DV_MLX5_UMR_INLINE) ||
+			  (wqe->umr.flags & DV_MLX5_UMR_LIST_OFFSET && wqe->umr.list_offset)))
 		return &external_list;
-	/* The rest of the list is padding, which stock fills with zeros only in part. */
-	if (wqe->umr.list_units) {
-		if (!take(reader, &data, sizeof(data)))
-			return &cut_short;
-		append(&wqe->list, decode_pointer(&data));
-	}
+	if (list_size > reader->left)
+		return &cut_short;
+	reader->left = list_size;
+	wqe->rounds = 1;
+	if (!take_repeated_list(wqe, *reader))
+		take_plain_list(wqe, *reader);
+	return NULL;
+}
+
+static const struct mlx5_wqe_flaw *decode_wait(struct mlx5_wqe *wqe, struct reader *reader)
+{
+	dv_be32 words[4];
+
+	if (!take(reader, words, sizeof(words)))
+		return &cut_short;
+	wqe->wait_index = dv_swap32(words[2]);
+	wqe->wait_cqn = dv_swap32(words[3]);
 	return NULL;
 }
 
@@ -137,20 +191,45 @@ static bool decode_address(struct mlx5_wqe *wqe, struct reader *reader,
 	return true;
 }
 
+static size_t operand_size(const struct mlx5_wqe *wqe)
+{
+	return mlx5_op_is_masked(wqe->opcode) && wqe->modifier == MASKED_4_BYTES ? sizeof(uint32_t)
+										 : sizeof(uint64_t);
+}
+
+/* An add has two operands and a masked compare-and-swap four, padded to a whole unit. */
+static bool decode_atomic(struct mlx5_wqe *wqe, struct reader *reader)
+{
+	size_t size = operand_size(wqe), count = wqe->opcode == DV_MLX5_OP_MASKED_CMP_SWAP ? 4 : 2;
+	uint64_t operands[4] = { 0, 0, UINT64_MAX, UINT64_MAX };
+	uint8_t bytes[sizeof(operands)];
+
+	if (!take(reader, bytes,
+		  count * size > DV_MLX5_UNIT_SIZE ? sizeof(bytes) : DV_MLX5_UNIT_SIZE))
+		return false;
+	for (size_t i = 0; i < count; i++) {
+		dv_be64 word = 0;
+
+		memcpy((uint8_t *)&word + sizeof(word) - size, bytes + i * size, size);
+		operands[i] = dv_swap64(word);
+	}
+	wqe->swap_add = operands[0];
+	wqe->compare = operands[1];
+	wqe->swap_mask = operands[2];
+	wqe->compare_mask = operands[3];
+	wqe->carry_stops = wqe->opcode == DV_MLX5_OP_MASKED_FETCH_ADD ? operands[1] : 0;
+	return true;
+}
+
 static bool decode_operands(struct mlx5_wqe *wqe, struct reader *reader)
 {
 	struct dv_mlx5_remote remote = { 0 };
-	struct dv_mlx5_atomic atomic = { 0 };
 
 	if (mlx5_op_has_remote(wqe->opcode) && !take(reader, &remote, sizeof(remote)))
 		return false;
-	if (mlx5_op_is_atomic(wqe->opcode) && !take(reader, &atomic, sizeof(atomic)))
-		return false;
 	wqe->remote_addr = dv_swap64(remote.addr);
 	wqe->rkey = dv_swap32(remote.rkey);
-	wqe->swap_add = dv_swap64(atomic.swap_add);
-	wqe->compare = dv_swap64(atomic.compare);
-	return true;
+	return !mlx5_op_is_atomic(wqe->opcode) || decode_atomic(wqe, reader);
 }
 
 static void decode_control(struct mlx5_wqe *wqe, const uint8_t *bytes)
@@ -169,10 +248,11 @@ static void decode_control(struct mlx5_wqe *wqe, const uint8_t *bytes)
 	wqe->qpn = qpn_units >> 8;
 	wqe->units = qpn_units & UNITS_MASK;
 	wqe->flags = ctrl.flags;
+	wqe->stream = ctrl.stream[0] << 8 | ctrl.stream[1];
 	wqe->imm = ctrl.imm;
 	wqe->reserved = NULL;
 	/* UCX leaves the other reserved fields stale, so devices ignore those. */
-	if (wqe->modifier)
+	if (wqe->modifier && !mlx5_op_is_masked(wqe->opcode))
 		wqe->reserved = "the opcode modifier";
 	else if (qpn_units & UINT8_MAX & ~UNITS_MASK)
 		wqe->reserved = "the two bits above the size";
@@ -203,6 +283,13 @@ const struct mlx5_wqe_flaw *mlx5_decode_wqe(struct mlx5_wqe *wqe, const uint8_t 
 		return NULL;
 	if (wqe->opcode == DV_MLX5_OP_UMR)
 		return decode_umr(wqe, &reader);
+	if (wqe->opcode == MLX5_OP_WAIT)
+		return decode_wait(wqe, &reader);
+	if (wqe->opcode == MLX5_OP_DUMP)
+		return decode_data(wqe, &reader);
+	if (mlx5_op_is_masked(wqe->opcode) && wqe->modifier != MASKED_4_BYTES &&
+	    wqe->modifier != MASKED_8_BYTES)
+		return &atomic_size;
 	if (!decode_address(wqe, &reader, transport) || !decode_operands(wqe, &reader))
 		return &cut_short;
 	flaw = decode_data(wqe, &reader);
@@ -210,7 +297,7 @@ const struct mlx5_wqe_flaw *mlx5_decode_wqe(struct mlx5_wqe *wqe, const uint8_t 
 		return flaw;
 	if (wqe->opcode == DV_MLX5_OP_READ && wqe->units > DV_MLX5_MAX_READ_UNITS)
 		return &long_read;
-	if (mlx5_op_is_atomic(wqe->opcode) && wqe->list.len != DV_MLX5_ATOMIC_SIZE)
+	if (mlx5_op_is_atomic(wqe->opcode) && wqe->list.len != operand_size(wqe))
 		return &atomic_length;
 	return NULL;
 }
@@ -223,7 +310,7 @@ void mlx5_decode_receive(struct mlx5_list *list, const uint8_t *bytes, size_t si
 	list->count = 0;
 	list->len = 0;
 	while (take(&reader, &data, sizeof(data)) && dv_swap32(data.lkey) != DV_MLX5_END_LKEY)
-		append(list, decode_pointer(&data));
+		append(list, mlx5_decode_pointer(&data));
 }
 
 bool mlx5_wqe_signature_holds(const struct mlx5_wqe *wqe)
@@ -237,7 +324,18 @@ bool mlx5_wqe_signature_holds(const struct mlx5_wqe *wqe)
 
 bool mlx5_op_is_atomic(uint8_t opcode)
 {
-	return opcode == DV_MLX5_OP_CMP_SWAP || opcode == DV_MLX5_OP_FETCH_ADD;
+	return opcode == DV_MLX5_OP_CMP_SWAP || opcode == DV_MLX5_OP_FETCH_ADD ||
+	       mlx5_op_is_masked(opcode);
+}
+
+bool mlx5_op_is_masked(uint8_t opcode)
+{
+	return opcode == DV_MLX5_OP_MASKED_CMP_SWAP || opcode == DV_MLX5_OP_MASKED_FETCH_ADD;
+}
+
+bool mlx5_op_needs_devx(uint8_t opcode)
+{
+	return mlx5_op_is_masked(opcode) || opcode == MLX5_OP_DUMP || opcode == MLX5_OP_WAIT;
 }
 
 bool mlx5_op_has_remote(uint8_t opcode)

@@ -105,7 +105,8 @@ static int open_qp(struct sim_call *call)
 	qp->base.xrcd = xrcd;
 	qp->transport = MLX5_XRC_RECV;
 	sim_object_use(&qp->base.object, xrcd);
-	mlx5_sq_init(qp);
+	qp->atomic_mode = shared->atomic_mode;
+	mlx5_qp_init(qp);
 	qp->next_handle = shared->next_handle;
 	shared->next_handle = qp;
 	reply.qp_handle = qp->base.object.handle;

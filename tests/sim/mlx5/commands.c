@@ -4,7 +4,6 @@
 
 START_TEST(the_device_looks_like_its_card)
 {
-	struct mlx5dv_context_attr devx = { .flags = MLX5DV_CONTEXT_FLAGS_DEVX };
 	struct ibv_device_attr_ex attr;
 
 	open_device(&near, 0, (struct shape){ 0 });
@@ -13,7 +12,6 @@ START_TEST(the_device_looks_like_its_card)
 	ck_assert_int_eq(attr.orig_attr.vendor_part_id, near.roce ? 4125 : 4123);
 	ck_assert_int_eq(attr.orig_attr.max_sge_rd, 30);
 	ck_assert_uint_eq(attr.hca_core_clock, near.roce ? 1000000 : 156250);
-	ck_assert(!mlx5dv_open_device(near.context->device, &devx));
 }
 
 START_TEST(sizes_past_the_limits_are_refused)

@@ -1,0 +1,254 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* The firmware's commands: big-endian bit fields, counted from the first byte's top bit. */
+#ifndef SIM_MLX5_DEVX_FORMAT_H
+#define SIM_MLX5_DEVX_FORMAT_H
+
+#include <stdint.h>
+
+#define FIELD(offset, width) ((offset) << 8 | (width))
+#define FIELD_BYTE(field) ((field) >> 11)
+
+static inline uint64_t mlx5_get(const uint8_t *bytes, uint32_t field)
+{
+	uint64_t value = 0;
+
+	for (uint32_t bit = field >> 8; bit < (field >> 8) + (field & 0xff); bit++)
+		value = value << 1 | (bytes[bit / 8] >> (7 - bit % 8) & 1);
+	return value;
+}
+
+static inline void mlx5_set(uint8_t *bytes, uint32_t field, uint64_t value)
+{
+	for (uint32_t bit = (field >> 8) + (field & 0xff); bit-- > field >> 8; value >>= 1)
+		bytes[bit / 8] = (bytes[bit / 8] & ~(0x80 >> bit % 8)) | (value & 1)
+										 << (7 - bit % 8);
+}
+
+enum {
+	OP_QUERY_HCA_CAP = 0x100,
+	OP_CREATE_MKEY = 0x200,
+	OP_QUERY_MKEY = 0x201,
+	OP_CREATE_CQ = 0x400,
+	OP_QUERY_CQ = 0x402,
+	OP_MODIFY_CQ = 0x403,
+	OP_CREATE_QP = 0x500,
+	OP_RST2INIT_QP = 0x502,
+	OP_INIT2RTR_QP = 0x503,
+	OP_RTR2RTS_QP = 0x504,
+	OP_RTS2RTS_QP = 0x505,
+	OP_SQERR2RTS_QP = 0x506,
+	OP_2ERR_QP = 0x507,
+	OP_2RST_QP = 0x50a,
+	OP_QUERY_QP = 0x50b,
+	OP_INIT2INIT_QP = 0x50e,
+	OP_CREATE_DCT = 0x710,
+	OP_QUERY_DCT = 0x713,
+	OP_QUERY_ESW_FUNCTIONS = 0x740,
+	OP_QUERY_ESW_VPORT_CONTEXT = 0x752,
+	OP_QUERY_ROCE_ADDRESS = 0x760,
+	OP_QUERY_HCA_VPORT_CONTEXT = 0x762,
+	OP_NOP = 0x80d,
+	OP_QUERY_LAG = 0x842,
+	OP_CREATE_RMP = 0x90c,
+	OP_MODIFY_RMP = 0x90d,
+	OP_QUERY_RMP = 0x90f,
+};
+
+enum {
+	STATUS_BAD_OPCODE = 0x02,
+	STATUS_BAD_PARAMETER = 0x03,
+	STATUS_BAD_RESOURCE = 0x05,
+	STATUS_LIMIT = 0x08,
+	STATUS_BAD_RESOURCE_STATE = 0x09,
+	STATUS_BAD_QP_STATE = 0x10,
+	STATUS_SHORT_INPUT = 0x50,
+	STATUS_SHORT_OUTPUT = 0x51,
+};
+
+/* Sizes, in bytes. */
+enum {
+	HEADER_SIZE = 0x10,
+	QUEUE_COMMAND_SIZE = 0x110, /* all that carry the context of a QP, CQ, RMP or key */
+	DCT_COMMAND_SIZE = 0x80,
+	CAPS_SIZE = HEADER_SIZE + 0x100,
+};
+
+/* Every command and reply starts with these. */
+enum {
+	IN_OPCODE = FIELD(0x00, 16),
+	IN_UID = FIELD(0x10, 16),
+	IN_TUNNEL = FIELD(0x20, 16),
+	IN_MODIFIER = FIELD(0x30, 16),
+	OUT_STATUS = FIELD(0x00, 8),
+	OUT_SYNDROME = FIELD(0x20, 32),
+	OUT_ECE = FIELD(0x60, 32),
+	OBJECT_NUMBER = FIELD(0x48, 24),
+};
+
+/* The context of a QP lies at one place in every command and reply that has it. */
+#define QPC(offset, width) FIELD(0xc0 + (offset), width)
+#define QP_PATH(offset, width) QPC(0xc0 + (offset), width)
+
+enum {
+	QP_HAS_EXTENSION = FIELD(0x40, 1),
+	QP_OPTIONS = FIELD(0x80, 32),
+	QP_ECE = FIELD(0xa0, 32),
+	QP_UMEM_OFFSET = FIELD(0x800, 64),
+	QP_UMEM = FIELD(0x840, 32),
+	QP_MORE_OPTIONS = FIELD(0x840, 64), /* of a transition */
+	QP_STREAM = FIELD(0x890, 16),	    /* in the extension */
+
+	QPC_STATE = QPC(0x000, 4),
+	QPC_LAG_PORT = QPC(0x004, 4),
+	QPC_TRANSPORT = QPC(0x008, 8),
+	QPC_MIGRATION = QPC(0x013, 2),
+	QPC_SIGNATURES = QPC(0x020, 1),
+	QPC_UNORDERED = QPC(0x026, 1),
+	QPC_PD = QPC(0x028, 24),
+	QPC_MTU = QPC(0x040, 3),
+	QPC_LOG_MAX_MESSAGE = QPC(0x043, 5),
+	QPC_LOG_RQ_SIZE = QPC(0x049, 4),
+	QPC_LOG_RQ_STRIDE = QPC(0x04d, 3),
+	QPC_NO_SQ = QPC(0x050, 1),
+	QPC_LOG_SQ_SIZE = QPC(0x051, 4),
+	QPC_DATA_IN_ORDER = QPC(0x05a, 1),
+	QPC_COUNTER_SET = QPC(0x060, 8),
+	QPC_UAR = QPC(0x068, 24),
+	QPC_RECORD_MODE = QPC(0x080, 2),
+	QPC_USER_INDEX = QPC(0x088, 24),
+	QPC_REMOTE_QPN = QPC(0x0a8, 24),
+	QPC_LOG_READS_OUT = QPC(0x388, 3),
+	QPC_RETRIES = QPC(0x38d, 3),
+	QPC_RNR_RETRIES = QPC(0x390, 3),
+	QPC_SEND_PSN = QPC(0x3c8, 24),
+	QPC_LOG_STREAMS = QPC(0x3e3, 5),
+	QPC_SEND_CQ = QPC(0x3e8, 24),
+	QPC_LOG_FAILED_STREAMS = QPC(0x403, 5),
+	QPC_LOG_READS_IN = QPC(0x488, 3),
+	QPC_ATOMIC_MODE = QPC(0x48c, 4),
+	QPC_READ = QPC(0x490, 1),
+	QPC_WRITE = QPC(0x491, 1),
+	QPC_ATOMIC = QPC(0x492, 1),
+	QPC_ALL_UNORDERED = QPC(0x49c, 1),
+	QPC_MANAGED = QPC(0x49d, 2),
+	QPC_MAY_WAIT = QPC(0x49f, 1),
+	QPC_RNR_TIMER = QPC(0x4a3, 5),
+	QPC_RECEIVE_PSN = QPC(0x4a8, 24),
+	QPC_RECEIVE_CQ = QPC(0x4e8, 24),
+	QPC_RECORD_OFFSET = QPC(0x500, 64),
+	QPC_QKEY = QPC(0x540, 32),
+	QPC_RQ_TYPE = QPC(0x565, 3),
+	QPC_SRQ = QPC(0x568, 24),
+	QPC_SQ_DONE = QPC(0x5a0, 16),
+	QPC_SQ_POSTED = QPC(0x5b0, 16),
+	QPC_RQ_DONE = QPC(0x5c0, 32),
+	QPC_SCATTER_RESPONSES = QPC(0x630, 8),
+	QPC_SCATTER_RECEIVES = QPC(0x638, 8),
+	QPC_RECORD_UMEM = QPC(0x720, 32),
+
+	PATH_PKEY_INDEX = QP_PATH(0x010, 16),
+	PATH_GRH = QP_PATH(0x028, 1),
+	PATH_SOURCE_BITS = QP_PATH(0x029, 7),
+	PATH_LID = QP_PATH(0x030, 16),
+	PATH_TIMEOUT = QP_PATH(0x040, 5),
+	PATH_GID_INDEX = QP_PATH(0x048, 8),
+	PATH_HOP_LIMIT = QP_PATH(0x058, 8),
+	PATH_TRAFFIC_CLASS = QP_PATH(0x064, 8),
+	PATH_FLOW_LABEL = QP_PATH(0x06c, 20),
+	PATH_GID = QP_PATH(0x080, 128),
+	PATH_DSCP = QP_PATH(0x10a, 6),
+	PATH_UDP_PORT = QP_PATH(0x110, 16),
+	PATH_PRIORITY = QP_PATH(0x121, 3),
+	PATH_LEVEL = QP_PATH(0x124, 4),
+	PATH_PORT = QP_PATH(0x128, 8),
+	PATH_MAC = QP_PATH(0x130, 48),
+};
+
+#define DCTC(offset, width) FIELD(0x80 + (offset), width)
+
+enum {
+	DCTC_DATA_IN_ORDER = DCTC(0x01d, 1),
+	DCTC_USER_INDEX = DCTC(0x028, 24),
+	DCTC_CQ = DCTC(0x048, 24),
+	DCTC_COUNTER_SET = DCTC(0x060, 8),
+	DCTC_ATOMIC_MODE = DCTC(0x068, 4),
+	DCTC_READ = DCTC(0x06c, 1),
+	DCTC_WRITE = DCTC(0x06d, 1),
+	DCTC_ATOMIC = DCTC(0x06e, 1),
+	DCTC_UNORDERED = DCTC(0x073, 2),
+	DCTC_SCATTER_RECEIVES = DCTC(0x088, 8),
+	DCTC_RNR_TIMER = DCTC(0x093, 5),
+	DCTC_SRQ = DCTC(0x0a8, 24),
+	DCTC_PD = DCTC(0x0c8, 24),
+	DCTC_TRAFFIC_CLASS = DCTC(0x0e0, 8),
+	DCTC_FLOW_LABEL = DCTC(0x0ec, 20),
+	DCTC_KEY = DCTC(0x100, 64),
+	DCTC_MTU = DCTC(0x145, 3),
+	DCTC_PORT = DCTC(0x148, 8),
+	DCTC_PKEY_INDEX = DCTC(0x150, 16),
+	DCTC_GID_INDEX = DCTC(0x168, 8),
+	DCTC_HOP_LIMIT = DCTC(0x178, 8),
+};
+
+#define CQC(offset, width) FIELD(0x80 + (offset), width)
+
+enum {
+	CQC_STATUS = CQC(0x000, 4),
+	CQC_ENTRY_SIZE = CQC(0x008, 3),
+	CQC_COLLAPSED = CQC(0x00b, 1),
+	CQC_IGNORE_OVERRUN = CQC(0x00e, 1),
+	CQC_COMPRESSED = CQC(0x011, 1),
+	CQC_RECORD_UMEM = CQC(0x020, 32),
+	CQC_LOG_SIZE = CQC(0x063, 5),
+	CQC_UAR = CQC(0x068, 24),
+	CQC_EQN = CQC(0x0a0, 32),
+	CQC_CONSUMED = CQC(0x148, 24),
+	CQC_PRODUCED = CQC(0x168, 24),
+	CQC_RECORD_OFFSET = CQC(0x1c0, 64),
+	CQ_UMEM_OFFSET = FIELD(0x280, 64),
+	CQ_UMEM = FIELD(0x2c0, 32),
+};
+
+#define RMP_RING(offset, width) FIELD(0x280 + (offset), width)
+
+enum {
+	RMP_SETS_LIMIT = FIELD(0xbf, 1),
+	RMP_STATE = FIELD(0x108, 4),
+	RMP_NO_LINKS = FIELD(0x120, 1),
+	RMP_TYPE = RMP_RING(0x000, 4),
+	RMP_LIMIT = RMP_RING(0x030, 16),
+	RMP_PD = RMP_RING(0x048, 24),
+	RMP_RECORD_OFFSET = RMP_RING(0x080, 64),
+	RMP_DONE = RMP_RING(0x0c0, 32),
+	RMP_LOG_STRIDE = RMP_RING(0x10c, 4),
+	RMP_LOG_SIZE = RMP_RING(0x11b, 5),
+	RMP_RECORD_UMEM = RMP_RING(0x140, 32),
+	RMP_UMEM = RMP_RING(0x160, 32),
+	RMP_UMEM_OFFSET = RMP_RING(0x180, 64),
+};
+
+#define MKC(offset, width) FIELD(0x80 + (offset), width)
+
+enum {
+	MKC_FREE = MKC(0x001, 1),
+	MKC_MODE_HIGH = MKC(0x003, 3),
+	MKC_TAKES_UMRS = MKC(0x010, 1),
+	MKC_ACCESS = MKC(0x010, 8), /* the whole byte, as a UMR has it */
+	MKC_MODE_LOW = MKC(0x016, 2),
+	MKC_QPN = MKC(0x020, 24),
+	MKC_TAG = MKC(0x038, 8),
+	MKC_ALL_ADDRESSES = MKC(0x060, 1),
+	MKC_SIGNATURES = MKC(0x061, 1),
+	MKC_REMOTE_INVALIDATE = MKC(0x067, 1),
+	MKC_PD = MKC(0x068, 24),
+	MKC_START = MKC(0x080, 64),
+	MKC_LENGTH = MKC(0x0c0, 64),
+	MKC_CAPACITY = MKC(0x1a0, 32),
+	MKC_LOG_ENTRY_SIZE = MKC(0x1db, 5),
+	MKEY_CONTEXT_END = FIELD(0x280, 0),
+	MKEY_ENTRIES = FIELD(0x300, 32),
+	MKEY_UMEM = FIELD(0x320, 32),
+	MKEY_UMEM_OFFSET = FIELD(0x340, 64),
+};
+
+#endif
