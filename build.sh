@@ -13,7 +13,7 @@ usage="usage: ./build.sh STEP
   soak      the stress, fuzz and scale tests at full size
   sanitize  the test suites under ASan and UBSan, and the threaded ones under TSan
   fuzz      each fuzz target, briefly
-  lint      clang-format, clang-tidy and shellcheck
+  lint      clang-format, clang-tidy, shellcheck, flake8 and mypy
   packages  .deb and .rpm packages, into build/packages
   release   the packages, then their checks and those of the ABI and of aarch64; needs root
 

@@ -2,11 +2,12 @@
 # What each step of build.sh needs, and how it gets it. Sourced.
 
 build_packages=(build-essential cmake ninja-build pkg-config libibverbs-dev libjansson-dev
-	ibverbs-providers ibverbs-utils valgrind)
-test_packages=(check perftest iproute2 jq bash-completion doxygen help2man)
+	ibverbs-providers ibverbs-utils libfabric-dev valgrind)
+test_packages=(check perftest iproute2 jq bash-completion doxygen help2man librdmacm-dev
+	infiniband-diags hwloc-nox libfabric-bin python3)
 interop_packages=(qemu-system-x86 busybox-static
-	libfabric-dev libfabric-bin python3-pyverbs libucx-dev ucx-utils)
-lint_packages=(clang-format clang-tidy shellcheck)
+	python3-pyverbs libucx-dev ucx-utils rdmacm-utils fio)
+lint_packages=(clang-format clang-tidy shellcheck flake8 mypy)
 packaging_packages=(debhelper rpm elfutils doxygen help2man)
 release_packages=(lintian rpmlint debootstrap abigail-tools clang git gcc-aarch64-linux-gnu
 	libc6-dev-arm64-cross qemu-user)

@@ -326,6 +326,8 @@ DV_INLINE_CALL void dv_burst_begin(struct dv_burst *burst, struct dv_sq *sq,
 {
 	burst->sq = sq;
 	burst->peer = peer;
+	for (size_t i = 0; i < 3; i++)
+		burst->efa.word[i] = peer->efa.word[i];
 	dv_copy_cursor(&burst->cursor, &sq->cursor);
 }
 
@@ -454,8 +456,9 @@ int dv_cq_wait(struct dv_cq *cq, int timeout_ms);
  * dv_struct_size() - Tell the size of a struct that the program owns but does not look into.
  *
  * It is for languages that cannot read this header. All these structs are aligned to 8 bytes.
- * @name is "dv_queues", "dv_sq", "dv_rq", "dv_cq", "dv_peer" or "dv_burst". A dv_queues is a dv_sq,
- * a dv_rq, a dv_cq and a dv_address with nothing between them, and then a private rest.
+ * @name is "dv_queues", "dv_sq", "dv_rq", "dv_cq", "dv_address", "dv_peer" or "dv_burst". A
+ * dv_queues is a dv_sq, a dv_rq, a dv_cq and a dv_address with nothing between them, and then a
+ * private rest.
  *
  * Return: the size in bytes, or 0 for another name.
  */

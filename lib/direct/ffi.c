@@ -15,9 +15,13 @@ size_t dv_struct_size(const char *name)
 		const char *name;
 		size_t size;
 	} sizes[] = {
-		{ "dv_queues", sizeof(struct dv_queues) }, { "dv_sq", sizeof(struct dv_sq) },
-		{ "dv_rq", sizeof(struct dv_rq) },	   { "dv_cq", sizeof(struct dv_cq) },
-		{ "dv_peer", sizeof(struct dv_peer) },	   { "dv_burst", sizeof(struct dv_burst) },
+		{ "dv_queues", sizeof(struct dv_queues) },
+		{ "dv_sq", sizeof(struct dv_sq) },
+		{ "dv_rq", sizeof(struct dv_rq) },
+		{ "dv_cq", sizeof(struct dv_cq) },
+		{ "dv_peer", sizeof(struct dv_peer) },
+		{ "dv_burst", sizeof(struct dv_burst) },
+		{ "dv_address", sizeof(struct dv_address) },
 	};
 
 	for (size_t i = 0; name && i < ARRAY_SIZE(sizes); i++)

@@ -21,12 +21,35 @@ DV_ALWAYS_INLINE size_t stride_of(bool efa, const struct dv_cq *cq)
 /* Frees the slot of an EFA request that succeeded and was DV_UNSIGNALED. */
 DV_ALWAYS_INLINE bool take_unsignaled(const struct dv_cq *cq, uint64_t summary)
 {
-	const struct dv_qp_entry *entry = dv_first_entry(&cq->senders, dv_efa_summary_qpn(summary));
-	const uint64_t rest = summary ^ entry->expected ^ DV_EFA_TAG_UNSIGNALED;
+	const struct dv_qp_entry *entry;
+	uint64_t rest;
 
+	if (!(summary & DV_EFA_TAG_UNSIGNALED) || dv_looks_received(true, summary))
+		return false;
+	entry = dv_first_entry(&cq->senders, dv_efa_summary_qpn(summary));
+	rest = summary ^ entry->expected ^ DV_EFA_TAG_UNSIGNALED;
 	if (rest & entry->checked)
 		return false;
 	dv_efa_complete_send(entry->pending, (uint16_t)rest);
+	return true;
+}
+
+/* Takes a peer's write that took no receive, and so has no tag. */
+DV_ALWAYS_INLINE bool take_unsolicited(const struct dv_cq *cq, const char *at, uint64_t summary,
+				       struct dv_completion *out)
+{
+	const uint32_t qpn = dv_efa_summary_qpn(summary);
+	const struct dv_qp_entry *entry = dv_first_entry(&cq->receivers, qpn);
+	const uint64_t rest =
+		summary ^ entry->expected ^ dv_efa_summary(0, 0, DV_EFA_CQE_UNSOLICITED, 0);
+	const uint64_t success =
+		dv_receive_success(true, qpn, summary) | dv_success(0, 0, DV_NO_RECEIVE);
+
+	if (rest & entry->checked & ~dv_efa_summary(UINT16_MAX, 0, 0, 0))
+		return false;
+	dv_host_acquire();
+	dv_report(out, 0, success);
+	dv_report_message(true, at, success, out);
 	return true;
 }
 
@@ -47,9 +70,12 @@ DV_ALWAYS_INLINE int poll_each(bool efa, struct dv_cq *cq, struct dv_cq_ring *ri
 
 		if (summary & dv_phase_bit(efa))
 			break;
-		if (dv_likely(dv_take(efa, cq, now.next, summary, out))) {
+		if (efa && take_unsignaled(cq, summary)) {
+			/* nothing to report */
+		} else if (dv_likely(dv_take(efa, cq, now.next, summary, out)) ||
+			   (efa && take_unsolicited(cq, now.next, summary, out))) {
 			out++;
-		} else if (!efa || !take_unsignaled(cq, summary)) {
+		} else {
 			dv_host_acquire();
 			taken = cq_take_any(cq, now.next, out);
 			if (dv_unlikely(taken < 0))

@@ -5,6 +5,10 @@
  */
 #include "internal.h"
 
+enum {
+	GROUP = 4, /* pages between two looks at the end of a batch */
+};
+
 struct stretch {
 	const struct dv_page *page, *end;
 	struct dv_request request; /* all but the addresses */
@@ -17,39 +21,51 @@ DV_ALWAYS_INLINE struct dv_request request_for(struct dv_request request,
 	request.flags &= DV_UNSIGNALED;
 	request.imm = 0;
 	request.has_imm = false;
-	DV_ASSUME(dv_len_of(&request));
 	request.addr = page->local;
 	request.remote_addr = page->remote;
 	return request;
 }
 
-/* These two stage the pages that fit before the cursor's stop. */
+DV_ALWAYS_INLINE void put_efa(uintptr_t at, uint64_t head, struct dv_pending *pending,
+			      const struct dv_efa_address *to, struct dv_request request)
+{
+	dv_efa_put((dv_mmio64 *)at, DV_EFA_WQE_WORDS, head, pending, to, &request);
+}
+
+/* These two stage the pages that need no new lap or forced completion. */
 static __attribute__((noinline)) void stage_efa(struct dv_sq *sq, const struct dv_peer *peer,
 						struct stretch *stretch)
 {
-	const struct dv_peer to = { .efa = peer->efa };
+	const struct dv_efa_address to = peer->efa;
 	const struct dv_request common = stretch->request;
 	const struct dv_page *page = stretch->page;
+	struct dv_pending pending = { .free = sq->pending.free };
+	const uint64_t head = sq->cursor.head;
+	uintptr_t at = sq->cursor.at;
+	const uintptr_t end = MIN(dv_efa_room_end(sq), at + (stretch->end - page) * DV_BLOCK);
 
-	while (page != stretch->end &&
-	       (sq->cursor.at != sq->cursor.stop || dv_efa_resume(sq, &sq->cursor))) {
-		struct dv_cursor cursor = sq->cursor;
-		struct dv_pending pending = { .free = sq->pending.free };
-		const size_t count =
-			MIN((size_t)(stretch->end - page), (sq->batch_end - cursor.at) / DV_BLOCK);
-		const struct dv_page *end = page + count;
+	if (end <= at)
+		return;
+	do {
+		uintptr_t stop;
 
-		do {
-			const struct dv_request request = request_for(common, page);
-
-			dv_efa_put((dv_mmio64 *)cursor.at, DV_EFA_WQE_WORDS, cursor.head, &pending,
-				   &to, &request);
-			cursor.at += DV_BLOCK;
-		} while (++page != end);
-		sq->cursor.at = cursor.at;
-		sq->cursor.stop = sq->batch_end;
-		sq->pending.free = pending.free;
-	}
+		if (at == sq->rung + sq->batch)
+			dv_efa_ring(sq, &(struct dv_cursor){ .at = at });
+		dv_wc_fence();
+		stop = MIN(end, sq->rung + sq->batch);
+		while (at + (size_t)GROUP * DV_BLOCK <= stop) {
+			DV_UNROLL
+			for (size_t i = 0; i < GROUP; i++)
+				put_efa(at + i * DV_BLOCK, head, &pending, &to,
+					request_for(common, page + i));
+			at += (size_t)GROUP * DV_BLOCK;
+			page += GROUP;
+		}
+		for (; at != stop; at += DV_BLOCK)
+			put_efa(at, head, &pending, &to, request_for(common, page++));
+	} while (at != end);
+	sq->cursor.at = sq->cursor.stop = sq->batch_end = end;
+	sq->pending.free = pending.free;
 	stretch->page = page;
 }
 
@@ -57,23 +73,27 @@ DV_ALWAYS_INLINE void stage_mlx5(struct dv_sq *sq, uint32_t address_units,
 				 const struct dv_peer *peer, struct stretch *stretch)
 {
 	const uint64_t span = dv_mlx5_span(address_units + 3);
-	const uintptr_t ids = sq->id_origin;
 	const struct dv_request common = stretch->request;
 	const struct dv_page *page = stretch->page, *end;
 	const struct dv_peer to = *peer;
 	struct dv_cursor cursor = sq->cursor;
-	uint64_t stop = cursor.stop;
+	uint64_t head =
+		dv_mlx5_shaped_head(cursor.head + dv_mlx5_head_of(cursor.at), DV_MLX5_OP_WRITE, 0);
+	dv_id *id = dv_mlx5_id_at(sq, cursor.at);
 
-	/* The WQE that must be signalled is left to the caller. */
+	DV_ASSUME(dv_len_of(&common));
 	if (common.flags & DV_UNSIGNALED)
-		stop = MIN(stop, cursor.at | (sq->signal_period - 1));
-	if (stop < cursor.at + span)
+		cursor.stop = MIN(cursor.stop, cursor.at | (sq->signal_period - 1));
+	if (cursor.stop < cursor.at + span)
 		return;
-	end = page + MIN((size_t)(stretch->end - page), (stop - cursor.at) / span);
+	end = page + MIN((size_t)(stretch->end - page), (cursor.stop - cursor.at) / span);
 	do {
 		const struct dv_request request = request_for(common, page);
 
-		dv_mlx5_put_wqe((void *)cursor.at, &cursor, ids, address_units, &to, &request);
+		*id = common.id;
+		dv_mlx5_put_wqe((void *)cursor.at, &cursor, head, address_units, &to, &request);
+		head += dv_mlx5_head_of(span);
+		id += span / DV_BLOCK;
 	} while (++page != end);
 	sq->cursor.at = cursor.at;
 	sq->cursor.control = cursor.control;
@@ -82,9 +102,10 @@ DV_ALWAYS_INLINE void stage_mlx5(struct dv_sq *sq, uint32_t address_units,
 
 static void stage_stretch(struct dv_sq *sq, const struct dv_peer *peer, struct stretch *stretch)
 {
-	const struct dv_request *request = &stretch->request;
+	const struct dv_request first = request_for(stretch->request, stretch->page),
+				*request = &first;
 
-	if (request->flags & ~DV_UNSIGNALED)
+	if (stretch->request.flags & ~DV_UNSIGNALED)
 		return;
 	if (dv_takes(sq, DV_FORMAT_EFA, false, request))
 		stage_efa(sq, peer, stretch);

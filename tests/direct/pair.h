@@ -65,6 +65,8 @@ void connect_plain_qp(struct ibv_qp *qp, const struct ibv_qp *to);
 
 void add_traffic_cases(Suite *suite);
 void add_mixed_cases(Suite *suite);
+void add_list_cases(Suite *suite);
+void add_entry_cases(Suite *suite);
 void add_refusal_cases(Suite *suite);
 void add_lifetime_cases(Suite *suite);
 void add_sleep_cases(Suite *suite);

@@ -8,6 +8,8 @@ Suite *test_suite(void)
 
 	add_traffic_cases(suite);
 	add_mixed_cases(suite);
+	add_list_cases(suite);
+	add_entry_cases(suite);
 	add_refusal_cases(suite);
 	add_lifetime_cases(suite);
 	add_sleep_cases(suite);

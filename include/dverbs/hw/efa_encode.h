@@ -27,7 +27,7 @@ DV_HW_INLINE uint64_t dv_efa_shape(uint32_t op, uint32_t count)
 {
 	const uint64_t ctrl2 = DV_EFA_CTRL2_FIRST | DV_EFA_CTRL2_LAST | DV_EFA_CTRL2_COMPLETE;
 
-	return (uint64_t)(op | DV_EFA_CTRL1_META) << 16 | ctrl2 << 24 | (uint64_t)count << 48;
+	return ((uint64_t)(op | DV_EFA_CTRL1_META) << 16 | ctrl2 << 24) + ((uint64_t)count << 48);
 }
 
 DV_HW_INLINE uint64_t dv_efa_phase(uint64_t lap)
@@ -141,7 +141,7 @@ DV_HW_INLINE void dv_efa_encode_header(uint64_t *word, const struct dv_efa_reque
 				       uint32_t count)
 {
 	word[0] = request->head + request->address.word[0] + dv_efa_shape(request->op, count);
-	word[1] = request->address.word[1] | request->imm;
+	word[1] = request->address.word[1] + request->imm;
 	word[2] = request->address.word[2];
 	word[3] = request->id_high;
 }
@@ -186,7 +186,7 @@ DV_HW_INLINE void dv_efa_put_recv(struct dv_efa_recv_words *to, uint64_t addr, u
 	uint64_t held = len < DV_EFA_MAX_RECV_LEN ? len : (uint32_t)DV_EFA_MAX_RECV_LEN;
 
 	to->word[0] = addr;
-	to->word[1] = req_id + (held << 16 | (uint64_t)((lkey & DV_EFA_LKEY_MASK) | ends) << 32);
+	to->word[1] = req_id + (held << 16) + ((uint64_t)((lkey & DV_EFA_LKEY_MASK) | ends) << 32);
 }
 
 /* The value of the CQ doorbell, without DV_EFA_CQ_DB_ARM. Both counts run free. */

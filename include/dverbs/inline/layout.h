@@ -192,6 +192,7 @@ struct dv_burst {
 	struct dv_sq *sq;
 	const struct dv_peer *peer;
 	struct dv_cursor cursor;
+	struct dv_efa_address efa; /* a copy of the peer's */
 };
 
 struct dv_request {

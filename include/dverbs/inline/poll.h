@@ -120,7 +120,8 @@ DV_ALWAYS_INLINE uint64_t dv_complete_receive(struct dv_pending *pending)
 
 /*
  * Takes the entry at @at if its @summary is that of a plain success of the queue that @entry leads
- * to. A receive is plain only if it is the oldest; the library sorts the others.
+ * to. A receive is plain only if it is the oldest; the library sorts the others. @success is what
+ * dv_receive_success() gives, and is ignored for a send.
  */
 DV_ALWAYS_INLINE bool dv_take_from(bool efa, bool received, const struct dv_qp_entry *entry,
 				   const char *at, uint64_t summary, uint64_t success,

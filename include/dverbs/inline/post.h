@@ -32,9 +32,13 @@ DV_ALWAYS_INLINE struct dv_request dv_rdma_of(enum dv_op op, struct dv_buf local
 				      flags,	   0,
 				      false };
 
-	if (!__builtin_constant_p(local.len)) /* one load instead of two */
-		__builtin_memcpy(&request.len_key, (char *)&local + offsetof(struct dv_buf, len),
-				 8);
+	if (__builtin_constant_p(local.len))
+		return request;
+	/* One load instead of two. */
+	__builtin_memcpy(&request.len_key, (char *)&local + offsetof(struct dv_buf, len), 8);
+	/* Or gcc warns of the copies for lengths that a small buffer never has. */
+	if (flags & DV_INLINE)
+		__asm__("" : "+r"(request.addr));
 	return request;
 }
 
@@ -90,7 +94,7 @@ DV_ALWAYS_INLINE uint64_t dv_efa_write_shape(void)
 
 /* Takes a slot for @request, and writes its descriptor of @words to @wqe. */
 DV_ALWAYS_INLINE void dv_efa_put(dv_mmio64 *wqe, size_t words, uint64_t head,
-				 struct dv_pending *pending, const struct dv_peer *peer,
+				 struct dv_pending *pending, const struct dv_efa_address *address,
 				 const struct dv_request *request)
 {
 	struct dv_slot *slot = pending->free;
@@ -99,7 +103,8 @@ DV_ALWAYS_INLINE void dv_efa_put(dv_mmio64 *wqe, size_t words, uint64_t head,
 
 	pending->free = slot->next;
 	slot->id = request->id;
-	efa.head = head - dv_efa_write_shape() + slot->tag +
+	efa.head = (request->flags & DV_INLINE ? head + slot->tag : dv_opaque(head + slot->tag)) -
+		   dv_efa_write_shape() +
 		   (request->flags & DV_UNSIGNALED ? DV_EFA_TAG_UNSIGNALED : 0);
 	efa.id_high = 0;
 	efa.op = request->op == DV_OP_SEND   ? DV_EFA_OP_SEND
@@ -108,7 +113,7 @@ DV_ALWAYS_INLINE void dv_efa_put(dv_mmio64 *wqe, size_t words, uint64_t head,
 	efa.op |= (request->has_imm ? DV_EFA_CTRL1_IMM : 0) |
 		  (request->flags & DV_INLINE ? DV_EFA_CTRL1_INLINE : 0);
 	efa.imm = request->imm;
-	efa.address = peer->efa;
+	efa.address = *address;
 	efa.remote_addr = request->remote_addr;
 	efa.rkey = request->rkey;
 	efa.addr = request->addr;
@@ -129,12 +134,19 @@ DV_ALWAYS_INLINE void dv_efa_ring(struct dv_sq *sq, struct dv_cursor *cursor)
 	dv_mmio_store32((volatile uint32_t *)sq->doorbell, dv_blocks_before(sq, at));
 }
 
+/* Where the room in this lap ends. */
+DV_ALWAYS_INLINE uintptr_t dv_efa_room_end(const struct dv_sq *sq)
+{
+	const uintptr_t end = sq->origin + sq->pending.completed * DV_BLOCK;
+
+	return end < sq->end ? end : sq->end;
+}
+
 /* Makes ready for a batch, which lasts up to @batch_end. False without room in this lap. */
 DV_ALWAYS_INLINE bool dv_efa_resume(struct dv_sq *sq, struct dv_cursor *cursor)
 {
 	if (dv_unlikely(cursor->at == sq->batch_end)) {
-		const uintptr_t room = sq->origin + sq->pending.completed * DV_BLOCK;
-		const uintptr_t end = room < sq->end ? room : sq->end;
+		const uintptr_t end = dv_efa_room_end(sq);
 
 		if (dv_unlikely(end <= cursor->at))
 			return false;
@@ -152,11 +164,11 @@ DV_ALWAYS_INLINE bool dv_efa_stage(struct dv_sq *sq, struct dv_cursor *cursor,
 	const uintptr_t at = cursor->at;
 
 	if (dv_unlikely(at != cursor->stop)) {
-		dv_efa_put((dv_mmio64 *)at, DV_EFA_WQE_WORDS, cursor->head, &sq->pending, peer,
-			   request);
+		dv_efa_put((dv_mmio64 *)at, DV_EFA_WQE_WORDS, cursor->head, &sq->pending,
+			   &peer->efa, request);
 	} else if (dv_likely(dv_efa_resume(sq, cursor))) {
-		dv_efa_put((dv_mmio64 *)at, DV_EFA_WQE_WORDS, cursor->head, &sq->pending, peer,
-			   request);
+		dv_efa_put((dv_mmio64 *)at, DV_EFA_WQE_WORDS, cursor->head, &sq->pending,
+			   &peer->efa, request);
 		cursor->stop = sq->batch_end; /* this late, a ring that follows makes it needless */
 	} else {
 		return false;
@@ -229,25 +241,34 @@ DV_ALWAYS_INLINE bool dv_mlx5_must_signal(const struct dv_sq *sq, uintptr_t at, 
 	return ((at + span) ^ at) >= sq->signal_period;
 }
 
+DV_ALWAYS_INLINE dv_id *dv_mlx5_id_at(const struct dv_sq *sq, uintptr_t at)
+{
+	return (dv_id *)(sq->id_origin + at / (DV_BLOCK / sizeof(dv_id)));
+}
+
+/* The dv_mlx5_shaped_head() of @request at the cursor, less its size. */
+DV_ALWAYS_INLINE uint64_t dv_mlx5_head_at(const struct dv_cursor *cursor,
+					  const struct dv_request *request)
+{
+	/* This adds dv_mlx5_head_of(at) and the opcode without a 64-bit constant. */
+	return dv_opaque((dv_opaque(cursor->at * 4 + dv_mlx5_op_of(request)) << 32) + cursor->head);
+}
+
 /* Writes the WQE for the cursor's position to @wqe, in one piece, and moves the cursor on. */
 DV_ALWAYS_INLINE void dv_mlx5_put_wqe(struct dv_mlx5_unit *wqe, struct dv_cursor *cursor,
-				      uintptr_t id_origin, uint32_t address_units,
+				      uint64_t head, uint32_t address_units,
 				      const struct dv_peer *peer, const struct dv_request *request)
 {
 	const struct dv_mlx5_request mlx5 = dv_mlx5_request_of(address_units, peer, request);
 	const uint8_t flags = (request->flags & DV_UNSIGNALED ? 0 : DV_MLX5_CTRL_SIGNALED) |
 			      (request->flags & DV_FENCE ? DV_MLX5_CTRL_FENCE : 0);
 	const uint64_t at = cursor->at, units = dv_mlx5_units(&mlx5);
-	/* dv_mlx5_shaped_head() of head + dv_mlx5_head_of(at), arranged to need no 64-bit constant.
-	 */
-	const uint64_t head = (dv_opaque(at * 4 + mlx5.op) << 32) + cursor->head + units;
 
-	*(dv_id *)(id_origin + at / (DV_BLOCK / sizeof(dv_id))) = request->id;
-	dv_mlx5_encode_control(wqe, head, dv_mlx5_ctrl_flags_swapped(flags, request->imm));
+	dv_mlx5_encode_control(wqe, head + units, dv_mlx5_ctrl_flags_swapped(flags, request->imm));
 	dv_mlx5_encode_payload(dv_mlx5_encode_operands(wqe, wqe + DV_MLX5_BLOCK_UNITS, &mlx5),
 			       &mlx5);
 	cursor->at = at + dv_mlx5_span(units);
-	cursor->control = dv_swap64(head);
+	cursor->control = dv_swap64(head + units);
 }
 
 DV_ALWAYS_INLINE bool dv_mlx5_stage(struct dv_sq *sq, struct dv_cursor *cursor, bool addressed,
@@ -257,6 +278,7 @@ DV_ALWAYS_INLINE bool dv_mlx5_stage(struct dv_sq *sq, struct dv_cursor *cursor, 
 	const struct dv_mlx5_request longest = dv_mlx5_request_of(full, peer, request);
 	const uint64_t most = dv_mlx5_span(dv_mlx5_written_units(&longest));
 	struct dv_mlx5_unit *wqe = (struct dv_mlx5_unit *)cursor->at;
+	uint64_t head;
 
 	/* Positions are whole blocks, so this asks whether at + most > stop. */
 	if (dv_unlikely(cursor->at + (most - DV_BLOCK) >= cursor->stop))
@@ -264,11 +286,13 @@ DV_ALWAYS_INLINE bool dv_mlx5_stage(struct dv_sq *sq, struct dv_cursor *cursor, 
 	if (request->flags & DV_UNSIGNALED &&
 	    dv_unlikely(dv_mlx5_must_signal(sq, cursor->at, most)))
 		return false;
+	*dv_mlx5_id_at(sq, cursor->at) = request->id;
+	head = dv_mlx5_head_at(cursor, request);
 	if (addressed && dv_likely(dv_mlx5_has_short_address(peer))) {
-		dv_mlx5_put_wqe(wqe, cursor, sq->id_origin, DV_MLX5_SHORT_ADDRESS, peer, request);
+		dv_mlx5_put_wqe(wqe, cursor, head, DV_MLX5_SHORT_ADDRESS, peer, request);
 		__asm__(""); /* or clang merges the two branches, and their constants are lost */
 	} else {
-		dv_mlx5_put_wqe(wqe, cursor, sq->id_origin, full, peer, request);
+		dv_mlx5_put_wqe(wqe, cursor, head, full, peer, request);
 	}
 	DV_ASSUME(cursor->control); /* a ring that follows need not ask which NIC this is */
 	return true;
@@ -407,9 +431,18 @@ DV_ALWAYS_INLINE void dv_copy_cursor(struct dv_cursor *to, const struct dv_curso
 
 DV_ALWAYS_INLINE int dv_burst_post(struct dv_burst *burst, struct dv_request request)
 {
+	struct dv_cursor *cursor = &burst->cursor;
 	int err;
 
-	if (dv_likely(dv_stage(burst->sq, &burst->cursor, burst->peer, &request)))
+	/* In a burst a fence is rare, and the peer's words can stay in registers. */
+	if (dv_takes(burst->sq, DV_FORMAT_EFA, false, &request) &&
+	    dv_likely(cursor->at != cursor->stop)) {
+		dv_efa_put((dv_mmio64 *)cursor->at, DV_EFA_WQE_WORDS, cursor->head,
+			   &burst->sq->pending, &burst->efa, &request);
+		cursor->at += DV_BLOCK;
+		return 0;
+	}
+	if (dv_likely(dv_stage(burst->sq, cursor, burst->peer, &request)))
 		return 0;
 	dv_copy_cursor(&burst->sq->cursor, &burst->cursor);
 	err = dv_post_by_library(burst->sq, burst->peer, request);

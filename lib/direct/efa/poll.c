@@ -95,6 +95,8 @@ __attribute__((noinline)) int efa_poll_ring(struct dv_cq *cq, struct dv_cq_ring 
 
 int dv_internal_efa_poll_sends(struct dv_cq *cq, struct dv_completion *done, int max)
 {
+	if (dv_load_summary(cq->ring.next) & DV_EFA_TAG_UNSIGNALED)
+		return efa_poll_ring(cq, &cq->ring, done, max, 0);
 	return poll_run(true, false, cq, done, max, efa_poll_ring);
 }
 

@@ -12,7 +12,7 @@ static bool stage_wide(struct dv_sq *sq, const struct dv_peer *peer,
 	if (cursor->at == cursor->stop && !dv_efa_resume(sq, cursor))
 		return false;
 	dv_efa_put((dv_mmio64 *)(ring + 2 * (cursor->at - (uintptr_t)ring)), DV_EFA_WIDE_WQE_WORDS,
-		   cursor->head, &sq->pending, peer, request);
+		   cursor->head, &sq->pending, &peer->efa, request);
 	cursor->at += DV_BLOCK;
 	cursor->stop = sq->batch_end;
 	return true;

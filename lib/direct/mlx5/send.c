@@ -60,7 +60,8 @@ static void put_through_copy(struct dv_sq *sq, const struct dv_mlx5_request *mlx
 	struct dv_mlx5_unit wqe[DV_MLX5_MAX_UNITS];
 
 	dv_mlx5_put(&wqe[units - 1], 0, 0); /* inline bytes may leave its end unwritten */
-	dv_mlx5_put_wqe(wqe, &sq->cursor, sq->id_origin, mlx5->address_units, peer, request);
+	dv_mlx5_put_wqe(wqe, &sq->cursor, dv_mlx5_head_at(&sq->cursor, request),
+			mlx5->address_units, peer, request);
 	for (uint32_t i = 0; i < units; i++)
 		memcpy(mlx5_unit_at(sq->pending.state, index, i), &wqe[i], sizeof(wqe[i]));
 }
@@ -81,9 +82,11 @@ bool mlx5_stage_any(struct dv_sq *sq, const struct dv_peer *peer, const struct d
 		queue->forced[index_at(sq, sq->cursor.at)] = true;
 		mlx5_count_forced(queue, queue->forced_count + 1);
 	}
+	*dv_mlx5_id_at(sq, sq->cursor.at) = sent.id;
 	if (sq->cursor.at + dv_mlx5_span(dv_mlx5_written_units(&mlx5)) <= sq->cursor.stop)
-		dv_mlx5_put_wqe((void *)sq->cursor.at, &sq->cursor, sq->id_origin,
-				mlx5.address_units, peer, &sent);
+		dv_mlx5_put_wqe((void *)sq->cursor.at, &sq->cursor,
+				dv_mlx5_head_at(&sq->cursor, request), mlx5.address_units, peer,
+				&sent);
 	else
 		put_through_copy(sq, &mlx5, peer, &sent);
 	return true;
