@@ -2,8 +2,6 @@
 /* The cause of each failed completion, and what to do about it. */
 #include "internal.h"
 
-#define COUNT(array) (int)(sizeof(array) / sizeof(*(array)))
-
 static const char *const by_status[] = {
 	[IBV_WC_SUCCESS] = "The request succeeded.",
 	[IBV_WC_LOC_LEN_ERR] =
@@ -65,8 +63,8 @@ static const char *const by_status[] = {
 /* Where EFA's code says more than the status. */
 static const char *const by_efa_code[] = {
 	[DV_EFA_FLUSHED] =
-		"The request was outstanding when its QP failed or was destroyed, or when its "
-		"address handle was. Keep both until their requests complete.",
+		"The request was outstanding when its QP failed or was destroyed, or when any "
+		"address handle of its PD and GID was. Keep them until the requests complete.",
 	[DV_EFA_INTERNAL_ERROR] = "The device failed inside the QP. Read the kernel log, and "
 				  "reset or recreate the QP.",
 	[DV_EFA_UNSUPPORTED_OP] = "This device or QP type lacks the operation. Check the device's "
@@ -88,12 +86,14 @@ static const char *const by_efa_code[] = {
 		"subnet, and that their security group allows all traffic to and from itself.",
 	[DV_EFA_FEATURE_MISMATCH] =
 		"The peer lacks a feature that the request needs, or has not enabled it. Create "
-		"both QPs with the same flags, such as unsolicited write receive.",
+		"both QPs with the same flags, such as unsolicited write receive. Reads between a "
+		"0xefa0 device and a later one always fail; send the data instead.",
 };
 
 const char *dv_explain(enum dv_nic nic, int status, int vendor)
 {
-	if (nic == DV_NIC_EFA && vendor > 0 && vendor < COUNT(by_efa_code) && by_efa_code[vendor])
+	if (nic == DV_NIC_EFA && vendor > 0 && vendor < (int)ARRAY_SIZE(by_efa_code) &&
+	    by_efa_code[vendor])
 		return by_efa_code[vendor];
 	if (nic == DV_NIC_EFA && vendor > 0 && vendor <= UINT8_MAX)
 		status = dv_efa_wc_status(vendor);
@@ -101,7 +101,7 @@ const char *dv_explain(enum dv_nic nic, int status, int vendor)
 	    (vendor == DV_MLX5_VENDOR_PAGE_FAULT || vendor == DV_MLX5_VENDOR_BAD_PSN))
 		return "A page fault or a lost packet cut the message short, and its sender will "
 		       "send it again. Post the receive again.";
-	if (status < 0 || status >= COUNT(by_status))
+	if (status < 0 || status >= (int)ARRAY_SIZE(by_status))
 		return "That is no completion status; they run from 0 to 21.";
 	return by_status[status];
 }

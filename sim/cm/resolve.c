@@ -78,6 +78,9 @@ static bool resolve_peer(struct cm_id *id)
 		hint_at_addresses(id);
 		return false;
 	}
+	/* Fail before the id is tied to a port that is down, so that it can try another peer. */
+	if (must_answer && !sim_device_reaches(target, target))
+		return false;
 	if (!id->device && !choose_source(id, target))
 		return false;
 	memcpy(id->path.dgid, target ? cm_device_gid(target, &id->remote) : gid.s6_addr,

@@ -94,18 +94,22 @@ int efa_create_ah(struct sim_call *call, struct sim_ah *ah)
 /* Also those that have been rung, but that sampling has not come to yet. */
 static void abort_requests(struct efa_device *device, struct efa_dest *dest)
 {
+	bool surprising = dest->handles;
+
 	for (uint32_t id = 0; id < device->qps.size; id++) {
 		struct efa_qp *qp = device->qps.items[id];
 
 		if (qp && qp->base.pd == &dest->pd->base)
 			sim_doorbell_sample(&qp->sq.doorbell.watch);
 	}
-	if (!list_empty(&dest->requests) && dest->handles)
-		sim_hint(&device->base, EFA_FIRST_REQUEST(&dest->requests, in_dest)->report.queue,
-			 "requests are aborted, as an AH of the same PD and GID as theirs was "
-			 "destroyed; keep one AH for each GID");
-	LIST_FOR_EACH(request, &dest->requests, struct efa_request, in_dest)
+	LIST_FOR_EACH(request, &dest->requests, struct efa_request, in_dest) {
+		if (surprising)
+			sim_hint(&device->base, request->report.queue,
+				 "requests are aborted, as an AH of the same PD and GID as theirs "
+				 "was destroyed; keep one AH for each GID");
+		surprising = false;
 		efa_request_complete(request, DV_EFA_FLUSHED);
+	}
 }
 
 /* The device knows only the number that the AHs share, so it cannot spare the others' requests. */

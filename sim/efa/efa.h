@@ -27,7 +27,7 @@ struct efa_settings {
 	uint64_t sub_cqs, cq_doorbell, qpn_generations;
 	uint64_t read, write, rnr_retry, cq_events, polling_128, unsolicited, cq_ext_mem, req_id_64;
 	uint64_t counters, counter_ops;
-	uint64_t gpu_pointers, empty_needs_key, late_rdma, hang, port_events, destroy_flushes;
+	uint64_t gpu_pointers, empty_needs_key, late_rdma, hang, port_events;
 };
 
 struct efa_device {

@@ -57,7 +57,6 @@ const struct sim_setting efa_setting_table[] = {
 	CHOSEN(hang, 0, 0, INT64_MAX,
 	       "the request at which the device stops, without a sign; 0: never"),
 	KNOWN(port_events, 1, 0, 1, "the port reports a lost link, which no real EFA does"),
-	KNOWN(destroy_flushes, 0, 0, 1, "destroying a QP completes what it has outstanding"),
 	{ 0 },
 };
 

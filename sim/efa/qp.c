@@ -297,7 +297,7 @@ void efa_destroy_qp(struct sim_qp *base)
 	struct efa_qp *qp = (struct efa_qp *)base;
 
 	efa_check_all_rung(qp);
-	if (efa_device_of(&base->object)->set.destroy_flushes && !base->object.context->closing) {
+	if (base->state != IBV_QPS_RESET && !base->object.context->closing) {
 		sim_doorbell_sample(&qp->sq.doorbell.watch);
 		sim_doorbell_sample(&qp->rq.doorbell.watch);
 		efa_qp_fail(qp);

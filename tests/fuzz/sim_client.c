@@ -27,6 +27,12 @@ static struct sim_process *process;
 static const uint8_t *input;
 static size_t input_size;
 
+void input_start(const uint8_t *data, size_t size)
+{
+	input = data;
+	input_size = size;
+}
+
 bool input_left(void)
 {
 	return input_size;
@@ -257,8 +263,7 @@ void client_open(struct client *client, const uint8_t *data, size_t size)
 		sim_trace_open(AT_FDCWD, "/dev/null", setup);
 		json_decref(setup);
 	}
-	input = data;
-	input_size = size;
+	input_start(data, size);
 	choices = input_byte();
 	memset(client_memory, 0, sizeof(client_memory));
 	sim_strict = choices & 0x10;

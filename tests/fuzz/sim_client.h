@@ -22,6 +22,7 @@ enum {
 	RECV_SLOT = (AT_SQ - AT_RQ) / RING_ENTRIES, /* mlx5 */
 	BUFFER_SIZE = MEMORY_SIZE - AT_BUFFER,
 	QKEY = 5,
+	FIRST_CHANNEL_FD = 192, /* from here on, an fd is a device node with that inode */
 };
 
 /* It has a PD, an MR, a CQ, and a QP that is ready to send to itself. */
@@ -40,6 +41,7 @@ extern uint8_t client_memory[MEMORY_SIZE];
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 /* The fuzzer's input; zeroes once it has run out. */
+void input_start(const uint8_t *data, size_t size);
 bool input_left(void);
 uint8_t input_byte(void);
 void input_bytes(void *to, size_t length);

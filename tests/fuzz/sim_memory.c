@@ -37,7 +37,8 @@ int sim_process_write(const struct sim_process *process, const struct iovec *to,
 
 int sim_process_stat_fd(const struct sim_process *process, int fd, struct stat *status)
 {
-	return -1;
+	*status = (struct stat){ .st_mode = SIM_NODE_MODE, .st_ino = fd };
+	return fd >= FIRST_CHANNEL_FD ? 0 : -1;
 }
 
 int sim_process_open_fd(const struct sim_process *process, int fd, int flags)

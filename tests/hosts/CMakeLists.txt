@@ -16,8 +16,8 @@ add_library(hosts-station OBJECT station.c)
 target_link_libraries(hosts-station PUBLIC test-support dverbs)
 
 # In the order in which paths.c names them.
-string(JOIN , ports mlx5 mlx5:vf mlx5:pkey=0x8005:pkey_index=3 mlx5:subnet=1
-	mlx5:service_levels=0x20 mlx5:dc_rd_atomic=4 mlx5:compact_av=0 mlx5-roce:ipv6
+string(JOIN , ports mlx5:devx mlx5:vf mlx5:pkey=0x8005:pkey_index=3 mlx5:subnet=1
+	mlx5:service_levels=0x20 mlx5:dc_rd_atomic=4 mlx5:devx:compact_av=0 mlx5-roce:ipv6
 	mlx5-roce:traffic_class=160 mlx5-roce:ipv4=0:ipv6:gid_gap=2:subnet=1
 	mlx5-roce:ipv4=0:ipv6:subnet=2 mlx5-roce:roce_off)
 dverbs_test_program(hosts-paths SOURCES paths.c LIBRARIES hosts-station)

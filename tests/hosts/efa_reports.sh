@@ -21,6 +21,6 @@ prints 'hint: .*its 512 entries.*cq-overrun' play burst --sim efa
 
 prints '^1$' grep -c 'hint: .*other hosts' <<<"$(play other-host --sim efa)"
 
-quietly play destroy --sim efa:destroy_flushes --trace "$scratch/trace"
+quietly play destroy --sim efa --trace "$scratch/trace"
 expect_json "$(cat "$scratch/trace")" \
 	'map(select(.event == "completion") | [.queue, .status]) == [["sq", 1], ["rq", 1]]'

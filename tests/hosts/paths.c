@@ -3,6 +3,8 @@
 #include <arpa/inet.h>
 #include <netinet/ip.h>
 
+#include <support/rig.h>
+
 #include "station.h"
 
 #define PLAIN "mlx5_0"
@@ -174,6 +176,49 @@ START_TEST(no_two_send_queues_share_a_register)
 }
 END_TEST
 
+/* The kernel tells no path of a DCI that the program made, so the reset must find one. */
+START_TEST(an_attached_dci_is_reset)
+{
+	static const char *const names[] = { PLAIN, VIRTUAL_FUNCTION, IPV6_ONLY };
+	static const int places[] = { 0, 1, 9 };
+	struct dv_queues *attached = &alice.queues;
+
+	open_station(&bob, names[_i], ATTR(0));
+	open_end(&near, places[_i], (struct shape){ .dc = MLX5DV_DCTYPE_DCI, .mtu = IBV_MTU_4096 });
+	aim(&near, near.address.grh.dgid, 0);
+	alice.mr = near.mr;
+	ck_assert_msg(!dv_cq_attach(&attached->cq, near.cq) &&
+			      !dv_sq_attach(&attached->sq, near.qp, &attached->cq) &&
+			      !dv_sq_reset(&attached->sq) &&
+			      !dv_peer_init(&alice.peer, &attached->sq, near.ah,
+					    bob.queues.address.qpn, 0),
+		      "%s", dv_last_error());
+	deliver(&alice, &bob);
+	dv_sq_detach(&attached->sq);
+	dv_cq_detach(&attached->cq);
+	close_end(&near);
+}
+END_TEST
+
+static const struct {
+	const char *from, *to;
+	bool is_short;
+} vectors[] = {
+	{ PLAIN, PLAIN, true },
+	{ LONG_VECTORS, PLAIN, false },
+	{ PLAIN, VIRTUAL_FUNCTION, false },
+	{ ROCE, ROCE, false },
+};
+
+START_TEST(dc_takes_the_short_address_vector_where_it_may)
+{
+	open_stations(vectors[_i].from, vectors[_i].to, ATTR(0));
+	ck_assert_int_eq(!(dv_swap32(alice.peer.mlx5.dest) & DV_MLX5_AV_FULL),
+			 vectors[_i].is_short);
+	deliver(&alice, &bob);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
 	Suite *suite = suite_create("paths");
@@ -190,5 +235,8 @@ Suite *test_suite(void)
 	tcase_add_loop_test(tests, a_setting_that_cannot_hold_is_named, 0,
 			    TEST_COUNT(bad_settings));
 	tcase_add_test(tests, no_two_send_queues_share_a_register);
+	tcase_add_loop_test(tests, an_attached_dci_is_reset, 0, 3);
+	tcase_add_loop_test(tests, dc_takes_the_short_address_vector_where_it_may, 0,
+			    TEST_COUNT(vectors));
 	return suite;
 }

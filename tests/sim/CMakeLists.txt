@@ -48,4 +48,7 @@ foreach(part command strict hints faults trace)
 			MLX5_SCENARIOS=$<TARGET_FILE:sim-mlx5-scenarios>)
 endforeach()
 
+dverbs_script_test(sim.run.host run_host.sh $<TARGET_FILE:dverbs-command>)
+
 add_subdirectory(mlx5)
+add_subdirectory(cm)

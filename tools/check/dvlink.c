@@ -152,13 +152,13 @@ static void connect_sides(void)
 	trade(state.side, &own, &state.partner_window, sizeof(own));
 }
 
-const char *run_dvlink(struct side *side, const char *nics, struct outcome *outcome)
+const char *run_dvlink(struct side *side, const char *nics, bool may_lack, struct outcome *outcome)
 {
 	const struct dvl_attr attr = { .size = sizeof(attr), .flags = DVL_NO_SHM, .nics = nics };
 	struct dvl_info info = { .size = sizeof(info) };
 	const int err = dvl_open(&state.endpoint, &attr);
 
-	if (err == -EOPNOTSUPP || err == -EADDRNOTAVAIL || err == -ENODEV)
+	if (may_lack && (err == -EOPNOTSUPP || err == -EADDRNOTAVAIL))
 		return dvl_last_error();
 	must(err, "open an endpoint");
 	state.side = side;

@@ -68,13 +68,17 @@ static const char *run_api(struct side *side, const char *device, bool stock,
 	return unavailable;
 }
 
-static void check_provider(const char *device, bool stock)
+/* An old stock provider hides its rings, and an mlx5 port may lack DC or a GID. */
+static bool may_lack_dvlink(const char *device, bool stock)
 {
 	struct ibv_context *context;
+	bool efa;
 
 	if (open_verbs_context(&context, device, stock))
 		fail("%s", setup_error());
+	efa = is_efa(context);
 	ibv_close_device(context);
+	return stock || !efa;
 }
 
 static int run_side(struct side *side, const char *device, bool stock, const char *api)
@@ -87,9 +91,8 @@ static int run_side(struct side *side, const char *device, bool stock, const cha
 		side->api = strcmp(api, direct_api.name) ? &verbs_api : &direct_api;
 		unavailable = run_api(side, device, stock, &outcome);
 	} else {
-		check_provider(device, stock);
-		unavailable =
-			run_dvlink(side, strcmp(api, PASS_CHOSEN_NICS) ? device : NULL, &outcome);
+		unavailable = run_dvlink(side, strcmp(api, PASS_CHOSEN_NICS) ? device : NULL,
+					 may_lack_dvlink(device, stock), &outcome);
 	}
 	if (unavailable) {
 		if (side->leads)

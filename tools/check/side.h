@@ -77,6 +77,6 @@ struct outcome {
 void run_trials(struct side *side, struct outcome *outcome);
 
 /* dvlink.c: on the named NICs, or with NULL on those that dvlink chooses. Returns as open(). */
-const char *run_dvlink(struct side *side, const char *nics, struct outcome *outcome);
+const char *run_dvlink(struct side *side, const char *nics, bool may_lack, struct outcome *outcome);
 
 #endif

@@ -233,6 +233,14 @@ START_TEST(a_path_suits_the_two_ports)
 }
 END_TEST
 
+START_TEST(an_id_can_try_another_peer)
+{
+	ck_assert_int_eq(resolve_address(caller, NULL, SECOND_IP, PORT), 0);
+	expect_event(client, RDMA_CM_EVENT_ADDR_ERROR, -ETIMEDOUT);
+	connect_ends(NULL, "192.0.2.3");
+}
+END_TEST
+
 START_TEST(an_infiniband_group_is_named_as_ipoib_would)
 {
 	struct id id = create_id(client, RDMA_PS_UDP, 1);
@@ -268,6 +276,7 @@ Suite *test_suite(void)
 	tcase_add_test(tests, a_disconnect_that_is_not_answered_times_out);
 	tests = test_add_case(suite, "mixed", open_channels, NULL);
 	tcase_add_loop_test(tests, a_path_suits_the_two_ports, 0, TEST_COUNT(routes));
+	tcase_add_test(tests, an_id_can_try_another_peer);
 	tcase_add_test(tests, an_infiniband_group_is_named_as_ipoib_would);
 	tcase_add_test(test_add_case(suite, "loss", open_channels, NULL),
 		       connections_come_about_although_messages_are_lost);
