@@ -9,6 +9,7 @@ target_sources(sim-device PRIVATE
 	devx/cq.c
 	devx/dct.c
 	devx/events.c
+	devx/extras.c
 	devx/firmware.c
 	devx/ioctl.c
 	devx/mkey.c

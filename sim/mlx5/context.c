@@ -155,11 +155,19 @@ static int query_port(struct sim_call *call)
 	return sim_attr_out(call, UAPI_MLX5_ATTR_QUERY_PORT_RESP, &reply, sizeof(reply));
 }
 
+static int refuse_steering(struct sim_call *call)
+{
+	sim_unmodelled(call->device, "flow steering");
+	return EPROTONOSUPPORT;
+}
+
 const struct sim_command mlx5_context_commands[] = {
 	{ SIM_METHOD("query_context", query_context, UVERBS_OBJECT_DEVICE,
 		     UVERBS_METHOD_QUERY_CONTEXT, UVERBS_ATTR_QUERY_CONTEXT_CORE_SUPPORT) },
 	{ SIM_METHOD("query_pd", query_pd, UVERBS_OBJECT_PD, MLX5_IB_METHOD_PD_QUERY, 0) },
 	{ SIM_METHOD("query_vport", query_port, UVERBS_OBJECT_DEVICE, UAPI_MLX5_METHOD_QUERY_PORT,
 		     0) },
+	{ SIM_METHOD("create_flow_matcher", refuse_steering, MLX5_IB_OBJECT_FLOW_MATCHER,
+		     MLX5_IB_METHOD_FLOW_MATCHER_CREATE, 0) },
 	{ 0 },
 };

@@ -37,6 +37,8 @@ static const struct sim_setting settings[] = {
 		"log2 of a DCI's streams, and of those that may fail; 0: none"),
 	SETTING(pci_atomics, 0, 0, 1, true, "1: the card reports PCIe atomics"),
 	SETTING(ooo_dp, 0, 0, 1, true, "1: a QP may ask for placement out of order"),
+	SETTING(extras, 0, 0, 1, true,
+		"1: VARs, packet rates, scheduling and reserved QP numbers exist, without effect"),
 	SETTING(late_rdma, 0, 0, 100, true,
 		"with a seed, the percentage of responses, and of parts that may be overtaken, "
 		"that are late"),
@@ -162,7 +164,7 @@ static const char *init(struct sim_device *base)
 	if (!base->ioctl)
 		device->dynamic_uar = device->devx = 0;
 	if (!device->devx)
-		device->dci_streams = device->ooo_dp = 0;
+		device->dci_streams = device->ooo_dp = device->extras = 0;
 	describe_limits(device, card);
 	describe_extensions(device);
 	return mlx5_port_init(device);
@@ -187,9 +189,19 @@ static int query_device(struct sim_call *call)
 }
 
 static const struct sim_command *const commands[] = {
-	mlx5_context_commands, mlx5_uar_commands,  mlx5_memory_commands,    mlx5_window_commands,
-	mlx5_cq_commands,      mlx5_srq_commands,  mlx5_multicast_commands, mlx5_xrc_commands,
-	mlx5_devx_commands,    mlx5_umem_commands, mlx5_event_commands,	    NULL,
+	mlx5_context_commands,
+	mlx5_uar_commands,
+	mlx5_memory_commands,
+	mlx5_window_commands,
+	mlx5_cq_commands,
+	mlx5_srq_commands,
+	mlx5_multicast_commands,
+	mlx5_xrc_commands,
+	mlx5_devx_commands,
+	mlx5_umem_commands,
+	mlx5_event_commands,
+	mlx5_extra_commands,
+	NULL,
 };
 
 const struct sim_model sim_mlx5_model = {

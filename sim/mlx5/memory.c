@@ -188,6 +188,8 @@ static int alloc_device_memory(struct sim_call *call)
 
 	sim_note(call, "{s:I, s:I}", "length", (json_int_t)length, "log_alignment",
 		 (json_int_t)alignment);
+	if (sim_attr_number_or(call, MLX5_IB_ATTR_ALLOC_DM_REQ_TYPE, 0))
+		sim_unmodelled(call->device, "device memory for software steering");
 	if (!device->device_memory || sim_attr_number_or(call, MLX5_IB_ATTR_ALLOC_DM_REQ_TYPE, 0))
 		return EOPNOTSUPP;
 	if (call->error || !length || length > device->device_memory ||

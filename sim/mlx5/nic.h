@@ -51,6 +51,7 @@ struct mlx5_device {
 	uint64_t dci_streams;
 	uint64_t pci_atomics;
 	uint64_t ooo_dp;
+	uint64_t extras;
 	uint64_t write_delay;
 
 	/* Settings of the port and its network. */
@@ -73,6 +74,8 @@ struct mlx5_device {
 	struct sim_ids cqs;
 	struct sim_ids srqs;
 	struct sim_ids umems;
+	struct sim_ids extra_objects;
+	uint32_t extras_made;
 	uint64_t device_memory_used;
 	struct list contexts;
 	struct list domains;

@@ -7,6 +7,8 @@ enum {
 	PAGE_PAGING = 0x02,
 	PAGE_ATOMIC = 0x03,
 	PAGE_ROCE = 0x04,
+	PAGE_QOS = 0x0c,
+	PAGE_GENERAL_2 = 0x20,
 	LAST_PAGE = 0x25,
 
 	ALL_ATOMICS = 0xf,	 /* compare-and-swap and add, plain and masked */
@@ -46,6 +48,7 @@ static int tell_general(struct mlx5_command *command)
 	const struct mlx5_device *device = command->device;
 	const struct ib_uverbs_query_device_resp *limits = &device->base.attr.base;
 	const struct value values[] = {
+		{ 0x020, 1, device->extras },			 /* hca_cap_2 */
 		{ 0x030, 16, device->base.index },		 /* vhca_id */
 		{ 0x062, 1, true },				 /* qp_data_in_order */
 		{ 0x080, 8, log2_of(MLX5_MAX_RING) },		 /* log_max_srq_sz */
@@ -82,6 +85,7 @@ static int tell_general(struct mlx5_command *command)
 		{ 0x214, 1, true },				 /* wq_signature */
 		{ 0x215, 1, device->scatter_to_cqe },		 /* sctr_data_cqe */
 		{ 0x21a, 1, device->dc },			 /* dct */
+		{ 0x21b, 1, device->extras },			 /* qos */
 		{ 0x21d, 1, device->roce && !device->roce_off }, /* roce */
 		{ 0x21e, 1, device->atomics },			 /* atomic */
 		{ 0x220, 3, 7 },				 /* cq_{oi,resize,moderation} */
@@ -100,12 +104,13 @@ static int tell_general(struct mlx5_command *command)
 		{ 0x380, 1, true },				 /* basic_cyclic_rcv_wqe */
 		{ 0x383, 5, log2_of(limits->max_srq) },		 /* log_max_rmp */
 		{ 0x3db, 5, log2_of(MLX5_MAX_RING) },		 /* log_max_wq_sz */
-		{ 0x463, 5, 15 },				 /* log_max_uctx */
-		{ 0x46b, 5, log2_of(MLX5_MAX_UMEMS) },		 /* log_max_umem */
-		{ 0x4c0, 32, device->clock_khz / 1000 },	 /* device_frequency_mhz */
-		{ 0x4e0, 32, device->clock_khz },		 /* device_frequency_khz */
-		{ 0x58b, 5, device->dci_streams },		 /* log_max_dci_stream_channels */
-		{ 0x593, 5, device->dci_streams },		 /* log_max_dci_errored_streams */
+		{ 0x400, 64, device->extras ? MLX5_EXTRA_TYPES : 0 }, /* general_obj_types */
+		{ 0x463, 5, 15 },				      /* log_max_uctx */
+		{ 0x46b, 5, log2_of(MLX5_MAX_UMEMS) },		      /* log_max_umem */
+		{ 0x4c0, 32, device->clock_khz / 1000 },	      /* device_frequency_mhz */
+		{ 0x4e0, 32, device->clock_khz },		      /* device_frequency_khz */
+		{ 0x58b, 5, device->dci_streams }, /* log_max_dci_stream_channels */
+		{ 0x593, 5, device->dci_streams }, /* log_max_dci_errored_streams */
 	};
 
 	/* gid_table_size and pkey_table_size stay 0, which stands for 8 and 128. */
@@ -156,6 +161,28 @@ static int tell_paging(struct mlx5_command *command)
 	return command->device->odp ? TELL(command, values) : 0;
 }
 
+static int tell_qos(struct mlx5_command *command)
+{
+	const struct value values[] = {
+		{ 0x000, 1, true }, /* packet_pacing */
+		{ 0x008, 4, 0xf },  /* nic_{sq_scheduling,bw_share,rate_limit}, packet_pacing_uid */
+		{ 0x021, 1, true }, /* nic_qp_scheduling */
+		{ 0x100, 16, 0x11 }, /* nic_element_type: arbiters and groups of queues */
+		{ 0x110, 16, 0x01 }, /* nic_tsar_type: weighted round robin */
+	};
+
+	return command->device->extras ? TELL(command, values) : 0;
+}
+
+static int tell_general_2(struct mlx5_command *command)
+{
+	const struct value values[] = {
+		{ 0x093, 5, MLX5_LOG_RESERVED_QPNS }, /* log_reserved_qpn_granularity */
+	};
+
+	return command->device->extras ? TELL(command, values) : 0;
+}
+
 /* The low bit of the modifier asks for the current values, and here those are the highest too. */
 static int query_capabilities(struct mlx5_command *command)
 {
@@ -168,6 +195,10 @@ static int query_capabilities(struct mlx5_command *command)
 		return tell_atomics(command);
 	case PAGE_ROCE:
 		return tell_roce(command);
+	case PAGE_QOS:
+		return tell_qos(command);
+	case PAGE_GENERAL_2:
+		return tell_general_2(command);
 	default:
 		return 0;
 	}

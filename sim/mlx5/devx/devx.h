@@ -10,7 +10,17 @@ enum {
 	MLX5_FIRST_EQN = 7,
 	MLX5_MAX_UMEMS = 1 << 21,
 	MLX5_LOG_MAX_KEY_ENTRIES = 16,
+	MLX5_LOG_RESERVED_QPNS = 2, /* in one object */
+
+	/* Types of general object. */
+	MLX5_TYPE_SCHEDULING = 0x26,
+	MLX5_TYPE_RESERVED_QPNS = 0x2c,
+	MLX5_TYPE_ADDRESS_MAPPING = 0x3a,
 };
+
+#define MLX5_EXTRA_TYPES                                                                \
+	(UINT64_C(1) << MLX5_TYPE_SCHEDULING | UINT64_C(1) << MLX5_TYPE_RESERVED_QPNS | \
+	 UINT64_C(1) << MLX5_TYPE_ADDRESS_MAPPING)
 
 /* The ioctl methods, each of which has its own list of commands. */
 enum mlx5_method {
@@ -95,11 +105,14 @@ void mlx5_tell_qp_settings(const struct mlx5_qp *qp, uint8_t *out);
 struct mlx5_qp *mlx5_create_devx_qp(struct mlx5_command *command, enum mlx5_transport transport);
 uint8_t mlx5_get_scatter(struct mlx5_command *command, uint32_t field, struct sim_cq *cq);
 
+/* extras.c */
+extern const struct sim_command mlx5_extra_commands[];
+
 /* events.c */
 extern const struct sim_command mlx5_event_commands[];
 
 extern const struct mlx5_operation mlx5_general_operations[], mlx5_cq_operations[],
 	mlx5_qp_operations[], mlx5_qp_state_operations[], mlx5_dct_operations[],
-	mlx5_rmp_operations[], mlx5_mkey_operations[];
+	mlx5_rmp_operations[], mlx5_mkey_operations[], mlx5_extra_operations[];
 
 #endif

@@ -8,9 +8,9 @@
 const struct mlx5_operation *mlx5_find_operation(uint16_t opcode)
 {
 	static const struct mlx5_operation *const tables[] = {
-		mlx5_general_operations,  mlx5_cq_operations,  mlx5_qp_operations,
-		mlx5_qp_state_operations, mlx5_dct_operations, mlx5_rmp_operations,
-		mlx5_mkey_operations,
+		mlx5_general_operations,  mlx5_cq_operations,	 mlx5_qp_operations,
+		mlx5_qp_state_operations, mlx5_dct_operations,	 mlx5_rmp_operations,
+		mlx5_mkey_operations,	  mlx5_extra_operations,
 	};
 
 	for (size_t i = 0; i < SIM_COUNT(tables); i++) {
