@@ -40,7 +40,7 @@ struct cq_request {
 	struct ibv_comp_channel *channel;
 	uint32_t vector;
 	uint32_t flags;		/* IB_UVERBS_CQ_FLAGS_* */
-	bool flags_dispensable; /* a kernel without the method need not learn of them */
+	bool flags_dispensable; /* if the kernel has only write(), drop them and go on */
 	/* The ring, if it is the caller's. */
 	bool in_dmabuf;
 	int fd;

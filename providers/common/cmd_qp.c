@@ -18,7 +18,7 @@ const char *qp_state_name(enum ibv_qp_state state)
 	return (size_t)state < ARRAY_SIZE(names) ? names[state] : "unknown";
 }
 
-/* The extended write() request holds all that any route needs, so the others are made from it. */
+/* The extended write() request has every field, so the other two forms are made from it. */
 static int describe_qp(struct ib_uverbs_ex_create_qp *request, struct ibv_qp_init_attr_ex *attr,
 		       uint32_t xrcd_handle)
 {

@@ -146,14 +146,13 @@ const char *dverbs_provider_declined(void)
 int refuse_for_stock(const char *call, const char *feature)
 {
 	static bool printed;
+	const bool all_are_printed = read_switch("DVERBS_VERBOSE", false);
 
 	leave_error(EOPNOTSUPP,
 		    "%s needs %s, which only the stock provider has; "
 		    "run this program with DVERBS_PROVIDER=stock",
 		    call, feature);
-	/* With DVERBS_VERBOSE, the text has just been printed. */
-	if (!__atomic_exchange_n(&printed, true, __ATOMIC_RELAXED) &&
-	    !read_switch("DVERBS_VERBOSE", false))
+	if (!all_are_printed && !__atomic_exchange_n(&printed, true, __ATOMIC_RELAXED))
 		fprintf(stderr, "dverbs: %s\n", own_error()->text);
 	return errno = EOPNOTSUPP;
 }

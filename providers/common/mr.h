@@ -11,7 +11,7 @@ struct ibv_mr *reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t length, 
 struct ibv_mr *reg_mr_ex(struct ibv_pd *pd, struct recent_mr_init_attr *attr);
 int dereg_mr(struct ibv_mr *mr);
 
-/* For other kinds of region: NULL with a text, and the MR unless its command failed. */
+/* For other kinds of region. The first allocates one. The second frees it if err is not 0. */
 struct provider_mr *new_mr(void);
 struct ibv_mr *keep_mr_unless(int err, struct provider_mr *mr);
 

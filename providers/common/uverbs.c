@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Encodes commands for the kernel, and remembers which routes it lacks. */
+/* Encodes commands for the kernel, and remembers which ioctl methods it lacks. */
 #include "uverbs.h"
 
 #include <sys/ioctl.h>
@@ -116,7 +116,7 @@ int uverbs_try_ioctl(struct ibv_context *context, union uverbs_call *call)
 	return UVERBS_NO_METHOD;
 }
 
-/* On this route the core and driver parts of a request, and of a reply, must be contiguous. */
+/* For write(), the core and driver parts of a request, and of a reply, must be contiguous. */
 struct flat_buffer {
 	_Alignas(8) char bytes[1024];
 	size_t size;

@@ -55,7 +55,7 @@ static inline void uverbs_optional(struct ib_uverbs_attr *attr)
 /* These three return 0 or an errno, and leave no text. */
 int uverbs_ioctl(struct ibv_context *context, union uverbs_call *call);
 
-/* For a method that has a write() twin: UVERBS_NO_METHOD says to use that. */
+/* For a method that also exists as a write() command: UVERBS_NO_METHOD says to use that. */
 int uverbs_try_ioctl(struct ibv_context *context, union uverbs_call *call);
 
 /*
@@ -65,7 +65,7 @@ int uverbs_try_ioctl(struct ibv_context *context, union uverbs_call *call);
 int uverbs_write(struct ibv_context *context, uint32_t command, void *request, size_t request_size,
 		 void *reply, size_t reply_size, const struct udata *udata);
 
-/* Whether the driver's attributes rule out the write() twin. */
+/* Whether the driver's attributes cannot be sent by write(). */
 bool uverbs_needs_ioctl(const struct udata *udata);
 
 /* Leaves "the kernel refused to <action>: <cause>" if err is not 0. Returns err. */
@@ -74,7 +74,7 @@ int uverbs_result(int err, const char *action);
 /* The same for a destroy, which may count as done once the device has been removed. */
 int uverbs_destroy_result(int err, const char *action);
 
-/* Destroy an object for which neither route needs more than the handle, in attribute 0. */
+/* Destroy an object whose method and write() command both take only the handle. */
 int uverbs_destroy(struct ibv_context *context, uint16_t object, uint16_t method,
 		   uint32_t write_command, uint32_t handle, const char *action);
 

@@ -170,7 +170,7 @@ static int take_record(struct mlx5_context *context, struct record *record)
 	record->page = page;
 	record->words =
 		(dv_be32 *)((char *)page->buffer.start + line * context->grant.cache_line_size);
-	/* NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): it takes a page to be 0 bytes */
+	/* NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): it assumes a page size of 0 */
 	memset(record->words, 0, RECORD_SIZE);
 	return 0;
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* A context, and what it lends to its queues: memory, doorbell registers and user indices. */
+/* A context, and what its queues get from it: memory, doorbell registers and user indices. */
 #ifndef MLX5_CONTEXT_H
 #define MLX5_CONTEXT_H
 
@@ -221,7 +221,7 @@ struct port_traits {
 struct mlx5_context {
 	struct provider_context base;
 	struct settings settings;
-	struct mlx5_ib_alloc_ucontext_resp grant;
+	struct mlx5_ib_alloc_ucontext_resp grant; /* the kernel's reply to the open: its limits */
 	struct uapi_mlx5_device_resp device;
 	struct firmware_caps caps;
 	bool has_atomics;

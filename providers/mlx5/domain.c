@@ -4,7 +4,8 @@
 #include "verbs.h"
 
 enum {
-	/* Lets queues lie outside a confidential VM's private memory. It asks for nothing. */
+	/* Lets queues lie outside a confidential VM's private memory. We accept it, and do nothing.
+	 */
 	PARENT_ALLOWS_UNPROTECTED = 1 << 2,
 	KNOWN_PARENT_FIELDS = IBV_PARENT_DOMAIN_INIT_ATTR_ALLOCATORS |
 			      IBV_PARENT_DOMAIN_INIT_ATTR_PD_CONTEXT | PARENT_ALLOWS_UNPROTECTED,

@@ -16,7 +16,7 @@ enum {
 static const struct sim_setting settings[] = {
 	SETTING(connectx, 6, 6, 7, false, "the generation of the card"),
 	SETTING(roce, 0, 0, 1, false, "1: on Ethernet"),
-	SETTING(devx, 0, 0, 1, false, "0: no DEVX, masked atomics or DCI streams"),
+	SETTING(devx, 1, 0, 1, false, "0: no DEVX, masked atomics or DCI streams"),
 	SETTING(dynamic_uar, 1, 0, 1, false, "0: a kernel that has only legacy UARs"),
 	SETTING(first_uar, 128, 0, 1 << 23, true, "the page id of a context's first dynamic UAR"),
 	SETTING(cqe_version, 1, 0, 1, false, "0: completions carry no user index"),
@@ -37,9 +37,13 @@ static const struct sim_setting settings[] = {
 		"log2 of a DCI's streams, and of those that may fail; 0: none"),
 	SETTING(pci_atomics, 0, 0, 1, true, "1: the card reports PCIe atomics"),
 	SETTING(ooo_dp, 0, 0, 1, true, "1: a QP may ask for placement out of order"),
+<<<<<<< ours
 	SETTING(extras, 0, 0, 1, true,
 		"1: VARs, packet rates, scheduling and reserved QP numbers exist, without effect"),
 	SETTING(late_rdma, 0, 0, 100, true,
+=======
+	SETTING(late_rdma, 25, 0, 100, true,
+>>>>>>> theirs
 		"with a seed, the percentage of responses, and of parts that may be overtaken, "
 		"that are late"),
 	SETTING(write_delay, 0, 0, 10000000, true,

@@ -46,10 +46,17 @@ unittest.TestCase.run = lambda test, *rest: random.seed(test.id()) or run(test, 
 sys.path.insert(0, sys.argv.pop(1))
 runpy.run_path(sys.path[0] + "/run_tests.py", run_name="__main__")'
 
+# rdma_cm finds the first device by this address. Both ends of the link stay in the namespace.
+# shellcheck disable=SC2016 # the inner shell expands it
+with_address='ip link add rdma0 type veth peer name rdma1 && ip address add 192.0.2.1/24 dev rdma0 &&
+	ip link set rdma0 up && exec "$@"'
+
 status=0
 for provider in stock dverbs; do
 	log=$work/$provider.log results=$work/$provider
+	# pyverbs imports every call, so without --provider it would be handed to stock.
 	"$DVERBS" run --provider $provider "$@" -- "$here/../support/isolated.sh" \
+		sh -c "$with_address" sh \
 		/usr/bin/python3 -c "$seeded_suite" "$work/tests" -v --dev "${nic}_0" >"$log" 2>&1 ||
 		{ tail -n 100 "$log" >&2; status=1; }
 	outcomes <"$log" >"$results"
@@ -62,7 +69,5 @@ for provider in stock dverbs; do
 	sed -nE "s/^(both|$nic|$nic-$provider)[[:space:]]+//p" "$here/pyverbs_skips.txt" >"$work/allowed"
 	grep ^skipped "$results" | grep -vEf "$work/allowed" | complain "$provider" || status=1
 done
-# The one call of DEVX that stock answers without a DEVX context.
-grep ^passed "$work/stock" | grep -vxFf "$work/dverbs" | grep -v test_alloc_uar |
-	complain "on stock alone" || status=1
+grep ^passed "$work/stock" | grep -vxFf "$work/dverbs" | complain "on stock alone" || status=1
 exit $status

@@ -163,11 +163,11 @@ any_function *find_export(any_function **slot, const char *name, const char *ver
 	return function;
 }
 
-/* libNIC.so with any version after it, or a plugin's name: libNIC-rdmavN.so. */
+/* libNIC.so, libNIC.so.1 with any release after it, or a plugin's name: libNIC-rdmavN.so. */
 static bool names_provider(const char *file)
 {
-	return !strcmp(file, STEM ".so") || starts_with(file, STEM ".so.") ||
-	       starts_with(file, STEM "-rdmav");
+	return !strcmp(file, STEM ".so") || !strcmp(file, STEM ".so.1") ||
+	       starts_with(file, STEM ".so.1.") || starts_with(file, STEM "-rdmav");
 }
 
 static bool is_called_by_libibverbs(const void *caller)
@@ -189,7 +189,8 @@ static bool leads_to_us(const char *name, int flags, const void *caller)
 	provider_path(ours);
 	if (!strncmp(name, ours, strlen(ours) - strlen(".so.1")))
 		return load_provider("", caller);
-	if (*name == '/' && access(name, F_OK))
+	/* A file that is not there fails as it would without us. The loader expands $ORIGIN. */
+	if (file_name(name) != name && !strchr(name, '$') && access(name, F_OK))
 		return false;
 	provider = load_provider(name, caller);
 	/* libibverbs opens the stock provider after ours, for the devices that ours leaves. */

@@ -57,10 +57,11 @@ every_name_leads_to_the_provider() {
 	gives mlx5 "$by_us.*gives 1" "$opener" "$system/libmlx5.so" list @mlx5dv_is_supported
 	gives efa "$ours/libefa.so.1 gives 0" "$opener" $verbs list libefa.so @efadv_query_device
 	refuses 'No such file' "$dverbs" run -- "$opener" /nowhere/libmlx5.so.1
+	refuses 'No such file' "$dverbs" run -- "$opener" libmlx5.so.2
 }
 
 imports_hand_a_process_over() {
-	local call steering=$folder/libimports-dr_domain_create.so
+	local call off steering=$folder/libimports-dr_domain_create.so
 
 	for call in dr_domain_create create_flow_matcher create_wq get_vfio_device_list; do
 		gives mlx5 "^libibverbs is [^ ]*.$by_stock.mlx5dv_is_supported of $ours/preload/[^ ]* gives 1" \
@@ -70,6 +71,9 @@ imports_hand_a_process_over() {
 		"$opener" "$steering" list "$system/libmlx5.so.1" @mlx5dv_is_supported
 	gives mlx5 'libimports-dr_domain_create.so imports mlx5dv_dr_domain_create' \
 		env DVERBS_VERBOSE=1 "$opener" "$steering" list
+	for off in no ' OFF' False 0; do
+		gives mlx5 '^libibverbs is' env DVERBS_VERBOSE="$off" "$opener" "$steering" list
+	done
 	gives mlx5 "$by_us" "$opener" "$folder/libimports-dek_create.so" list
 	gives efa "served by $ours/libefa.so.1" "$opener" "$steering" list
 	gives mlx5 "$by_us" env DVERBS_PROVIDER=dverbs "$opener" "$steering" list

@@ -4,11 +4,13 @@ dverbs_test_program(differential-mlx5 LIBRARIES mlx5
 # Closing a context frees the same UARs, in another order.
 set(uar_order EXEMPT name=free_uar:handle)
 
-differential_test(mlx5.system DRIVER differential-mlx5 SIM mlx5 SEED 1 CALLS 5000 ${uar_order})
+# Late responses land by the clock, so two runs with them would differ: late_rdma=0.
+differential_test(mlx5.system DRIVER differential-mlx5 SIM mlx5:late_rdma=0 SEED 1 CALLS 5000
+	${uar_order})
 
 function(mlx5_against_65 name profile)
-	differential_test(mlx5.${name} DRIVER differential-mlx5 SIM ${profile} RDMA_CORE 65 ${ARGN}
-		${uar_order})
+	differential_test(mlx5.${name} DRIVER differential-mlx5 SIM ${profile}:late_rdma=0 RDMA_CORE 65
+		${ARGN} ${uar_order})
 endfunction()
 
 mlx5_against_65(sweep mlx5 SEED 1 CALLS 35000 TIMEOUT 600)

@@ -202,9 +202,7 @@ START_TEST(calls_for_a_stock_device_are_forwarded)
 	ck_assert(LATE(dverbs_provider_ext));
 	ck_assert((drop = mlx5dv_dr_action_create_drop()));
 	ck_assert_int_eq(mlx5dv_dr_action_destroy(drop), 0);
-	ck_assert_int_eq(
-		mlx5dv_devx_general_cmd(near.context, (char[16]){ 0 }, 16, (char[16]){ 0 }, 16),
-		EPROTONOSUPPORT);
+	ck_assert_int_eq(mlx5dv_devx_query_eqn(near.context, 0, &(uint32_t){ 0 }), 0);
 }
 END_TEST
 
