@@ -5,6 +5,12 @@
 
 #include <dverbs/hw/barrier.h>
 
+#ifdef __has_feature
+#if __has_feature(thread_sanitizer) && !defined(__SANITIZE_THREAD__)
+#define __SANITIZE_THREAD__ 1
+#endif
+#endif
+
 /* All zeros is unlocked. */
 struct spinlock {
 	uint32_t held;
@@ -12,7 +18,15 @@ struct spinlock {
 
 DV_ALWAYS_INLINE bool spin_trylock(struct spinlock *lock)
 {
+#if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
+	bool was_held;
+
+	/* An exchange needs a register, and two more instructions. */
+	__asm__ volatile("lock btsl $0, %0" : "+m"(lock->held), "=@ccc"(was_held)::"memory");
+	return !was_held;
+#else
 	return !__atomic_exchange_n(&lock->held, 1, __ATOMIC_ACQUIRE);
+#endif
 }
 
 DV_ALWAYS_INLINE void spin_lock(struct spinlock *lock)
@@ -33,7 +47,19 @@ DV_ALWAYS_INLINE void spin_unlock(struct spinlock *lock)
 	__atomic_store_n(&lock->held, 0, __ATOMIC_RELEASE);
 }
 
-/* Lock before stores to write-combining memory. On x86-64 the locked exchange is the fence. */
+DV_ALWAYS_INLINE void lock_if(bool locked, struct spinlock *lock)
+{
+	if (locked)
+		spin_lock(lock);
+}
+
+DV_ALWAYS_INLINE void unlock_if(bool locked, struct spinlock *lock)
+{
+	if (locked)
+		spin_unlock(lock);
+}
+
+/* Lock before stores to write-combining memory. On x86-64 the locked instruction is the fence. */
 DV_ALWAYS_INLINE void spin_lock_wc(struct spinlock *lock)
 {
 	/* An acquire alone would let the compiler move a doorbell record past that fence. */

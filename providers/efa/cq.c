@@ -47,7 +47,8 @@ void efa_free_cq(struct efa_cq *cq)
 {
 	efa_unmap(&cq->ring_mapping);
 	efa_unmap(&cq->doorbell_mapping);
-	free(cq->sub_rings);
+	free(cq->aside.entries);
+	free(cq->rings);
 	free(cq);
 }
 
@@ -64,10 +65,8 @@ struct efa_cq *efa_alloc_cq(uint32_t qpn_mask, uint32_t ring_count, bool externa
 		cq->queues[i] = &efa_no_queue;
 	cq->ring_count = ring_count;
 	cq->external = external;
-	if (ring_count == 1 && !external)
-		return cq;
-	cq->sub_rings = calloc(ring_count, sizeof(*cq->sub_rings));
-	if (cq->sub_rings)
+	cq->rings = calloc(ring_count, sizeof(*cq->rings));
+	if (cq->rings)
 		return cq;
 	free(cq);
 	return NULL;
@@ -91,7 +90,7 @@ static int ask_kernel(struct efa_context *context, struct efa_cq *cq,
 		.num_sub_cqs = cq->ring_count,
 		.flags = (attr->channel ? UAPI_EFA_CQ_CHANNEL : 0) |
 			 (efa_attr->wc_flags & EFADV_WC_EX_WITH_SGID ? UAPI_EFA_CQ_SGID : 0) |
-			 (cq->tagged_sends ? 0 : UAPI_EFA_CQ_REQ_ID_64),
+			 (efa_has(context, UAPI_EFA_CAP_REQ_ID_64) ? UAPI_EFA_CQ_REQ_ID_64 : 0),
 	};
 
 	return cmd_create_cq(&context->base.ibv, &cq->ibv, &request,
@@ -116,13 +115,17 @@ static int map_cq(struct efa_cq *cq, const struct uapi_efa_cq_resp *reply)
 	return 0;
 }
 
-void efa_cq_lay_out_rings(struct efa_cq *cq)
+int efa_cq_lay_out_rings(struct efa_cq *cq)
 {
-	struct efa_cq_ring *rings = cq->sub_rings ?: &cq->ring;
 	const struct dv_efa_cqe *first = (const struct dv_efa_cqe *)cq->buffer;
 
 	for (uint32_t i = 0; first && i < cq->ring_count; i++, first += cq->ibv.cqe)
-		rings[i] = (struct efa_cq_ring){ (uintptr_t)first, first, first + cq->ibv.cqe - 1 };
+		cq->rings[i] =
+			(struct efa_cq_ring){ (uintptr_t)first, first, first + cq->ibv.cqe - 1 };
+	efa_cq_choose_ring(cq);
+	/* Now, so that destroying a QP cannot fail for lack of memory. */
+	cq->aside.entries = malloc((size_t)cq->ring_count * cq->ibv.cqe * sizeof(*first));
+	return cq->aside.entries ? 0 : refuse(ENOMEM, "out of memory for a CQ");
 }
 
 struct ibv_cq_ex *efa_new_cq(struct ibv_context *ibv, struct ibv_cq_init_attr_ex *attr,
@@ -139,24 +142,21 @@ struct ibv_cq_ex *efa_new_cq(struct ibv_context *ibv, struct ibv_cq_init_attr_ex
 			  efa_attr->flags & EFADV_CQ_INIT_FLAGS_EXT_MEM_DMABUF);
 	if (!cq)
 		return refuse_null(ENOMEM, "out of memory for a CQ");
-	cq->tagged_sends = !efa_has(context, UAPI_EFA_CAP_REQ_ID_64);
 	cq->buffer = cq->external ? efa_attr->ext_mem_dmabuf.buffer : NULL;
 
 	attr->cqe = efa_ring_entries(attr->cqe);
 	err = ask_kernel(context, cq, attr, efa_attr, &reply);
 	if (err)
 		goto free;
-	err = map_cq(cq, &reply);
+	err = map_cq(cq, &reply) ?: efa_cq_lay_out_rings(cq);
 	if (err)
 		goto destroy;
 
 	if (attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_PD)
 		cq->domain = parent_hold(attr->parent_domain);
-	cq->single_threaded = creation_flags(attr) & IBV_CREATE_CQ_ATTR_SINGLE_THREADED ||
-			      (cq->domain && cq->domain->td);
-	efa_cq_lay_out_rings(cq);
-	efa_cq_set_readers(cq, attr->wc_flags, efa_attr->wc_flags);
-	efa_cq_choose_paths(cq);
+	cq->locked = !(creation_flags(attr) & IBV_CREATE_CQ_ATTR_SINGLE_THREADED) &&
+		     !(cq->domain && cq->domain->td);
+	efa_cq_set_extended_calls(cq, attr->wc_flags, efa_attr->wc_flags);
 	return &cq->ex;
 
 destroy:

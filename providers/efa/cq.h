@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Completion queues: cq.c makes them, poll.c reads them. */
+/* Completion queues: cq.c makes them, and poll.h says how they are read. */
 #ifndef EFA_CQ_H
 #define EFA_CQ_H
 
@@ -15,6 +15,13 @@ struct efa_cq_ring {
 	const struct dv_efa_cqe *first, *last;
 };
 
+/* Entries that efa_cq_purge() took from the rings, and that are yet to be polled. */
+struct efa_aside {
+	struct dv_efa_cqe *entries; /* as many as the rings hold; untouched until needed */
+	uint32_t next, count;
+	_Alignas(8) struct dv_efa_cqe taken; /* the latest, safe from another purge */
+};
+
 struct efa_cq {
 	union {
 		struct ibv_cq ibv;
@@ -22,12 +29,12 @@ struct efa_cq {
 	};
 	struct efadv_cq dv;
 
-	/* The only ring, in host memory; for any other CQ, a stand-in that is never empty. */
+	/* The only ring, if it is in host memory and nothing is set aside; else a stand-in. */
 	struct efa_cq_ring ring;
-	int (*poll)(struct efa_cq *cq, int count, struct ibv_wc *wc);
 	struct spinlock lock;
 	uint32_t consumed, events;
 	uint32_t qpn_mask;
+	bool locked;
 	struct efa_queue **recv_queues; /* the second half of queues */
 	volatile uint32_t *doorbell;	/* may be NULL */
 
@@ -35,11 +42,12 @@ struct efa_cq {
 	const struct dv_efa_cqe *current;
 	struct efa_queue *unretired; /* the queue that gets a slot back when we move on, if any */
 
-	struct efa_cq_ring *sub_rings; /* instead of ring, if several or external */
+	struct efa_cq_ring *rings; /* in use while ring is the stand-in */
 	uint32_t ring_count, next_ring;
+	struct efa_aside aside;
 
 	uint8_t *buffer; /* NULL if the CPU cannot see the rings */
-	bool single_threaded, tagged_sends, external, claimed;
+	bool external, claimed;
 	struct provider_pd *domain;
 	struct efa_mapping ring_mapping, doorbell_mapping;
 
@@ -60,6 +68,20 @@ DV_ALWAYS_INLINE struct efa_queue **efa_cq_listing(struct efa_cq *cq, uint32_t q
 	return &(receive ? cq->recv_queues : cq->queues)[qpn & cq->qpn_mask];
 }
 
+DV_ALWAYS_INLINE struct dv_efa_completion efa_decode(const struct dv_efa_cqe *cqe)
+{
+	return dv_efa_decode(cqe, DV_EFA_CQE_SIZE);
+}
+
+/* Arming reads the count without the lock. */
+DV_ALWAYS_INLINE void efa_cq_consume(struct efa_cq *cq, uint32_t count)
+{
+	if (__builtin_constant_p(count) && count == 1)
+		publish_increment(&cq->consumed);
+	else
+		__atomic_store_n(&cq->consumed, cq->consumed + count, __ATOMIC_RELAXED);
+}
+
 /* arm is DV_EFA_CQ_DB_ARM or 0. */
 DV_ALWAYS_INLINE void efa_cq_ring(struct efa_cq *cq, uint32_t arm)
 {
@@ -73,8 +95,8 @@ DV_ALWAYS_INLINE void efa_cq_ring(struct efa_cq *cq, uint32_t arm)
 
 /* A zeroed CQ that lists no queue. */
 struct efa_cq *efa_alloc_cq(uint32_t qpn_mask, uint32_t ring_count, bool external);
-/* Points the rings at the start of buffer, with ibv.cqe entries each. */
-void efa_cq_lay_out_rings(struct efa_cq *cq);
+/* Points the rings at the start of buffer, with ibv.cqe entries each. 0, or ENOMEM with a text. */
+int efa_cq_lay_out_rings(struct efa_cq *cq);
 void efa_free_cq(struct efa_cq *cq);
 struct ibv_cq_ex *efa_new_cq(struct ibv_context *context, struct ibv_cq_init_attr_ex *attr,
 			     const struct efadv_cq_init_attr *efa_attr);
@@ -85,43 +107,16 @@ int efa_destroy_cq(struct ibv_cq *cq);
 int efa_arm_cq(struct ibv_cq *cq, int solicited_only);
 void efa_count_cq_event(struct ibv_cq *cq);
 
-/* poll.c */
+/* poll.c and poll_ex.c */
 
-int efa_poll_cq(struct ibv_cq *cq, int count, struct ibv_wc *wc);
-/* Picks the poll functions that suit the CQ as it now is. */
-void efa_cq_choose_paths(struct efa_cq *cq);
+int efa_poll_cq(struct ibv_cq *cq, int most, struct ibv_wc *wcs);
+void efa_cq_set_extended_calls(struct efa_cq *cq, uint64_t wc_flags, uint64_t efa_wc_flags);
 
-/* wc.c */
+/* cqe.c. Both need the lock. */
 
-void efa_cq_set_readers(struct efa_cq *cq, uint64_t wc_flags, uint64_t efa_wc_flags);
-
-/* Fields of an entry, for both ways to poll. */
-
-DV_ALWAYS_INLINE bool efa_cqe_is_receive(const struct dv_efa_cqe *cqe)
-{
-	return cqe->flags & DV_EFA_CQE_RECV_QUEUE;
-}
-
-/* No other operation has this bit. */
-#define EFA_CQE_WRITE (DV_EFA_OP_WRITE << DV_EFA_CQE_OP_SHIFT)
-
-DV_ALWAYS_INLINE bool efa_cqe_is_write(const struct dv_efa_cqe *cqe)
-{
-	return cqe->flags & EFA_CQE_WRITE;
-}
-
-/* A read completes as IBV_WC_SEND, which is what programs have always seen on EFA. */
-DV_ALWAYS_INLINE enum ibv_wc_opcode efa_cqe_opcode(const struct dv_efa_cqe *cqe, bool receive)
-{
-	if (receive)
-		return efa_cqe_is_write(cqe) ? IBV_WC_RECV_RDMA_WITH_IMM : IBV_WC_RECV;
-	return efa_cqe_is_write(cqe) ? IBV_WC_RDMA_WRITE : IBV_WC_SEND;
-}
-
-DV_ALWAYS_INLINE uint32_t efa_cqe_received_bytes(const struct dv_efa_cqe *cqe)
-{
-	return efa_cqe_is_write(cqe) ? (uint32_t)cqe->len_high << 16 | cqe->recv.len
-				     : cqe->recv.len;
-}
+/* Sets cq->ring to suit the CQ as it now is. */
+void efa_cq_choose_ring(struct efa_cq *cq);
+/* Drops the entries of a queue for which the device writes no more. */
+void efa_cq_purge(struct efa_cq *cq, uint32_t qpn, bool receive);
 
 #endif

@@ -193,7 +193,7 @@ static void describe_queues(const struct efa_qp *qp, struct efadv_wq_attr *sq,
 		.entry_size = qp->sq.wqe_size,
 		.num_entries = qp->sq.queue.depth,
 		.max_batch = qp->sq.max_batch,
-		.caps = qp->sq.queue.free_tags ? 0 : EFADV_WQ_CAPS_64_BIT_REQ_ID,
+		.caps = qp->sq.queue.tags.free ? 0 : EFADV_WQ_CAPS_64_BIT_REQ_ID,
 	};
 	const struct efadv_wq_attr receives = {
 		.buffer = (uint8_t *)qp->rq.ring,

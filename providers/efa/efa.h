@@ -3,12 +3,13 @@
 #ifndef EFA_EFA_H
 #define EFA_EFA_H
 
+#include <dverbs/hw/efa_decode.h>
 #include <dverbs/hw/efa_encode.h>
 #include <infiniband/efadv.h>
 #include <uapi/efa.h>
 
+#include <providers/common/datapath.h>
 #include <providers/common/domain.h>
-#include <providers/common/lock.h>
 #include <providers/common/mr.h>
 
 struct efa_limits {
@@ -56,9 +57,6 @@ static inline uint32_t efa_ring_entries(uint32_t wanted)
 {
 	return round_up_pow2(MAX(wanted, 1));
 }
-
-/* A fast path is compiled once for each combination of three trait bits, which indexes a table. */
-#define EFA_FOR_THREE_TRAITS(X) X(0) X(1) X(2) X(3) X(4) X(5) X(6) X(7)
 
 /* device.c */
 

@@ -54,7 +54,7 @@ static int check_cq_claim(const struct efa_cq *cq)
 static void close_to_verbs(struct efa_cq *cq)
 {
 	cq->claimed = true;
-	efa_cq_choose_paths(cq);
+	efa_cq_choose_ring(cq);
 	for (uint32_t i = 0; i <= cq->qpn_mask; i++) {
 		if (cq->queues[i]->qp)
 			efa_sq_choose_path(cq->queues[i]->qp);

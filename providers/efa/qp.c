@@ -139,14 +139,19 @@ static void unlist_queue(struct efa_queue *queue, struct ibv_cq *ibv_cq, bool re
 {
 	struct efa_cq *cq = efa_cq_of(ibv_cq);
 	struct efa_queue *expected = queue;
+	bool may_have_entries;
 
 	spin_lock(&cq->lock);
+	may_have_entries = queue->limit - queue->posted != queue->depth ||
+			   (receive && queue->qp->rq.unsolicited);
 	/* If the kernel has freed the QP number, another thread's new QP may have the place. */
 	__atomic_compare_exchange_n(efa_cq_listing(cq, queue->qp->base.ibv.qp_num, receive),
 				    &expected, &efa_no_queue, false, __ATOMIC_RELAXED,
 				    __ATOMIC_RELAXED);
 	if (cq->unretired == queue)
 		cq->unretired = NULL;
+	if (may_have_entries)
+		efa_cq_purge(cq, queue->qp->base.ibv.qp_num, receive);
 	spin_unlock(&cq->lock);
 }
 

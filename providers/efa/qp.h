@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Queue pairs: qp.c makes them; send.c, wr.c and recv.c post to them. */
+/* Queue pairs: qp.c makes them; post_send.c, wr.c and recv.c post to them. */
 #ifndef EFA_QP_H
 #define EFA_QP_H
 
@@ -30,9 +30,9 @@ struct efa_sq {
 	 */
 	union efa_draft *drafts, *draft, *last_draft;
 	size_t wqe_size;
-	uint32_t open_depth;	/* the depth while the queue takes requests, else 0 */
-	uint32_t session_flags; /* implied_flags, and IBV_SEND_INLINE, which means nothing here */
-	int session_error;
+	uint32_t open_depth;  /* the depth while the queue takes requests, else 0 */
+	uint32_t batch_flags; /* implied_flags, and IBV_SEND_INLINE, which means nothing here */
+	int batch_error;
 	uint32_t max_rdma_sge;
 	bool inline_write;
 };
@@ -103,7 +103,7 @@ int efa_destroy_qp(struct ibv_qp *qp);
 /* Call whenever the state or the owner changes: the fast paths check neither. */
 void efa_qp_choose_paths(struct efa_qp *qp);
 
-/* send.c, wr.c and recv.c */
+/* send.c, post_send.c, wr.c and recv.c */
 
 int efa_post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad);
 void efa_sq_choose_path(struct efa_qp *qp);

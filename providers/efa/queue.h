@@ -12,16 +12,20 @@
 
 #include "efa.h"
 
+struct efa_tags {
+	uintptr_t id_origin; /* where wr_ids would start if whole tags were its indices */
+	uint16_t *free;	     /* NULL with 64-bit request ids */
+	uint32_t mask;	     /* of a position in the queue */
+};
+
 struct efa_queue {
 	uint32_t posted;
 	uint32_t limit; /* completions + depth; the queue is full when posted gets here */
-	uint32_t mask;
+	struct efa_tags tags;
 	struct spinlock lock; /* among posters */
-	uintptr_t wr_id_base; /* where wr_ids would start if whole tags were its indices */
-	uint16_t *free_tags;  /* NULL with 64-bit request ids */
 	volatile uint32_t *doorbell;
-	/* The first word of a successful completion of this queue, and its bits that never vary. */
-	uint64_t signature, signature_mask;
+	/* The dv_efa_summary() of a success of this queue, and its bits that never vary. */
+	uint64_t success, success_mask;
 
 	uint64_t *wr_ids;
 	uint32_t depth;
@@ -31,13 +35,9 @@ struct efa_queue {
 	struct efa_mapping ring_mapping, doorbell_mapping;
 };
 
-/* Fields in the first word of a completion. */
-#define EFA_HEAD_TAG UINT64_C(0xffff)
-#define EFA_HEAD_STATUS (UINT64_C(0xff) << 8 * offsetof(struct dv_efa_cqe, status))
-#define EFA_HEAD_FLAGS(bits) ((uint64_t)(bits) << 8 * offsetof(struct dv_efa_cqe, flags))
-#define EFA_HEAD_QPN(number) ((uint64_t)(uint16_t)(number) << 8 * offsetof(struct dv_efa_cqe, qpn))
+#define EFA_SUMMARY_FLAGS(flags) dv_efa_summary(0, 0, flags, 0)
 
-/* Stands in for a missing queue. No completion matches its signature. */
+/* Stands in for a missing queue. No completion matches it. */
 extern struct efa_queue efa_no_queue;
 
 int efa_queue_init(struct efa_queue *queue, struct efa_qp *qp, uint32_t depth, uint32_t max_sge,
@@ -56,29 +56,28 @@ DV_ALWAYS_INLINE uint32_t efa_queue_limit(const struct efa_queue *queue)
  * nothing of; hence the atomic accesses.
  */
 
-DV_ALWAYS_INLINE uint64_t *efa_queue_wr_id(const struct efa_queue *queue, size_t tag)
+DV_ALWAYS_INLINE uint64_t *efa_wr_id_of(const struct efa_tags *tags, size_t tag)
 {
-	return (uint64_t *)(queue->wr_id_base + tag * sizeof(uint64_t));
+	return (uint64_t *)(tags->id_origin + tag * sizeof(uint64_t));
 }
 
-/* The tag for the request at index, which is a position below the limit, masked. */
-DV_ALWAYS_INLINE size_t efa_queue_take_tag(const struct efa_queue *queue, size_t index,
-					   uint64_t wr_id)
+/* The tag for the request at @index, which is a position below the limit, masked. */
+DV_ALWAYS_INLINE size_t efa_take_tag(const struct efa_tags *tags, size_t index, uint64_t wr_id)
 {
-	size_t tag = __atomic_load_n(&queue->free_tags[index], __ATOMIC_RELAXED);
+	size_t tag = __atomic_load_n(&tags->free[index], __ATOMIC_RELAXED);
 
-	__atomic_store_n(efa_queue_wr_id(queue, tag), wr_id, __ATOMIC_RELAXED);
+	__atomic_store_n(efa_wr_id_of(tags, tag), wr_id, __ATOMIC_RELAXED);
 	return tag;
 }
 
 /*
  * Returns the wr_id of a tag that has the queue's generation. The poster gets the tag back only
- * after efa_queue_retire().
+ * once the queue's limit has passed @limit.
  */
-DV_ALWAYS_INLINE uint64_t efa_queue_return_tag(struct efa_queue *queue, size_t tag)
+DV_ALWAYS_INLINE uint64_t efa_return_tag(const struct efa_tags *tags, uint32_t limit, size_t tag)
 {
-	__atomic_store_n(&queue->free_tags[queue->limit & queue->mask], tag, __ATOMIC_RELAXED);
-	return __atomic_load_n(efa_queue_wr_id(queue, tag), __ATOMIC_RELAXED);
+	__atomic_store_n(&tags->free[limit & tags->mask], tag, __ATOMIC_RELAXED);
+	return __atomic_load_n(efa_wr_id_of(tags, tag), __ATOMIC_RELAXED);
 }
 
 DV_ALWAYS_INLINE void efa_queue_retire(struct efa_queue *queue)

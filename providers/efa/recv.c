@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* ibv_post_recv(). As with sends, a single valid request with one SGE has a path of its own. */
+/* ibv_post_recv(). As with sends, its steps are also compiled for a lone request with one SGE. */
 #include "qp.h"
 
 static bool is_ready(const struct efa_qp *qp)
@@ -33,7 +33,7 @@ DV_ALWAYS_INLINE int admit(const struct efa_qp *qp, const struct ibv_recv_wr *wr
 DV_ALWAYS_INLINE void store_request(struct efa_rq *rq, const struct ibv_recv_wr *wr, int sges)
 {
 	uint64_t tag =
-		efa_queue_take_tag(&rq->queue, rq->queue.posted++ & rq->queue.mask, wr->wr_id);
+		efa_take_tag(&rq->queue.tags, rq->queue.posted++ & rq->queue.tags.mask, wr->wr_id);
 	uint32_t first = DV_EFA_RECV_FIRST;
 
 	for (const struct ibv_sge *sge = wr->sg_list; sges--; sge++, tag = 0, first = 0)
@@ -49,8 +49,8 @@ DV_ALWAYS_INLINE void ring(struct efa_rq *rq)
 	dv_mmio_store32(rq->queue.doorbell, written);
 }
 
-static __attribute__((noinline)) int recv_list(struct efa_qp *qp, struct ibv_recv_wr *wr,
-					       struct ibv_recv_wr **bad)
+static OUT_OF_LINE int recv_list(struct efa_qp *qp, struct ibv_recv_wr *wr,
+				 struct ibv_recv_wr **bad)
 {
 	struct efa_rq *rq = &qp->rq;
 	int err = 0;

@@ -25,7 +25,7 @@ DV_ALWAYS_INLINE void clear_second_half(union efa_draft *draft)
 	memset(draft->word + DV_EFA_WQE_WORDS, 0, DV_EFA_WQE_SIZE);
 }
 
-/* Sessions */
+/* Batches */
 
 /* Sets how far drafts may go. It is the one comparison that stands for state, room and failure. */
 DV_ALWAYS_INLINE void measure_room(struct efa_sq *sq, size_t wqe_size)
@@ -33,19 +33,19 @@ DV_ALWAYS_INLINE void measure_room(struct efa_sq *sq, size_t wqe_size)
 	uint32_t room = efa_queue_limit(&sq->queue) - sq->queue.posted;
 	uint32_t depth = efa_sq_open_depth(sq);
 
-	/* With 64-bit ids, a stale completion can credit the queue with more than it holds. */
+	/* The depth is 0 for a closed queue, and bounds what a garbled completion can credit. */
 	sq->last_draft = draft_after(sq->drafts, MIN(room, depth) * wqe_size);
 }
 
-/* Drops the drafts, and turns the rest of the session's calls into no-ops. */
-static void fail_session(struct efa_sq *sq, int err)
+/* Drops the drafts, and turns the rest of the batch's calls into no-ops. */
+static void fail_batch(struct efa_sq *sq, int err)
 {
-	sq->session_error = err;
+	sq->batch_error = err;
 	sq->draft = sq->last_draft = sq->drafts;
 }
 
-/* A session reports its first failure, so a later one must leave no text either. */
-#define FAIL_SESSION(sq, refusal) fail_session(sq, (sq)->session_error ?: (refusal))
+/* A batch reports its first failure, so a later one must leave no text either. */
+#define FAIL_BATCH(sq, refusal) fail_batch(sq, (sq)->batch_error ?: (refusal))
 
 DV_ALWAYS_INLINE size_t wqe_size_with(unsigned int traits)
 {
@@ -55,7 +55,7 @@ DV_ALWAYS_INLINE size_t wqe_size_with(unsigned int traits)
 DV_ALWAYS_INLINE void start(struct efa_sq *sq, unsigned int traits)
 {
 	efa_sq_enter(sq, traits);
-	sq->session_error = 0;
+	sq->batch_error = 0;
 	measure_room(sq, wqe_size_with(traits));
 	sq->draft = sq->drafts;
 }
@@ -64,11 +64,12 @@ DV_ALWAYS_INLINE void start(struct efa_sq *sq, unsigned int traits)
 DV_ALWAYS_INLINE void store_draft(struct efa_sq *sq, union efa_draft *draft, size_t index,
 				  dv_mmio64 *slot, uint32_t phase, unsigned int traits)
 {
-	uint64_t wr_id = draft->word[WR_ID_WORD];
+	const uint64_t wr_id = draft->word[WR_ID_WORD];
+	const uint64_t head = efa_sq_id(sq, index, wr_id, traits) | phase | draft->word[0];
 
 	if (traits & EFA_SQ_WIDE && !(draft->wqe.ctrl1 & DV_EFA_CTRL1_INLINE))
 		clear_second_half(draft);
-	draft->word[0] |= efa_sq_id(sq, index, wr_id, traits) | phase;
+	draft->word[0] = head;
 	draft->word[WR_ID_WORD] = efa_sq_id_high(wr_id, traits);
 	efa_sq_store(slot, draft->word, traits);
 }
@@ -77,7 +78,7 @@ DV_ALWAYS_INLINE void store_draft(struct efa_sq *sq, union efa_draft *draft, siz
 DV_ALWAYS_INLINE uint32_t store_run(struct efa_sq *sq, union efa_draft **draft, uint32_t position,
 				    uint32_t end, unsigned int traits)
 {
-	size_t index = position & sq->queue.mask;
+	size_t index = position & sq->queue.tags.mask;
 	uint32_t count = MIN(end - position, sq->queue.depth - index);
 	uint32_t phase = efa_sq_phase(sq, position);
 	dv_mmio64 *slot = sq->ring + index * efa_sq_words(traits);
@@ -99,26 +100,26 @@ DV_ALWAYS_INLINE int complete_many(struct efa_sq *sq, unsigned int traits)
 	int err;
 
 	while (left) {
-		uint32_t batch = MIN(left, sq->max_batch), end = position + batch;
+		uint32_t count = MIN(left, sq->max_batch), end = position + count;
 
 		do
 			position = store_run(sq, &draft, position, end, traits);
 		while (position != end);
 		efa_sq_ring(sq, position);
-		left -= batch;
+		left -= count;
 		if (left)
 			dv_wc_fence();
 	}
-	err = sq->session_error;
+	err = sq->batch_error;
 	efa_sq_leave(sq, traits);
 	return err;
 }
 
-/* Returns false, with nothing done, unless the session holds exactly one request. */
+/* Returns false, with nothing done, unless the batch holds exactly one request. */
 DV_ALWAYS_INLINE bool complete_one(struct efa_sq *sq, unsigned int traits)
 {
 	uint32_t position = sq->queue.posted;
-	size_t index = position & sq->queue.mask;
+	size_t index = position & sq->queue.tags.mask;
 
 	if (sq->draft != draft_after(sq->drafts, wqe_size_with(traits)))
 		return false;
@@ -129,12 +130,12 @@ DV_ALWAYS_INLINE bool complete_one(struct efa_sq *sq, unsigned int traits)
 	return true;
 }
 
-#define SESSION_PATHS(traits)                                                                 \
+#define BATCH_PATHS(traits)                                                                   \
 	static void start_##traits(struct ibv_qp_ex *ex)                                      \
 	{                                                                                     \
 		start(&qp_of(ex)->sq, traits);                                                \
 	}                                                                                     \
-	static __attribute__((noinline)) int complete_many_##traits(struct ibv_qp_ex *ex)     \
+	static OUT_OF_LINE int complete_many_##traits(struct ibv_qp_ex *ex)                   \
 	{                                                                                     \
 		return complete_many(&qp_of(ex)->sq, traits);                                 \
 	}                                                                                     \
@@ -143,9 +144,9 @@ DV_ALWAYS_INLINE bool complete_one(struct efa_sq *sq, unsigned int traits)
 		return complete_one(&qp_of(ex)->sq, traits) ? 0 : complete_many_##traits(ex); \
 	}
 
-EFA_FOR_THREE_TRAITS(SESSION_PATHS)
+EFA_FOR_THREE_TRAITS(BATCH_PATHS)
 
-static void abort_session(struct ibv_qp_ex *ex)
+static void abort_batch(struct ibv_qp_ex *ex)
 {
 	efa_sq_leave(&qp_of(ex)->sq, efa_sq_traits(qp_of(ex)));
 }
@@ -156,30 +157,30 @@ static void abort_session(struct ibv_qp_ex *ex)
 DV_ALWAYS_INLINE void add_draft(struct efa_qp *qp, uint32_t rkey, uint64_t remote_addr, __be32 imm,
 				uint32_t op)
 {
+	const struct dv_efa_request request = { .id_high = qp->base.ex.wr_id,
+						.op = op,
+						.imm = dv_swap32(imm) };
 	union efa_draft *draft = draft_after(qp->sq.draft, qp->sq.wqe_size);
 
 	qp->sq.draft = draft;
-	draft->word[0] = dv_efa_shape(op, 0);
-	draft->word[1] = dv_swap32(imm);
-	draft->word[2] = 0;
-	draft->word[WR_ID_WORD] = qp->base.ex.wr_id;
+	dv_efa_encode_header(draft->word, &request, 0);
 	dv_efa_put_remote(draft->word + DV_EFA_DATA_WORD, remote_addr, 0, rkey);
 	dv_efa_put_local(draft->word + DV_EFA_RDMA_DATA_WORD, 0, 0, 0);
 }
 
 /* Either the request is refused, or completions have made room since we last looked. */
-static __attribute__((cold, noinline)) void
-build_carefully(struct efa_qp *qp, uint32_t rkey, uint64_t remote_addr, __be32 imm, uint32_t op)
+static COLD void build_carefully(struct efa_qp *qp, uint32_t rkey, uint64_t remote_addr, __be32 imm,
+				 uint32_t op)
 {
 	struct efa_sq *sq = &qp->sq;
 	uint32_t drafted = ((char *)sq->draft - (char *)sq->drafts) / sq->wqe_size;
-	int err = sq->session_error
+	int err = sq->batch_error
 			  ?: efa_sq_admit(qp, qp->base.ex.wr_flags, sq->queue.posted + drafted);
 
 	if (!err && drafted == sq->queue.depth)
 		err = refuse_full("send queue of QP", qp->base.ibv.qp_num, sq->queue.depth);
 	if (err) {
-		fail_session(sq, err);
+		fail_batch(sq, err);
 		return;
 	}
 	add_draft(qp, rkey, remote_addr, imm, op);
@@ -190,7 +191,7 @@ DV_ALWAYS_INLINE void build(struct ibv_qp_ex *ex, uint32_t rkey, uint64_t remote
 			    uint32_t op)
 {
 	struct efa_qp *qp = qp_of(ex);
-	unsigned int flags = ex->wr_flags | qp->sq.session_flags;
+	unsigned int flags = ex->wr_flags | qp->sq.batch_flags;
 
 	if (dv_likely(flags == (IBV_SEND_SIGNALED | IBV_SEND_INLINE) &&
 		      qp->sq.draft != qp->sq.last_draft))
@@ -249,18 +250,18 @@ static void set_sge(struct ibv_qp_ex *ex, uint32_t lkey, uint64_t addr, uint32_t
 	}
 }
 
-static __attribute__((cold, noinline)) void refuse_sge_list(struct efa_qp *qp, size_t count)
+static COLD void refuse_sge_list(struct efa_qp *qp, size_t count)
 {
 	struct efa_sq *sq = &qp->sq;
 
 	if (op_of(sq->draft) == DV_EFA_OP_SEND)
-		FAIL_SESSION(sq, refuse(EINVAL, "QP %u: %zu SGEs are over its max_send_sge of %u",
-					qp->base.ibv.qp_num, count, sq->queue.max_sge));
+		FAIL_BATCH(sq, refuse(EINVAL, "QP %u: %zu SGEs are over its max_send_sge of %u",
+				      qp->base.ibv.qp_num, count, sq->queue.max_sge));
 	else
-		FAIL_SESSION(sq, refuse(EINVAL,
-					"QP %u: %zu SGEs in an RDMA read or write are over the "
-					"max_sge_rd of %u; post one request for each",
-					qp->base.ibv.qp_num, count, sq->max_rdma_sge));
+		FAIL_BATCH(sq, refuse(EINVAL,
+				      "QP %u: %zu SGEs in an RDMA read or write are over the "
+				      "max_sge_rd of %u; post one request for each",
+				      qp->base.ibv.qp_num, count, sq->max_rdma_sge));
 }
 
 static void set_sge_list(struct ibv_qp_ex *ex, size_t count, const struct ibv_sge *list)
@@ -288,14 +289,14 @@ DV_ALWAYS_INLINE bool takes_inline(const struct efa_sq *sq, size_t bytes)
 		(op_of(sq->draft) == DV_EFA_OP_WRITE && sq->inline_write));
 }
 
-static __attribute__((cold, noinline)) void refuse_inline(struct efa_qp *qp, size_t bytes)
+static COLD void refuse_inline(struct efa_qp *qp, size_t bytes)
 {
-	FAIL_SESSION(&qp->sq,
-		     efa_sq_check_inline(qp, bytes)
-			     ?: refuse(EINVAL,
-				       "QP %u: a read takes no inline data, and a write only "
-				       "with EFADV_QP_FLAGS_INLINE_WRITE",
-				       qp->base.ibv.qp_num));
+	FAIL_BATCH(&qp->sq,
+		   efa_sq_check_inline(qp, bytes)
+			   ?: refuse(EINVAL,
+				     "QP %u: a read takes no inline data, and a write only "
+				     "with EFADV_QP_FLAGS_INLINE_WRITE",
+				     qp->base.ibv.qp_num));
 }
 
 /* Marks the draft as inline, and returns the zeroed words for its bytes. */
@@ -344,9 +345,9 @@ static void set_inline_list(struct ibv_qp_ex *ex, size_t count, const struct ibv
 			to = mempcpy(to, list[i].addr, list[i].length);
 }
 
-static __attribute__((cold, noinline)) void refuse_address(struct efa_qp *qp)
+static COLD void refuse_address(struct efa_qp *qp)
 {
-	FAIL_SESSION(&qp->sq, efa_sq_refuse_null_ah(qp));
+	FAIL_BATCH(&qp->sq, efa_sq_refuse_null_ah(qp));
 }
 
 static void set_address(struct ibv_qp_ex *ex, struct ibv_ah *ah, uint32_t qpn, uint32_t qkey)
@@ -368,7 +369,7 @@ static void set_hints(struct efadv_qp *dv, uint32_t hints)
 		hints & EFADV_WR_PROCESSING_HINT_BURST_PPS_SENSITIVE ? DV_EFA_CTRL3_BURST : 0;
 }
 
-#define SESSION_PATH_ROW(traits) { start_##traits, complete_##traits },
+#define BATCH_PATH_ROW(traits) { start_##traits, complete_##traits },
 #define IF_ASKED(operation, builder) (send_ops & IBV_QP_EX_WITH_##operation ? (builder) : NULL)
 
 int efa_wr_init(struct efa_qp *qp, uint64_t send_ops, uint64_t efa_wr_flags)
@@ -376,7 +377,7 @@ int efa_wr_init(struct efa_qp *qp, uint64_t send_ops, uint64_t efa_wr_flags)
 	static const struct {
 		void (*start)(struct ibv_qp_ex *ex);
 		int (*complete)(struct ibv_qp_ex *ex);
-	} paths[] = { EFA_FOR_THREE_TRAITS(SESSION_PATH_ROW) };
+	} paths[] = { EFA_FOR_THREE_TRAITS(BATCH_PATH_ROW) };
 	struct ibv_qp_ex *ex = &qp->base.ex;
 	struct efa_sq *sq = &qp->sq;
 
@@ -386,11 +387,11 @@ int efa_wr_init(struct efa_qp *qp, uint64_t send_ops, uint64_t efa_wr_flags)
 		return refuse(ENOMEM, "out of memory for the drafts of %u sends", sq->queue.depth);
 	memset(sq->drafts, 0, sq->wqe_size);
 	sq->draft = sq->last_draft = sq->drafts;
-	sq->session_flags = sq->implied_flags | IBV_SEND_INLINE;
+	sq->batch_flags = sq->implied_flags | IBV_SEND_INLINE;
 
 	ex->wr_start = paths[efa_sq_traits(qp)].start;
 	ex->wr_complete = paths[efa_sq_traits(qp)].complete;
-	ex->wr_abort = abort_session;
+	ex->wr_abort = abort_batch;
 	ex->wr_send = IF_ASKED(SEND, build_send);
 	ex->wr_send_imm = IF_ASKED(SEND_WITH_IMM, build_send_imm);
 	ex->wr_rdma_read = IF_ASKED(RDMA_READ, build_read);

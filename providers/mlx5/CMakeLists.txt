@@ -1,7 +1,6 @@
 dverbs_provider(mlx5
 	ah.c
 	buffer.c
-	claim.c
 	context.c
 	cq.c
 	device.c
@@ -9,6 +8,7 @@ dverbs_provider(mlx5
 	domain.c
 	dv.c
 	exports.c
+	ext.c
 	mr.c
 	owners.c
 	qp.c
@@ -21,5 +21,5 @@ dverbs_provider(mlx5
 )
 add_subdirectory(datapath)
 add_subdirectory(devx)
-# The quick paths store a few scalars side by side, which costs more when packed into vectors.
+# Posts and polls store a few scalars side by side, which costs more when packed into vectors.
 target_compile_options(mlx5 PRIVATE -fno-tree-slp-vectorize)

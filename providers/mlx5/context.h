@@ -9,20 +9,11 @@
 
 #include <common/list.h>
 #include <providers/common/cmd_extra.h>
+#include <providers/common/datapath.h>
 #include <providers/common/domain.h>
-#include <providers/common/lock.h>
 #include <providers/common/mr.h>
 
 #include "devx/caps.h"
-
-#define COLD __attribute__((cold, noinline))
-#define OUT_OF_LINE __attribute__((noinline))
-
-#ifdef __has_feature
-#if __has_feature(thread_sanitizer) && !defined(__SANITIZE_THREAD__)
-#define __SANITIZE_THREAD__ 1
-#endif
-#endif
 
 /* A post happens before its completion by way of the device, which ThreadSanitizer cannot see. */
 #ifdef __SANITIZE_THREAD__
@@ -33,18 +24,6 @@
 #define HANDED_TO_DEVICE(queue) ((void)0)
 #define BACK_FROM_DEVICE(queue) ((void)0)
 #endif
-
-DV_ALWAYS_INLINE void lock_if(bool locked, struct spinlock *lock)
-{
-	if (locked)
-		spin_lock(lock);
-}
-
-DV_ALWAYS_INLINE void unlock_if(bool locked, struct spinlock *lock)
-{
-	if (locked)
-		spin_unlock(lock);
-}
 
 /* settings.c: the MLX5_* variables that apply to a whole context. */
 
@@ -143,8 +122,7 @@ struct owner_table {
 	size_t indexed; /* size, or 0 if completions carry no user index */
 	struct owner_table *outgrown;
 	struct owner *entries;
-	/* The same queues for the quick paths. A missing sender is a stand-in that they pass on. */
-	struct recv_queue **receivers;
+	/* The send queues again, one load nearer. A missing one is a stand-in with a raw WQE. */
 	struct send_queue *senders[];
 };
 

@@ -232,6 +232,7 @@ struct ibv_cq_ex *cq_create(struct ibv_context *ibv, const struct ibv_cq_init_at
 	if (!cq)
 		return NULL;
 	cq->context = context;
+	cq->null_key = dv_swap32(context->null_key);
 	cq->parent = parent_hold(attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_PD ? attr->parent_domain
 									    : NULL);
 	if (choose_clock(cq, attr->wc_flags, &request) || allocate_ring(cq, attr->cqe, &request) ||
@@ -333,11 +334,12 @@ void cq_purge(struct mlx5_cq *cq, uint32_t owner_index, struct mlx5_srq *srq)
 	for (uint32_t left = count_written(cq); left; left--) {
 		uint32_t index = cq->consumed + left - 1;
 		const struct dv_mlx5_cqe *cqe = cq_entry(cq, index);
+		const struct dv_mlx5_completion done = dv_mlx5_decode(cqe);
 
 		if (owner_matches(owners, owner_index, cqe)) {
 			dropped++;
-			if (srq && cqe_is_receive(cqe) && dv_swap16(cqe->counter) < srq->slots)
-				srq_return_slot(srq, dv_swap16(cqe->counter));
+			if (srq && dv_mlx5_is_receive(done.kind) && done.counter < srq->slots)
+				srq_return_slot(srq->returned, done.counter);
 		} else if (dropped) {
 			move_entry(cq, cq_entry(cq, index + dropped), cqe,
 				   cq_lap(cq, index + dropped));
@@ -360,7 +362,7 @@ static void carry_over(struct mlx5_cq *cq, const struct cq_ring *ring)
 	for (uint32_t index = cq->consumed; index != cq->consumed + written; index++) {
 		const struct dv_mlx5_cqe *cqe = cq_entry(cq, index);
 
-		if (cqe_kind(cqe) == DV_MLX5_CQE_RESIZED) {
+		if (dv_mlx5_decode(cqe).kind == DV_MLX5_CQE_RESIZED) {
 			cq->consumed++;
 			return;
 		}

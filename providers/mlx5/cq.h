@@ -1,9 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Completion queues: creation in cq.c, polling in poll.c and poll_ex.c, rare entries in cqe.c. */
+/* Completion queues: cq.c makes them, and datapath/poll.h says how they are read. */
 #ifndef MLX5_CQ_H
 #define MLX5_CQ_H
 
-#include "context.h"
+#include <dverbs/hw/mlx5_decode.h>
+
+#include "datapath/queue.h"
 
 struct cq_ring {
 	struct cq_ring *next;
@@ -27,8 +29,8 @@ struct mlx5_cq {
 	/* The next entry's address, plus the owner bit that it will have. Read without the lock. */
 	uintptr_t cursor;
 	const struct dv_mlx5_cqe *last; /* of the ring */
-	/* That entry's op_own if it is a plain send. No byte equals it if the ring is foreign. */
-	uint32_t plain_send;
+	/* That entry's op_own if it reports a successful send. No byte equals it if foreign. */
+	uint32_t sent;
 	struct spinlock lock;
 	uint32_t consumed;
 	uint32_t mask;
@@ -36,6 +38,7 @@ struct mlx5_cq {
 	char *entries; /* the entry in slot 0 */
 	dv_be32 *consumed_record;
 	struct mlx5_context *context;
+	dv_be32 null_key;
 
 	/* The current entry of an extended CQ. */
 	const struct dv_mlx5_cqe *current;
@@ -63,24 +66,6 @@ struct mlx5_cq {
 static inline struct mlx5_cq *to_cq(void *cq)
 {
 	return cq;
-}
-
-DV_ALWAYS_INLINE uint8_t cqe_kind(const struct dv_mlx5_cqe *cqe)
-{
-	return cqe->op_own >> DV_MLX5_CQE_KIND_SHIFT;
-}
-
-DV_ALWAYS_INLINE uint32_t cqe_qpn(const struct dv_mlx5_cqe *cqe)
-{
-	return dv_swap32(cqe->op_qpn) & DV_MLX5_NUMBER_MASK;
-}
-
-DV_ALWAYS_INLINE bool cqe_is_receive(const struct dv_mlx5_cqe *cqe)
-{
-	uint8_t kind = cqe_kind(cqe);
-
-	return (kind >= DV_MLX5_CQE_RECV_WRITE_IMM && kind <= DV_MLX5_CQE_RECV_INV) ||
-	       kind == DV_MLX5_CQE_RECV_ERROR;
 }
 
 DV_ALWAYS_INLINE struct dv_mlx5_cqe *cq_entry(const struct mlx5_cq *cq, uint32_t index)
@@ -111,7 +96,7 @@ DV_ALWAYS_INLINE void move_cursor(struct mlx5_cq *cq)
 	const uint32_t lap = cq_lap(cq, cq->consumed);
 
 	cq->last = cq_entry(cq, cq->mask);
-	cq->plain_send = lap | cq->foreign << 8;
+	cq->sent = lap | cq->foreign << 8;
 	__atomic_store_n(&cq->cursor, (uintptr_t)cq_entry(cq, cq->consumed) + lap,
 			 __ATOMIC_RELEASE);
 }
@@ -143,8 +128,8 @@ enum cqe_outcome {
 };
 
 /* Any completion: retires its request and fills in all of wc. */
-enum cqe_outcome complete_any(const struct mlx5_cq *cq, const struct owner_table *owners,
-			      const struct dv_mlx5_cqe *cqe, struct ibv_wc *wc);
+enum cqe_outcome complete_any(const struct mlx5_cq *cq, const struct dv_mlx5_cqe *cqe,
+			      struct ibv_wc *wc);
 
 /* poll.c and poll_ex.c. Choose again when the CQ has been claimed. */
 

@@ -6,14 +6,13 @@ enum {
 	FIRST_SIZE = 64,
 };
 
-static struct send_slot no_slot = { .wc_opcode = WC_RAW_WQE };
+static struct send_slot no_slot = { .wc_opcode = MLX5DV_WC_RAW_WQE };
 static struct send_queue no_sender = { .slots = &no_slot };
 
 static void set_entry(struct owner_table *table, uint32_t index, struct owner owner)
 {
 	table->entries[index] = owner;
 	table->senders[index] = owner.sq ? owner.sq : &no_sender;
-	table->receivers[index] = owner.rq;
 }
 
 static int grow(struct mlx5_context *context)
@@ -23,15 +22,14 @@ static int grow(struct mlx5_context *context)
 
 	if (old && size == old->size)
 		return refuse(ENOMEM, "a context holds at most %u QPs and SRQs", size);
-	table = allocate(sizeof(*table) + size * (sizeof(struct owner) + 2 * sizeof(void *)),
+	table = allocate(sizeof(*table) + size * (sizeof(struct owner) + sizeof(void *)),
 			 "the table of queues");
 	if (!table)
 		return ENOMEM;
 	table->size = size;
 	table->indexed = context->grant.cqe_version ? size : 0;
 	table->outgrown = old;
-	table->receivers = (struct recv_queue **)(table->senders + size);
-	table->entries = (struct owner *)(table->receivers + size);
+	table->entries = (struct owner *)(table->senders + size);
 	for (uint32_t i = 0; i < size; i++)
 		set_entry(table, i, old && i < old->size ? old->entries[i] : (struct owner){ 0 });
 	__atomic_store_n(&context->owners, table, __ATOMIC_RELEASE);
@@ -92,7 +90,7 @@ void owner_remove(struct mlx5_context *context, uint32_t index)
 
 static uint32_t user_index(const struct dv_mlx5_cqe *cqe)
 {
-	return dv_swap32(cqe->user_index) & DV_MLX5_NUMBER_MASK;
+	return dv_mlx5_decode(cqe).user_index & DV_MLX5_NUMBER_MASK;
 }
 
 /* In a version 0 completion the user index is the number of an SRQ, or 0. */
@@ -100,7 +98,7 @@ static bool has_number(const struct owner *owner, enum owner_kind kind,
 		       const struct dv_mlx5_cqe *cqe)
 {
 	return owner->kind == kind &&
-	       owner->number == (kind == OWNER_SRQ ? user_index(cqe) : cqe_qpn(cqe));
+	       owner->number == (kind == OWNER_SRQ ? user_index(cqe) : dv_mlx5_decode(cqe).qpn);
 }
 
 const struct owner *owner_of(const struct owner_table *table, const struct dv_mlx5_cqe *cqe)
@@ -113,7 +111,7 @@ const struct owner *owner_of(const struct owner_table *table, const struct dv_ml
 			       ? &table->entries[index]
 			       : NULL;
 	/* Only Connect-IB lacks user indices, which is not worth a second structure. */
-	kind = index && cqe_is_receive(cqe) ? OWNER_SRQ : OWNER_QP;
+	kind = index && dv_mlx5_is_receive(dv_mlx5_decode(cqe).kind) ? OWNER_SRQ : OWNER_QP;
 	for (uint32_t i = 0; i < table->size; i++)
 		if (has_number(&table->entries[i], kind, cqe))
 			return &table->entries[i];

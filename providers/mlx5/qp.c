@@ -16,7 +16,6 @@ static struct mlx5_qp *new_qp(void)
 	struct mlx5_qp *qp = allocate(sizeof(*qp), "a QP");
 
 	if (qp) {
-		qp->sq.payload = &qp->sq.scratch;
 		choose_post_send(qp);
 		choose_post_recv(qp);
 	}
@@ -55,7 +54,6 @@ static void apply_plan(struct mlx5_context *context, struct mlx5_qp *qp,
 	qp->sq.signs = qp->rq.signs = flags & MLX5_QP_FLAG_SIGNATURE;
 	qp->sq.locked = qp->rq.locked =
 		!context->settings.single_threaded && !(qp->parent && qp->parent->td);
-	qp->rq.null_key = dv_swap32(context->null_key);
 }
 
 /* Only what a post writes is ever touched, so an idle QP costs little of this memory. */
@@ -120,7 +118,7 @@ static int add_queues(struct mlx5_context *context, struct mlx5_qp *qp,
 		      struct ibv_qp_init_attr_ex *attr, struct qp_plan *plan)
 {
 	struct uapi_mlx5_qp_cmd *request = &plan->request;
-	int err = size_send_queue(context, &qp->sq, attr);
+	int err = size_send_queue(context, &qp->sq, attr, plan->configures_keys);
 
 	if (!err)
 		err = size_recv_queue(context, &qp->rq, attr, plan->max_unordered_receives);

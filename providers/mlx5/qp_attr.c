@@ -4,6 +4,8 @@
 
 #include <inttypes.h>
 
+#include <providers/common/handover.h>
+
 enum {
 	ETHERNET_FIELDS = IBV_QP_INIT_ATTR_MAX_TSO_HEADER | IBV_QP_INIT_ATTR_IND_TABLE |
 			  IBV_QP_INIT_ATTR_RX_HASH,
@@ -31,14 +33,16 @@ static int check_fields(const struct ibv_qp_init_attr_ex *attr, uint64_t dv_mask
 	bool is_underlay = attr->comp_mask & IBV_QP_INIT_ATTR_CREATE_FLAGS &&
 			   attr->create_flags & IBV_QP_CREATE_SOURCE_QPN;
 
+	if (attr->comp_mask & ETHERNET_FIELDS)
+		return refuse_for_stock("a QP with TSO or RSS", "raw Ethernet");
 	if (attr->comp_mask & ~SUPPORTED_FIELDS)
-		return refuse(attr->comp_mask & ETHERNET_FIELDS ? EOPNOTSUPP : EINVAL,
-			      "QP comp_mask %#x: only bits %#x are supported", attr->comp_mask,
-			      SUPPORTED_FIELDS);
+		return refuse(EINVAL, "QP comp_mask %#x: only bits %#x are supported",
+			      attr->comp_mask, SUPPORTED_FIELDS);
+	if (is_underlay && attr->qp_type == IBV_QPT_UD)
+		return refuse_for_stock("a QP with IBV_QP_CREATE_SOURCE_QPN", "IPoIB offload");
 	if (is_underlay)
-		return refuse(attr->qp_type == IBV_QPT_UD ? EOPNOTSUPP : EINVAL,
-			      "QP create_flags %#x: IBV_QP_CREATE_SOURCE_QPN is not supported",
-			      attr->create_flags);
+		return refuse(EINVAL, "qp_type %d: IBV_QP_CREATE_SOURCE_QPN is for UD",
+			      attr->qp_type);
 	if (dv_mask & ~DV_FIELDS)
 		return refuse(EINVAL, "mlx5dv QP comp_mask %#" PRIx64 ": the known bits are %#x",
 			      dv_mask, DV_FIELDS);
@@ -57,10 +61,14 @@ static int check_fields(const struct ibv_qp_init_attr_ex *attr, uint64_t dv_mask
 
 static int translate_flags(uint32_t dv_flags, uint32_t *flags)
 {
+	if (dv_flags & ~KNOWN_DV_FLAGS)
+		return refuse(EINVAL, "mlx5dv QP create_flags %#x: only bits %#x are supported",
+			      dv_flags, SUPPORTED_DV_FLAGS);
+	if (dv_flags & MLX5DV_QP_CREATE_SIG_PIPELINING)
+		return refuse_for_stock("a QP with SIG_PIPELINING", "block signatures");
 	if (dv_flags & ~SUPPORTED_DV_FLAGS)
-		return refuse(dv_flags & ~KNOWN_DV_FLAGS ? EINVAL : EOPNOTSUPP,
-			      "mlx5dv QP create_flags %#x: only bits %#x are supported", dv_flags,
-			      SUPPORTED_DV_FLAGS);
+		return refuse_for_stock("a QP with tunnel or loopback create_flags",
+					"raw Ethernet");
 	if ((dv_flags & SCATTER_DV_FLAGS) == SCATTER_DV_FLAGS)
 		return refuse(EINVAL,
 			      "mlx5dv QP create_flags %#x both allow and disable scatter to CQE",
@@ -141,11 +149,11 @@ static int plan_type(const struct mlx5_context *context, const struct ibv_qp_ini
 			return plan_initiator(context, dv, &plan->request);
 		return refuse(EINVAL, "dc_type %d: it is MLX5DV_DCTYPE_DCT or MLX5DV_DCTYPE_DCI",
 			      dv->dc_init_attr.dc_type);
+	case IBV_QPT_RAW_PACKET:
+		return refuse_for_stock("a QP of type RAW_PACKET", "raw Ethernet");
 	default:
-		return refuse(
-			attr->qp_type == IBV_QPT_RAW_PACKET ? EOPNOTSUPP : EINVAL,
-			"qp_type %d: RC, UC, UD, XRC and DC are supported, raw Ethernet is not",
-			attr->qp_type);
+		return refuse(EINVAL, "qp_type %d: RC, UC, UD, XRC and DC are supported",
+			      attr->qp_type);
 	}
 }
 
@@ -181,12 +189,14 @@ static int check_operations(const struct mlx5_context *context,
 		return refuse(EOPNOTSUPP,
 			      "send_ops_flags %#" PRIx64 ": a QP of type %d supports %#" PRIx64,
 			      ops, attr->qp_type, supported);
-	if (dv_ops & ~MLX5DV_QP_EX_WITH_RAW_WQE)
-		return refuse(
-			EOPNOTSUPP,
-			"mlx5dv send_ops_flags %#" PRIx64
-			": only MLX5DV_QP_EX_WITH_RAW_WQE is supported, as the others need DEVX",
-			dv_ops);
+	if (dv_ops & MLX5DV_QP_EX_WITH_MEMCPY)
+		return refuse_for_stock("a QP with MLX5DV_QP_EX_WITH_MEMCPY", "DMA offload");
+	supported = MLX5DV_QP_EX_WITH_RAW_WQE | (attr->qp_type == IBV_QPT_RC ? KEY_DV_OPS : 0);
+	if (dv_ops & ~supported)
+		return refuse(EOPNOTSUPP,
+			      "mlx5dv send_ops_flags %#" PRIx64
+			      ": a QP of type %d supports %#" PRIx64,
+			      dv_ops, attr->qp_type, supported);
 	return 0;
 }
 
@@ -200,6 +210,7 @@ int plan_qp(const struct mlx5_context *context, const struct ibv_qp_init_attr_ex
 
 	*plan = (struct qp_plan){
 		.has_builders = attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS || has_dv_ops,
+		.configures_keys = has_dv_ops && dv->send_ops_flags & KEY_DV_OPS,
 	};
 	if (!err)
 		err = translate_flags(has_dv_flags ? dv->create_flags : 0, flags);

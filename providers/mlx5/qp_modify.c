@@ -3,26 +3,6 @@
 #include "qp.h"
 #include "verbs.h"
 
-static void set_send_readiness(struct send_queue *sq, bool ready)
-{
-	lock_if(sq->locked, &sq->lock);
-	sq->ready = ready;
-	if (!ready)
-		sq->state.posted = sq->state.blocks = sq->retired = 0;
-	refresh_send_queue(sq);
-	unlock_if(sq->locked, &sq->lock);
-}
-
-static void set_recv_readiness(struct recv_queue *rq, bool ready)
-{
-	lock_if(rq->locked, &rq->lock);
-	rq->ready = ready;
-	if (!ready)
-		rq->posted = rq->retired = 0;
-	refresh_recv_queue(rq);
-	unlock_if(rq->locked, &rq->lock);
-}
-
 /* Once a queue is open it stays so until RESET: in the error state, posts are flushed. */
 void follow_state(struct mlx5_qp *qp, enum ibv_qp_state state)
 {

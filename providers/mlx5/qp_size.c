@@ -29,10 +29,8 @@ static uint32_t inline_bytes(uint32_t units)
 
 /* A slot has room for a bind and a payload together, though no WQE has both. */
 static int size_send_slot(const struct mlx5_context *context, struct send_queue *sq,
-			  const struct ibv_qp_init_attr_ex *attr, uint32_t *slot_units)
+			  const struct ibv_qp_cap *cap, uint64_t ops, uint32_t *slot_units)
 {
-	const struct ibv_qp_cap *cap = &attr->cap;
-	uint64_t ops = declared_ops(sq, attr);
 	uint32_t header = header_units(sq, ops);
 	uint32_t overhead = ops & KEY_OPS ? BIND_UNITS + address_units(sq->transport) : header;
 	uint32_t device_units = context->grant.max_sq_desc_sz / DV_MLX5_UNIT_SIZE;
@@ -57,15 +55,16 @@ static int size_send_slot(const struct mlx5_context *context, struct send_queue 
 }
 
 int size_send_queue(const struct mlx5_context *context, struct send_queue *sq,
-		    struct ibv_qp_init_attr_ex *attr)
+		    struct ibv_qp_init_attr_ex *attr, bool configures_keys)
 {
+	const uint64_t ops = declared_ops(sq, attr) | (configures_keys ? KEY_OPS : 0);
 	uint32_t max_blocks = context->grant.max_send_wqebb, slot_units = 0, slot_blocks;
 	uint64_t blocks;
 	int err;
 
 	if (!attr->cap.max_send_wr)
 		return 0;
-	err = size_send_slot(context, sq, attr, &slot_units);
+	err = size_send_slot(context, sq, &attr->cap, ops, &slot_units);
 	if (err)
 		return err;
 	slot_blocks = MAX(slot_units / DV_MLX5_BLOCK_UNITS, 1);
@@ -77,7 +76,6 @@ int size_send_queue(const struct mlx5_context *context, struct send_queue *sq,
 			      attr->cap.max_send_wr, slot_units * DV_MLX5_UNIT_SIZE,
 			      max_blocks / slot_blocks);
 	sq->mask = blocks - 1;
-	sq->slot_offset_mask = sq->mask * sizeof(struct send_slot);
 	sq->depth = blocks / slot_blocks;
 	/* So that a WQE too large for its size field counts as too large for its slot. */
 	sq->slot_units = MIN(slot_units, DV_MLX5_MAX_UNITS);

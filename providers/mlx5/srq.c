@@ -3,6 +3,8 @@
 #include "qp.h"
 #include "verbs.h"
 
+#include <providers/common/handover.h>
+
 static void free_srq(struct mlx5_context *context, struct mlx5_srq *srq)
 {
 	if (srq->has_owner)
@@ -44,11 +46,13 @@ static int allocate_ring(struct mlx5_context *context, struct mlx5_srq *srq)
 	if (err)
 		return err;
 	srq->ring = srq->buffer.start;
-	srq->wr_ids = allocate((srq->slots + howmany(srq->slots, 64)) * sizeof(uint64_t),
-			       "an SRQ's request ids");
+	srq->wr_ids = allocate(
+		srq->slots * (sizeof(*srq->wr_ids) + sizeof(*srq->links) + sizeof(*srq->returned)),
+		"an SRQ's request ids");
 	if (!srq->wr_ids)
 		return ENOMEM;
-	srq->returned = srq->wr_ids + srq->slots;
+	srq->links = (uint16_t *)(srq->wr_ids + srq->slots);
+	srq->returned = (uint8_t *)(srq->links + srq->slots);
 	srq_link_slots(srq);
 	return record_alloc(context, srq->parent, &srq->record);
 }
@@ -106,6 +110,7 @@ static struct ibv_srq *create(struct ibv_pd *pd, void *cookie, struct ibv_srq_at
 		return NULL;
 	}
 	srq->ibv.srq_context = cookie;
+	choose_post_srq_recv(srq);
 	return &srq->ibv;
 }
 
@@ -125,10 +130,12 @@ struct ibv_srq *mlx5_create_srq_ex(struct ibv_context *context, struct ibv_srq_i
 		return refuse_null(EINVAL, "the SRQ's pd is NULL");
 	if (type == IBV_SRQT_BASIC)
 		return create(attr->pd, attr->srq_context, &attr->attr, NULL, NULL);
+	if (type == IBV_SRQT_TM) {
+		refuse_for_stock("an SRQ of type TM", "tag matching");
+		return NULL;
+	}
 	if (type != IBV_SRQT_XRC)
-		return refuse_null(type == IBV_SRQT_TM ? EOPNOTSUPP : EINVAL,
-				   "srq_type %d: BASIC and XRC are supported, tag matching is not",
-				   type);
+		return refuse_null(EINVAL, "srq_type %d: BASIC and XRC are supported", type);
 	if (attr->comp_mask >= IBV_SRQ_INIT_ATTR_RESERVED)
 		return refuse_null(EOPNOTSUPP, "SRQ comp_mask %#x: the known bits are %#x",
 				   attr->comp_mask, IBV_SRQ_INIT_ATTR_RESERVED - 1);

@@ -32,7 +32,7 @@ static void add_queue(struct rig *rig, uint32_t qp, bool receive, bool tagged)
 
 	REQUIRE(!efa_queue_init(queue, NULL, depths[qp], 1, tagged));
 	efa_queue_restart(queue, receive, FIRST_QPN + qp, 1);
-	for (uint32_t i = 0; tagged && i <= queue->mask; i++)
+	for (uint32_t i = 0; tagged && i <= queue->tags.mask; i++)
 		queue->wr_ids[i] = WR_ID;
 	*efa_cq_listing(rig->cq, FIRST_QPN + qp, receive) = queue;
 }
@@ -43,18 +43,16 @@ static void set_up(struct rig *rig, uint8_t traits)
 
 	REQUIRE(cq);
 	*rig = (struct rig){ .cq = cq };
-	cq->single_threaded = traits & 2;
+	cq->locked = traits & 2;
 	cq->buffer = (uint8_t *)rig->entries;
 	cq->ibv.cqe = RING_ENTRIES;
-	efa_cq_lay_out_rings(cq);
+	REQUIRE(!efa_cq_lay_out_rings(cq));
 	cq->doorbell = &rig->doorbell;
-	cq->tagged_sends = traits & 4;
 	for (uint32_t qp = 0; qp < QP_COUNT; qp++) {
-		add_queue(rig, qp, false, cq->tagged_sends);
+		add_queue(rig, qp, false, traits & 4);
 		add_queue(rig, qp, true, true);
 	}
-	efa_cq_set_readers(cq, IBV_WC_STANDARD_FLAGS, EFADV_WC_EX_WITH_SGID);
-	efa_cq_choose_paths(cq);
+	efa_cq_set_extended_calls(cq, IBV_WC_STANDARD_FLAGS, EFADV_WC_EX_WITH_SGID);
 }
 
 static void deliver(struct rig *rig, uint32_t ring, const uint8_t *bytes)
@@ -78,7 +76,7 @@ static void poll_plain(struct efa_cq *cq)
 	struct ibv_wc wc[3];
 	int found = efa_poll_cq(&cq->ibv, ARRAY_SIZE(wc), wc);
 
-	REQUIRE(found == -EINVAL || (found > 0 && found <= (int)ARRAY_SIZE(wc)));
+	REQUIRE(found == -EINVAL || (found >= 0 && found <= (int)ARRAY_SIZE(wc)));
 	for (int i = 0; i < found; i++)
 		check(wc[i].wr_id, wc[i].qp_num, wc[i].opcode);
 }
@@ -88,7 +86,7 @@ static void poll_extended(struct efa_cq *cq)
 	int err = ibv_start_poll(&cq->ex, &(struct ibv_poll_cq_attr){ 0 });
 	union ibv_gid gid;
 
-	REQUIRE(!err || err == EINVAL);
+	REQUIRE(!err || err == EINVAL || err == ENOENT);
 	if (err)
 		return;
 	do {
@@ -115,6 +113,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 		deliver(&rig, data[at] % rig.cq->ring_count, &data[at + 1]);
 		delivered++;
+		if (data[at] & 0x20)
+			efa_cq_purge(rig.cq, FIRST_QPN + data[at] % QP_COUNT, data[at] & 0x10);
 		drain |= delivered - rig.cq->consumed == RING_ENTRIES;
 		while (drain && rig.cq->consumed != delivered)
 			(data[at] & 0x80 ? poll_plain : poll_extended)(rig.cq);

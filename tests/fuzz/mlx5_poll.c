@@ -72,11 +72,13 @@ static void add_queues(struct rig *rig)
 				  nothing };
 	uint32_t index;
 
-	rig->sq = (struct send_queue){ guarded(rig, SLOTS * sizeof(struct send_slot)), SLOTS - 1,
-				       (SLOTS - 1) * sizeof(struct send_slot), .depth = SLOTS,
+	rig->sq = (struct send_queue){ .slots = guarded(rig, SLOTS * sizeof(struct send_slot)),
+				       .slot_offset_mask = (SLOTS - 1) * sizeof(struct send_slot),
+				       .mask = SLOTS - 1,
+				       .depth = SLOTS,
 				       .ring = lists(rig, SLOTS * DV_MLX5_BLOCK_UNITS) };
 	for (uint32_t i = 0; i < SLOTS; i++) {
-		rig->sq.slots[i] = (struct send_slot){ WR_ID, i + 1, { i + 1 } };
+		rig->sq.slots[i] = (struct send_slot){ WR_ID, i + 1, i + 1 };
 		dv_mlx5_put(send_unit(&rig->sq, i, 0),
 			    dv_mlx5_ctrl_shape(ops[i], DV_MLX5_BLOCK_UNITS), 0);
 	}
@@ -85,7 +87,8 @@ static void add_queues(struct rig *rig)
 	rig->srq = (struct mlx5_srq){ .ring = lists(rig, 2 * SRQ_SLOTS),
 				      .slot_units = 2,
 				      .wr_ids = ids(rig, SRQ_SLOTS),
-				      .returned = guarded(rig, sizeof(uint64_t)),
+				      .returned = guarded(rig, SRQ_SLOTS),
+				      .links = guarded(rig, SRQ_SLOTS * sizeof(uint16_t)),
 				      .slots = SRQ_SLOTS,
 				      .depth = SRQ_SLOTS / 2 - 1,
 				      .has_reserve = true,
@@ -135,7 +138,7 @@ static void deliver(struct rig *rig, uint8_t traits, const uint8_t *bytes)
 		cqe->counter &= dv_swap16(0xf);
 	}
 	cqe->op_own = (cqe->op_own & ~DV_MLX5_CQE_OWNER) | cq_lap(&rig->cq, rig->written++);
-	if (cqe_kind(cqe) == DV_MLX5_CQE_UNUSED)
+	if (dv_mlx5_decode(cqe).kind == DV_MLX5_CQE_UNUSED)
 		cqe->op_own &= 0xf;
 }
 

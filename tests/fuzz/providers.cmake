@@ -1,7 +1,7 @@
 set(efa ${PROJECT_SOURCE_DIR}/providers/efa)
 dverbs_fuzzer(efa-poll LIBRARIES provider-common
-	SOURCES efa_poll.c ${efa}/cq.c ${efa}/mapping.c ${efa}/poll.c
-	${efa}/queue.c ${efa}/wc.c)
+	SOURCES efa_poll.c ${efa}/cq.c ${efa}/cqe.c ${efa}/mapping.c ${efa}/poll.c
+	${efa}/queue.c ${efa}/poll_ex.c)
 
 set(mlx5_sources buffer.c cq.c datapath/cqe.c device.c owners.c datapath/poll.c datapath/poll_ex.c settings.c
 	datapath/srq_list.c datapath/stall.c uar.c)

@@ -1,5 +1,6 @@
 target_sources(mlx5 PRIVATE
 	cqe.c
+	doorbell.c
 	poll.c
 	poll_ex.c
 	post_send.c
@@ -7,5 +8,6 @@ target_sources(mlx5 PRIVATE
 	send.c
 	srq_list.c
 	stall.c
+	umr.c
 	wr.c
 )

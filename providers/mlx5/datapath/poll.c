@@ -1,166 +1,165 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* ibv_poll_cq(). */
+/*
+ * ibv_poll_cq(). Completions tend to come in runs of one QP and one kind, so the queue is looked
+ * up, and told of the room that it gains, once for each run.
+ */
 #include "poll.h"
 #include "../verbs.h"
-
-/* Fills 8 bytes of a completion from this field on. After pkey_index, two of them are padding. */
-#define PUT_WORD(wc, field, word) \
-	memcpy((char *)(wc) + offsetof(struct ibv_wc, field), &(uint64_t){ word }, sizeof(uint64_t))
-
-/* A slot is the first 16 bytes of a completion, but for the count in the place of its status. */
-DV_ALWAYS_INLINE void copy_id_and_opcode(struct ibv_wc *wc, const struct send_slot *slot)
-{
-	typedef uint32_t quad __attribute__((vector_size(16)));
-	quad head;
-
-	static_assert(offsetof(struct ibv_wc, opcode) == offsetof(struct send_slot, wc_opcode),
-		      "the opcode stays in place");
-	memcpy(&head, slot, sizeof(head));
-	head &= (quad){ UINT32_MAX, UINT32_MAX, IBV_WC_SUCCESS, UINT16_MAX };
-	memcpy(wc, &head, sizeof(head));
-}
-
-/* These two are false for an entry that they must leave to complete_any(). */
-
-DV_ALWAYS_INLINE bool take_send(const struct owner_table *owners, const struct dv_mlx5_cqe *cqe,
-				struct ibv_wc *wc)
-{
-	const size_t owner = unmasked_index(cqe);
-	const struct send_slot *slot;
-	struct send_queue *sq;
-
-	if (dv_unlikely(owner >= owners->indexed))
-		return false;
-	sq = owners->senders[owner];
-	BACK_FROM_DEVICE(sq);
-	slot = slot_of(sq, cqe);
-	wc->wc_flags = 0;
-	if (dv_unlikely(slot->wc_kind > IBV_WC_RDMA_WRITE)) {
-		if (slot->wc_opcode > IBV_WC_RDMA_READ)
-			return false;
-		wc->wc_flags = slot->wc_flags;
-		wc->byte_len = dv_swap32(cqe->len);
-	}
-	copy_id_and_opcode(wc, slot);
-	wc->qp_num = sq->qpn;
-	retire(&sq->retired, slot->posted);
-	return true;
-}
-
-DV_ALWAYS_INLINE bool take_receive(const struct mlx5_cq *cq, const struct owner_table *owners,
-				   const struct dv_mlx5_cqe *cqe, size_t op_own, bool scattered,
-				   struct ibv_wc *wc)
-{
-	/* By kind, the words that start at status and at src_qp. */
-	static const uint64_t words[][2] = {
-		[DV_MLX5_CQE_RECV_WRITE_IMM] = { (uint64_t)IBV_WC_RECV_RDMA_WITH_IMM << 32,
-						 (uint64_t)IBV_WC_WITH_IMM << 32 },
-		[DV_MLX5_CQE_RECV] = { (uint64_t)IBV_WC_RECV << 32, 0 },
-		[DV_MLX5_CQE_RECV_IMM] = { (uint64_t)IBV_WC_RECV << 32,
-					   (uint64_t)IBV_WC_WITH_IMM << 32 },
-	};
-	const size_t kind = op_own >> DV_MLX5_CQE_KIND_SHIFT;
-	const uint32_t len = dv_swap32(cqe->len);
-
-	if (!redeem_receive(cq, owners, cqe, len, scattered, &wc->wr_id))
-		return false;
-	PUT_WORD(wc, status, words[kind][0]);
-	wc->byte_len = len;
-	wc->imm_data = cqe->imm;
-	wc->qp_num = cqe_qpn(cqe);
-	PUT_WORD(wc, src_qp, words[kind][1]);
-	if (scattered)
-		PUT_WORD(wc, pkey_index, (uint16_t)dv_swap32(cqe->imm));
-	else
-		read_source(cqe, false, wc);
-	return true;
-}
 
 /* Where a poll has come to. It stays in registers. */
 struct place {
 	const struct dv_mlx5_cqe *cqe;
 	struct ibv_wc *wc;
+	const struct ibv_wc *end; /* is reached before the ring's end */
+	size_t stride;
+	bool lone; /* a constant: only one entry is wanted */
 };
 
-enum run {
-	SENDS,
-	PLACED_RECEIVES,
-	SCATTERED_RECEIVES,
-};
-
-/* Takes entries while their last byte stays @op_own. False if it stopped at one of those. */
-DV_ALWAYS_INLINE bool take_run(const struct mlx5_cq *cq, struct mlx5_context *context, enum run run,
-			       uint8_t op_own, struct place *at, const struct ibv_wc *end)
+/* Moves on. True if the next entry is wanted, and has the same kind, opcode and QP. */
+DV_ALWAYS_INLINE bool run_goes_on(struct place *at, uint8_t op_own, dv_be32 op_qpn)
 {
-	do {
-		const struct owner_table *owners;
+	at->cqe = entry_after(at->cqe, at->stride);
+	if (++at->wc == at->end || at->lone || dv_unlikely(load_op_own(at->cqe) != op_own))
+		return false;
+	dv_host_acquire();
+	return dv_likely(at->cqe->op_qpn == op_qpn);
+}
 
-		dv_host_acquire();
-		owners = current_owners(context);
-		if (dv_unlikely(run == SENDS ? !take_send(owners, at->cqe, at->wc)
-					     : !take_receive(cq, owners, at->cqe, op_own,
-							     run == SCATTERED_RECEIVES, at->wc)))
-			return false;
-		at->cqe = (const void *)((const char *)at->cqe + cq->stride);
-	} while (++at->wc != end && dv_likely(load_op_own(at->cqe) == op_own));
+DV_ALWAYS_INLINE void take_sends_of(struct send_queue *sq, const struct send_slot *slot,
+				    uint8_t op_own, bool detailed, struct place *at)
+{
+	const uint32_t offset_mask = sq->slot_offset_mask, qpn = sq->qpn;
+	const uint8_t op = dv_mlx5_decode(at->cqe).op;
+	const struct send_slot *slots = sq->slots;
+	const dv_be32 op_qpn = at->cqe->op_qpn;
+
+	for (;;) {
+		report_sent(at->wc, slot, qpn);
+		if (detailed)
+			report_details(at->wc, at->cqe, op);
+		if (!run_goes_on(at, op_own, op_qpn))
+			break;
+		slot = slot_of(slots, offset_mask, at->cqe);
+	}
+	retire(&sq->retired, slot->posted);
+}
+
+/* Each of these takes a run. False if it stopped at an entry that needs complete_any(). */
+
+DV_ALWAYS_INLINE bool take_sends(const struct mlx5_cq *cq, uint8_t op_own, struct place *at)
+{
+	const struct send_slot *slot;
+	struct send_queue *sq;
+
+	if (!find_sender(cq, at->cqe, &sq))
+		return false;
+	slot = slot_of(sq->slots, sq->slot_offset_mask, at->cqe);
+	if (dv_unlikely(slot->wc_opcode == MLX5DV_WC_RAW_WQE))
+		return false;
+	/* The two differ in one bit. */
+	if (dv_likely((dv_mlx5_decode(at->cqe).op & ~(DV_MLX5_OP_WRITE ^ DV_MLX5_OP_SEND)) ==
+		      DV_MLX5_OP_WRITE))
+		take_sends_of(sq, slot, op_own, false, at);
+	else
+		take_sends_of(sq, slot, op_own, true, at);
 	return true;
 }
 
-/* @end is reached before the ring's. */
-DV_ALWAYS_INLINE struct place take_quickly(const struct mlx5_cq *cq, struct place at,
-					   const struct ibv_wc *end)
+DV_ALWAYS_INLINE bool take_receives_of(const struct mlx5_cq *cq, const struct owner *owner,
+				       uint8_t op_own, bool shared, bool scattered,
+				       struct place *at)
 {
-	struct mlx5_context *context = cq->context;
+	const uint32_t kind = op_own >> DV_MLX5_CQE_KIND_SHIFT, qpn = dv_mlx5_decode(at->cqe).qpn;
+	const unsigned int flags = kind & 1 ? IBV_WC_WITH_IMM : 0, opcode = receive_opcode(kind);
+	const struct receives queue = receives_of(owner, shared);
+	const struct ibv_wc *first = at->wc;
+	/* One XRC QP feeds many SRQs, so its number makes no run. */
+	const dv_be32 op_qpn = at->cqe->op_qpn ^ (shared && owner->kind == OWNER_SRQ);
+	bool whole;
+
+	do {
+		const uint32_t len = dv_mlx5_decode(at->cqe).len;
+
+		whole = deliver(cq, &queue, at->cqe, len, scattered, &at->wc->wr_id);
+		if (dv_unlikely(!whole))
+			break;
+		PUT_PAIR(at->wc, status, IBV_WC_SUCCESS, opcode);
+		at->wc->byte_len = len;
+		at->wc->imm_data = dv_mlx5_decode(at->cqe).imm;
+		at->wc->qp_num = qpn;
+		report_source(at->wc, at->cqe, flags, scattered);
+	} while (run_goes_on(at, op_own, op_qpn));
+	if (!shared)
+		retire_receives(owner->rq, at->wc - first);
+	return whole;
+}
+
+DV_ALWAYS_INLINE bool take_receives(const struct mlx5_cq *cq, uint8_t op_own, struct place *at)
+{
+	const bool scattered = op_own & DV_MLX5_CQE_SCATTER_32;
+	const struct owner *owner;
+
+	if (!find_receiver(cq, at->cqe, &owner))
+		return false;
+	if (owner->rq)
+		return scattered ? take_receives_of(cq, owner, op_own, false, true, at)
+				 : take_receives_of(cq, owner, op_own, false, false, at);
+	if (dv_unlikely(!owner->srq))
+		return false;
+	return scattered ? take_receives_of(cq, owner, op_own, true, true, at)
+			 : take_receives_of(cq, owner, op_own, true, false, at);
+}
+
+/* Takes up to @most entries, none of them the ring's last. @sent is as in the CQ. */
+static OUT_OF_LINE int take_runs(struct mlx5_cq *cq, int most, struct ibv_wc *wcs, uint32_t sent)
+{
+	struct place at = { entry_at_cursor(cq), wcs, wcs + most, cq->stride, false };
 	bool whole;
 
 	do {
 		const uint8_t op_own = load_op_own(at.cqe);
 
-		if (op_own == cq->plain_send)
-			whole = take_run(cq, context, SENDS, op_own, &at, end);
-		else if (!is_plain_receive(op_own ^ cq->plain_send))
-			break;
-		else if (op_own & DV_MLX5_CQE_SCATTER_32)
-			whole = take_run(cq, context, SCATTERED_RECEIVES, op_own, &at, end);
+		dv_host_acquire();
+		if (op_own == sent)
+			whole = take_sends(cq, op_own, &at);
 		else
-			whole = take_run(cq, context, PLACED_RECEIVES, op_own, &at, end);
-	} while (whole && at.wc != end);
-	return at;
+			whole = is_plain_receive(op_own ^ sent) && take_receives(cq, op_own, &at);
+	} while (whole && at.wc != at.end);
+	cq->consumed += at.wc - wcs;
+	__atomic_store_n(&cq->cursor, (uintptr_t)at.cqe | (cq->cursor & DV_MLX5_CQE_OWNER),
+			 __ATOMIC_RELEASE);
+	return at.wc - wcs;
 }
 
+/* Releasing a lock that was not taken is harmless, and cheaper than asking. */
 DV_ALWAYS_INLINE int finish(struct mlx5_cq *cq, int count)
 {
 	publish_consumed(cq);
-	unlock_if(cq->locked, &cq->lock);
+	spin_unlock(&cq->lock);
 	return count;
 }
 
-/* The next entry has been acquired, so the quick paths now serve a foreign ring too. */
-static enum cqe_outcome take_any(const struct mlx5_cq *cq, struct ibv_wc *wc)
-{
-	const struct owner_table *owners = current_owners(cq->context);
-	const struct dv_mlx5_cqe *cqe = entry_at_cursor(cq);
-	const uint8_t odd = oddities(cq, cqe);
-
-	if (odd ? is_plain_receive(odd) &&
-			    take_receive(cq, owners, cqe, odd, odd & DV_MLX5_CQE_SCATTER_32, wc)
-		: take_send(owners, cqe, wc))
-		return CQE_REPORTED;
-	return complete_any(cq, owners, cqe, wc);
-}
-
 /*
- * A bad entry is consumed, and fails the poll, only when it is the first; until then it stays, so
- * that the completions before it are not lost.
+ * Entries of any kind, after @count others. A bad one is consumed, and fails the poll, only when it
+ * is the first; until then it stays, so that the completions before it are not lost.
  */
-static OUT_OF_LINE int drain_any(struct mlx5_cq *cq, int most, struct ibv_wc *wcs, int count)
+static OUT_OF_LINE int take_any(struct mlx5_cq *cq, int most, struct ibv_wc *wcs, int count)
 {
 	while (count < most && acquire_next(cq)) {
-		const enum cqe_outcome outcome = take_any(cq, &wcs[count]);
+		/* Each entry of a foreign ring needs its own barrier. */
+		const int straight =
+			MIN(cq->foreign ? 1 : most - count, (int)(~cq->consumed & cq->mask));
+		const int taken =
+			straight ? take_runs(cq, straight, &wcs[count], (uint8_t)cq->sent) : 0;
+		enum cqe_outcome outcome;
 
+		count += taken;
+		if (taken)
+			continue;
+		outcome = complete_any(cq, entry_at_cursor(cq), &wcs[count]);
 		if (outcome == CQE_BAD && count)
 			break;
-		step(cq, entry_at_cursor(cq));
+		step(cq, !straight);
 		if (outcome == CQE_BAD)
 			return finish(cq, POLL_FAILED);
 		count += outcome == CQE_REPORTED;
@@ -168,34 +167,59 @@ static OUT_OF_LINE int drain_any(struct mlx5_cq *cq, int most, struct ibv_wc *wc
 	return finish(cq, count);
 }
 
-static OUT_OF_LINE int drain(struct mlx5_cq *cq, int most, struct ibv_wc *wcs)
+static OUT_OF_LINE int take_many(struct mlx5_cq *cq, int most, struct ibv_wc *wcs)
 {
-	struct place at;
-	int straight, count;
+	const int straight = MIN(most, (int)(~cq->consumed & cq->mask));
+	const int count = dv_likely(straight > 0) ? take_runs(cq, straight, wcs, cq->sent) : 0;
 
-	lock_if(cq->locked, &cq->lock);
-	/* The last entry of a lap is left to drain_any(), so the cursor does not wrap here. */
-	straight = MIN(most, (int)(~cq->consumed & cq->mask));
-	if (dv_unlikely(straight <= 0))
-		return drain_any(cq, most, wcs, 0);
-	at = take_quickly(cq, (struct place){ entry_at_cursor(cq), wcs }, wcs + straight);
-	count = at.wc - wcs;
-	cq->consumed += count;
-	__atomic_store_n(&cq->cursor, (uintptr_t)at.cqe | (cq->cursor & DV_MLX5_CQE_OWNER),
-			 __ATOMIC_RELEASE);
 	if (count != most && dv_unlikely(!looks_empty(cq, false)))
-		return drain_any(cq, most, wcs, count);
+		return take_any(cq, most, wcs, count);
 	return finish(cq, count);
 }
 
-static int poll_shared(struct mlx5_cq *cq, int most, struct ibv_wc *wcs)
+/* The same for the one entry that a poll wants or finds, where latency counts. */
+
+static OUT_OF_LINE int take_lone_receive(struct mlx5_cq *cq, uint32_t op_own, struct ibv_wc *wc,
+					 const struct dv_mlx5_cqe *cqe)
 {
-	return dv_likely(looks_empty(cq, true)) ? 0 : drain(cq, most, wcs);
+	if (dv_unlikely(!is_plain_receive(op_own ^ cq->sent) ||
+			!take_receives(cq, op_own, &(struct place){ cqe, wc, .lone = true })))
+		return take_any(cq, 1, wc, 0);
+	step(cq, false);
+	return finish(cq, 1);
 }
 
-static int poll_alone(struct mlx5_cq *cq, int most, struct ibv_wc *wcs)
+DV_ALWAYS_INLINE int take(struct mlx5_cq *cq, int most, struct ibv_wc *wcs)
 {
-	return dv_likely(looks_empty(cq, false)) ? 0 : drain(cq, most, wcs);
+	const struct dv_mlx5_cqe *cqe = entry_at_cursor(cq);
+	uint32_t op_own;
+
+	if (dv_unlikely(cqe == cq->last))
+		return take_any(cq, most, wcs, 0);
+	op_own = load_op_own(cqe);
+	if (most != 1 && (most < 1 || !((load_op_own(entry_after(cqe, cq->stride)) ^ cq->sent) &
+					DV_MLX5_CQE_OWNER)))
+		return take_many(cq, most, wcs);
+	dv_host_acquire();
+	if (op_own != cq->sent)
+		return take_lone_receive(cq, op_own, wcs, cqe);
+	if (dv_unlikely(!take_sends(cq, op_own, &(struct place){ cqe, wcs, .lone = true })))
+		return take_any(cq, 1, wcs, 0);
+	step(cq, false);
+	return finish(cq, 1);
+}
+
+static int poll_locked(struct mlx5_cq *cq, int most, struct ibv_wc *wcs)
+{
+	if (looks_empty(cq, true))
+		return 0;
+	spin_lock(&cq->lock);
+	return take(cq, most, wcs);
+}
+
+static int poll_unlocked(struct mlx5_cq *cq, int most, struct ibv_wc *wcs)
+{
+	return looks_empty(cq, false) ? 0 : take(cq, most, wcs);
 }
 
 static int poll_stalling(struct mlx5_cq *cq, int most, struct ibv_wc *wcs)
@@ -203,7 +227,7 @@ static int poll_stalling(struct mlx5_cq *cq, int most, struct ibv_wc *wcs)
 	int count;
 
 	stall_before_poll(cq);
-	count = poll_shared(cq, most, wcs);
+	count = cq->locked ? poll_locked(cq, most, wcs) : poll_unlocked(cq, most, wcs);
 	stall_after_poll(cq, count > 0, count < most);
 	return count;
 }
@@ -225,7 +249,7 @@ void choose_poll(struct mlx5_cq *cq)
 	else if (cq->context->settings.stall.enabled)
 		cq->poll = poll_stalling;
 	else
-		cq->poll = cq->locked ? poll_shared : poll_alone;
+		cq->poll = cq->locked ? poll_locked : poll_unlocked;
 }
 
 int mlx5_poll_cq(struct ibv_cq *cq, int most, struct ibv_wc *wcs)

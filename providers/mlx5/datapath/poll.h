@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * What both pollers are made of. Plain successes in host memory have quick paths, and
- * complete_any() takes the rest.
+ * The steps of a poll. poll.c and poll_ex.c compile them for successes whose payload, if the entry
+ * carries one, fits the first buffer. complete_any() in cqe.c adds what other entries need.
  */
 #ifndef MLX5_POLL_H
 #define MLX5_POLL_H
@@ -10,8 +10,9 @@
 
 enum {
 	POLL_FAILED = -2, /* the stock provider's value */
-	PATH_BITS = 0x7f,
 };
+
+/* The ring */
 
 /*
  * Needs no lock. If other threads poll too, a cursor that moved meanwhile may have shown a slot
@@ -32,18 +33,9 @@ DV_ALWAYS_INLINE const struct dv_mlx5_cqe *entry_at_cursor(const struct mlx5_cq 
 	return (const struct dv_mlx5_cqe *)(cq->cursor & ~(uintptr_t)DV_MLX5_CQE_OWNER);
 }
 
-/* The bits in which an entry differs from a plain send that the device has written. */
-DV_ALWAYS_INLINE uint32_t oddities(const struct mlx5_cq *cq, const struct dv_mlx5_cqe *cqe)
+DV_ALWAYS_INLINE const struct dv_mlx5_cqe *entry_after(const struct dv_mlx5_cqe *cqe, size_t stride)
 {
-	return load_op_own(cqe) ^ cq->plain_send;
-}
-
-/* A successful receive without an invalidation, whose payload is in place or in the entry. */
-DV_ALWAYS_INLINE bool is_plain_receive(uint32_t odd)
-{
-	const uint32_t kinds = DV_MLX5_CQE_RECV_IMM << DV_MLX5_CQE_KIND_SHIFT;
-
-	return !(odd & ~(kinds | DV_MLX5_CQE_SCATTER_32 | DV_MLX5_CQE_SOLICITED)) && odd & kinds;
+	return (const struct dv_mlx5_cqe *)((const char *)cqe + stride);
 }
 
 /* Whether the next entry has come. If so, all of it may be read. */
@@ -59,135 +51,207 @@ DV_ALWAYS_INLINE bool acquire_next(const struct mlx5_cq *cq)
 }
 
 /* Steps over the entry at the cursor. */
-DV_ALWAYS_INLINE void step(struct mlx5_cq *cq, const struct dv_mlx5_cqe *cqe)
+DV_ALWAYS_INLINE void step(struct mlx5_cq *cq, bool is_last)
 {
 	cq->consumed++;
-	if (dv_likely(cqe != cq->last))
-		__atomic_store_n(&cq->cursor, cq->cursor + cq->stride, __ATOMIC_RELEASE);
-	else
+	if (dv_unlikely(is_last))
 		move_cursor(cq);
+	else
+		__atomic_store_n(&cq->cursor, cq->cursor + cq->stride, __ATOMIC_RELEASE);
 }
 
-/* The quick paths leave an index with other bits beside it to complete_any(), which masks it. */
-DV_ALWAYS_INLINE size_t unmasked_index(const struct dv_mlx5_cqe *cqe)
+/*
+ * Whether op_own shows a successful receive with no invalidation, whose payload is in place or in
+ * the entry. @difference is its XOR with that of a successful send on this lap.
+ */
+DV_ALWAYS_INLINE bool is_plain_receive(uint32_t difference)
 {
-	return dv_swap32(cqe->user_index);
+	const uint32_t kinds = DV_MLX5_CQE_RECV_IMM << DV_MLX5_CQE_KIND_SHIFT;
+
+	return !(difference & ~(kinds | DV_MLX5_CQE_SCATTER_32 | DV_MLX5_CQE_SOLICITED)) &&
+	       difference & kinds;
 }
 
-/* The entry's last word, which has the counter in its high half. One swap is cheaper than two. */
-DV_ALWAYS_INLINE uint32_t last_word(const struct dv_mlx5_cqe *cqe)
+/* Sends. A user index with other bits beside it is out of range here; owner_of() masks them. */
+
+/* False if the index is out of range. A missing queue's stand-in has only a raw WQE. */
+DV_ALWAYS_INLINE bool find_sender(const struct mlx5_cq *cq, const struct dv_mlx5_cqe *cqe,
+				  struct send_queue **sq)
 {
-	dv_be32 word;
+	const struct owner_table *owners = current_owners(cq->context);
+	const size_t index = dv_mlx5_decode(cqe).user_index;
 
-	memcpy(&word, (const char *)cqe + offsetof(struct dv_mlx5_cqe, counter), sizeof(word));
-	return dv_swap32(word);
+	if (dv_unlikely(index >= owners->indexed))
+		return false;
+	*sq = owners->senders[index];
+	BACK_FROM_DEVICE(*sq);
+	return true;
 }
 
-DV_ALWAYS_INLINE const struct send_slot *slot_of(const struct send_queue *sq,
-						 const struct dv_mlx5_cqe *cqe)
+DV_ALWAYS_INLINE const struct send_slot *
+slot_of(const struct send_slot *slots, uint32_t offset_mask, const struct dv_mlx5_cqe *cqe)
 {
-	size_t offset =
-		last_word(cqe) / (0x10000 / sizeof(struct send_slot)) & sq->slot_offset_mask;
+	const size_t offset = dv_mlx5_decode(cqe).counter * sizeof(*slots) & offset_mask;
 
-	return (const struct send_slot *)((const char *)sq->slots + offset);
+	return (const struct send_slot *)((const char *)slots + offset);
 }
 
-DV_ALWAYS_INLINE uint32_t receive_index(const struct recv_queue *rq, const struct dv_mlx5_cqe *cqe)
+/* A slot is the first 16 bytes of a completion, but for the count in the place of its status. */
+DV_ALWAYS_INLINE void report_sent(struct ibv_wc *wc, const struct send_slot *slot, uint32_t qpn)
 {
-	return last_word(cqe) >> 16 & rq->mask;
+	typedef uint32_t quad __attribute__((vector_size(16)));
+	quad head;
+
+	static_assert(offsetof(struct ibv_wc, opcode) == offsetof(struct send_slot, wc_opcode),
+		      "the opcode stays in place");
+	memcpy(&head, slot, sizeof(head));
+	head &= (quad){ UINT32_MAX, UINT32_MAX, IBV_WC_SUCCESS, UINT32_MAX };
+	memcpy(wc, &head, sizeof(head));
+	wc->qp_num = qpn;
+	wc->wc_flags = 0;
 }
 
-DV_ALWAYS_INLINE enum ibv_wc_opcode receive_opcode(uint8_t kind)
+/* What only some operations report. The device's opcode decides, since a raw WQE can be any. */
+DV_ALWAYS_INLINE void report_details(struct ibv_wc *wc, const struct dv_mlx5_cqe *cqe, uint8_t op)
+{
+	if (op == DV_MLX5_OP_SEND_IMM || op == DV_MLX5_OP_WRITE_IMM)
+		wc->wc_flags = IBV_WC_WITH_IMM;
+	else if (op == DV_MLX5_OP_READ)
+		wc->byte_len = dv_mlx5_decode(cqe).len;
+	else if (dv_mlx5_is_atomic_op(op))
+		wc->byte_len = DV_MLX5_ATOMIC_SIZE;
+}
+
+/* Receives */
+
+/* False if the index is out of range. */
+DV_ALWAYS_INLINE bool find_receiver(const struct mlx5_cq *cq, const struct dv_mlx5_cqe *cqe,
+				    const struct owner **owner)
+{
+	const struct owner_table *owners = current_owners(cq->context);
+	const size_t index = dv_mlx5_decode(cqe).user_index;
+
+	if (dv_unlikely(index >= owners->indexed))
+		return false;
+	*owner = &owners->entries[index];
+	return true;
+}
+
+/* A copy of what a poll needs of a receive queue or an SRQ, which can stay in registers. */
+struct receives {
+	bool shared;
+	const uint64_t *wr_ids;
+	const char *lists;
+	size_t stride;
+	size_t bound; /* an SRQ's slots, or a receive queue's mask */
+	uint8_t *returned;
+};
+
+DV_ALWAYS_INLINE struct receives receives_of(const struct owner *owner, bool shared)
+{
+	const struct recv_queue *rq = owner->rq;
+	const struct mlx5_srq *srq = owner->srq;
+
+	BACK_FROM_DEVICE(shared ? (void *)srq : (void *)rq);
+	if (shared)
+		return (struct receives){ true,
+					  srq->wr_ids,
+					  (const char *)(srq->ring + 1),
+					  srq->slot_units * sizeof(*srq->ring),
+					  srq->slots,
+					  srq->returned };
+	return (struct receives){ false,
+				  rq->wr_ids,
+				  (const char *)(rq->ring + rq->signs),
+				  rq->slot_units * sizeof(*rq->ring),
+				  rq->mask,
+				  NULL };
+}
+
+/* False if the entry names no slot. */
+DV_ALWAYS_INLINE bool find_slot(const struct receives *queue, const struct dv_mlx5_cqe *cqe,
+				size_t *slot)
+{
+	*slot = dv_mlx5_decode(cqe).counter;
+	if (queue->shared)
+		return dv_likely(*slot < queue->bound);
+	*slot &= queue->bound;
+	return true;
+}
+
+/* Copy a payload in the entry to the receive's first buffer. False if that is not enough. */
+DV_ALWAYS_INLINE bool scatter_to_first(const struct mlx5_cq *cq, const char *list,
+				       const struct dv_mlx5_cqe *cqe, uint32_t len)
+{
+	const struct dv_mlx5_data *buffer = (const void *)list;
+
+	if (dv_unlikely(len > sizeof(cqe->payload) || len > dv_swap32(buffer->len) ||
+			buffer->lkey == cq->null_key))
+		return false;
+	dv_copy_short((void *)dv_swap64(buffer->addr), cqe->payload, len);
+	return true;
+}
+
+/*
+ * Deliver a plain receive, and give an SRQ its slot back. A receive queue is told by
+ * retire_receives(). False, with nothing done, if the entry needs complete_any().
+ */
+DV_ALWAYS_INLINE bool deliver(const struct mlx5_cq *cq, const struct receives *queue,
+			      const struct dv_mlx5_cqe *cqe, uint32_t len, bool scattered,
+			      uint64_t *wr_id)
+{
+	size_t slot;
+
+	if (!find_slot(queue, cqe, &slot) ||
+	    (scattered && !scatter_to_first(cq, queue->lists + slot * queue->stride, cqe, len)))
+		return false;
+	*wr_id = queue->wr_ids[slot];
+	if (queue->shared)
+		srq_return_slot(queue->returned, slot);
+	return true;
+}
+
+DV_ALWAYS_INLINE void retire_receives(struct recv_queue *rq, uint32_t count)
+{
+	retire(&rq->retired, rq->retired + count);
+}
+
+DV_ALWAYS_INLINE enum ibv_wc_opcode receive_opcode(uint32_t kind)
 {
 	return kind == DV_MLX5_CQE_RECV_WRITE_IMM ? IBV_WC_RECV_RDMA_WITH_IMM : IBV_WC_RECV;
 }
 
-DV_ALWAYS_INLINE unsigned int receive_flags(uint8_t kind)
+DV_ALWAYS_INLINE unsigned int receive_flags(uint32_t kind)
 {
-	if (kind == DV_MLX5_CQE_RECV_WRITE_IMM || kind == DV_MLX5_CQE_RECV_IMM)
-		return IBV_WC_WITH_IMM;
-	return kind == DV_MLX5_CQE_RECV_INV ? IBV_WC_WITH_INV : 0;
+	if (kind == DV_MLX5_CQE_RECV_INV)
+		return IBV_WC_WITH_INV;
+	return kind == DV_MLX5_CQE_RECV_WRITE_IMM || kind == DV_MLX5_CQE_RECV_IMM ? IBV_WC_WITH_IMM
+										  : 0;
 }
 
 /* Verbs gives immediate data in network order, but an invalidated key in the host's. */
-DV_ALWAYS_INLINE uint32_t imm_of(const struct dv_mlx5_cqe *cqe)
+DV_ALWAYS_INLINE uint32_t imm_of(struct dv_mlx5_completion done)
 {
-	return cqe_kind(cqe) == DV_MLX5_CQE_RECV_INV ? dv_swap32(cqe->imm) : cqe->imm;
+	return done.kind == DV_MLX5_CQE_RECV_INV ? dv_swap32(done.imm) : done.imm;
 }
 
-/* Adds to wc_flags. A payload in the entry has taken the place of most of these fields. */
-DV_ALWAYS_INLINE void read_source(const struct dv_mlx5_cqe *cqe, bool holds_payload,
-				  struct ibv_wc *wc)
+/* The fields from src_qp on. A payload in the entry has taken the place of most of them. */
+DV_ALWAYS_INLINE void report_source(struct ibv_wc *wc, const struct dv_mlx5_cqe *cqe,
+				    unsigned int flags, bool holds_payload)
 {
-	uint32_t source = holds_payload ? 0 : dv_swap32(cqe->flags_src_qp);
+	const struct dv_mlx5_completion done = dv_mlx5_decode(cqe);
 
-	wc->src_qp = source & DV_MLX5_NUMBER_MASK;
-	wc->wc_flags |= source & DV_MLX5_CQE_GRH_MASK ? IBV_WC_GRH : 0;
-	wc->pkey_index = dv_swap32(cqe->imm);
-	wc->slid = holds_payload ? 0 : dv_swap16(cqe->slid);
-	wc->sl = source >> DV_MLX5_CQE_SL_SHIFT & 0xf;
-	wc->dlid_path_bits = holds_payload ? 0 : cqe->path_bits & PATH_BITS;
-}
-
-/* Copy a payload in the entry to the receive's first buffer. False if that is not enough. */
-DV_ALWAYS_INLINE bool scatter_quickly(const struct dv_mlx5_unit *list, dv_be32 null_key,
-				      const struct dv_mlx5_cqe *cqe, uint32_t len)
-{
-	const char *buffer = (const char *)list;
-	dv_be32 room, lkey;
-	dv_be64 addr;
-
-	memcpy(&room, buffer + offsetof(struct dv_mlx5_data, len), sizeof(room));
-	memcpy(&lkey, buffer + offsetof(struct dv_mlx5_data, lkey), sizeof(lkey));
-	memcpy(&addr, buffer + offsetof(struct dv_mlx5_data, addr), sizeof(addr));
-	/* A signature in the buffer's place reads as no room. */
-	if (dv_unlikely(len > dv_swap32(room) || lkey == null_key))
-		return false;
-	if (!is_short(len) && len > sizeof(cqe->payload))
-		return false;
-	copy_short((uint8_t *)dv_swap64(addr), cqe->payload, len);
-	return true;
-}
-
-DV_ALWAYS_INLINE bool redeem_shared(const struct mlx5_cq *cq, struct mlx5_srq *srq,
-				    const struct dv_mlx5_cqe *cqe, uint32_t len, bool scattered,
-				    uint64_t *wr_id)
-{
-	const uint32_t slot = last_word(cqe) >> 16;
-
-	if (dv_unlikely(!srq || slot >= srq->slots))
-		return false;
-	BACK_FROM_DEVICE(srq);
-	if (scattered &&
-	    !scatter_quickly(srq_slot(srq, slot) + 1, dv_swap32(cq->context->null_key), cqe, len))
-		return false;
-	*wr_id = srq->wr_ids[slot];
-	srq_return_slot(srq, slot);
-	return true;
-}
-
-/* Delivers a plain receive and frees its slot. False, with nothing done, if it cannot. */
-DV_ALWAYS_INLINE bool redeem_receive(const struct mlx5_cq *cq, const struct owner_table *owners,
-				     const struct dv_mlx5_cqe *cqe, uint32_t len, bool scattered,
-				     uint64_t *wr_id)
-{
-	const size_t owner = unmasked_index(cqe);
-	struct recv_queue *rq;
-	size_t index;
-
-	if (dv_unlikely(owner >= owners->indexed))
-		return false;
-	rq = owners->receivers[owner];
-	if (dv_unlikely(!rq))
-		return redeem_shared(cq, owners->entries[owner].srq, cqe, len, scattered, wr_id);
-	BACK_FROM_DEVICE(rq);
-	index = receive_index(rq, cqe);
-	if (scattered &&
-	    !scatter_quickly(rq->ring + (uint32_t)index * rq->slot_units, rq->null_key, cqe, len))
-		return false;
-	*wr_id = rq->wr_ids[index];
-	retire(&rq->retired, rq->retired + 1);
-	return true;
+	if (holds_payload) {
+		PUT_PAIR(wc, src_qp, 0, flags);
+		PUT_PAIR(wc, pkey_index, 0, 0);
+		return;
+	}
+	wc->src_qp = done.src_qpn;
+	wc->wc_flags = flags | (done.has_grh ? IBV_WC_GRH : 0);
+	wc->pkey_index = dv_swap32(done.imm);
+	wc->slid = done.slid;
+	wc->sl = done.service_level;
+	wc->dlid_path_bits = done.path_bits;
 }
 
 #endif

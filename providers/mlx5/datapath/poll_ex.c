@@ -13,8 +13,8 @@ static OUT_OF_LINE int take_any(struct mlx5_cq *cq)
 		if (!acquire_next(cq))
 			return ENOENT;
 		cq->current = entry_at_cursor(cq);
-		step(cq, cq->current);
-		outcome = complete_any(cq, current_owners(cq->context), cq->current, &wc);
+		step(cq, cq->current == cq->last);
+		outcome = complete_any(cq, cq->current, &wc);
 	} while (outcome == CQE_ABSORBED);
 	if (outcome == CQE_BAD)
 		return POLL_FAILED;
@@ -31,62 +31,70 @@ DV_ALWAYS_INLINE int present(struct mlx5_cq *cq, const struct dv_mlx5_cqe *cqe, 
 	cq->ex.wr_id = wr_id;
 	cq->ex.status = IBV_WC_SUCCESS;
 	cq->opcode = opcode;
-	step(cq, cqe);
+	step(cq, cqe == cq->last);
 	return 0;
+}
+
+DV_ALWAYS_INLINE int take_receive_of(struct mlx5_cq *cq, const struct owner *owner,
+				     const struct dv_mlx5_cqe *cqe, bool shared)
+{
+	const struct receives queue = receives_of(owner, shared);
+	const struct dv_mlx5_completion done = dv_mlx5_decode(cqe);
+	uint64_t wr_id;
+
+	if (dv_unlikely(!deliver(cq, &queue, cqe, done.len, done.format, &wr_id)))
+		return take_any(cq);
+	if (!shared)
+		retire_receives(owner->rq, 1);
+	return present(cq, cqe, wr_id, receive_opcode(done.kind));
 }
 
 static OUT_OF_LINE int take_receive(struct mlx5_cq *cq, const struct dv_mlx5_cqe *cqe)
 {
-	uint64_t wr_id;
+	const struct owner *owner;
 
-	if (!redeem_receive(cq, current_owners(cq->context), cqe, dv_swap32(cqe->len),
-			    cqe->op_own & DV_MLX5_CQE_SCATTER_32, &wr_id))
+	if (!find_receiver(cq, cqe, &owner))
 		return take_any(cq);
-	return present(cq, cqe, wr_id, receive_opcode(cqe_kind(cqe)));
+	if (owner->rq)
+		return take_receive_of(cq, owner, cqe, false);
+	return dv_likely(owner->srq) ? take_receive_of(cq, owner, cqe, true) : take_any(cq);
 }
 
 DV_ALWAYS_INLINE int take_send(struct mlx5_cq *cq, const struct dv_mlx5_cqe *cqe)
 {
-	const struct owner_table *owners = current_owners(cq->context);
-	const size_t owner = unmasked_index(cqe);
-	const struct send_slot *slot;
 	struct send_queue *sq;
-	uint32_t opcode;
-	uint64_t wr_id;
+	struct send_slot slot;
 
-	if (dv_unlikely(owner >= owners->indexed))
+	if (!find_sender(cq, cqe, &sq))
 		return take_any(cq);
-	sq = owners->senders[owner];
-	BACK_FROM_DEVICE(sq);
-	slot = slot_of(sq, cqe);
-	wr_id = slot->wr_id;
-	opcode = slot->wc_opcode;
-	/* The stand-in for a missing queue has this opcode too. */
-	if (dv_unlikely(opcode == WC_RAW_WQE))
+	slot = *slot_of(sq->slots, sq->slot_offset_mask, cqe);
+	if (dv_unlikely(slot.wc_opcode == MLX5DV_WC_RAW_WQE))
 		return take_any(cq);
-	retire(&sq->retired, slot->posted);
-	return present(cq, cqe, wr_id, opcode);
+	retire(&sq->retired, slot.posted);
+	return present(cq, cqe, slot.wr_id, slot.wc_opcode);
 }
 
-static OUT_OF_LINE int take_other(struct mlx5_cq *cq, const struct dv_mlx5_cqe *cqe, uint8_t odd)
+/* @difference is as for is_plain_receive(), less the bit that marks a foreign ring. */
+static OUT_OF_LINE int take_other(struct mlx5_cq *cq, const struct dv_mlx5_cqe *cqe,
+				  uint8_t difference)
 {
-	if (odd & DV_MLX5_CQE_OWNER)
+	if (difference & DV_MLX5_CQE_OWNER)
 		return ENOENT;
 	if (cq->foreign)
 		dv_dma_acquire();
-	if (!odd)
+	if (!difference)
 		return take_send(cq, cqe);
-	return is_plain_receive(odd) ? take_receive(cq, cqe) : take_any(cq);
+	return is_plain_receive(difference) ? take_receive(cq, cqe) : take_any(cq);
 }
 
 static int next_poll(struct ibv_cq_ex *ex)
 {
 	struct mlx5_cq *cq = to_cq(ex);
 	const struct dv_mlx5_cqe *cqe = entry_at_cursor(cq);
-	const uint32_t odd = oddities(cq, cqe);
+	const uint32_t difference = load_op_own(cqe) ^ cq->sent;
 
 	dv_host_acquire();
-	return dv_likely(!odd) ? take_send(cq, cqe) : take_other(cq, cqe, odd);
+	return dv_likely(!difference) ? take_send(cq, cqe) : take_other(cq, cqe, difference);
 }
 
 static void end_poll(struct ibv_cq_ex *ex)
@@ -158,16 +166,17 @@ void choose_extended_poll(struct mlx5_cq *cq)
 		cq->ex.start_poll = start_claimed;
 }
 
-static const struct dv_mlx5_cqe *current(struct ibv_cq_ex *ex)
+DV_ALWAYS_INLINE struct dv_mlx5_completion current(struct ibv_cq_ex *ex)
 {
-	return to_cq(ex)->current;
+	return dv_mlx5_decode(to_cq(ex)->current);
 }
 
 DV_ALWAYS_INLINE struct ibv_wc source_of(struct ibv_cq_ex *ex)
 {
-	struct ibv_wc wc = { 0 };
+	struct ibv_wc wc;
 
-	read_source(current(ex), current(ex)->op_own & DV_MLX5_CQE_SCATTER_32, &wc);
+	report_source(&wc, to_cq(ex)->current, receive_flags(current(ex).kind),
+		      current(ex).format & DV_MLX5_CQE_SCATTER_32);
 	return wc;
 }
 
@@ -178,17 +187,17 @@ DV_ALWAYS_INLINE struct ibv_wc source_of(struct ibv_cq_ex *ex)
 	}
 
 DEFINE_READER(enum ibv_wc_opcode, opcode, to_cq(ex)->opcode)
-DEFINE_READER(uint32_t, vendor_err, current(ex)->vendor_syndrome)
-DEFINE_READER(unsigned int, wc_flags, receive_flags(cqe_kind(current(ex))) | source_of(ex).wc_flags)
-DEFINE_READER(uint32_t, byte_len, dv_swap32(current(ex)->len))
+DEFINE_READER(uint32_t, vendor_err, current(ex).vendor_syndrome)
+DEFINE_READER(unsigned int, wc_flags, source_of(ex).wc_flags)
+DEFINE_READER(uint32_t, byte_len, current(ex).len)
 DEFINE_READER(__be32, imm_data, imm_of(current(ex)))
-DEFINE_READER(uint32_t, qp_num, cqe_qpn(current(ex)))
+DEFINE_READER(uint32_t, qp_num, current(ex).qpn)
 DEFINE_READER(uint32_t, src_qp, source_of(ex).src_qp)
 DEFINE_READER(uint32_t, slid, source_of(ex).slid)
 DEFINE_READER(uint8_t, sl, source_of(ex).sl)
 DEFINE_READER(uint8_t, dlid_path_bits, source_of(ex).dlid_path_bits)
-DEFINE_READER(uint16_t, cvlan, dv_swap16(current(ex)->vlan))
-DEFINE_READER(uint64_t, completion_ts, dv_swap64(current(ex)->timestamp))
+DEFINE_READER(uint16_t, cvlan, dv_swap16(to_cq(ex)->current->vlan))
+DEFINE_READER(uint64_t, completion_ts, dv_swap64(to_cq(ex)->current->timestamp))
 DEFINE_READER(uint64_t, converted_ts, mlx5dv_ts_to_ns(&to_cq(ex)->clock, read_completion_ts(ex)))
 
 /* Every entry has all the standard fields, so they are not made to depend on wc_flags. */

@@ -3,22 +3,12 @@
  * The list of an SRQ's free slots, and posting to it. The device is much faster on neighbouring
  * slots, so completed ones are only marked, and linked in later as runs.
  */
-#include "../qp.h"
-#include "../verbs.h"
+#include "recv.h"
 
-static struct dv_mlx5_srq_link *link_of(const struct mlx5_srq *srq, uint32_t slot)
+DV_ALWAYS_INLINE void set_next(const struct mlx5_srq *srq, uint32_t slot, uint32_t next)
 {
-	return (struct dv_mlx5_srq_link *)srq_slot(srq, slot);
-}
-
-static void set_next(const struct mlx5_srq *srq, uint32_t slot, uint32_t next)
-{
-	link_of(srq, slot)->next = dv_swap16(next);
-}
-
-static uint32_t next_of(const struct mlx5_srq *srq, uint32_t slot)
-{
-	return dv_swap16(link_of(srq, slot)->next) & (srq->slots - 1);
+	srq->links[slot] = next;
+	((struct dv_mlx5_srq_link *)srq_slot(srq, slot))->next = dv_swap16(next);
 }
 
 void srq_link_slots(struct mlx5_srq *srq)
@@ -32,29 +22,30 @@ void srq_link_slots(struct mlx5_srq *srq)
 			set_next(srq, slot, slot + 1);
 }
 
-static bool is_returned(const struct mlx5_srq *srq, uint32_t slot)
+DV_ALWAYS_INLINE bool is_returned(const struct mlx5_srq *srq, uint32_t slot)
 {
-	return srq->returned[slot / WORD_BITS] >> slot % WORD_BITS & 1;
+	return __atomic_load_n(&srq->returned[slot], __ATOMIC_ACQUIRE);
 }
 
-/* The first returned slot from start on, or one that is not below end. */
+/* The first returned slot from @start on, or @end. */
 static uint32_t find_returned(const struct mlx5_srq *srq, uint32_t start, uint32_t end)
 {
-	while (start < end) {
-		uint64_t rest = srq->returned[start / WORD_BITS] >> start % WORD_BITS;
+#ifndef __SANITIZE_THREAD__
+	/* A poller may be marking a slot, so this only skips ahead. */
+	const uint8_t *found = start < end ? memchr(srq->returned + start, 1, end - start) : NULL;
 
-		if (rest)
-			return start + __builtin_ctzll(rest);
-		start = roundup(start + 1, WORD_BITS);
-	}
-	return end;
+	start = found ? found - srq->returned : end;
+#endif
+	while (start < end && !is_returned(srq, start))
+		start++;
+	return start;
 }
 
 DV_ALWAYS_INLINE void append(struct mlx5_srq *srq, uint32_t slot)
 {
 	set_next(srq, srq->tail, slot);
 	srq->tail = slot;
-	srq->returned[slot / WORD_BITS] &= ~(UINT64_C(1) << slot % WORD_BITS);
+	__atomic_store_n(&srq->returned[slot], 0, __ATOMIC_RELAXED);
 }
 
 /* Link in the first run of returned slots in the range. False if it has none. */
@@ -87,22 +78,24 @@ DV_ALWAYS_INLINE bool extend_list(struct mlx5_srq *srq)
 }
 
 /* Returns the list of the slot that it takes. */
-DV_ALWAYS_INLINE struct dv_mlx5_unit *take_head(struct mlx5_srq *srq, uint64_t wr_id)
+DV_ALWAYS_INLINE struct dv_mlx5_unit *take_head(struct mlx5_srq *srq, uint64_t wr_id,
+						uint32_t slot_units)
 {
-	uint32_t slot = srq->head;
+	const size_t slot = srq->head;
 
-	srq->head = next_of(srq, slot);
+	srq->head = srq->links[slot];
 	srq->wr_ids[slot] = wr_id;
 	srq->posted++;
-	return srq_slot(srq, slot) + 1;
+	return srq->ring + slot * slot_units + 1;
 }
 
 DV_ALWAYS_INLINE void publish(struct mlx5_srq *srq)
 {
-	srq->used = true;
+	const dv_be32 record = dv_mlx5_record(srq->posted);
+
 	HANDED_TO_DEVICE(srq);
 	dv_dma_release();
-	srq->record.words[DV_MLX5_RECORD_RECV] = dv_mlx5_record(srq->posted);
+	srq->record.words[DV_MLX5_RECORD_RECV] = record;
 }
 
 DV_ALWAYS_INLINE int stage(struct mlx5_srq *srq, const struct ibv_recv_wr *wr)
@@ -116,7 +109,7 @@ DV_ALWAYS_INLINE int stage(struct mlx5_srq *srq, const struct ibv_recv_wr *wr)
 			      srq->number, max_sge);
 	if (srq->head == srq->tail && dv_unlikely(!extend_list(srq)))
 		return refuse_full("SRQ", srq->number, srq->depth);
-	put_receive(take_head(srq, wr->wr_id), max_sge, wr);
+	put_receive(take_head(srq, wr->wr_id, srq->slot_units), max_sge, wr->sg_list, wr->num_sge);
 	return 0;
 }
 
@@ -140,23 +133,42 @@ static OUT_OF_LINE int post_list(struct mlx5_srq *srq, struct ibv_recv_wr *first
 	return err;
 }
 
-int mlx5_post_srq_recv(struct ibv_srq *ibv, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad)
+static OUT_OF_LINE int post_any(struct mlx5_srq *srq, struct ibv_recv_wr *wr,
+				struct ibv_recv_wr **bad)
 {
-	struct mlx5_srq *srq = to_srq(ibv);
-	struct dv_mlx5_unit *list;
-
 	lock_if(srq->locked, &srq->lock);
-	if (dv_unlikely(!wr || wr->next || wr->num_sge != 1 || srq->claimed ||
-			!is_plain_length(wr->sg_list->length) ||
-			(srq->head == srq->tail && !append_neighbour(srq))))
+	return post_list(srq, wr, bad);
+}
+
+/* The same steps for a lone receive with one SGE. */
+DV_ALWAYS_INLINE int post(struct mlx5_srq *srq, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad,
+			  bool one_unit, bool locked)
+{
+	const struct ibv_sge *sge;
+
+	if (locked && dv_unlikely(!spin_trylock(&srq->lock)))
+		return post_any(srq, wr, bad);
+	if (dv_unlikely(!is_lone_receive(wr)))
 		return post_list(srq, wr, bad);
-	list = take_head(srq, wr->wr_id);
-	put_sge(list, wr->sg_list);
-	if (srq->slot_units > 2)
-		dv_mlx5_put_end(list + 1);
+	sge = wr->sg_list;
+	if (srq->head == srq->tail && dv_unlikely(!append_neighbour(srq)))
+		return post_list(srq, wr, bad);
+	put_one_receive(take_head(srq, wr->wr_id, one_unit ? 2 : srq->slot_units), sge, one_unit);
 	publish(srq);
-	unlock_if(srq->locked, &srq->lock);
+	unlock_if(locked, &srq->lock);
 	return 0;
+}
+
+DEFINE_RECEIVE_POSTS(struct mlx5_srq)
+
+void choose_post_srq_recv(struct mlx5_srq *srq)
+{
+	srq->post = srq->claimed ? post_any : posts[srq->slot_units == 2][srq->locked];
+}
+
+int mlx5_post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad)
+{
+	return to_srq(srq)->post(to_srq(srq), wr, bad);
 }
 
 /* Put the slot at the end of the reserve, and return the one that has rested longest. */
@@ -166,7 +178,7 @@ static uint32_t exchange_with_reserve(struct mlx5_srq *srq, uint32_t slot)
 
 	set_next(srq, srq->reserve_tail, slot);
 	srq->reserve_tail = slot;
-	srq->reserve_head = next_of(srq, rested);
+	srq->reserve_head = srq->links[rested];
 	return rested;
 }
 
@@ -181,7 +193,7 @@ void srq_repost(struct mlx5_srq *srq, uint32_t slot)
 		;
 	srq->circulating = srq->slots;
 	append(srq, srq->has_reserve ? exchange_with_reserve(srq, slot) : slot);
-	list = take_head(srq, srq->wr_ids[slot]);
+	list = take_head(srq, srq->wr_ids[slot], srq->slot_units);
 	memmove(list, old_list, (srq->slot_units - 1) * sizeof(*list));
 	publish(srq);
 	unlock_if(srq->locked, &srq->lock);

@@ -1,36 +1,25 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The ibv_wr_* and mlx5dv_wr_* calls. Each leaves a whole WQE behind it. After the batch's first
+ * The ibv_wr_* and mlx5dv_wr_* calls. Each leaves a whole WQE in the ring. After the batch's first
  * error the rest write nothing, and ibv_wr_complete() undoes the batch and returns that error.
  */
-#include "send.h"
+#include "doorbell.h"
 
 static struct send_queue *queue_of(struct ibv_qp_ex *qp)
 {
 	return &to_qp(qp)->sq;
 }
 
-static struct mlx5_qp *qp_of(struct mlx5dv_qp_ex *dv)
+void fail_batch(struct send_queue *sq, int err)
 {
-	return CONTAINER_OF(dv, struct mlx5_qp, dv);
-}
-
-static COLD void set_error(struct send_queue *sq, int err)
-{
+	if (dv_likely(!err))
+		return;
 	sq->error = err;
-	sq->payload = &sq->scratch;
-	sq->address = NULL;
-	refresh_send_queue(sq);
+	sq->last = sq->nowhere;
+	sq->state.cursor |= CURSOR_UNUSUAL;
 }
 
-DV_ALWAYS_INLINE void note_result(struct send_queue *sq, int err)
-{
-	sq->state.irregular = true;
-	if (dv_unlikely(err))
-		set_error(sq, err);
-}
-
-static COLD int refuse_unaddressed(const struct send_queue *sq)
+static COLD int refuse_incomplete(const struct send_queue *sq)
 {
 	static const char *const setters[] = {
 		[TRANSPORT_UD] = "ibv_wr_set_ud_addr",
@@ -38,121 +27,114 @@ static COLD int refuse_unaddressed(const struct send_queue *sq)
 		[TRANSPORT_DC] = "mlx5dv_wr_set_dc_addr",
 	};
 
+	if (sq->transport == TRANSPORT_RC)
+		return refuse(EINVAL, "mlx5dv_wr_mkey_configure on QP %u lacks %u of its setters",
+			      sq->qpn, sq->setters_left);
 	return refuse(EINVAL, "a request on QP %u lacks its destination: call %s", sq->qpn,
 		      setters[sq->transport]);
 }
 
-/* False if the batch has failed, or fails now as its last request is incomplete. */
-DV_ALWAYS_INLINE bool close_request(struct send_queue *sq)
+bool close_request(struct send_queue *sq)
 {
-	if (dv_unlikely(sq->address))
-		set_error(sq, refuse_unaddressed(sq));
+	if (dv_unlikely(sq->state.cursor & CURSOR_INCOMPLETE) && !sq->error)
+		fail_batch(sq, refuse_incomplete(sq));
 	return !sq->error;
 }
 
-/* Builders for every transport and state. */
+/* Builders. Each gives its WQE an empty payload, which a setter then overwrites. */
 
-/*
- * It counts one unit of data and fills it with an empty payload, so the setter of one SGE only has
- * to overwrite that. An address vector fills the first block, and the rest then lies in a second.
- */
-DV_ALWAYS_INLINE bool build_quickly(struct ibv_qp_ex *qp, bool vectored, struct request request)
+/* @value is the immediate in network order, or an atomic's first operand. */
+DV_ALWAYS_INLINE struct request describe(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t addr,
+					 uint64_t value, uint64_t swap, enum ibv_wr_opcode opcode)
 {
-	const struct operation *operation = &operations[request.opcode];
-	struct send_queue *sq = queue_of(qp);
-	struct dv_mlx5_unit *wqe, *operands;
+	struct request request = { opcode, &qp->wr_id, &qp->wr_flags, 0, rkey, addr, value, 0 };
 
-	if (dv_unlikely(!has_quick_room(sq) || (vectored && sq->address)))
-		return false;
-	wqe = open_wqe(sq, &sq->heads[request.opcode], 1 + vectored, &qp->wr_id,
-		       operation->wc_kind);
-	wqe->word[1] = flag_word(sq, qp->wr_flags, request.imm);
-	operands = vectored ? send_unit(sq, sq->state.blocks - 1, 0) : wqe + 1;
-	if (operation->operand_units)
-		dv_mlx5_put_remote(operands, request.remote_addr, request.rkey);
-	if (operation->operand_units > 1)
-		dv_mlx5_put_atomic(operands + 1, request.swap_add, request.compare);
-	if (vectored)
-		sq->address = wqe + 1;
-	sq->last = wqe;
-	sq->payload = operands + operation->operand_units;
-	dv_mlx5_put_inline_header(sq->payload, 0);
-	return true;
+	if (opcode == IBV_WR_ATOMIC_CMP_AND_SWP) {
+		request.swap_add = swap;
+		request.compare = value;
+	} else if (opcode != IBV_WR_ATOMIC_FETCH_AND_ADD) {
+		request.imm = value;
+	}
+	return request;
 }
 
-static OUT_OF_LINE void build_slowly(struct ibv_qp_ex *qp, struct request request)
+static OUT_OF_LINE void build_any(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t addr,
+				  uint64_t value, uint64_t swap, enum ibv_wr_opcode opcode)
 {
+	const struct request request = describe(qp, rkey, addr, value, swap, opcode);
 	struct send_queue *sq = queue_of(qp);
 
-	request.flags = qp->wr_flags;
-	request.wr_id = qp->wr_id;
-	if (close_request(sq))
-		note_result(sq, stage_request(sq, &request));
+	if (!close_request(sq))
+		return;
+	fail_batch(sq, stage_request(sq, &request));
+	if (sq->blank_units)
+		dv_mlx5_put_inline_header(sq->last.payload, 0);
+	if (address_units(sq->transport))
+		sq->state.cursor |= CURSOR_INCOMPLETE;
 }
 
-DV_ALWAYS_INLINE void build(struct ibv_qp_ex *qp, struct request request)
+DV_ALWAYS_INLINE void build(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t addr, uint64_t value,
+			    uint64_t swap, enum ibv_wr_opcode opcode, uint32_t address_units)
 {
-	const uint8_t blocks =
-		(size_t)request.opcode < PREPARED_OPCODES ? queue_of(qp)->simple_blocks : 0;
+	const struct request request = describe(qp, rkey, addr, value, swap, opcode);
+	struct send_queue *sq = queue_of(qp);
 
-	if (blocks == 2 ? !build_quickly(qp, true, request)
-			: !blocks || !build_quickly(qp, false, request))
-		build_slowly(qp, request);
+	if (dv_unlikely(!has_usual_room(sq))) {
+		build_any(qp, rkey, addr, value, swap, opcode);
+		return;
+	}
+	sq->last = open_wqe(sq, &request, address_units, address_units ? CURSOR_INCOMPLETE : 0);
+	dv_mlx5_put_inline_header(sq->last.payload, 0);
 }
 
-static OUT_OF_LINE void build_send(struct ibv_qp_ex *qp)
-{
-	build(qp, (struct request){ .opcode = IBV_WR_SEND });
-}
+#define DEFINE_BUILDERS(name, address)                                                    \
+	static void name##_send(struct ibv_qp_ex *qp)                                     \
+	{                                                                                 \
+		build(qp, 0, 0, 0, 0, IBV_WR_SEND, address);                              \
+	}                                                                                 \
+	static void name##_send_imm(struct ibv_qp_ex *qp, __be32 imm)                     \
+	{                                                                                 \
+		build(qp, 0, 0, imm, 0, IBV_WR_SEND_WITH_IMM, address);                   \
+	}                                                                                 \
+	static void name##_send_inv(struct ibv_qp_ex *qp, uint32_t rkey)                  \
+	{                                                                                 \
+		build(qp, 0, 0, dv_swap32(rkey), 0, IBV_WR_SEND_WITH_INV, address);       \
+	}                                                                                 \
+	static void name##_write(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t addr)      \
+	{                                                                                 \
+		build(qp, rkey, addr, 0, 0, IBV_WR_RDMA_WRITE, address);                  \
+	}                                                                                 \
+	static void name##_write_imm(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t addr,  \
+				     __be32 imm)                                          \
+	{                                                                                 \
+		build(qp, rkey, addr, imm, 0, IBV_WR_RDMA_WRITE_WITH_IMM, address);       \
+	}                                                                                 \
+	static void name##_read(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t addr)       \
+	{                                                                                 \
+		build(qp, rkey, addr, 0, 0, IBV_WR_RDMA_READ, address);                   \
+	}                                                                                 \
+	static void name##_cmp_swap(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t addr,   \
+				    uint64_t compare, uint64_t swap)                      \
+	{                                                                                 \
+		build(qp, rkey, addr, compare, swap, IBV_WR_ATOMIC_CMP_AND_SWP, address); \
+	}                                                                                 \
+	static void name##_fetch_add(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t addr,  \
+				     uint64_t add)                                        \
+	{                                                                                 \
+		build(qp, rkey, addr, add, 0, IBV_WR_ATOMIC_FETCH_AND_ADD, address);      \
+	}
 
-static OUT_OF_LINE void build_send_imm(struct ibv_qp_ex *qp, __be32 imm)
-{
-	build(qp, (struct request){ .opcode = IBV_WR_SEND_WITH_IMM, .imm = imm });
-}
-
-static void build_send_inv(struct ibv_qp_ex *qp, uint32_t rkey)
-{
-	build(qp, (struct request){ .opcode = IBV_WR_SEND_WITH_INV, .imm = dv_swap32(rkey) });
-}
-
-static OUT_OF_LINE void build_write(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t addr)
-{
-	build(qp, (struct request){ IBV_WR_RDMA_WRITE, .rkey = rkey, .remote_addr = addr });
-}
-
-static OUT_OF_LINE void build_write_imm(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t addr,
-					__be32 imm)
-{
-	build(qp, (struct request){ IBV_WR_RDMA_WRITE_WITH_IMM, .imm = imm, .rkey = rkey,
-				    .remote_addr = addr });
-}
-
-static OUT_OF_LINE void build_read(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t addr)
-{
-	build(qp, (struct request){ IBV_WR_RDMA_READ, .rkey = rkey, .remote_addr = addr });
-}
-
-static void build_cmp_swap(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t addr, uint64_t compare,
-			   uint64_t swap)
-{
-	build(qp, (struct request){ IBV_WR_ATOMIC_CMP_AND_SWP, .rkey = rkey, .remote_addr = addr,
-				    .swap_add = swap, .compare = compare });
-}
-
-static void build_fetch_add(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t addr, uint64_t add)
-{
-	build(qp, (struct request){ IBV_WR_ATOMIC_FETCH_AND_ADD, .rkey = rkey, .remote_addr = addr,
-				    .swap_add = add });
-}
+DEFINE_BUILDERS(connected, DV_MLX5_NO_ADDRESS)
+DEFINE_BUILDERS(addressed, DV_MLX5_FULL_ADDRESS)
 
 static void build_key_change(struct ibv_qp_ex *qp, enum ibv_wr_opcode opcode, uint32_t old_key,
 			     uint32_t new_key, const struct ibv_mw_bind_info *range)
 {
-	struct request request = { opcode, qp->wr_flags, qp->wr_id, .imm = dv_swap32(old_key) };
+	const struct request request = describe(qp, 0, 0, dv_swap32(old_key), 0, opcode);
 	struct send_queue *sq = queue_of(qp);
 
 	if (close_request(sq))
-		note_result(sq, stage_bind(sq, &request, IBV_MW_TYPE_2, new_key, range));
+		fail_batch(sq, stage_bind(sq, &request, IBV_MW_TYPE_2, new_key, range));
 }
 
 static void build_bind(struct ibv_qp_ex *qp, struct ibv_mw *mw, uint32_t rkey,
@@ -171,133 +153,82 @@ static void build_raw(struct mlx5dv_qp_ex *dv, const void *wqe)
 	struct mlx5_qp *qp = qp_of(dv);
 
 	if (close_request(&qp->sq))
-		note_result(&qp->sq, stage_raw(&qp->sq, qp->base.ex.wr_id, wqe));
+		fail_batch(&qp->sq, stage_raw(&qp->sq, qp->base.ex.wr_id, wqe));
 }
 
-/* Setters for every transport and state. */
+/* Setters */
 
-/*
- * The units that the waiting payload can take in one piece, where a quick builder would leave
- * it.
- */
-DV_ALWAYS_INLINE uint32_t payload_room(const struct send_queue *sq)
-{
-	const size_t header = sq->payload - sq->last;
-	uint32_t room;
-
-	if (dv_unlikely(sq->payload == &sq->scratch || !sq->simple_blocks))
-		return 0;
-	room = straight_units(sq, sq->last);
-	return header && header < room ? room - header : 0;
-}
-
-/* Counts a payload in place of the one unit. False if there are no @units. */
-DV_ALWAYS_INLINE bool close_payload(struct send_queue *sq, uint32_t units)
-{
-	const uint32_t counted = *units_field(sq->last);
-	const uint32_t blocks = dv_mlx5_blocks(counted - 1 + units);
-
-	if (dv_unlikely(!units))
-		return false;
-	*units_field(sq->last) = counted - 1 + units;
-	sq->payload = &sq->scratch;
-	if (blocks != sq->simple_blocks) {
-		sq->state.blocks += blocks - sq->simple_blocks;
-		sq->state.irregular = true;
-	}
-	return true;
-}
-
-static OUT_OF_LINE void set_any_sge(struct send_queue *sq, uint32_t lkey, uint64_t addr,
+static OUT_OF_LINE void set_any_sge(struct ibv_qp_ex *qp, uint32_t lkey, uint64_t addr,
 				    uint32_t len)
-{
-	if (!sq->error)
-		note_result(sq, set_sges(sq, &(struct ibv_sge){ addr, len, lkey }, 1, 0));
-}
-
-static OUT_OF_LINE void set_sge(struct ibv_qp_ex *qp, uint32_t lkey, uint64_t addr, uint32_t len)
 {
 	struct send_queue *sq = queue_of(qp);
 
-	if (dv_unlikely(!sq->simple_blocks || sq->payload == &sq->scratch ||
-			!is_plain_length(len))) {
-		set_any_sge(sq, lkey, addr, len);
-		return;
-	}
-	dv_mlx5_put_data(sq->payload, addr, len, lkey);
-	sq->payload = &sq->scratch;
+	if (!sq->error)
+		fail_batch(sq, set_sges(sq, &(struct ibv_sge){ addr, len, lkey }, 1, 0));
 }
 
-static OUT_OF_LINE void set_any_sges(struct send_queue *sq, size_t count,
-				     const struct ibv_sge *sges)
+static void set_sge(struct ibv_qp_ex *qp, uint32_t lkey, uint64_t addr, uint32_t len)
 {
-	if (!sq->error)
-		note_result(sq, count > sq->max_sge ? refuse_sge_count(sq, count)
-						    : set_sges(sq, sges, count, 0));
+	if (dv_likely(is_plain_length(len)))
+		dv_mlx5_put_data(queue_of(qp)->last.payload, addr, len, lkey);
+	else
+		set_any_sge(qp, lkey, addr, len);
 }
 
 static void set_sge_list(struct ibv_qp_ex *qp, size_t count, const struct ibv_sge *sges)
 {
 	struct send_queue *sq = queue_of(qp);
-	uint32_t room;
 
-	if (count == 1 && dv_likely(sq->max_sge)) {
+	if (count == 1 && dv_likely(sq->max_sge))
 		set_sge(qp, sges->lkey, sges->addr, sges->length);
-		return;
-	}
-	room = count <= MIN(sq->max_sge, sq->max_read_sge) ? payload_room(sq) : 0;
-	if (!room || !close_payload(sq, put_sges(sq->payload, room, sges, count)))
-		set_any_sges(sq, count, sges);
+	else if (dv_likely(!sq->error))
+		fail_batch(sq, count > sq->max_sge ? refuse_sge_count(sq, count)
+						   : set_sges(sq, sges, count, 0));
 }
 
-DV_ALWAYS_INLINE bool set_inline_quickly(struct send_queue *sq, size_t count,
-					 const struct ibv_data_buf *bufs)
-{
-	const uint32_t room = payload_room(sq);
-
-	if (!room ||
-	    !close_payload(sq, put_inline(sq, sq->payload, room, NULL, bufs, false, count)))
-		return false;
-	/* Only then does the doorbell depend on it. */
-	if (dv_unlikely(sq->blueflame_units[true] != sq->blueflame_units[false]))
-		sq->state.inlined = sq->state.irregular = true;
-	return true;
-}
-
-static OUT_OF_LINE void set_inline_list(struct ibv_qp_ex *qp, size_t count,
-					const struct ibv_data_buf *bufs)
+static void set_inline_list(struct ibv_qp_ex *qp, size_t count, const struct ibv_data_buf *bufs)
 {
 	struct send_queue *sq = queue_of(qp);
 
-	if (!set_inline_quickly(sq, count, bufs) && !sq->error)
-		note_result(sq, set_inline_bufs(sq, bufs, count));
+	if (dv_likely(!sq->error))
+		fail_batch(sq, set_inline_bufs(sq, bufs, count));
 }
 
-static void set_inline_data(struct ibv_qp_ex *qp, void *addr, size_t len)
+static OUT_OF_LINE void set_any_inline(struct ibv_qp_ex *qp, void *addr, size_t len)
 {
-	if (!set_inline_quickly(queue_of(qp), 1, &(struct ibv_data_buf){ addr, len }))
-		set_inline_list(qp, 1, &(struct ibv_data_buf){ addr, len });
+	set_inline_list(qp, 1, &(struct ibv_data_buf){ addr, len });
 }
 
-/* NULL if no request is waiting for its destination. */
-static struct dv_mlx5_unit *take_address(struct send_queue *sq)
+static void set_inline(struct ibv_qp_ex *qp, void *addr, size_t len)
 {
-	struct dv_mlx5_unit *unit = sq->address;
+	struct send_queue *sq = queue_of(qp);
+	const struct wqe wqe = sq->last;
 
-	sq->address = NULL;
-	return unit;
+	if (dv_unlikely(wqe.payload == sq->nowhere.payload ||
+			!is_usual_inline(sq, (uintptr_t)wqe.payload % DV_MLX5_BLOCK_SIZE, len))) {
+		set_any_inline(qp, addr, len);
+		return;
+	}
+	sq->last.payload = sq->nowhere.payload;
+	sq->inlined = true;
+	put_usual_inline(wqe, addr, len);
 }
 
-static bool set_vector(struct send_queue *sq, const struct ibv_ah *ah, uint64_t key,
-		       uint32_t destination)
+static COLD void refuse_null_ah(struct send_queue *sq)
 {
-	struct dv_mlx5_unit *unit = take_address(sq);
+	if (!sq->error)
+		fail_batch(sq, refuse(EINVAL, "the AH of a request on QP %u is NULL", sq->qpn));
+}
 
-	if (unit && ah)
-		put_address_vector(unit, ah, key, destination);
-	else if (unit)
-		set_error(sq, refuse(EINVAL, "the AH of a request on QP %u is NULL", sq->qpn));
-	return unit;
+DV_ALWAYS_INLINE void set_vector(struct send_queue *sq, const struct ibv_ah *ah, uint64_t key,
+				 uint32_t destination)
+{
+	if (dv_unlikely(!ah)) {
+		refuse_null_ah(sq);
+		return;
+	}
+	sq->state.cursor &= ~CURSOR_INCOMPLETE;
+	put_address_vector(sq->last.control, ah, key, destination);
 }
 
 static void set_ud_addr(struct ibv_qp_ex *qp, struct ibv_ah *ah, uint32_t qpn, uint32_t qkey)
@@ -314,74 +245,34 @@ static void set_dc_stream(struct mlx5dv_qp_ex *dv, struct ibv_ah *ah, uint32_t d
 			  uint16_t stream)
 {
 	struct send_queue *sq = &qp_of(dv)->sq;
-	dv_be16 swapped = dv_swap16(stream);
 
-	if (set_vector(sq, ah, dv_swap64(key), dctn))
-		memcpy((char *)sq->last + offsetof(struct dv_mlx5_ctrl, stream), &swapped,
-		       sizeof(swapped));
+	memcpy((char *)sq->last.control + offsetof(struct dv_mlx5_ctrl, stream),
+	       &(dv_be16){ dv_swap16(stream) }, sizeof(dv_be16));
+	set_vector(sq, ah, dv_swap64(key), dctn);
 }
 
 static void set_xrc_srqn(struct ibv_qp_ex *qp, uint32_t srqn)
 {
-	struct dv_mlx5_unit *unit = take_address(queue_of(qp));
+	struct send_queue *sq = queue_of(qp);
 
-	if (unit)
-		dv_mlx5_put_xrc(unit, srqn);
+	sq->state.cursor &= ~CURSOR_INCOMPLETE;
+	dv_mlx5_put_xrc(sq->last.control + 1, srqn);
 }
 
-/* The commonest calls again, compiled for RC and UC. */
+/* Batches. Releasing a lock that was not taken is harmless, and cheaper than asking. */
 
-static void quick_send(struct ibv_qp_ex *qp)
-{
-	if (!build_quickly(qp, false, (struct request){ .opcode = IBV_WR_SEND }))
-		build_send(qp);
-}
-
-static void quick_send_imm(struct ibv_qp_ex *qp, __be32 imm)
-{
-	if (!build_quickly(qp, false, (struct request){ IBV_WR_SEND_WITH_IMM, .imm = imm }))
-		build_send_imm(qp, imm);
-}
-
-static void quick_write(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t addr)
-{
-	if (!build_quickly(
-		    qp, false,
-		    (struct request){ IBV_WR_RDMA_WRITE, .rkey = rkey, .remote_addr = addr }))
-		build_write(qp, rkey, addr);
-}
-
-static void quick_write_imm(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t addr, __be32 imm)
-{
-	if (!build_quickly(qp, false,
-			   (struct request){ IBV_WR_RDMA_WRITE_WITH_IMM, .imm = imm, .rkey = rkey,
-					     .remote_addr = addr }))
-		build_write_imm(qp, rkey, addr, imm);
-}
-
-static void quick_read(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t addr)
-{
-	if (!build_quickly(qp, false,
-			   (struct request){ IBV_WR_RDMA_READ, .rkey = rkey, .remote_addr = addr }))
-		build_read(qp, rkey, addr);
-}
-
-static void quick_sge(struct ibv_qp_ex *qp, uint32_t lkey, uint64_t addr, uint32_t len)
-{
-	if (dv_likely(is_plain_length(len)))
-		dv_mlx5_put_data(queue_of(qp)->payload, addr, len, lkey);
-	else
-		set_any_sge(queue_of(qp), lkey, addr, len);
-}
-
-/* Batches. */
-
-DV_ALWAYS_INLINE void start(struct ibv_qp_ex *qp, bool locked)
+static void start_unlocked(struct ibv_qp_ex *qp)
 {
 	struct send_queue *sq = queue_of(qp);
 
-	lock_if(locked, &sq->lock);
 	sq->rung = sq->state;
+	sq->last = sq->nowhere;
+}
+
+static void start_locked(struct ibv_qp_ex *qp)
+{
+	spin_lock(&queue_of(qp)->lock);
+	start_unlocked(qp);
 }
 
 static void abort_batch(struct ibv_qp_ex *qp)
@@ -389,11 +280,12 @@ static void abort_batch(struct ibv_qp_ex *qp)
 	struct send_queue *sq = queue_of(qp);
 
 	sq->state = sq->rung;
-	set_error(sq, 0);
-	unlock_if(sq->locked, &sq->lock);
+	sq->stop = sq->error = 0;
+	sq->inlined = false;
+	spin_unlock(&sq->lock);
 }
 
-static OUT_OF_LINE int complete_any_batch(struct ibv_qp_ex *qp)
+static OUT_OF_LINE int complete_batch(struct ibv_qp_ex *qp)
 {
 	struct send_queue *sq = queue_of(qp);
 	int err = close_request(sq) ? 0 : sq->error;
@@ -404,116 +296,86 @@ static OUT_OF_LINE int complete_any_batch(struct ibv_qp_ex *qp)
 		abort_batch(qp);
 		return err;
 	}
-	sq->payload = &sq->scratch;
-	sq->state.irregular = false;
-	ring_since(sq, sq->rung.blocks);
-	unlock_if(sq->locked, &sq->lock);
+	ring_since(sq, sq->rung.cursor);
+	spin_unlock(&sq->lock);
 	return 0;
 }
 
-/* It rings itself for requests that all have the queue's simple_blocks. */
-DV_ALWAYS_INLINE int complete(struct ibv_qp_ex *qp, uint32_t blocks, bool locked,
-			      enum ringing known)
+/* Only a single usual WQE moves the cursor by just @blocks and leaves its flags as they were. */
+DV_ALWAYS_INLINE int complete(struct ibv_qp_ex *qp, uint32_t blocks, enum register_kind kind)
 {
 	struct send_queue *sq = queue_of(qp);
-	uint32_t staged = sq->state.blocks - sq->rung.blocks;
 
-	if (dv_unlikely(sq->state.irregular || !staged || (blocks > 1 && sq->address)))
-		return complete_any_batch(qp);
-	sq->payload = &sq->scratch;
-	if (dv_likely(staged == blocks))
-		ring_single(sq, words_of(sq->last), blocks, false, known);
-	else
-		ring_doorbell(sq, words_of(sq->last), known);
-	unlock_if(locked, &sq->lock);
+	if (sq->rung.cursor + blocks * BLOCK_WORDS != sq->state.cursor)
+		return complete_batch(qp);
+	ring_usual(sq, sq->last.control, blocks, kind);
+	spin_unlock(&sq->lock);
 	return 0;
 }
 
-static void start_unlocked(struct ibv_qp_ex *qp)
-{
-	start(qp, false);
-}
-
-static void start_locked(struct ibv_qp_ex *qp)
-{
-	start(qp, true);
-}
-
-#define DEFINE_COMPLETE(name, locked, known)           \
-	static int name(struct ibv_qp_ex *qp)          \
-	{                                              \
-		return complete(qp, 1, locked, known); \
+#define DEFINE_COMPLETE(kind)                              \
+	static int complete_1_##kind(struct ibv_qp_ex *qp) \
+	{                                                  \
+		return complete(qp, 1, kind);              \
+	}                                                  \
+	static int complete_2_##kind(struct ibv_qp_ex *qp) \
+	{                                                  \
+		return complete(qp, 2, kind);              \
 	}
 
-DEFINE_COMPLETE(complete_unlocked, false, RING_ANY)
-DEFINE_COMPLETE(complete_locked, true, RING_ANY)
-DEFINE_COMPLETE(complete_flaming, false, RING_OWN_BLUEFLAME)
-DEFINE_COMPLETE(complete_flaming_locked, true, RING_OWN_BLUEFLAME)
-DEFINE_COMPLETE(complete_bare, false, RING_BARE)
-DEFINE_COMPLETE(complete_bare_locked, true, RING_BARE)
+DEFINE_COMPLETE(ANY_REGISTER)
+DEFINE_COMPLETE(OWN_BLUEFLAME)
+DEFINE_COMPLETE(NO_BLUEFLAME)
 
-static int complete_vectored(struct ibv_qp_ex *qp)
+/* XRC never has usual room, so either set of builders serves it. */
+#define BUILDER(name) (address_units(sq->transport) ? addressed_##name : connected_##name)
+
+static void choose_builders(struct ibv_qp_ex *ex, const struct send_queue *sq)
 {
-	return complete(qp, 2, queue_of(qp)->locked, RING_ANY);
-}
-
-static int (*const completers[][2])(struct ibv_qp_ex *) = {
-	[RING_ANY] = { complete_unlocked, complete_locked },
-	[RING_OWN_BLUEFLAME] = { complete_flaming, complete_flaming_locked },
-	[RING_BARE] = { complete_bare, complete_bare_locked },
-};
-
-static void set_connected_builders(struct ibv_qp_ex *ex, const struct send_queue *sq)
-{
-	ex->wr_send = quick_send;
-	ex->wr_send_imm = quick_send_imm;
-	ex->wr_rdma_write = quick_write;
-	ex->wr_rdma_write_imm = quick_write_imm;
-	if (sq->transport == TRANSPORT_RC)
-		ex->wr_rdma_read = quick_read;
-	ex->wr_set_sge = quick_sge;
-	ex->wr_complete = completers[ringing_of(sq)][sq->locked];
-}
-
-void set_builders(struct mlx5_qp *qp)
-{
-	const struct send_queue *sq = &qp->sq;
-	struct ibv_qp_ex *ex = &qp->base.ex;
-
-	ex->wr_start = sq->locked ? start_locked : start_unlocked;
-	ex->wr_complete = sq->simple_blocks == 2 ? complete_vectored : complete_any_batch;
-	ex->wr_abort = abort_batch;
-	ex->wr_send = build_send;
-	ex->wr_send_imm = build_send_imm;
-	ex->wr_set_sge = set_sge;
-	ex->wr_set_sge_list = set_sge_list;
-	ex->wr_set_inline_data = set_inline_data;
-	ex->wr_set_inline_data_list = set_inline_list;
-	qp->dv.wr_raw_wqe = build_raw;
+	ex->wr_send = BUILDER(send);
+	ex->wr_send_imm = BUILDER(send_imm);
 	if (NOT_UD & 1 << sq->transport) {
-		ex->wr_send_inv = build_send_inv;
-		ex->wr_rdma_write = build_write;
-		ex->wr_rdma_write_imm = build_write_imm;
+		ex->wr_send_inv = BUILDER(send_inv);
+		ex->wr_rdma_write = BUILDER(write);
+		ex->wr_rdma_write_imm = BUILDER(write_imm);
 		ex->wr_bind_mw = build_bind;
 		ex->wr_local_inv = build_local_inv;
 	}
 	if (RELIABLE & 1 << sq->transport) {
-		ex->wr_rdma_read = build_read;
-		ex->wr_atomic_cmp_swp = build_cmp_swap;
-		ex->wr_atomic_fetch_add = build_fetch_add;
+		ex->wr_rdma_read = BUILDER(read);
+		ex->wr_atomic_cmp_swp = BUILDER(cmp_swap);
+		ex->wr_atomic_fetch_add = BUILDER(fetch_add);
 	}
-	switch (sq->transport) {
-	case TRANSPORT_UD:
+}
+
+void set_builders(struct mlx5_qp *qp)
+{
+	static int (*const completers[][2])(struct ibv_qp_ex *) = {
+		[ANY_REGISTER] = { complete_1_ANY_REGISTER, complete_2_ANY_REGISTER },
+		[OWN_BLUEFLAME] = { complete_1_OWN_BLUEFLAME, complete_2_OWN_BLUEFLAME },
+		[NO_BLUEFLAME] = { complete_1_NO_BLUEFLAME, complete_2_NO_BLUEFLAME },
+	};
+	struct send_queue *sq = &qp->sq;
+	struct ibv_qp_ex *ex = &qp->base.ex;
+
+	choose_builders(ex, sq);
+	ex->wr_start = sq->locked ? start_locked : start_unlocked;
+	ex->wr_complete = rings_usually(sq) ? completers[register_kind(sq)][sq->usual_blocks - 1]
+					    : complete_batch;
+	ex->wr_abort = abort_batch;
+	ex->wr_set_sge = sq->blank_units ? set_sge : set_any_sge;
+	ex->wr_set_sge_list = set_sge_list;
+	ex->wr_set_inline_data = set_inline;
+	ex->wr_set_inline_data_list = set_inline_list;
+	qp->dv.wr_raw_wqe = build_raw;
+	if (sq->transport == TRANSPORT_RC) {
+		set_key_builders(&qp->dv);
+	} else if (sq->transport == TRANSPORT_UD) {
 		ex->wr_set_ud_addr = set_ud_addr;
-		break;
-	case TRANSPORT_XRC:
+	} else if (sq->transport == TRANSPORT_XRC) {
 		ex->wr_set_xrc_srqn = set_xrc_srqn;
-		break;
-	case TRANSPORT_DC:
+	} else if (sq->transport == TRANSPORT_DC) {
 		qp->dv.wr_set_dc_addr = set_dc_addr;
 		qp->dv.wr_set_dc_addr_stream = set_dc_stream;
-		break;
-	default:
-		set_connected_builders(ex, sq);
 	}
 }

@@ -48,7 +48,6 @@ extern struct world {
 	struct cq cqs[CQ_COUNT];
 	struct qp qps[QP_COUNT];
 	uint8_t *buffer;
-	bool wide_ids;
 } world;
 
 static inline bool device_has(uint32_t capability)
@@ -81,6 +80,8 @@ void attempt_counter(void);
 /* efa_traffic.c */
 
 void drain_cqs(void);
+/* Empties the CQs, and logs only the completions of live QPs. */
+void skip_leftovers(void);
 void check_coverage(void);
 
 #endif

@@ -159,15 +159,12 @@ static void close_qp(struct qp *qp)
 	qp->ibv = NULL;
 }
 
-/*
- * Completions that outlive their QP are polled before or after a twin takes its number. A QP of
- * another depth, or with 64-bit ids, cannot always tell them from its own on either provider.
- */
+/* Stock fails a poll for each request that the destruction flushed, where we drop them. */
 void replace_qp(void)
 {
 	struct qp *qp = &world.qps[1 + random_below(QP_COUNT - 1)];
-	bool twin = stock_is_current() && !world.wide_ids && one_in(3);
 
+<<<<<<< HEAD
 	/* Older releases crash on the flush completions of a QP that is gone. */
 	if (!stock_is_current()) {
 		modify(qp, IBV_QPS_ERR, 0);
@@ -179,7 +176,14 @@ void replace_qp(void)
 		choose_qp(qp);
 	}
 	open_qp(qp, one_in(4) ? random_below(3) : 3);
+=======
+>>>>>>> 77f10a0 (wip)
 	drain_cqs();
+	close_qp(qp);
+	skip_leftovers();
+	if (!one_in(3))
+		choose_qp(qp);
+	open_qp(qp, one_in(4) ? random_below(3) : 3);
 }
 
 /* Never to RESET, where stock keeps the ring's phase. */
@@ -235,7 +239,6 @@ static void describe_device(void)
 void nic_start(struct ibv_context *context)
 {
 	struct ibv_ah_attr address = { .port_num = 1, .is_global = 1 };
-	struct efadv_wq_attr sq = { 0 }, rq;
 
 	world.context = context;
 	describe_device();
@@ -255,9 +258,6 @@ void nic_start(struct ibv_context *context)
 		choose_qp(&world.qps[i]);
 		open_qp(&world.qps[i], 3);
 	}
-	if (stock_is_current())
-		REQUIRE(!LATE(efadv_query_qp_wqs)(world.qps[0].ibv, &sq, &rq, sizeof(sq)));
-	world.wide_ids = sq.caps & EFADV_WQ_CAPS_64_BIT_REQ_ID;
 }
 
 void nic_finish(void)

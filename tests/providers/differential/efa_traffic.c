@@ -310,6 +310,20 @@ static void poll_a_cq(void)
 	poll_some(&world.cqs[one_in(2) ? 0 : random_below(CQ_COUNT)], PICK(0, 1, 4, 16, 64, 64));
 }
 
+void skip_leftovers(void)
+{
+	for (struct cq *cq = world.cqs; cq < world.cqs + CQ_COUNT; cq++) {
+		struct ibv_wc wc;
+		int found;
+
+		while ((found = ibv_poll_cq(cq->ibv, 1, &wc))) {
+			REQUIRE(found == 1 || found == -EINVAL);
+			if (found == 1)
+				log_call("left: %" PRIu64 ", status %d", wc.wr_id, wc.status);
+		}
+	}
+}
+
 void drain_cqs(void)
 {
 	for (size_t i = 0; i < CQ_COUNT; i++)

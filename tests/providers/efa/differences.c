@@ -121,7 +121,6 @@ START_TEST(reset_starts_the_queues_afresh)
 {
 	struct ibv_qp *qp = make_qp(.depth = 64);
 	struct ibv_cq *other = ibv_cq_ex_to_cq(make_cq(&(struct ibv_cq_init_attr_ex){ 0 }, NULL));
-	struct ibv_wc wc;
 
 	for (int life = 0; life < 3; life++) {
 		for (int i = 0; i < 70; i++) {
@@ -134,8 +133,59 @@ START_TEST(reset_starts_the_queues_afresh)
 		expect(other, IBV_WC_SUCCESS);
 		move_to(qp, IBV_QPS_RESET);
 		bring_to_rts(qp, 0);
-		ck_assert_int_eq(await_poll(near.cq, &wc), -EINVAL);
+		test_expect_empty(near.cq);
 	}
+}
+END_TEST
+
+/* The next @count receives of the CQ, by either way to poll, must have the ids from @first on. */
+static void expect_receives(struct ibv_cq_ex *cq, bool extended, uint64_t first, int count)
+{
+	for (uint64_t id = first; id < first + count; id++) {
+		if (!extended) {
+			ck_assert_uint_eq(expect(ibv_cq_ex_to_cq(cq), IBV_WC_SUCCESS).wr_id, id);
+			continue;
+		}
+		await_start(cq);
+		ck_assert(cq->status == IBV_WC_SUCCESS && cq->wr_id == id);
+		ibv_end_poll(cq);
+	}
+}
+
+/*
+ * In each round a QP dies with completed sends and posted receives, between two completions of a
+ * live QP. Its heir has the same place in the CQ's table, and must find its whole queue free.
+ */
+START_TEST(a_dead_qp_leaves_nothing_in_a_shared_cq)
+{
+	struct ibv_cq_ex *cq = make_cq(&(struct ibv_cq_init_attr_ex){ 0 }, NULL);
+	struct ibv_qp *sender = make_qp(), *live = make_qp(.cq = ibv_cq_ex_to_cq(cq)), *qp;
+	struct ibv_sge sge = sge_at(source_area, 8);
+	struct ibv_qp_init_attr granted;
+	uint32_t room = 0;
+
+	for (int round = 0; round < 3; round++) {
+		qp = make_qp(.cq = live->send_cq);
+		for (int i = 0; i < 2; i++) {
+			receive_bytes(qp, 8, 666);
+			receive_bytes(live, 8, 2 * round + i);
+			send_bytes(sender, live, 1);
+			expect(near.cq, IBV_WC_SUCCESS);
+			receive_bytes(sender, 8, 1);
+			send_bytes(qp, sender, 666);
+			expect(near.cq, IBV_WC_SUCCESS);
+		}
+		discard(qp);
+		expect_receives(cq, _i, round, 1);
+	}
+	qp = make_qp(.cq = live->send_cq);
+	expect_receives(cq, _i, 3, 3);
+	test_expect_empty(live->send_cq);
+
+	ck_assert(!ibv_query_qp(qp, &(struct ibv_qp_attr){ 0 }, IBV_QP_CAP, &granted));
+	while (room <= granted.cap.max_send_wr && !try_post(qp, send_to(sender, &sge, 1, 0)))
+		room++;
+	ck_assert_uint_eq(room, granted.cap.max_send_wr);
 }
 END_TEST
 
@@ -178,6 +228,7 @@ void add_difference_tests(Suite *suite)
 	tcase_add_loop_test(tests, null_ah_and_negative_counts_are_refused, 0, 2);
 	tcase_add_test(tests, efadv_cq_keeps_its_channel_and_context);
 	tcase_add_test(tests, reset_starts_the_queues_afresh);
+	tcase_add_loop_test(tests, a_dead_qp_leaves_nothing_in_a_shared_cq, 0, 2);
 	tcase_add_test(tests, blocks_in_order_are_not_reported_as_all_in_order);
 	tcase_add_test(tests, inlen_covers_whole_fields_and_all_are_filled);
 	test_add_if(run_has("ioctl"), tests, cq_without_a_doorbell_or_a_view_refuses);

@@ -92,78 +92,6 @@ START_TEST(receive_of_64_kib_takes_a_message)
 }
 END_TEST
 
-/* Leaves the completion of a receive in the rig's CQ, and destroys the QP. Returns its number. */
-static uint32_t leave_stale_completion(struct ibv_qp *sender)
-{
-	struct ibv_qp *victim = make_qp();
-	uint32_t number = victim->qp_num;
-
-	receive_bytes(victim, 8, 666);
-	send_bytes(sender, victim, 1);
-	expect(sender->send_cq, IBV_WC_SUCCESS);
-	discard(victim);
-	return number;
-}
-
-static struct ibv_qp *make_qp_with_own_cq(void)
-{
-	return make_qp(.cq = ibv_cq_ex_to_cq(make_cq(&(struct ibv_cq_init_attr_ex){ 0 }, NULL)));
-}
-
-/* The first QP of the CQ was also its last, and in one loop another QP takes its place. */
-START_TEST(stale_completion_is_consumed_and_credited_to_no_qp)
-{
-	struct ibv_qp *sender = make_qp_with_own_cq(), *heir = NULL;
-	uint32_t number = leave_stale_completion(sender);
-	struct ibv_wc wc;
-
-	if (_i) {
-		heir = make_qp();
-		ck_assert_uint_eq(heir->qp_num % 256, number % 256);
-		receive_bytes(heir, 8, RECV_ID);
-	}
-	ck_assert_int_eq(await_poll(near.cq, &wc), -EINVAL);
-	expect_text("destroyed or reset");
-	test_expect_empty(near.cq);
-	if (heir) {
-		send_bytes(sender, heir, 2);
-		ck_assert_uint_eq(expect(near.cq, IBV_WC_SUCCESS).wr_id, RECV_ID);
-	}
-}
-END_TEST
-
-START_TEST(stale_completion_frees_no_slot_of_the_entry_before_it)
-{
-	struct ibv_cq_ex *cq = make_cq(&(struct ibv_cq_init_attr_ex){ 0 }, NULL);
-	struct ibv_qp_init_attr_ex attr =
-		qp_attr(&(struct qp_options){ .cq = ibv_cq_ex_to_cq(cq) });
-	struct ibv_qp *sender = make_qp(), *live, *victim = make_qp(.cq = attr.recv_cq);
-	struct ibv_sge sge = sge_at(target_area, 8);
-	int results = 0, err;
-
-	attr.cap.max_recv_wr = attr.cap.max_recv_sge = 1;
-	live = make_qp_from(&attr, &(struct efadv_qp_init_attr){ 0 });
-	bring_to_rts(live, 0);
-	for (int i = 0; i < 2; i++) {
-		receive_bytes(i ? victim : live, 8, RECV_ID);
-		send_bytes(sender, i ? victim : live, 1);
-		expect(near.cq, IBV_WC_SUCCESS);
-	}
-	discard(victim);
-
-	/* With sub-CQs the stale entry may come first. */
-	while ((err = ibv_start_poll(cq, &(struct ibv_poll_cq_attr){ 0 })) == EINVAL)
-		results++;
-	ck_assert_int_eq(err, 0);
-	for (; err != ENOENT; err = ibv_next_poll(cq))
-		results++;
-	ibv_end_poll(cq);
-	ck_assert_int_eq(results, 2);
-	ck_assert_int_eq(try_recv(live, &sge, 1, 0), 0);
-	ck_assert_int_eq(try_recv(live, &sge, 1, 0), ENOMEM);
-}
-END_TEST
-
 START_TEST(send_without_a_receive_fails_after_its_retries)
 {
 	struct ibv_qp *qp = make_qp(.rnr_retry = _i ? 3 : 0);
@@ -321,9 +249,6 @@ void add_report_tests(Suite *suite)
 	test_add_if(current_provider, tests, cq_is_made_from_an_older_headers_struct);
 	test_add_if(current_provider, tests, write_to_a_target_without_our_ah_fails);
 	test_add_if(current_provider, tests, receive_of_64_kib_takes_a_message);
-	test_add_loop_if(current_provider, tests,
-			 stale_completion_is_consumed_and_credited_to_no_qp, 2);
-	test_add_if(current_provider, tests, stale_completion_frees_no_slot_of_the_entry_before_it);
 	test_add_if(current_provider, tests, send_to_a_peer_that_never_answered_times_out);
 	test_add_if(current_provider, tests, bad_rkey_is_an_access_error);
 	test_add_if(current_provider, tests, doorbells_at_an_offset_are_unmapped);

@@ -40,7 +40,7 @@ static void close_sends(struct send_queue *sq)
 {
 	lock_if(sq->locked, &sq->lock);
 	sq->claimed = true;
-	refresh_send_queue(sq);
+	sq->stop = 0;
 	unlock_if(sq->locked, &sq->lock);
 }
 
@@ -48,7 +48,7 @@ static void close_receives(struct recv_queue *rq)
 {
 	lock_if(rq->locked, &rq->lock);
 	rq->claimed = true;
-	refresh_recv_queue(rq);
+	rq->open_depth = 0;
 	unlock_if(rq->locked, &rq->lock);
 }
 
@@ -68,7 +68,7 @@ static int close_queues(const struct owner_table *owners, const struct mlx5_cq *
 	const struct owner *end = owners->entries + owners->size;
 
 	for (const struct owner *owner = owners->entries; owner < end; owner++)
-		if ((sends_to(owner, cq) && owner->sq->state.blocks) ||
+		if ((sends_to(owner, cq) && owner->sq->state.posted) ||
 		    (receives_to(owner, cq) && owner->rq->posted))
 			return refuse_used("the CQ's QP", owner->number, false);
 	for (const struct owner *owner = owners->entries; owner < end; owner++) {
@@ -120,7 +120,7 @@ static int claim_sq(struct ibv_qp *ibv, struct dv_sq_details *details)
 	struct mlx5_qp *qp = to_qp(ibv);
 	struct send_queue *sq = &qp->sq;
 
-	if (qp->send_claimed || sq->state.blocks)
+	if (qp->send_claimed || sq->state.posted)
 		return refuse_used("the send queue of QP", sq->qpn, qp->send_claimed);
 	if (check_unsigned(qp))
 		return EOPNOTSUPP;
@@ -156,9 +156,10 @@ static int claim_srq(struct ibv_srq *ibv)
 {
 	struct mlx5_srq *srq = to_srq(ibv);
 
-	if (srq->claimed || srq->used)
+	if (srq->claimed || srq->posted)
 		return refuse_used("SRQ", srq->number, srq->claimed);
 	srq->claimed = true;
+	choose_post_srq_recv(srq);
 	return 0;
 }
 

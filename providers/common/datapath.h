@@ -1,0 +1,29 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* What the posts and polls of both providers are written with. */
+#ifndef PROVIDERS_DATAPATH_H
+#define PROVIDERS_DATAPATH_H
+
+#include <string.h>
+
+#include <infiniband/verbs.h>
+
+#include "lock.h"
+
+#define COLD __attribute__((cold, noinline))
+#define OUT_OF_LINE __attribute__((noinline))
+
+/* The SGE's dv_len_key(), by one load. */
+DV_ALWAYS_INLINE uint64_t len_key_of(const struct ibv_sge *sge)
+{
+	uint64_t len_key;
+
+	memcpy(&len_key, (const char *)sge + offsetof(struct ibv_sge, length), sizeof(len_key));
+	return len_key;
+}
+
+/* Sets two neighbouring 32-bit fields of a completion, from @field on, by one store. */
+#define PUT_PAIR(wc, field, first, second)                    \
+	memcpy((char *)(wc) + offsetof(struct ibv_wc, field), \
+	       &(uint64_t){ (first) | (uint64_t)(second) << 32 }, sizeof(uint64_t))
+
+#endif
