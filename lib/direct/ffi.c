@@ -5,6 +5,8 @@
 
 #include "internal.h"
 
+#include <dverbs/gpu_host.h>
+
 static_assert(offsetof(struct dv_queues, address) ==
 		      sizeof(struct dv_sq) + sizeof(struct dv_rq) + sizeof(struct dv_cq),
 	      "dv_struct_size() promises that nothing lies between the members of a dv_queues");
@@ -15,6 +17,7 @@ size_t dv_struct_size(const char *name)
 		const char *name;
 		size_t size;
 	} sizes[] = {
+<<<<<<< ours
 		{ "dv_queues", sizeof(struct dv_queues) },
 		{ "dv_sq", sizeof(struct dv_sq) },
 		{ "dv_rq", sizeof(struct dv_rq) },
@@ -22,6 +25,16 @@ size_t dv_struct_size(const char *name)
 		{ "dv_peer", sizeof(struct dv_peer) },
 		{ "dv_burst", sizeof(struct dv_burst) },
 		{ "dv_address", sizeof(struct dv_address) },
+=======
+		{ "dv_queues", sizeof(struct dv_queues) },
+		{ "dv_sq", sizeof(struct dv_sq) },
+		{ "dv_rq", sizeof(struct dv_rq) },
+		{ "dv_cq", sizeof(struct dv_cq) },
+		{ "dv_peer", sizeof(struct dv_peer) },
+		{ "dv_burst", sizeof(struct dv_burst) },
+		{ "dv_gpu_queue", sizeof(struct dv_gpu_queue) },
+		{ "dv_gpu_peer", sizeof(struct dv_gpu_peer) },
+>>>>>>> theirs
 	};
 
 	for (size_t i = 0; name && i < ARRAY_SIZE(sizes); i++)

@@ -21,6 +21,7 @@ struct dv_queues_state {
 	struct ibv_qp *dct;
 	enum qp_kind kind;	     /* of @qp */
 	struct ibv_qp_attr settings; /* its path leads to our own port until RC connects */
+	uint32_t flags;		     /* DV_CREATE_* */
 	bool roce;
 	bool connected;
 };
