@@ -17,7 +17,6 @@ size_t dv_struct_size(const char *name)
 		const char *name;
 		size_t size;
 	} sizes[] = {
-<<<<<<< ours
 		{ "dv_queues", sizeof(struct dv_queues) },
 		{ "dv_sq", sizeof(struct dv_sq) },
 		{ "dv_rq", sizeof(struct dv_rq) },
@@ -25,16 +24,8 @@ size_t dv_struct_size(const char *name)
 		{ "dv_peer", sizeof(struct dv_peer) },
 		{ "dv_burst", sizeof(struct dv_burst) },
 		{ "dv_address", sizeof(struct dv_address) },
-=======
-		{ "dv_queues", sizeof(struct dv_queues) },
-		{ "dv_sq", sizeof(struct dv_sq) },
-		{ "dv_rq", sizeof(struct dv_rq) },
-		{ "dv_cq", sizeof(struct dv_cq) },
-		{ "dv_peer", sizeof(struct dv_peer) },
-		{ "dv_burst", sizeof(struct dv_burst) },
 		{ "dv_gpu_queue", sizeof(struct dv_gpu_queue) },
 		{ "dv_gpu_peer", sizeof(struct dv_gpu_peer) },
->>>>>>> theirs
 	};
 
 	for (size_t i = 0; name && i < ARRAY_SIZE(sizes); i++)

@@ -269,7 +269,7 @@ int dv_internal_queues_create(struct dv_queues *queues, struct ibv_pd *pd,
 		return refuse(-ENOMEM, "no memory for the state of the queues");
 	state->provider = provider;
 	state->pd = pd;
-	state->flags = attr->flags;
+	state->flags = attr.flags;
 	state->kind = choose_kind(provider.nic, attr.transport);
 	err = describe_port(queues, &attr) ?: check_limits(state, &attr);
 	if (!err)

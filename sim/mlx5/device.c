@@ -37,13 +37,9 @@ static const struct sim_setting settings[] = {
 		"log2 of a DCI's streams, and of those that may fail; 0: none"),
 	SETTING(pci_atomics, 0, 0, 1, true, "1: the card reports PCIe atomics"),
 	SETTING(ooo_dp, 0, 0, 1, true, "1: a QP may ask for placement out of order"),
-<<<<<<< ours
 	SETTING(extras, 0, 0, 1, true,
 		"1: VARs, packet rates, scheduling and reserved QP numbers exist, without effect"),
-	SETTING(late_rdma, 0, 0, 100, true,
-=======
 	SETTING(late_rdma, 25, 0, 100, true,
->>>>>>> theirs
 		"with a seed, the percentage of responses, and of parts that may be overtaken, "
 		"that are late"),
 	SETTING(write_delay, 0, 0, 10000000, true,

@@ -2,8 +2,6 @@
 /* What one thread sees of each call. */
 #include "suite.h"
 
-#include <dverbs/gpu.cuh>
-
 static struct dv_buf here(size_t offset, uint32_t len)
 {
 	return (struct dv_buf){ (uintptr_t)near.buffer + offset, len, near.mr->lkey };

@@ -2,8 +2,6 @@
 /* Where dv_gpu_create() puts a queue, and what it refuses. */
 #include "suite.h"
 
-#include <dverbs/gpu.cuh>
-
 #define NOT_MADE(call, err, words)                                                    \
 	do {                                                                          \
 		ck_assert_int_eq(call, err);                                          \

@@ -3,6 +3,7 @@
 #ifndef TESTS_GPU_SUITE_H
 #define TESTS_GPU_SUITE_H
 
+#include <dverbs/gpu.cuh>
 #include <support/rig.h>
 
 #include "fake_gpu.h"

@@ -164,20 +164,6 @@ void replace_qp(void)
 {
 	struct qp *qp = &world.qps[1 + random_below(QP_COUNT - 1)];
 
-<<<<<<< HEAD
-	/* Older releases crash on the flush completions of a QP that is gone. */
-	if (!stock_is_current()) {
-		modify(qp, IBV_QPS_ERR, 0);
-		drain_cqs();
-	}
-	close_qp(qp);
-	if (!twin) {
-		drain_cqs();
-		choose_qp(qp);
-	}
-	open_qp(qp, one_in(4) ? random_below(3) : 3);
-=======
->>>>>>> 77f10a0 (wip)
 	drain_cqs();
 	close_qp(qp);
 	skip_leftovers();
