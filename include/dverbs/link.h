@@ -4,6 +4,8 @@
  *
  * Errors    Calls return 0 or a negative errno. dvl_last_error() then names the cause, except for
  *           -EAGAIN, -ENOMSG and -ETIMEDOUT, which are ordinary. A failed call starts nothing.
+ * Ends      Once a send, put or get has completed, with any status, none of its bytes is read or
+ *           written any more. The one exception is a put that ends with -ETIMEDOUT.
  * Progress  Work advances only inside calls, chiefly dvl_poll() and dvl_wait(), and both ends must
  *           make them. No call runs a callback.
  * Threads   One thread at a time uses an endpoint. A child of fork() opens its own.
@@ -42,8 +44,8 @@ struct dvl_key {
 enum {
 	DVL_NO_SHM = 1 << 0,
 	DVL_NO_NIC = 1 << 1,
-	DVL_NO_CACHE = 1 << 2,		/* register unregistered buffers for each transfer */
-	DVL_NO_WAIT = 1 << 3,		/* it will only poll, which makes each message cheaper */
+	DVL_NO_CACHE = 1 << 2,		/* cache_regions counts as 0 */
+	DVL_NO_WAIT = 1 << 3,		/* it will only poll, and needs no files to sleep on */
 	DVL_SHARED_INITIATORS = 1 << 4, /* mlx5: spread peers over the pool; none has its own */
 	DVL_SET_SERVICE_LEVEL = 1 << 5, /* attr->service_level counts, even if it is 0 */
 	DVL_SET_TRAFFIC_CLASS = 1 << 6, /* the same for attr->traffic_class */
@@ -60,11 +62,11 @@ struct dvl_attr {
 	uint32_t max_pending;	   /* sends, puts and gets under way; 16,384 */
 	uint32_t send_depth;	   /* requests on all NICs together; 256 */
 	uint32_t recv_depth;	   /* packet buffers on each NIC; 256 */
-	uint32_t max_initiators;   /* mlx5: DC initiators on each NIC; 8 */
-	uint32_t cache_regions;	   /* registrations that the cache keeps; 256 */
+	uint32_t max_initiators;   /* mlx5: on each NIC; 8, and more while dead peers hold some */
+	uint32_t cache_regions;	   /* registrations to keep, see dvl_invalidate(); none */
 	uint32_t probe_ms;	   /* how often peers that we wait for are checked; 1,000 */
-	uint32_t linger_ms;	   /* how long closing waits for what was sent; 2,000 */
-	uint32_t timeout_ms;	   /* mlx5: at least how long a NIC tries a silent peer; 8,000 */
+	uint32_t linger_ms;	   /* the longest that dvl_close() waits; while the peer lives */
+	uint32_t timeout_ms;	   /* at least how long a silent peer or NIC is tried; 8,000 */
 	/*
 	 * An open endpoint of this process. The new one uses its NICs, and every region of either
 	 * serves both, with one key, until it is deregistered or the last of them closes.
@@ -180,7 +182,7 @@ struct dvl_info {
 	int32_t status; /* why the peer was given up, or 0 */
 	/* Always of the endpoint. */
 	uint32_t initiators;
-	uint32_t cache_regions;	   /* how many it may keep: 0 if it cannot notice unmapping */
+	uint32_t cache_regions;	   /* how many it may keep: also 0 if it cannot notice unmapping */
 	uint64_t unexpected_bytes; /* held now */
 	uint64_t copied_bytes;	   /* of rendezvous, puts and gets: sent in packets */
 	uint64_t direct_bytes;	   /* the same: moved from buffer to buffer at our request */
@@ -202,7 +204,7 @@ int dvl_open(struct dvl_endpoint **endpoint, const struct dvl_attr *attr);
 /**
  * dvl_close() - Tell the peers, and free the endpoint with its regions and claimed messages.
  *
- * It waits up to linger_ms for sends that have completed, or were injected, to leave. Other
+ * It waits until injected messages, and quiet eager ones, have reached each peer that lives. Other
  * operations end without a completion. NULL is ignored.
  */
 void dvl_close(struct dvl_endpoint *endpoint);
@@ -220,9 +222,11 @@ void dvl_get_address(const struct dvl_endpoint *endpoint, struct dvl_address *ad
 int dvl_insert(struct dvl_endpoint *endpoint, const struct dvl_address *address, dvl_peer *peer);
 
 /**
- * dvl_remove() - Part from @peer as dvl_close() would, and drop its unreceived messages.
+ * dvl_remove() - Part from @peer, and drop its unreceived messages.
  *
- * Its operations complete with -ECANCELED. Inserting its address again starts afresh.
+ * Its operations complete with -ECANCELED, but for those that are too far along: they end as they
+ * would have. What dvl_close() would wait for goes on in later calls. Inserting its address again
+ * starts afresh.
  *
  * Return: 0, or -EINVAL for no such peer.
  */
@@ -249,8 +253,9 @@ int dvl_query(struct dvl_endpoint *endpoint, dvl_peer peer, struct dvl_info *inf
 /**
  * dvl_send() - Send a message. Those to one peer are matched in the order of these calls.
  *
- * The completion, which carries @context, says that @buf may be reused. After a failure, first
- * deregister its region if that has DVL_ALLOW_GET: the receiver may not know, and still read.
+ * The completion, which carries @context, says that @buf may be reused. With status 0 the message
+ * is in the peer's memory, and can be received whatever becomes of this process. One that failed
+ * may be received too, but never with other bytes than were sent.
  *
  * Return: 0, -EAGAIN with max_pending under way (poll, then retry), -EINVAL, -ENOMEM, or the status
  * of a peer that was given up.
@@ -316,7 +321,7 @@ int dvl_recvv_claimed(struct dvl_endpoint *endpoint, struct dvl_message *message
 int dvl_cancel(struct dvl_endpoint *endpoint, void *context);
 
 /**
- * dvl_register() - Register host memory with every NIC of the endpoint.
+ * dvl_register() - Register memory with the NICs of the endpoint.
  *
  * Return: 0, -EINVAL, or what the system refused.
  */
@@ -337,7 +342,8 @@ int dvl_register_dmabuf(struct dvl_endpoint *endpoint, int fd, uint64_t offset, 
 /**
  * dvl_deregister() - Free @region. Its key opens nothing from now on.
  *
- * Return: 0, or -EBUSY while an operation of this endpoint uses it.
+ * Return: 0, -EBUSY while an operation of ours uses it, or -EINVAL for a region of another
+ * endpoint.
  */
 int dvl_deregister(struct dvl_endpoint *endpoint, struct dvl_region *region);
 
@@ -347,7 +353,10 @@ int dvl_deregister(struct dvl_endpoint *endpoint, struct dvl_region *region);
 void dvl_get_key(const struct dvl_region *region, struct dvl_key *key);
 
 /**
- * dvl_invalidate() - Make the cache forget a range. Only shmat() with SHM_REMAP calls for this.
+ * dvl_invalidate() - Make the cache forget a range.
+ *
+ * Only programs that set cache_regions need this, after madvise() with MADV_GUARD_INSTALL: the
+ * kernel reports that to nobody.
  */
 void dvl_invalidate(struct dvl_endpoint *endpoint, const void *addr, size_t len);
 
@@ -355,7 +364,8 @@ void dvl_invalidate(struct dvl_endpoint *endpoint, const void *addr, size_t len)
  * dvl_put() - Write to a peer's memory, and complete once for the whole transfer.
  *
  * Puts and gets are not ordered with one another or with messages. A signal follows all the data of
- * its own put, and is not given if any of that fails. The first waits until the peer has polled.
+ * its own put, and is not given if any of that fails. The first over a NIC waits until the peer has
+ * polled; after that the target need not.
  *
  * Return: as dvl_send(), or -EACCES for a range that its key does not open.
  */

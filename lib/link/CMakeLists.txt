@@ -1,10 +1,12 @@
 # As objects too, so that tests can reach inside. The monitor stands apart: one test leaves it out.
 add_library(dvlink-objects OBJECT
-	containers.c endpoint.c progress.c memory/cache.c memory/region.c
-	nic/devices.c nic/nic.c nic/rail.c shm/shm_copy.c shm/shm_in.c shm/shm_out.c
-	protocol/channel.c protocol/match.c protocol/peer.c protocol/receive.c protocol/request.c
-	protocol/send.c protocol/session.c protocol/target.c protocol/transfer.c)
-target_sources(dvlink-objects PRIVATE nic/place.c nic/survey.c)
+	containers.c endpoint.c progress.c memory/cache.c memory/domain.c memory/region.c
+	nic/devices.c nic/health.c nic/open.c nic/path.c nic/place.c nic/poll.c nic/rdma.c nic/room.c
+	nic/survey.c shm/copy.c shm/inbox.c shm/link.c shm/process.c
+	protocol/address.c protocol/direct.c protocol/fetch.c protocol/greeting.c protocol/incoming.c
+	protocol/offer.c protocol/outgoing.c protocol/parting.c protocol/peer.c protocol/posted.c
+	protocol/probe.c protocol/receive.c protocol/relay.c protocol/request.c protocol/send.c
+	protocol/session.c protocol/target.c protocol/transfer.c protocol/unexpected.c)
 # Packing neighbouring fields into vectors costs the short paths more than it saves.
 target_compile_options(dvlink-objects PRIVATE
 	-fno-semantic-interposition -fno-plt -fno-tree-slp-vectorize)

@@ -1,21 +1,15 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* How tables grow. */
 #include <lib/link/containers.h>
 
-#include <stdlib.h>
-
 enum {
-	FIRST_BITS = 6,
-	BINS_PER_ITEM = 2, /* so that a look-up seldom meets a stranger */
+	FIRST_BITS = 4,
 };
 
-bool table_add(struct table *table, void *item, uint32_t limit, uint32_t *index)
+bool table_append(struct table *table, void *item, uint32_t limit)
 {
-	while (table_get(table, table->lowest_gap))
-		table->lowest_gap++;
-	if (table->lowest_gap >= limit)
+	if (table->count >= limit)
 		return false;
-	if (table->lowest_gap == table->room) {
+	if (table->count == table->room) {
 		const uint32_t room = least(table->room + table->room / 4 + UINT64_C(16), limit);
 		void **items = realloc(table->items, room * sizeof(*items));
 
@@ -24,18 +18,19 @@ bool table_add(struct table *table, void *item, uint32_t limit, uint32_t *index)
 		table->items = items;
 		table->room = room;
 	}
-	table->count += table->lowest_gap == table->count;
-	*index = table->lowest_gap++;
-	table->items[*index] = item;
+	table->items[table->count++] = item;
 	return true;
 }
 
-void table_free(struct table *table, void (*free_item)(void *item))
+bool table_add(struct table *table, void *item, uint32_t limit, uint32_t *index)
 {
-	for (uint32_t i = 0; i < table->count; i++)
-		if (table->items[i])
-			free_item(table->items[i]);
-	free(table->items);
+	while (table_get(table, table->lowest_gap))
+		table->lowest_gap++;
+	if (table->lowest_gap == table->count && !table_append(table, item, limit))
+		return false;
+	*index = table->lowest_gap++;
+	table->items[*index] = item;
+	return true;
 }
 
 void table_clear(struct table *table, uint32_t index)
@@ -44,38 +39,88 @@ void table_clear(struct table *table, uint32_t index)
 	table->lowest_gap = least(table->lowest_gap, index);
 }
 
-static struct list *empty_heads(size_t count)
+void table_free(struct table *table)
 {
-	struct list *heads = malloc(count * sizeof(*heads));
-
-	for (size_t i = 0; heads && i < count; i++)
-		list_init(&heads[i]);
-	return heads;
+	for (uint32_t i = 0; i < table->count; i++)
+		free(table->items[i]);
+	free(table->items);
 }
 
-bool bins_init(struct bins *bins)
+bool index_init(struct index *index)
 {
-	*bins = (struct bins){ empty_heads(1 << FIRST_BITS), 64 - FIRST_BITS,
-			       (1 << FIRST_BITS) / BINS_PER_ITEM };
-	return bins->heads;
+	*index = (struct index){ calloc(1 << FIRST_BITS, sizeof(void *)), 64 - FIRST_BITS, 0 };
+	return index->bins;
+}
+
+static struct keyed **bin_of(const struct index *index, uint64_t key, uint64_t scope)
+{
+	const uint64_t mixed = hash_of(key ^ hash_of(scope));
+
+	/* A second round, since one leaves keys that differ only in high bits in few bins. */
+	return &index->bins[hash_of(mixed ^ mixed >> 32) >> index->shift];
+}
+
+struct keyed *index_find(const struct index *index, uint64_t key, uint64_t scope)
+{
+	struct keyed *item = *bin_of(index, key, scope);
+
+	while (item && (item->key != key || item->scope != scope))
+		item = item->next;
+	return item;
+}
+
+static void link_at(struct keyed **link, struct keyed *item)
+{
+	item->link = link;
+	item->next = *link;
+	if (item->next)
+		item->next->link = &item->next;
+	*link = item;
 }
 
 /* Without memory the bins just get longer. */
-void bins_grow(struct bins *bins)
+static void grow(struct index *index)
 {
-	const size_t count = (size_t)1 << (64 - bins->shift);
-	struct list *old = bins->heads, *heads = empty_heads(2 * count);
+	const size_t count = (size_t)1 << (64 - index->shift);
+	struct keyed **old = index->bins, **bins = calloc(2 * count, sizeof(void *));
 
-	bins->room += count / BINS_PER_ITEM;
-	if (!heads)
+	if (!bins)
 		return;
-	bins->heads = heads;
-	bins->shift--;
+	index->bins = bins;
+	index->shift--;
 	for (size_t i = 0; i < count; i++) {
-		for (struct list *at = old[i].next, *next; at != &old[i]; at = next) {
-			next = at->next;
-			list_append(bin_of(bins, CONTAINER_OF(at, struct binned, link)->hash), at);
+		for (struct keyed *item = old[i], *next; item; item = next) {
+			next = item->next;
+			link_at(bin_of(index, item->key, item->scope), item);
 		}
 	}
 	free(old);
+}
+
+void index_add(struct index *index, struct keyed *item, uint64_t key, uint64_t scope)
+{
+	struct keyed *oldest = index_find(index, key, scope);
+
+	*item = (struct keyed){ LIST_INITIALIZER(item->queue), .key = key, .scope = scope };
+	if (oldest) {
+		list_append(&oldest->queue, &item->queue);
+		return;
+	}
+	link_at(bin_of(index, key, scope), item);
+	if (++index->keys > UINT64_C(1) << (64 - index->shift))
+		grow(index);
+}
+
+void index_remove(struct index *index, struct keyed *item)
+{
+	if (item->link) {
+		*item->link = item->next;
+		if (item->next)
+			item->next->link = item->link;
+		if (list_empty(&item->queue))
+			index->keys--;
+		else
+			link_at(item->link, CONTAINER_OF(item->queue.next, struct keyed, queue));
+	}
+	list_remove(&item->queue);
 }

@@ -4,7 +4,6 @@
 #define LINK_CONTAINERS_H
 
 #include <common/list.h>
-#include <common/verb_error.h>
 
 static inline uint64_t least(uint64_t a, uint64_t b)
 {
@@ -14,7 +13,26 @@ static inline uint64_t least(uint64_t a, uint64_t b)
 /* Whether @len bytes at @addr lie in the @size bytes at @base, with no sum that could wrap. */
 static inline bool within(uint64_t addr, uint64_t len, uint64_t base, uint64_t size)
 {
-	return addr >= base && len <= size && addr - base <= size - len;
+	return len <= size && addr - base <= size - len;
+}
+
+static inline uint64_t hash_of(uint64_t key)
+{
+	return key * UINT64_C(0x9e3779b97f4a7c15);
+}
+
+/* Visits the numbers of the bits that are set in @mask, from the lowest. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): it declares @bit. */
+#define FOR_EACH_BIT(bit, mask)                 \
+	for (uint64_t bit##_left = (mask), bit; \
+	     bit##_left && (bit = __builtin_ctzll(bit##_left), 1); bit##_left &= bit##_left - 1)
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+/* For links that point to themselves while they are in no list. */
+static inline void list_leave(struct list *item)
+{
+	list_remove(item);
+	list_init(item);
 }
 
 /* Pointers by number. */
@@ -29,43 +47,41 @@ static inline void *table_get(const struct table *table, uint32_t index)
 	return index < table->count ? table->items[index] : NULL;
 }
 
-/* Returns false without memory, or if the number would reach @limit. */
+/* Takes the lowest free number. Returns false without memory, or if that would reach @limit. */
 bool table_add(struct table *table, void *item, uint32_t limit, uint32_t *index);
-/* Leaves a gap for table_add() to fill. */
+/* Takes the next number, whatever gaps there are. */
+bool table_append(struct table *table, void *item, uint32_t limit);
 void table_clear(struct table *table, uint32_t index);
-void table_free(struct table *table, void (*free_item)(void *item));
+/* Frees the items too. */
+void table_free(struct table *table);
 
-/* A hash table that keeps items of one hash in the order of their arrival. */
-struct binned {
-	struct list link;
-	uint64_t hash;
+/*
+ * A hash table with a queue for each key. Only the oldest item of a queue is in its bin, so a long
+ * queue does not slow the search for another key.
+ */
+struct keyed {
+	struct list queue;
+	struct keyed *next, **link; /* in the bin. @link is NULL in all but the oldest */
+	uint64_t key, scope;
 };
 
-struct bins {
-	struct list *heads;
-	uint32_t shift;
-	int32_t room; /* items to go before it grows. Whoever unlinks one adds 1 */
+struct index {
+	struct keyed **bins;
+	uint32_t shift, keys;
 };
 
-bool bins_init(struct bins *bins);
-void bins_grow(struct bins *bins);
+bool index_init(struct index *index);
+void index_add(struct index *index, struct keyed *item, uint64_t key, uint64_t scope);
+void index_remove(struct index *index, struct keyed *item);
+/* The oldest item with that key in that scope, or NULL. */
+struct keyed *index_find(const struct index *index, uint64_t key, uint64_t scope);
 
-static inline uint64_t hash_of(uint64_t key)
+/* The next younger item of the same queue, or NULL. */
+static inline struct keyed *index_next(const struct keyed *item)
 {
-	return key * UINT64_C(0x9e3779b97f4a7c15);
-}
+	struct keyed *next = CONTAINER_OF(item->queue.next, struct keyed, queue);
 
-static inline struct list *bin_of(const struct bins *bins, uint64_t hash)
-{
-	return &bins->heads[hash >> bins->shift];
-}
-
-static inline void bins_add(struct bins *bins, struct binned *item, uint64_t hash)
-{
-	item->hash = hash;
-	list_append(bin_of(bins, hash), &item->link);
-	if (dv_unlikely(--bins->room < 0))
-		bins_grow(bins);
+	return next->link ? NULL : next;
 }
 
 #endif

@@ -11,6 +11,9 @@ enum {
 	NS_PER_S = 1000000000,
 	POLLS_PER_CLOCK = 32,
 	LANE_BATCH = 32,
+	SPINS = 64,
+	FIRST_NAP_NS = 10000,
+	LONGEST_NAP_NS = 1000000,
 };
 
 uint64_t now_ns(void)
@@ -21,38 +24,65 @@ uint64_t now_ns(void)
 	return (uint64_t)now.tv_sec * NS_PER_S + now.tv_nsec;
 }
 
+uint64_t deadline_of(int64_t timeout_ms)
+{
+	return timeout_ms < 0 ? NEVER : now_ns() + timeout_ms * NS_PER_MS;
+}
+
 static struct timespec timespec_of(uint64_t ns)
 {
 	return (struct timespec){ ns / NS_PER_S, ns % NS_PER_S };
 }
 
-static void check_if_due(struct dvl_endpoint *ep)
+void back_off(bool worked, uint32_t *idle_turns)
+{
+	struct timespec nap;
+
+	*idle_turns = worked ? 0 : *idle_turns + 1;
+	if (*idle_turns <= SPINS)
+		return;
+	nap = timespec_of(least((uint64_t)(*idle_turns - SPINS) * FIRST_NAP_NS, LONGEST_NAP_NS));
+	nanosleep(&nap, NULL);
+}
+
+/* All that depends on time. Returns whether it gave a peer something to do. */
+static __attribute__((noinline)) bool run_timers(struct dvl_endpoint *ep)
 {
 	const uint64_t now = now_ns();
+	bool worked = false;
 
 	ep->polls_to_clock = POLLS_PER_CLOCK;
-	if (now < ep->next_probe_ns)
-		return;
-	ep->next_probe_ns = now + ep->attr.probe_ms * NS_PER_MS;
-	if (ep->shm)
-		shm_free_lanes(ep, true);
-	if (ep->nic)
-		nic_check(ep);
-	peers_probe(ep);
+	if (ep->attr.cache_regions)
+		cache_drop_stale();
+	if (now >= ep->next_probe_ns) {
+		ep->next_probe_ns = now + ep->attr.probe_ms * NS_PER_MS;
+		if (ep->shm)
+			shm_check_senders(ep);
+		if (ep->nic)
+			nic_check_rails(ep);
+		peers_probe(ep);
+	}
+	if (ep->paused_count)
+		channels_resume(ep, now);
+	if (ep->nic) {
+		nic_stop_broken(ep);
+		worked = nic_serve_waiters(ep);
+	}
+	return channels_serve(ep) || worked;
 }
 
 DV_ALWAYS_INLINE bool progress_inline(struct dvl_endpoint *ep)
 {
 	bool worked = false;
 
-	if (dv_unlikely(!--ep->polls_to_clock))
-		check_if_due(ep);
 	if (ep->shm)
 		worked |= shm_poll(ep, LANE_BATCH);
 	if (ep->nic)
 		worked |= nic_poll(ep);
-	if (!list_empty(&ep->attention))
+	if (dv_unlikely(!list_empty(&ep->attention)))
 		worked |= channels_serve(ep);
+	if (dv_unlikely(!--ep->polls_to_clock))
+		worked |= run_timers(ep);
 	return worked;
 }
 
@@ -61,27 +91,35 @@ bool progress(struct dvl_endpoint *ep)
 	return progress_inline(ep);
 }
 
+void transports_drain(struct dvl_endpoint *ep)
+{
+	if (ep->shm)
+		shm_poll(ep, LANE_SLOTS);
+	for (uint32_t i = 0; ep->nic && i < ep->nic->rail_count; i++)
+		rail_drain(ep, &ep->nic->rails[i]);
+}
+
 /* A caller who left completions behind lets no more in, so signals cannot pile up. */
 int dvl_poll(struct dvl_endpoint *ep, struct dvl_completion *done, int max)
 {
+	struct dvl_completion *out = done;
+
 	if (dv_unlikely(max <= 0)) {
 		progress(ep);
 		return 0;
 	}
-	ep->out = done;
-	ep->room = max;
-	while (!list_empty(&ep->done)) {
-		struct request *request = request_of(ep->done.next);
-
-		if (dv_unlikely(!ep->room))
+	for (struct list *at; (at = ep->done.next) != &ep->done;) {
+		if (dv_unlikely(out == done + max))
 			return max;
-		list_remove(&request->entry.link);
-		*request_report(ep, request) = request->result;
+		list_remove(at);
+		*out++ = request_of(at)->result;
+		request_return(ep, request_of(at));
 	}
+	ep->out = out;
+	ep->end = done + max;
 	progress_inline(ep);
-	max -= ep->room;
-	ep->room = 0;
-	return max;
+	ep->end = ep->out;
+	return ep->out - done;
 }
 
 int waiting_add(struct dvl_endpoint *ep, int fd)
@@ -104,14 +142,10 @@ int waiting_open(struct dvl_endpoint *ep)
 /* Setting the timer also clears it. */
 static void set_timer(struct dvl_endpoint *ep)
 {
-	uint64_t when = ep->next_probe_ns;
+	uint64_t when = least(ep->next_probe_ns, channels_next_resume(ep));
 
-	for (struct list *at = ep->attention.next; at != &ep->attention; at = at->next) {
-		const struct peer *peer = CONTAINER_OF(at, struct peer, attention);
-
-		if (peer->retry_ns)
-			when = least(when, peer->retry_ns);
-	}
+	if (ep->nic)
+		when = least(when, nic_next_look(ep->nic));
 	timerfd_settime(ep->timer_fd, TFD_TIMER_ABSTIME,
 			&(struct itimerspec){ .it_value = timespec_of(when) }, NULL);
 }
@@ -121,15 +155,20 @@ static int refuse_waiting(void)
 	return refuse(-EINVAL, "the endpoint was opened with DVL_NO_WAIT");
 }
 
+static bool has_news(const struct dvl_endpoint *ep)
+{
+	return ep->news || !list_empty(&ep->done);
+}
+
 /* Every source is armed, every time, and only then looked at once more. */
 static bool may_sleep(struct dvl_endpoint *ep)
 {
-	check_if_due(ep);
 	if (ep->shm)
 		shm_arm(ep->shm);
 	if (ep->nic)
 		nic_arm(ep);
-	if (progress(ep) || ep->news || !list_empty(&ep->done))
+	want_clock(ep);
+	if (progress(ep) || has_news(ep) || !list_empty(&ep->attention))
 		return false;
 	set_timer(ep);
 	return true;
@@ -147,7 +186,7 @@ int dvl_arm(struct dvl_endpoint *ep)
 
 int dvl_wait(struct dvl_endpoint *ep, int timeout_ms)
 {
-	const uint64_t end = timeout_ms < 0 ? UINT64_MAX : now_ns() + timeout_ms * NS_PER_MS;
+	const uint64_t end = deadline_of(timeout_ms);
 	struct pollfd file = { .fd = ep->epoll_fd, .events = POLLIN };
 
 	if (ep->epoll_fd < 0)
@@ -157,7 +196,7 @@ int dvl_wait(struct dvl_endpoint *ep, int timeout_ms)
 		struct timespec left;
 		uint64_t now;
 
-		if (ep->news || !list_empty(&ep->done)) {
+		if (has_news(ep)) {
 			ep->news = false;
 			return 0;
 		}

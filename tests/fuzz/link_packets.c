@@ -23,7 +23,7 @@ enum {
 };
 
 struct move {
-	uint8_t kind, word, request, seq;
+	uint8_t kind, flags, type, request, seq, unused;
 	uint16_t len, where;
 };
 
@@ -43,7 +43,7 @@ ssize_t __wrap_readlink(const char *path, char *to, size_t room)
 ssize_t __wrap_process_vm_readv(pid_t pid, const struct iovec *local, ...);
 ssize_t __wrap_process_vm_readv(pid_t pid, const struct iovec *local, ...)
 {
-	memset(local->iov_base, 0, local->iov_len);
+	memset(local[1].iov_base, 0, local[1].iov_len);
 	errno = EPERM;
 	return -1;
 }
@@ -51,7 +51,8 @@ ssize_t __wrap_process_vm_readv(pid_t pid, const struct iovec *local, ...)
 ssize_t __wrap_process_vm_writev(pid_t pid, const struct iovec *local, ...);
 ssize_t __wrap_process_vm_writev(pid_t pid, const struct iovec *local, ...)
 {
-	return memchr(local->iov_base, 1, local->iov_len) ? -1 : (ssize_t)local->iov_len;
+	errno = memchr(local[1].iov_base, 1, local[1].iov_len) ? ESRCH : EPERM;
+	return -1;
 }
 
 static struct dvl_endpoint *victim, *sender;
@@ -78,13 +79,13 @@ static void open_pair(void)
 				       .flags = DVL_NO_NIC | DVL_NO_WAIT,
 				       .max_eager = SIZE / 2,
 				       .probe_ms = UINT32_MAX,
+				       .linger_ms = 1,
 				       .unexpected_bytes = 1000 };
 	struct dvl_info info = { .size = sizeof(info) };
 	struct dvl_address address;
 	dvl_peer peer;
 
 	must(dvl_open(&victim, &attr) || dvl_open(&sender, &attr));
-	victim->attr.linger_ms = sender->attr.linger_ms = 0;
 	dvl_get_address(sender, &address);
 	must(dvl_insert(victim, &address, &peer));
 	dvl_get_address(victim, &address);
@@ -98,6 +99,7 @@ static void open_pair(void)
 static void start_operations(void)
 {
 	struct dvl_region *theirs;
+	struct peer *record;
 	struct dvl_key key;
 	const struct dvl_remote remote = { (uintptr_t)buffers[0], SIZE, &key };
 	const struct dvl_local halves[] = { { buffers[1], SIZE / 2, NULL },
@@ -107,8 +109,11 @@ static void start_operations(void)
 	must(dvl_register(sender, buffers[0], SIZE, DVL_ALLOW_PUT | DVL_ALLOW_GET, &theirs));
 	must(dvl_register(victim, buffers[0], SIZE, DVL_ALLOW_PUT | DVL_ALLOW_GET, &region));
 	dvl_get_key(theirs, &key);
+	record = victim->numbered.items[0];
+	record->shm->cannot_copy = true; /* so that these two wait for packets */
 	must(dvl_get(victim, 0, &transfer, NULL, NULL) ||
 	     dvl_put(victim, 0, &transfer, NULL, NULL));
+	record->shm->cannot_copy = false;
 	must(dvl_send(victim, 0, buffers[3], SIZE, 0, NULL, NULL));
 	must(dvl_recv(victim, 0, buffers[4], SIZE, 0, NULL, NULL));
 	must(dvl_recv(victim, DVL_ANY_PEER, buffers[5], SIZE, 1, NULL,
@@ -120,12 +125,13 @@ static void deliver(struct move move, const uint8_t *bytes)
 {
 	const struct peer *ours = sender->numbered.items[0], *theirs = victim->numbered.items[0];
 	uint8_t *body = memcpy(malloc(move.len), bytes, move.len);
-	struct wire_header header = { .word = ours->word | move.word,
-				      .seq = theirs->expected +
-					     (move.kind & KEEP_SEQ ? 0 : move.seq),
-				      .ack = theirs->acked + move.seq,
-				      .data = move.where,
-				      .tag = move.request };
+	struct wire_header header = {
+		.word = ours->word | move.flags | move.type % 16 << HEADER_TYPE_SHIFT,
+		.seq = theirs->expected + (move.kind & KEEP_SEQ ? 0 : move.seq),
+		.ack = theirs->acked + move.seq,
+		.data = move.where,
+		.tag = move.request
+	};
 	const struct wire_place place = { region->key.handle, region->key.base + move.request - 8 };
 	struct wire_greeting greeting;
 
@@ -139,23 +145,27 @@ static void deliver(struct move move, const uint8_t *bytes)
 	if (move.kind & GREET && move.len >= sizeof(greeting)) {
 		greeting_fill(sender, ours, &greeting);
 		for (size_t i = offsetof(struct wire_greeting, index);
-		     i < offsetof(struct wire_greeting, to); i++)
+		     i < offsetof(struct wire_greeting, status); i++)
 			((uint8_t *)&greeting)[i] ^= body[i];
 		memcpy(body, &greeting, sizeof(greeting));
 		header.word |= (uint32_t)NO_INDEX << HEADER_INDEX_SHIFT;
 	}
-	channel_arrived(victim, &header, body, move.len);
+	if (!channel_take_quickly(victim, &header, body, move.len))
+		channel_receive(victim, &header, body, move.len, 0);
 	free(body);
 }
 
 static void scribble(struct move move, const uint8_t *bytes)
 {
-	const struct inbox *inbox = &victim->shm->inboxes[0];
-	struct lane_slot *slot = &inbox->lane->slots[inbox->taken.slots % LANE_SLOTS];
+	const struct inbox *inbox = table_get(&victim->shm->inboxes, 0);
 
-	if (move.kind & KEEP_SEQ) {
+	if (inbox && move.kind & KEEP_SEQ) {
+		struct lane_slot *slot = &inbox->lane->slots[inbox->taken.slots % LANE_SLOTS];
+
 		memcpy(slot, bytes, least(move.len, sizeof(*slot)));
 		slot->stamp = inbox->taken.slots + 1;
+	} else if (inbox && move.kind & GREET) {
+		memcpy((uint8_t *)inbox->lane + move.where % 512, bytes, move.len);
 	} else {
 		memcpy((uint8_t *)victim->shm->segment + move.where % 8192, bytes, move.len);
 	}

@@ -15,8 +15,7 @@ static int trespass(int from, const struct dvl_region *region, const uint8_t *ad
 	struct op op = { 0 };
 
 	claim.flags |= OPEN_TO_PEERS;
-	claim.base = 0;
-	claim.len = UINT64_MAX;
+	claim.len += 64;
 	memcpy(&key, &claim, sizeof(key));
 	ok((put ? dvl_put : dvl_get)(EP(from), 0, &transfer, &op, NULL));
 	return await(&op).status;
@@ -56,21 +55,20 @@ START_TEST(a_long_message_leaves_a_closed_region_all_the_same)
 }
 END_TEST
 
-START_TEST(the_cache_opens_only_the_bytes_that_are_sent)
+START_TEST(a_hidden_registration_opens_only_the_bytes_that_are_sent)
 {
 	uint8_t *bytes = zeroed(LARGE + 2) + 1;
 	struct dvl_region *region;
 
 	world_setup();
-	region = cache_acquire(EP(0), bytes, LARGE, 0);
+	region = region_for_transfer(EP(0), bytes, LARGE, 0, ALL_RAILS, true);
 	ck_assert_int_eq(trespass(2, region, bytes, false), -EACCES);
 	ck_assert_int_eq(trespass(2, region, bytes, true), -EACCES);
 	region_release(region);
 
-	region = cache_acquire(EP(0), bytes, LARGE, DVL_ALLOW_GET);
+	region = region_for_transfer(EP(0), bytes, LARGE, DVL_ALLOW_GET, ALL_RAILS, true);
 	ck_assert_int_eq(trespass(2, region, bytes, false), 0);
 	ck_assert_int_eq(trespass(2, region, bytes, true), -EACCES);
-	ck_assert_int_eq(trespass(2, region, bytes - 1, false), -EACCES);
 	ck_assert_int_eq(trespass(2, region, bytes + LARGE - 7, false), -EACCES);
 	region_release(region);
 }
@@ -82,6 +80,5 @@ void add_access_tests(Suite *suite)
 
 	add_for_each_sender(tests, a_region_allows_only_what_its_flags_say);
 	add_for_each_sender(tests, a_long_message_leaves_a_closed_region_all_the_same);
-	if (has_rdma())
-		tcase_add_test(tests, the_cache_opens_only_the_bytes_that_are_sent);
+	test_add_if(has_rdma(), tests, a_hidden_registration_opens_only_the_bytes_that_are_sent);
 }

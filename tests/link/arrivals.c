@@ -70,7 +70,7 @@ START_TEST(a_get_waits_for_chunks_that_complete_in_reverse)
 	for (size_t i = 0; i < CHUNKS; i++)
 		local[i] = (struct dvl_local){ near + i * LEN, LEN, NULL };
 	settle(0, 2);
-	pump_until(record_of(0, 2)->clear && !record_of(0, 2)->in_flight);
+	pump_until(!record_of(0, 2)->busy && !record_of(0, 2)->in_flight);
 	nodes[0].paused = true;
 	ok(dvl_get(EP(0), 2, &(struct dvl_transfer){ local, CHUNKS, &remote, 1 }, &get, NULL));
 	intercept(done, CHUNKS, DV_SENT);
@@ -92,13 +92,11 @@ static void poison(int sender)
 
 	for (int i = 0; link && i < LANE_SLOTS; i++)
 		memset(link->lane->slots[i].body, 0xdb, SLOT_BODY);
-	if (link) {
+	if (link)
 		memset(link->lane->bytes, 0xdb, LANE_BYTES);
-	} else {
-		const size_t sends = (size_t)EP(0)->attr.send_depth * BUFFER_SIZE;
-
-		memset(nic->buffers + sends, 0xdb, nic->buffers_size - sends);
-	}
+	else
+		memset(nic->rails->recv_buffers, 0xdb,
+		       (size_t)nic->rail_count * nic->recv_depth * LONG_BUFFER);
 }
 
 START_TEST(nothing_is_read_from_a_released_buffer)
@@ -112,10 +110,7 @@ START_TEST(nothing_is_read_from_a_released_buffer)
 		ok(dvl_send(EP(_i), 0, filled(lens[i], i), lens[i], 1, &sent[i],
 			    OPTIONS(.flags = DVL_DELIVERED)));
 	settle(_i, 0);
-	while (record_of(_i, 0)->in_flight || !record_of(_i, 0)->clear) {
-		nic_break_silence(EP(_i));
-		pump();
-	}
+	pump_until(!record_of(_i, 0)->in_flight && !record_of(_i, 0)->busy);
 	transports_drain(EP(0));
 	poison(_i);
 	for (size_t i = 0; i < TEST_COUNT(lens); i++) {
@@ -134,12 +129,12 @@ void add_arrival_tests(Suite *suite)
 {
 	TCase *tests = world_case(suite, "arrivals");
 
-	if (!getenv("LINK_FAULTS"))
+	if (test_runs_if(!getenv("LINK_FAULTS"), "nothing_is_read_from_a_released_buffer",
+			 "no faults"))
 		add_for_each_sender(tests, nothing_is_read_from_a_released_buffer);
-	if (!mode_is("shm"))
-		tcase_add_loop_test(tests, a_packet_lost_after_its_acknowledgement_ends_the_session,
-				    0, 2);
+	test_add_loop_if(!mode_is("shm"), tests,
+			 a_packet_lost_after_its_acknowledgement_ends_the_session, 2);
 	/* Only EFA completes in any order. */
-	if (getenv("LINK_UNORDERED"))
-		tcase_add_test(tests, a_get_waits_for_chunks_that_complete_in_reverse);
+	test_add_if(getenv("LINK_UNORDERED"), tests,
+		    a_get_waits_for_chunks_that_complete_in_reverse);
 }

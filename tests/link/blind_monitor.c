@@ -12,9 +12,14 @@ bool monitor_watch(struct range range)
 	return true;
 }
 
-bool monitor_settle(uint64_t addr)
+bool monitor_settle(struct range range)
 {
 	return true;
+}
+
+bool monitor_has_news(uint64_t seen)
+{
+	return false;
 }
 
 bool monitor_next(uint64_t *seen, struct range *range)

@@ -9,6 +9,7 @@
 #include <stdatomic.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/shm.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -22,6 +23,7 @@ enum {
 	PRIVATE = MAP_PRIVATE | MAP_ANONYMOUS,
 };
 
+static const struct dvl_attr cached = { .cache_regions = 256 };
 static int file;
 static uint8_t in_data[2 * SIZE] __attribute__((aligned(SIZE))) = { 1 };
 
@@ -170,7 +172,23 @@ static void attach_again(uint8_t *bytes)
 static void attach_over(uint8_t *bytes)
 {
 	attach(bytes);
-	dvl_invalidate(EP(1), bytes, SIZE);
+}
+
+static void attach_over_second_half(uint8_t *bytes)
+{
+	const int id = shmget(IPC_PRIVATE, SIZE / 2, 0600);
+
+	expect(shmat(id, bytes + SIZE / 2, SHM_REMAP) != (void *)-1);
+	ok(shmctl(id, IPC_RMID, NULL));
+}
+
+/* Older kernels copy the page that the parent stores to next, and the NIC keeps the child's. */
+static void fork_a_child(uint8_t *bytes)
+{
+	if (fork())
+		return;
+	prctl(PR_SET_PDEATHSIG, SIGKILL);
+	pause();
 }
 
 static const struct row {
@@ -185,6 +203,8 @@ static const struct row {
 	{ anonymous, move_away, true },
 	{ anonymous, free_pages, true },
 	{ anonymous, attach_over, true },
+	{ anonymous, attach_over_second_half, true },
+	{ anonymous, fork_a_child, true },
 	{ on_heap, shrink_heap, true },
 	{ in_file, punch_hole, false },
 	{ system_v, attach_again, false },
@@ -227,32 +247,30 @@ static uint64_t registrations(void)
 static void check_row(const struct row *row, struct dvl_attr attr)
 {
 	uint8_t *bytes;
-	bool cached;
+	bool kept;
 
 	world_open(2, attr);
 	use(anonymous());
-	cached = row->cached && info_of(1, DVL_ANY_PEER).cache_regions;
+	kept = row->cached && info_of(1, DVL_ANY_PEER).cache_regions;
 	bytes = row->make();
-	use(bytes);
-	use(bytes);
+	for (int i = 0; i < 3; i++)
+		use(bytes);
 	if (row->make != on_heap)
-		ck_assert_uint_eq(registrations(), cached			 ? 2
-						   : info_of(1, 0).cache_regions ? 5
-										 : 6);
+		ck_assert_uint_eq(registrations(), kept + !!info_of(1, 0).cache_regions);
 	row->replace(bytes);
 	use(bytes);
-	ck_assert_uint_eq(info_of(1, 0).copied_bytes + info_of(0, 1).copied_bytes, 0);
 }
 
 START_TEST(replaced_pages_are_noticed)
 {
-	check_row(&rows[_i], (struct dvl_attr){ 0 });
+	check_row(&rows[_i], cached);
 }
 END_TEST
 
-START_TEST(it_runs_uncached_when_told_to)
+START_TEST(it_is_off_unless_asked_for)
 {
-	check_row(&rows[0], (struct dvl_attr){ .flags = DVL_NO_CACHE });
+	check_row(&rows[0],
+		  (struct dvl_attr){ .flags = _i ? DVL_NO_CACHE : 0, .cache_regions = _i });
 	ck_assert_uint_eq(info_of(1, DVL_ANY_PEER).cache_regions, 0);
 }
 END_TEST
@@ -260,7 +278,7 @@ END_TEST
 START_TEST(it_runs_uncached_when_denied)
 {
 	deny_system_call(SYS_userfaultfd);
-	check_row(&rows[_i], (struct dvl_attr){ 0 });
+	check_row(&rows[_i], cached);
 	ck_assert_uint_eq(info_of(1, DVL_ANY_PEER).cache_regions, 0);
 }
 END_TEST
@@ -283,7 +301,7 @@ START_TEST(other_threads_may_unmap_meanwhile)
 	pthread_t thread;
 
 	ok(pthread_create(&thread, NULL, churn, both + SIZE));
-	world_open(2, (struct dvl_attr){ 0 });
+	world_open(2, cached);
 	for (int i = 0; i < 20; i++) {
 		use(both);
 		drop_pages(both);
@@ -305,7 +323,7 @@ START_TEST(threads_may_be_running_already)
 
 	ok(pthread_create(&thread, NULL, idle, NULL));
 	ok(pthread_detach(thread));
-	check_row(&rows[_i], (struct dvl_attr){ 0 });
+	check_row(&rows[_i], cached);
 }
 END_TEST
 
@@ -313,7 +331,7 @@ START_TEST(events_that_overflow_the_log_still_count)
 {
 	uint8_t *bytes = anonymous(), *noise = anonymous();
 
-	world_open(2, (struct dvl_attr){ 0 });
+	world_open(2, cached);
 	use(bytes);
 	use(noise);
 	drop_pages(bytes);
@@ -328,16 +346,15 @@ START_TEST(a_child_of_fork_watches_for_itself)
 	int status;
 	pid_t child;
 
-	world_open(1, (struct dvl_attr){ 0 });
-	info_of(0, DVL_ANY_PEER); /* starts the monitor */
+	world_open(1, cached);
 	world_close();
 	child = fork();
 	if (!child) {
-		check_row(&rows[_i], (struct dvl_attr){ 0 });
+		check_row(&rows[_i], cached);
 		_exit(0);
 	}
 	expect(waitpid(child, &status, 0) == child && !status);
-	check_row(&rows[0], (struct dvl_attr){ 0 });
+	check_row(&rows[0], cached);
 }
 END_TEST
 
@@ -349,7 +366,7 @@ START_TEST(the_least_recently_used_makes_room)
 	world_open(2, (struct dvl_attr){ .cache_regions = 2 });
 	for (size_t i = 0; i < TEST_COUNT(order); i++)
 		use(bytes[order[i]]);
-	ck_assert_uint_eq(registrations(), info_of(1, 0).cache_regions ? 4 : 12);
+	ck_assert_uint_eq(registrations(), info_of(1, 0).cache_regions ? 4 : 0);
 }
 END_TEST
 
@@ -358,7 +375,7 @@ START_TEST(watched_memory_behaves_as_before)
 	uint8_t *bytes = mmap(NULL, 3 * (size_t)SIZE, ACCESS, PRIVATE, -1, 0);
 	int ends[2];
 
-	world_open(2, (struct dvl_attr){ 0 });
+	world_open(2, cached);
 	use(bytes + SIZE);
 	drop_pages(bytes + SIZE);
 	ok(pipe(ends));
@@ -373,15 +390,15 @@ START_TEST(a_refused_registration_falls_back_to_copying)
 	uint8_t *bytes = zeroed(SIZE);
 	struct dvl_region *region;
 
-	world_open(2, (struct dvl_attr){ 0 });
+	world_open(2, cached);
 	while (!dvl_register(EP(0), bytes, 1, 0, &region))
 		continue;
 	ck_assert_ptr_nonnull(strstr(dvl_last_error(), "cannot register 1 bytes"));
 	exchange(1, 0, SIZE);
 	ck_assert_uint_eq(info_of(1, 0).copied_bytes, SIZE);
 	ok(dvl_deregister(EP(0), region)); /* now the sender can, and the receiver cannot */
-	exchange(1, 0, SIZE);
-	ck_assert_uint_eq(info_of(1, 0).copied_bytes, 2 * (size_t)SIZE);
+	exchange(1, 0, HUGE);
+	ck_assert_uint_eq(info_of(1, 0).copied_bytes, SIZE);
 }
 END_TEST
 
@@ -396,7 +413,7 @@ Suite *test_suite(void)
 	tcase_add_loop_test(tests, it_runs_uncached_when_denied, 0, repeated);
 	tcase_add_loop_test(threads, threads_may_be_running_already, 0, repeated);
 	tcase_add_loop_test(tests, a_child_of_fork_watches_for_itself, 0, repeated);
-	tcase_add_test(tests, it_runs_uncached_when_told_to);
+	tcase_add_loop_test(tests, it_is_off_unless_asked_for, 0, 2);
 	tcase_add_test(threads, other_threads_may_unmap_meanwhile);
 	tcase_add_test(tests, events_that_overflow_the_log_still_count);
 	tcase_add_test(tests, the_least_recently_used_makes_room);

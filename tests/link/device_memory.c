@@ -128,6 +128,5 @@ void add_device_memory_tests(Suite *suite)
 
 	add_for_each_sender(tests, messages_reach_and_leave_it_without_the_cpu);
 	add_for_each_sender(tests, puts_and_gets_reach_it_without_the_cpu);
-	if (mode_is("linked"))
-		tcase_add_test(tests, a_peer_without_a_nic_gets_an_error_for_it);
+	test_add_if(mode_is("linked"), tests, a_peer_without_a_nic_gets_an_error_for_it);
 }

@@ -234,8 +234,8 @@ void add_flow_tests(Suite *suite)
 	tcase_add_test(tests, pending_sends_are_limited);
 	tcase_add_test(tests, each_completion_sends_to_a_new_peer);
 	/* A fault would send a waiter to the back. */
-	if (mode_is("nic") && !getenv("LINK_FAULTS"))
-		tcase_add_test(tests, an_exhausted_pool_serves_its_waiters_in_order);
+	test_add_if(mode_is("nic") && !getenv("LINK_FAULTS"), tests,
+		    an_exhausted_pool_serves_its_waiters_in_order);
 	tcase_set_tags(crowds, "crowds");
 	tcase_add_test(crowds, sixty_four_senders_share_four_buffers);
 	tcase_add_test(crowds, the_last_of_many_unexpected_messages_comes_first);

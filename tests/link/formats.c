@@ -11,28 +11,28 @@
 /* The parts that the other golden tests leave zero, as any host must lay them out. */
 START_TEST(a_greeting_and_a_key_have_these_bytes)
 {
-	const struct wire_rail rail = { { 1, [15] = 2 }, 0x050403, 6, 0x0807 };
-	const struct wire_greeting greeting = { .from.rails[1] = rail,
+	const struct wire_key key = { 2, DVL_ALLOW_GET, 0x81, 0, 2, 3, 4, 5, { 6, [7] = 7 } };
+	const struct wire_greeting greeting = { .to = 11,
 						.index = 0x04030201,
 						.session = 5,
 						.echo = 6,
 						.first = 7,
 						.delivered = 8,
 						.max_payload = 0x0a09,
-						.state = PEER_READY,
+						.flags = GREETING_GOODBYE,
 						.caps = DV_CAN_READ,
-						.to = 11,
-						.rails[7] = rail };
-	const struct wire_key key = {
-		1, DVL_ALLOW_GET | KEY_DEVICE, 0, 2, 3, 4, 5, { 6, [7] = 7 }
-	};
-	static const uint8_t greeting_bytes[272] = {
-		[42] = 1, [57] = 2,  3,		4,	  5,	    6,	      7,	8,  1, 2,
-		3,	  4,	     5,		[72] = 6, [76] = 7, [80] = 8, [84] = 9, 10, 3, 2,
-		11,	  [250] = 1, [265] = 2, 3,	  4,	    5,	      6,	7,  8
+						.working = 3,
+						.opened = 1,
+						.status.version = 2,
+						.rails[7] = {
+							{ 1, [15] = 2 }, 0x050403, 5, 1, 0x0807 } };
+	static const uint8_t greeting_bytes[344] = {
+		[64] = 11, [72] = 1,  2,  3, 4, 5,    [80] = 6, [84] = 7,
+		[88] = 8,  [92] = 9,  10, 2, 2, 3,    1,	[104] = 2,
+		[322] = 1, [337] = 2, 3,  4, 5, 0x15, 7,	8
 	};
 	static const uint8_t key_bytes[64] = {
-		1, 0x82, [4] = 2, [8] = 3, [16] = 4, [24] = 5, [32] = 6, [60] = 7
+		2, 2, 0x81, [4] = 2, [8] = 3, [16] = 4, [24] = 5, [32] = 6, [60] = 7
 	};
 
 	ck_assert_mem_eq(&greeting, greeting_bytes, sizeof(greeting_bytes));
@@ -40,9 +40,36 @@ START_TEST(a_greeting_and_a_key_have_these_bytes)
 }
 END_TEST
 
+START_TEST(an_address_keeps_what_its_rails_share_once)
+{
+	static const uint8_t golden[42] = { 0x05, 0x01, 0x00, 0x08, 0x00, 0x80, 0x01,
+					    0xfe, 4,	1,    7,    2,	  9 };
+	struct wire_rail rails[MAX_RAILS] = {
+		{ { 0xfe, [15] = 1 }, 7, 4, 0, 0 }, [2] = { { 0xfe, [15] = 2 }, 9, 4, 0, 0 }
+	};
+	struct wire_rail unpacked[MAX_RAILS];
+	struct wire_address address = { 0 };
+
+	address_pack(&address, rails, ALL_RAILS);
+	ck_assert_mem_eq((uint8_t *)&address + 22, golden, sizeof(golden));
+	/* Any two of one subnet fit, and a rail that works goes before one that does not. */
+	for (int i = 0; i < MAX_RAILS; i++) {
+		test_fill(&rails[i], sizeof(rails[i]), i);
+		memset(rails[i].gid, 0xaa, 8);
+		rails[i].mtu = 5;
+		rails[i].flags = rails[i].lid = 0;
+	}
+	address_pack(&address, rails, 0xa0);
+	ck_assert_uint_eq(address.rails, 0xa0);
+	address_unpack(&address, unpacked);
+	ck_assert(!memcmp(&unpacked[5], &rails[5], sizeof(*rails)) && !unpacked[6].mtu);
+	ck_assert_mem_eq(&unpacked[7], &rails[7], sizeof(*rails));
+}
+END_TEST
+
 START_TEST(an_address_has_these_bytes)
 {
-	uint8_t golden[64] = { 'd', 'l', 1, DVL_OVER_SHM, 0x34, 0x12 };
+	uint8_t golden[64] = { 'd', 'l', 2, DVL_OVER_SHM, 0x34, 0x12 };
 	const uint32_t pid = getpid();
 	struct dvl_address address;
 
@@ -60,24 +87,27 @@ END_TEST
 
 START_TEST(a_segment_has_these_bytes)
 {
-	static const uint8_t start[] = { 'd',  'l',  1,	   0,	 0xff, 0xff, 0xff, 0xff,
-					 0x00, 0x11, 0x82, 0x04, 0,    0,    0,	   0 };
-	static const uint8_t message[] = { 4, 3, 2, 1, 8, 7, 6, 5, 4, 3, 2, 1, 'h', 'i' };
-	const uint8_t *segment, *slot;
+	static const uint8_t start[] = { 'd',  'l',  2,	   0, 0xff, 0xff, 0xff, 0xff,
+					 0x80, 0x29, 0x4c, 0, 0,    0,	  0,	0 };
+	static const uint8_t tag_and_body[] = { 8, 7, 6, 5, 4, 3, 2, 1, 'h', 'i' };
+	uint8_t segment[24], slot[64];
 	uint32_t filled_slots;
+	uint64_t sender;
 
 	world_open(2, (struct dvl_attr){ .flags = DVL_NO_WAIT, .probe_ms = NEVER_MS });
 	settle(1, 0);
 	ok(dvl_send(EP(1), 0, "hi", 2, 0x0102030405060708, NULL,
 		    OPTIONS(.flags = DVL_DATA | DVL_QUIET, .data = 0x01020304)));
-	segment = (const uint8_t *)EP(0)->shm->segment;
+	filled_slots = record_of(1, 0)->shm->put.slots;
+	expect(pread(EP(0)->shm->fd, segment, sizeof(segment), 0) > 0);
+	expect(pread(EP(0)->shm->fd, &sender, sizeof(sender), 272768) > 0);
+	expect(pread(EP(0)->shm->fd, slot, sizeof(slot), 5046272 + 384 + 64 * (filled_slots - 1)) >
+	       0);
 	ck_assert_mem_eq(segment, start, sizeof(start));
 	ck_assert_mem_eq(segment + 16, &(uint64_t){ EP(0)->address.id }, 8);
-	ck_assert_mem_eq(segment + 256, &(uint64_t){ EP(1)->address.id }, 8);
-	filled_slots = record_of(1, 0)->shm->put.slots;
-	slot = segment + 4352 + 256 + 64 * (size_t)(filled_slots - 1);
-	ck_assert(slot[0] == filled_slots && slot[4] == 2 && slot[8] == 0x12);
-	ck_assert_mem_eq(slot + 20, message, sizeof(message));
+	ck_assert_uint_eq(sender, EP(1)->address.id);
+	ck_assert(slot[0] == filled_slots && slot[4] == 2 && slot[8] == 2 && slot[12] == 4);
+	ck_assert_mem_eq(slot + 24, tag_and_body, sizeof(tag_and_body));
 }
 END_TEST
 
@@ -92,8 +122,8 @@ START_TEST(a_foreign_address_or_segment_is_refused_by_name)
 	memset(&bad, 0, sizeof(bad));
 	refused(dvl_insert(EP(0), &bad, &peer), EPROTO, "not a dvlink address");
 	bad = good;
-	bad.bytes[2] = 9;
-	refused(dvl_insert(EP(0), &bad, &peer), EPROTO, "version 9");
+	bad.bytes[2] = 1;
+	refused(dvl_insert(EP(0), &bad, &peer), EPROTO, "version 1 of dvlink's protocol");
 	bad = good;
 	bad.bytes[3] = DVL_OVER_MLX5;
 	refused(dvl_insert(EP(0), &bad, &peer), EHOSTUNREACH,
@@ -178,7 +208,7 @@ static bool has_peers_in_use(const struct dvl_endpoint *ep)
 START_TEST(lanes_and_records_of_departed_peers_are_reused)
 {
 	world_open(1, (struct dvl_attr){ .probe_ms = 1 });
-	for (int i = 0; i < SEGMENT_LANES + 10; i++) {
+	for (int i = 0; i < 100; i++) {
 		struct op sent = { 0 }, received = { 0 };
 
 		EP(1) = node_open(1, (struct dvl_attr){ 0 });
@@ -188,7 +218,8 @@ START_TEST(lanes_and_records_of_departed_peers_are_reused)
 		await_status(&received, 0);
 		node_close(1);
 	}
-	pump_until(EP(0)->shm->end == EP(0)->shm->inboxes && !has_peers_in_use(EP(0)));
+	pump_until(!EP(0)->shm->polled[0] && !has_peers_in_use(EP(0)));
+	ck_assert_uint_le(EP(0)->shm->segment->lanes_used, 2);
 }
 END_TEST
 
@@ -209,7 +240,7 @@ START_TEST(a_damaged_lane_costs_only_its_sender)
 	world_setup();
 	settle(1, 0);
 	link = record_of(1, 0)->shm;
-	shm_send(link, (struct wire_header){ 0 }, _i ? UINT32_MAX : MAX_BODY + 1);
+	shm_send(link, _i ? UINT32_MAX : MAX_BODY + 1);
 	expect_only_node_1_is_lost();
 }
 END_TEST
@@ -224,7 +255,8 @@ START_TEST(a_malformed_packet_costs_only_its_sender)
 	world_setup();
 	settle(1, 0);
 	expect(channel_send(EP(1), record_of(1, 0), &out));
-	if (_i == PACKET_DATA) /* which is ignored when it is for no request */
+	/* These have no body, or are ignored when they are for no request. */
+	if (_i == PACKET_DATA || _i == PACKET_NOTICE || _i >= PACKET_DONE)
 		expect(channel_send(EP(1), record_of(1, 0), &(struct outgoing){ .type = 15 }));
 	expect_only_node_1_is_lost();
 }
@@ -257,19 +289,18 @@ START_TEST(a_sender_helps_only_while_it_is_wanted)
 {
 	const uint8_t *message = filled(LARGE, 1);
 	uint8_t *landing = zeroed(LARGE);
-	struct wire_help help = { .len = LARGE, .addr = (uintptr_t)landing, .ticket = 8 };
+	struct wire_help help = { .len = LARGE, .addr = (uintptr_t)landing, .serial = 8 };
 	struct shm_link *link;
 
 	world_setup();
 	settle(1, 0);
 	link = record_of(0, 1)->shm;
-	help.lane = link->lane - link->segment->lanes;
-	link->lane->help = (help.ticket + HELP_STATES) | HELP_WANTED;
+	link->lane->help = help.serial + 1;
 	shm_help(EP(1), record_of(1, 0), &help, message);
 	ck_assert(is_zero(landing, LARGE));
-	link->lane->help = help.ticket | HELP_WANTED;
+	link->lane->help = help.serial;
 	shm_help(EP(1), record_of(1, 0), &help, message);
-	ck_assert(link->lane->help == (help.ticket | HELP_DONE));
+	ck_assert(link->lane->helped == help.serial);
 	test_expect_filled(landing, LARGE, 1);
 }
 END_TEST
@@ -279,6 +310,7 @@ void add_format_tests(Suite *suite)
 	TCase *golden = world_case(suite, "golden"), *tests = world_case(suite, "formats");
 
 	tcase_add_test(golden, an_address_has_these_bytes);
+	tcase_add_test(golden, an_address_keeps_what_its_rails_share_once);
 	tcase_add_test(golden, a_segment_has_these_bytes);
 	tcase_add_test(golden, a_greeting_and_a_key_have_these_bytes);
 	tcase_add_test(tests, a_sender_helps_only_while_it_is_wanted);
@@ -288,6 +320,6 @@ void add_format_tests(Suite *suite)
 	tcase_add_test(tests, lanes_and_records_of_departed_peers_are_reused);
 	tcase_add_loop_test(tests, a_damaged_lane_costs_only_its_sender, 0, 2);
 	tcase_add_loop_test(tests, a_malformed_packet_costs_only_its_sender, PACKET_EAGER,
-			    PACKET_BYE);
+			    PACKET_TYPES);
 	tcase_add_loop_test(tests, a_forged_put_stays_inside_its_region, 0, 4);
 }

@@ -58,14 +58,20 @@ START_TEST(the_transport_is_the_one_asked_for)
 }
 END_TEST
 
-START_TEST(a_rendezvous_copies_nothing)
+START_TEST(only_a_very_long_message_is_registered)
 {
-	const bool copies = getenv("LINK_NO_RDMA");
+	const bool local = mode_is("shm"), copies = !local && !has_rdma();
 
 	world_setup();
 	exchange(2, 0, LARGE);
-	ck_assert_uint_eq(info_of(2, 0).copied_bytes, copies ? LARGE : 0);
-	ck_assert_uint_ge(info_of(0, 2).direct_bytes, copies ? 0 : LARGE);
+	ck_assert_uint_eq(info_of(2, 0).copied_bytes, local ? 0 : LARGE);
+	ck_assert_uint_eq(info_of(2, 0).registrations + info_of(0, 2).registrations, 0);
+	exchange(2, 0, HUGE);
+	if (getenv("LINK_LOW_MEMLOCK"))
+		return; /* it may have been refused, and has arrived all the same */
+	ck_assert_uint_eq(info_of(2, 0).copied_bytes, local ? 0 : LARGE + copies * HUGE);
+	ck_assert_uint_ge(info_of(0, 2).direct_bytes, copies ? 0 : HUGE);
+	ck_assert_uint_eq(info_of(2, 0).registrations, !local && !copies);
 }
 END_TEST
 
@@ -98,7 +104,8 @@ START_TEST(thresholds_are_the_lesser_of_two_and_stay)
 		ok(dvl_send(EP(1), 0, bytes, 101, 1, &ops[1], NULL));
 		ok(dvl_send(EP(1), 0, bytes, 100, 0, &ops[0], NULL));
 		settle(1, 0);
-		ck_assert(ops[0].done && !ops[1].done);
+		await_status(&ops[0], 0);
+		ck_assert(!ops[1].done);
 		ok(dvl_recv(EP(0), 1, zeroed(101), 101, 1, &ops[2], NULL));
 		await_status(&ops[1], 0);
 		await_status(&ops[2], 0);
@@ -276,7 +283,7 @@ START_TEST(bad_arguments_are_named)
 	refused(dvl_recv(EP(0), 1, bytes, 8, 0, NULL, OPTIONS(.region = region)), EINVAL,
 		"DVL_READ_ONLY");
 	refused(dvl_register(EP(0), bytes, 0, 0, &region), EINVAL, "no range");
-	refused(dvl_register(EP(0), bytes, 8, 8, &region), EINVAL, "flags");
+	refused(dvl_register(EP(0), bytes, 8, 16, &region), EINVAL, "flags");
 	refused(dvl_register(EP(0), bytes, 8, DVL_ALLOW_PUT | DVL_READ_ONLY, &region), EINVAL,
 		"exclude");
 	ck_assert(!pump());
@@ -295,10 +302,10 @@ void add_message_tests(Suite *suite)
 	add_for_each_sender(tests, delivered_means_in_the_targets_buffer);
 	add_for_each_sender(tests, an_injected_buffer_is_free_at_once);
 	add_for_each_sender(tests, an_endpoint_can_send_to_itself);
-	tcase_add_test(tests, a_rendezvous_copies_nothing);
+	tcase_add_test(tests, only_a_very_long_message_is_registered);
 	tcase_add_test(tests, thresholds_are_the_lesser_of_two_and_stay);
 	tcase_add_test(tests, cancelling_works_until_the_match);
 	tcase_add_test(tests, bad_arguments_are_named);
-	if (mode_is("shm"))
-		tcase_add_test(tests, a_rendezvous_copies_where_processes_may_not_read_each_other);
+	test_add_if(mode_is("shm"), tests,
+		    a_rendezvous_copies_where_processes_may_not_read_each_other);
 }

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Random traffic, checked against a matcher that is two plain queues. */
-#include <lib/link/endpoint.h>
+#include <lib/link/protocol/peer.h>
 
 #include "world.h"
 

@@ -140,7 +140,6 @@ START_TEST(a_withdrawn_offer_is_not_read_from_its_reused_buffer)
 	uint8_t *source = filled(LARGE, 1);
 	struct op sent = { 0 }, received = { 0 };
 	struct dvl_region *region;
-	uint32_t index;
 
 	world_open(3, (struct dvl_attr){ .linger_ms = NEVER_MS });
 	ok(dvl_register(EP(_i), source, LARGE, DVL_ALLOW_GET, &region));
@@ -148,10 +147,8 @@ START_TEST(a_withdrawn_offer_is_not_read_from_its_reused_buffer)
 	settle(_i, 0);
 	settle(0, _i);
 	nodes[0].paused = true;
-	index = record_of(_i, 0)->index;
 	ok(dvl_remove(EP(_i), 0));
 	await_status(&sent, -ECANCELED);
-	pump_until(!table_get(&EP(_i)->indexed, index));
 	memset(source, 0, LARGE);
 	ok(dvl_recv(EP(0), _i, zeroed(LARGE), LARGE, 1, &received, NULL));
 	usleep(20000); /* so that the read is likely to end before the goodbye is seen */
@@ -181,28 +178,31 @@ START_TEST(a_sender_may_be_gone_before_its_insertion)
 END_TEST
 
 /* Each end starts afresh, and then hears the first greeting of the other's old session. */
-START_TEST(sessions_that_cross_both_end)
+START_TEST(sessions_that_cross_lose_nothing)
 {
 	struct wire_greeting stale[2];
-	struct op sent[2] = { 0 };
+	struct op sent[2] = { 0 }, received[2] = { 0 };
 
 	world_open(2, (struct dvl_attr){ 0 });
 	for (int i = 0; i < 2; i++) {
-		info_of(i, !i);
+		forget_silently(i, !i);
 		greeting_fill(EP(i), record_of(i, !i), &stale[i]);
-		record_of(i, !i)->status = -ECONNRESET; /* so no goodbye */
-		ok(dvl_remove(EP(i), !i));
 	}
+	for (int i = 0; i < 2; i++)
+		ok(dvl_remove(EP(i), !i));
 	for (int i = 0; i < 2; i++) {
 		const struct wire_header header = { .word = (uint32_t)NO_INDEX
-							    << HEADER_INDEX_SHIFT };
+								    << HEADER_INDEX_SHIFT |
+							    PACKET_NOTICE << HEADER_TYPE_SHIFT };
 
-		channel_receive(EP(i), &header, (const uint8_t *)&stale[!i], sizeof(stale[0]));
-		ok(dvl_send(EP(i), introduce(EP(i), EP(!i)), NULL, 0, 1, &sent[i],
-			    OPTIONS(.flags = DVL_DELIVERED)));
+		channel_receive(EP(i), &header, (const uint8_t *)&stale[!i], sizeof(stale[0]),
+				NO_LANE);
+		ok(dvl_recv(EP(i), DVL_ANY_PEER, NULL, 0, 1, &received[i], NULL));
+		ok(dvl_send(EP(i), introduce(EP(i), EP(!i)), NULL, 0, 1, &sent[i], NULL));
 	}
-	await_status(&sent[0], -ECONNRESET);
-	await_status(&sent[1], -ECONNRESET);
+	for (int i = 0; i < 2; i++)
+		if (!await(&sent[i]).status)
+			await_status(&received[!i], 0);
 }
 END_TEST
 
@@ -212,7 +212,7 @@ START_TEST(a_peer_that_forgot_us_unannounced_refuses)
 
 	world_setup();
 	settle(_i, 0);
-	record_of(0, _i)->status = -ECONNRESET; /* as when its packets to us time out */
+	forget_silently(0, _i);
 	ok(dvl_remove(EP(0), _i));
 	ok(dvl_recv(EP(_i), 0, NULL, 0, 2, &waiting, NULL));
 	await_status(&waiting, -ECONNRESET);
@@ -232,14 +232,16 @@ START_TEST(a_restarted_peer_is_another_peer)
 	world_setup();
 	settle(0, _i);
 	old = EP(_i)->address;
-	record_of(_i, 0)->status = -ECONNRESET; /* so no goodbye */
+	forget_silently(_i, 0);
 	node_close(_i);
 	EP(_i) = node_open(_i, (struct dvl_attr){ 0 });
 	ok(dvl_send(EP(0), _i, NULL, 0, 1, &old_session, OPTIONS(.flags = DVL_DELIVERED)));
 	await_status(&old_session, -ECONNRESET);
 
 	old.id ^= 2;
-	memcpy(old.rails, EP(_i)->address.rails, sizeof(old.rails));
+	memcpy((uint8_t *)&old + offsetof(struct wire_address, network),
+	       (uint8_t *)&EP(_i)->address + offsetof(struct wire_address, network),
+	       sizeof(old) - offsetof(struct wire_address, network));
 	memcpy(&forged, &old, sizeof(old));
 	err = dvl_insert(EP(0), &forged, &ghost);
 	if (mode_is("shm")) {
@@ -332,10 +334,9 @@ void add_peer_tests(Suite *suite)
 
 	add_for_each_sender(tests, a_first_message_waits_for_no_answer);
 	add_for_each_sender(tests, a_new_session_may_follow_before_the_peer_has_polled);
-	if (!getenv("LINK_FAULTS")) /* which could drop the goodbye */
-		add_for_each_sender(tests, a_withdrawn_offer_is_not_read_from_its_reused_buffer);
+	add_for_each_sender(tests, a_withdrawn_offer_is_not_read_from_its_reused_buffer);
 	add_for_each_sender(tests, a_sender_may_be_gone_before_its_insertion);
-	tcase_add_test(tests, sessions_that_cross_both_end);
+	tcase_add_test(tests, sessions_that_cross_lose_nothing);
 	add_for_each_sender(tests, a_message_may_precede_its_senders_insertion);
 	add_for_each_sender(tests, what_was_sent_before_closing_arrives);
 	add_for_each_sender(tests, a_removed_peer_can_start_afresh);

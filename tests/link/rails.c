@@ -23,6 +23,7 @@ static void put_and_get(struct dvl_transfer *transfer, uint8_t *far, unsigned in
 	} else {
 		expect(!memcmp(near, far, SIZE));
 		++*signals;
+		pump_until(nodes[0].signal_count == *signals);
 	}
 	memset(near, 0, SIZE);
 	ok(dvl_get(EP(1), 0, transfer, &get, NULL));
@@ -66,7 +67,7 @@ START_TEST(the_other_rail_carries_on)
 		put_and_get(&transfer, far, &signals);
 	}
 	ck_assert_uint_ge(signals, ROUNDS - 1);
-	ck_assert(info_of(1, 0).rails == 1 && info_of(0, 1).rails == 1);
+	pump_until(info_of(1, 0).rails == 1 && info_of(0, 1).rails == 1);
 	pump_until(info_of(0, DVL_ANY_PEER).rails == 1);
 }
 END_TEST

@@ -9,7 +9,7 @@
 
 static void lose_rail(int node, int index)
 {
-	rail_doom(EP(node), &EP(node)->nic->rails[index], "the test says so");
+	rail_break(EP(node), &EP(node)->nic->rails[index], "the test says so");
 	pump_until(!EP(node)->nic->rails[index].pool_size);
 }
 
@@ -25,7 +25,7 @@ START_TEST(a_session_starts_without_the_first_rail)
 }
 END_TEST
 
-START_TEST(a_write_to_a_lost_rail_fails_and_a_read_is_retried)
+START_TEST(what_a_lost_rail_refuses_moves_to_the_other)
 {
 	const bool put = _i;
 	uint8_t *far = filled(LARGE, 1), *near = filled(LARGE, 2);
@@ -40,17 +40,21 @@ START_TEST(a_write_to_a_lost_rail_fails_and_a_read_is_retried)
 	ok(dvl_register(EP(0), far, LARGE, OPEN_TO_PEERS, &region));
 	dvl_get_key(region, &key);
 	settle(2, 0);
-	lose_rail(0, 1);
+	nodes[0].paused = true;
+	rail_stop(EP(0), &EP(0)->nic->rails[1]); /* and it tells nobody */
 	if (put) {
 		ok(dvl_put(EP(2), 0, &transfer, &first, OPTIONS(.flags = DVL_SIGNAL)));
-		await_status(&first, -ETIMEDOUT);
-		settle(2, 0);
-		ck_assert_uint_eq(nodes[0].signal_count, 0);
+		/* EFA says that the queue is gone. A ConnectX says nothing, and may yet write. */
+		await_status(&first, EP(0)->nic->is_mlx5 ? -ETIMEDOUT : 0);
 	}
 	ok((put ? dvl_put : dvl_get)(EP(2), 0, &transfer, &second, NULL));
 	await_status(&second, 0);
 	test_expect_filled(put ? far : near, LARGE, put ? 2 : 1);
 	ck_assert_uint_eq(info_of(2, 0).rails, 1);
+	nodes[0].paused = false;
+	rail_break(EP(0), &EP(0)->nic->rails[1], "the test says so");
+	settle(2, 0);
+	ck_assert_uint_eq(nodes[0].signal_count, put && !first.result.status);
 	exchange(1, 0, LARGE);
 }
 END_TEST
@@ -71,7 +75,7 @@ static void expect_rails(const char *names, uint32_t count, const struct ibv_dev
 {
 	EP(0) = node_open(0, (struct dvl_attr){ .nics = names });
 	ck_assert_uint_eq(info_of(0, DVL_ANY_PEER).rails, count);
-	ck_assert_str_eq(EP(0)->nic->rails[0].context->device->name, first->name);
+	ck_assert_str_eq(rail_name(EP(0), 0), first->name);
 	node_close(0);
 }
 
@@ -99,7 +103,7 @@ void add_striping_tests(Suite *suite)
 {
 	TCase *tests = world_case(suite, "striping");
 
-	tcase_add_loop_test(tests, a_write_to_a_lost_rail_fails_and_a_read_is_retried, 0, 2);
+	tcase_add_loop_test(tests, what_a_lost_rail_refuses_moves_to_the_other, 0, 2);
 	tcase_add_loop_test(tests, a_session_starts_without_the_first_rail, 0, 2);
 	tcase_add_test(tests, it_takes_the_nearest_nics_or_those_named);
 }

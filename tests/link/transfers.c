@@ -133,7 +133,8 @@ START_TEST(a_stale_key_opens_nothing_and_signals_nothing)
 	open_window(&successor, 0, far.bytes, OPEN_TO_PEERS);
 	ok(dvl_put(EP(_i), 0, WHOLE(near, far, SPACE), &put,
 		   OPTIONS(.flags = DVL_SIGNAL | DVL_QUIET)));
-	refused(dvl_deregister(EP(_i), near.region), EBUSY, "use the region");
+	if (info_of(_i, 0).transports != DVL_OVER_SHM)
+		refused(dvl_deregister(EP(_i), near.region), EBUSY, "use the region");
 	ok(dvl_get(EP(_i), 0, WHOLE(near, far, SPACE), &get, NULL));
 	await_status(&put, -EACCES);
 	await_status(&get, -EACCES);
@@ -169,24 +170,24 @@ START_TEST(bad_transfers_are_named)
 }
 END_TEST
 
-START_TEST(a_nic_needs_nothing_of_the_target)
+START_TEST(the_target_need_not_poll)
 {
 	struct window far, near;
 	struct op put = { 0 }, get = { 0 };
 
 	world_setup();
 	open_window(&far, 0, zeroed(SPACE), OPEN_TO_PEERS);
-	open_window(&near, 2, filled(SPACE, 1), 0);
-	settle(2, 0);
+	open_window(&near, _i, filled(SPACE, 1), 0);
+	settle(_i, 0);
 	nodes[0].paused = true;
-	ok(dvl_put(EP(2), 0, WHOLE(near, far, SPACE), &put, OPTIONS(.flags = DVL_DELIVERED)));
+	ok(dvl_put(EP(_i), 0, WHOLE(near, far, SPACE), &put, OPTIONS(.flags = DVL_DELIVERED)));
 	await_status(&put, 0);
 	test_expect_filled(far.bytes, SPACE, 1);
 	test_fill(far.bytes, SPACE, 2);
-	ok(dvl_get(EP(2), 0, WHOLE(near, far, SPACE), &get, NULL));
+	ok(dvl_get(EP(_i), 0, WHOLE(near, far, SPACE), &get, NULL));
 	await_status(&get, 0);
 	test_expect_filled(near.bytes, SPACE, 2);
-	ck_assert_uint_eq(info_of(2, 0).copied_bytes, 0);
+	ck_assert_uint_eq(info_of(_i, 0).copied_bytes, 0);
 }
 END_TEST
 
@@ -198,6 +199,6 @@ void add_transfer_tests(Suite *suite)
 	add_for_each_sender(tests, a_signal_never_overtakes_its_data);
 	add_for_each_sender(tests, a_stale_key_opens_nothing_and_signals_nothing);
 	tcase_add_test(tests, bad_transfers_are_named);
-	if (has_rdma())
-		tcase_add_test(tests, a_nic_needs_nothing_of_the_target);
+	if (test_runs_if(!getenv("LINK_NO_RDMA"), "the_target_need_not_poll", "RDMA"))
+		add_for_each_sender(tests, the_target_need_not_poll);
 }

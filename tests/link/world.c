@@ -5,7 +5,7 @@
 #include <linux/seccomp.h>
 #include <sys/prctl.h>
 
-#include <lib/link/endpoint.h>
+#include <lib/link/protocol/peer.h>
 
 enum {
 	SETTLE_TAG = 0x5e771e,
@@ -179,6 +179,12 @@ struct dvl_info info_of(int index, dvl_peer peer)
 struct peer *record_of(int index, dvl_peer peer)
 {
 	return table_get(&EP(index)->numbered, peer);
+}
+
+void forget_silently(int index, dvl_peer peer)
+{
+	info_of(index, peer);
+	record_of(index, peer)->gone = true;
 }
 
 uint8_t *zeroed(size_t len)

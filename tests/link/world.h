@@ -19,6 +19,7 @@ enum {
 	EAGER = 8192,
 	CREDITS = 128,
 	LARGE = 300000,
+	HUGE = (1 << 20) + 4097, /* longer than is ever copied for want of a region */
 	NEVER_MS = 3600000,
 	OPEN_TO_PEERS = DVL_ALLOW_PUT | DVL_ALLOW_GET,
 };
@@ -78,6 +79,8 @@ void settle(int from, int to);
 struct dvl_info info_of(int index, dvl_peer peer);
 /* What node @index knows of @peer. */
 struct peer *record_of(int index, dvl_peer peer);
+/* Makes the node take @peer for dead, so that no NIC carries a goodbye to it. */
+void forget_silently(int index, dvl_peer peer);
 /* Buffers last until world_close(). */
 uint8_t *zeroed(size_t len);
 uint8_t *filled(size_t len, uint32_t seed);

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* With WRITE defined this must not compile: a received packet is only to be read. */
-#include <lib/link/endpoint.h>
+#include <lib/link/protocol/peer.h>
 
 uint8_t first_byte(struct packet *packet);
 uint8_t first_byte(struct packet *packet)

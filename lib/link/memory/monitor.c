@@ -181,13 +181,24 @@ bool monitor_watch(struct range range)
 	return !ioctl(watcher, UFFDIO_REGISTER, &watch);
 }
 
-/* Another thread can reuse an address before its event is read. Only the kernel knows of that. */
-bool monitor_settle(uint64_t addr)
+/*
+ * Another thread can reuse an address before its event is read, and shmat() replaces pages with no
+ * event at all. Asking for zero pages shows both: it fails with EAGAIN while an event is pending,
+ * with ENOENT unless all of the range is one watched mapping, and else with EEXIST at the first
+ * page. UFFDIO_WRITEPROTECT would tell as much, but on Linux 5.10 it makes the next store copy a
+ * pinned page.
+ */
+bool monitor_settle(struct range range)
 {
-	struct uffdio_writeprotect probe = { .range = { addr, getpagesize() },
-					     .mode = UFFDIO_WRITEPROTECT_MODE_DONTWAKE };
+	struct uffdio_zeropage probe = { .range = { range.start, range.end - range.start },
+					 .mode = UFFDIO_ZEROPAGE_MODE_DONTWAKE };
 
-	for (int tries = 0; ioctl(watcher, UFFDIO_WRITEPROTECT, &probe); tries++) {
+	for (int tries = 0;; tries++) {
+		probe.zeropage = 0;
+		if (!ioctl(watcher, UFFDIO_ZEROPAGE, &probe) || probe.zeropage > 0)
+			return false; /* a pinned page would have been there */
+		if (errno == EEXIST)
+			break;
 		if (errno != EAGAIN || tries == SETTLE_TRIES)
 			return false;
 		sched_yield();
@@ -195,6 +206,11 @@ bool monitor_settle(uint64_t addr)
 	while (reading)
 		sched_yield();
 	return true;
+}
+
+bool monitor_has_news(uint64_t seen)
+{
+	return seen != logged;
 }
 
 bool monitor_next(uint64_t *seen, struct range *range)

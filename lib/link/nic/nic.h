@@ -1,241 +1,283 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The NIC transport: set-up through verbs (rail.c), and traffic through the direct API (nic.c). */
+/*
+ * The NIC transport, on the direct API: set-up (open.c), the ways to a peer (path.c), sharing the
+ * queues and buffers among peers (room.c), RDMA (rdma.c), completions (poll.c), and rails that fail
+ * (health.c).
+ */
 #ifndef LINK_NIC_H
 #define LINK_NIC_H
 
 #include <dverbs/direct.h>
 
-#include <lib/link/nic/devices.h>
-#include <lib/link/protocol/request.h>
+#include <lib/link/memory/memory.h>
 
 enum {
-	MAX_INITIATORS = 64,
+	PATH_TRIES = 4,
+	USUAL_INITIATORS = 8,
+	MAX_INITIATORS = 128,
 	MAX_REPOST_BATCH = 16,
-	CQ_BATCH = 32,
-	SIGNAL_PERIOD = 32,
-	BUFFER_SIZE = 8512,    /* a packet, in whole cache lines */
+	SHORT_BUFFER = 128,
+	SHORT_BODY = SHORT_BUFFER - sizeof(struct wire_header),
+	LONG_BUFFER = 8576,    /* any packet, in whole cache lines */
 	STRIPED_PACKET = 2048, /* from this length packets take turns on the rails */
+	/* In the id of an RDMA request whose success is implied by the last of its run. */
+	NOT_LAST = 1,
 };
-static_assert(BUFFER_SIZE >= sizeof(struct wire_header) + MAX_BODY, "a packet fits its buffer");
+static_assert(LONG_BUFFER >= sizeof(struct wire_header) + MAX_BODY, "a packet fits its buffer");
 
 /* A send queue. EFA has one for all peers; mlx5 a pool of DC initiators. */
 struct initiator {
-	struct dv_queues queues;
+	int32_t in_flight;
+	int32_t limit; /* its depth, or 0 while it must drain */
+	uint32_t lkey; /* of the send buffers */
 	struct rail *rail;
-	struct route *owner; /* if dedicated. It keeps an idle one until another peer needs it */
-	uint32_t in_flight;
-	/* On mlx5 a completion speaks for all before it, so a stream asks for only a few. */
-	uint64_t posted, silent_from;
-	struct work *first_silent, *last_silent;
-	bool closed; /* it takes nothing until it has drained */
-	bool failed; /* and must then be reset */
+	struct dv_queues queues;
+	struct path *owner; /* if dedicated. It keeps an idle one until another peer needs it */
+	int32_t depth;
+	bool failed; /* it must be reset once it has drained */
 	/* Whose writes may have left before the failure, though they are reported as flushed. */
 	bool doubt_all;
 	const struct peer *doubt_peer;
+	/* When it was last seen to drain, and how far. */
+	uint64_t drained_ns;
+	int32_t drained_to;
 };
 
-struct route {
+/* The way to one peer over one rail. */
+struct path {
+	struct initiator *initiator; /* never NULL, but perhaps one that has no room */
 	struct dv_peer to;
-	struct initiator *initiator;
 	struct rail *rail; /* NULL until it is open */
+	uint8_t failures;  /* in a row */
+	bool probing;
+	bool absent; /* the peer's NIC says that it has no such queue */
 };
 
 /* The first initiator owns the rail's CQ and receive queue. */
 struct rail {
 	struct initiator first;
-	struct initiator *pool[MAX_INITIATORS];
-	uint32_t pool_size, pool_limit;
-	uint32_t lkey;
-	uint32_t inline_limit;
+	struct rail *next; /* that is polled */
+	uint32_t recv_lkey;
 	uint32_t used_count, repost_batch; /* receive buffers go back together */
 	uint64_t used[MAX_REPOST_BATCH];
 	uint8_t index;
-	bool last;
-	bool down;   /* new peers avoid it */
-	bool doomed; /* its queues are beyond use, and will be destroyed */
-	struct ibv_context *context;
-	struct ibv_pd *pd;
-	struct ibv_mr *mr;
-	struct dv_peer self; /* mlx5 */
+	bool heard;	     /* a completion, since the last check */
+	struct list waiters; /* peers, for an initiator */
+	struct initiator *pool[MAX_INITIATORS];
+	uint32_t pool_size, pool_limit;
+	uint8_t *recv_buffers;
+	struct ibv_mr *send_mr, *recv_mr;
+	struct dv_address address;
+	struct dv_peer self; /* EFA */
+	uint64_t ping_ns;    /* when the ping left that is still under way, or 0 */
 };
 
-/* One request on a NIC, with a buffer of its own. */
-struct work {
-	struct work *next;
-	struct peer *peer;
-	const struct dv_peer *to;
-	struct initiator *initiator; /* NULL while it is spare */
-	struct request *request;     /* NULL for a packet */
-	uint8_t *buffer;
-	uint32_t len;
-	uint64_t order; /* on its initiator */
-	struct cursor start;
+/* Free buffers, each of which starts with a pointer to the next. */
+struct pool {
+	void *next;
+	int32_t free;	 /* beyond the reserve, so it may be negative */
+	int32_t reserve; /* for peers that have next to nothing under way */
+	struct list waiters;
 };
 
 struct nic {
-	struct work *spare;
+	/* Its count is that of all requests, also of those that need no buffer or a long one. */
+	struct pool shorts;
+	struct pool longs;
+	struct rail *polled;
+	uint32_t inline_limit;
 	uint32_t rail_count;
 	uint32_t max_rdma;
-	uint8_t caps;
+	int32_t quota; /* the requests that a peer may take from the reserve */
 	bool is_mlx5;
-	struct work *works;
-	uint8_t *buffers; /* those of the works, then each rail's receives */
+	bool timed; /* its CQs give no events, so a sleeper wakes by the clock */
+	/* Masks of rails. */
+	uint8_t working;
+	uint8_t hung;		   /* it completed nothing, and was reset */
+	uint8_t broken;		   /* for good */
+	uint8_t stopped;	   /* its queues are destroyed */
+	const struct peer *served; /* the waiter whose turn it is */
+	uint32_t send_depth, recv_depth, long_count, spare_initiators;
+	uint8_t *buffers; /* the status words, short ones, long ones, then each rail's receives */
 	size_t buffers_size;
+	uint8_t *first_long;
+	_Atomic uint64_t *status;
+	struct dvl_region *status_region;
+	struct initiator none; /* it never has room */
 	struct rail rails[MAX_RAILS];
-	struct devices devices;
 };
 
-static inline uint8_t *work_body(const struct work *work)
+static inline struct wire_header *post_header(const struct request *post)
 {
-	return work->buffer + sizeof(struct wire_header);
+	return (struct wire_header *)post->buffer;
 }
 
-/* @cap is DV_CAN_READ or DV_CAN_WRITE. */
-static inline bool nic_reaches(const struct peer *peer, const struct piece *piece, uint8_t cap)
+static inline uint8_t *post_body(const struct request *post)
 {
-	return peer->rails && peer->caps & cap && piece->key.flags & KEY_ON_NICS;
+	return post->buffer + sizeof(struct wire_header);
 }
 
-/* rail.c */
-/* Leaves ep->nic NULL on a host that has none and need not. */
+static inline const char *rail_name(const struct dvl_endpoint *ep, uint32_t rail)
+{
+	return ibv_get_device_name(ep->domain->devices.list[rail].context->device);
+}
+
+/* open.c */
 int nic_open(struct dvl_endpoint *ep);
+/* Destroys the queues, after which no NIC touches a buffer for us. */
+void nic_stop(struct dvl_endpoint *ep);
+void rail_stop(struct dvl_endpoint *ep, struct rail *rail);
 void nic_close(struct dvl_endpoint *ep);
-/* Destroys the queues, after which the NIC touches no buffer. */
-void rail_stop(struct rail *rail);
 /* Returns NULL if the pool cannot grow. */
 struct initiator *rail_grow(struct dvl_endpoint *ep, struct rail *rail);
-/* Names our rails, but for those that are down or, given a @peer, do not reach it. */
-void nic_describe(const struct nic *nic, const struct peer *peer, struct wire_rail *rails,
-		  uint32_t count);
-/* Opens the routes that are not open yet, and sets peer->rails. */
-void nic_connect(struct dvl_endpoint *ep, struct peer *peer, const struct wire_rail *rails,
-		 uint32_t count);
-void nic_disconnect(struct dvl_endpoint *ep, struct peer *peer);
-/* Gives the used receive buffers back to the NIC. */
-void rail_repost(struct rail *rail);
-void nic_arm(struct dvl_endpoint *ep);
+void rail_post_receives(const struct nic *nic, struct rail *rail);
+void nic_describe(const struct nic *nic, struct wire_rail rails[MAX_RAILS]);
+/* The Q_Key or DC key of the endpoint with that id. */
+uint32_t queue_key_of(uint64_t id);
 
-/* nic.c */
-/* Returns NULL if the peer must wait for one. */
-struct initiator *initiator_find(struct dvl_endpoint *ep, struct peer *peer, struct route *route);
-void route_drop(struct peer *peer, uint32_t rail);
-/* The peer must have a rail. */
-struct route *nic_next_route(struct peer *peer);
-/* Stages @len bytes at the request's cursor. Returns false if there is no room. */
-bool nic_stage_rdma(struct dvl_endpoint *ep, struct request *request, uint32_t len, bool write);
-void nic_ring(struct dvl_endpoint *ep, struct peer *peer);
-/* Brings about a completion for each silent packet. Whoever waits for one must call it. */
-void nic_break_silence(struct dvl_endpoint *ep);
-/* Handles what dv_cq_poll() returned. */
+/* path.c */
+/* At the start of a session. Leaves peer->paths NULL, and a text, if none can be opened. */
+void paths_open(struct dvl_endpoint *ep, struct peer *peer,
+		const struct wire_rail rails[MAX_RAILS]);
+void paths_close(struct dvl_endpoint *ep, struct peer *peer);
+void paths_describe(const struct dvl_endpoint *ep, const struct peer *peer,
+		    struct wire_greeting *greeting);
+void paths_hear(struct dvl_endpoint *ep, struct peer *peer, const struct wire_greeting *greeting);
+/* Stops using @rails for the peer until a probe gets through. */
+void paths_avoid(struct dvl_endpoint *ep, struct peer *peer, uint8_t rails);
+/* Makes the failed paths due for a probe, and sends the probes that are due. */
+void paths_retry(struct dvl_endpoint *ep, struct peer *peer);
+void paths_probe(struct dvl_endpoint *ep, struct peer *peer);
+/* Whether it is worth waiting for one of @rails. */
+bool paths_may_return(const struct dvl_endpoint *ep, const struct peer *peer, uint8_t rails);
+/* A request got no answer or, if @absent, the answer that the peer's queue is not there. */
+void path_failed(struct dvl_endpoint *ep, struct peer *peer, uint32_t rail, bool absent, bool probe,
+		 const char *why);
+void path_works(struct dvl_endpoint *ep, struct peer *peer, uint32_t rail);
+
+/* The next of @rails, of which there must be one. */
+static inline struct path *path_in_turn(struct peer *peer, uint32_t rails)
+{
+	peer->last_rail = __builtin_ctz((rails & -(2U << peer->last_rail)) ?: rails);
+	return &peer->paths[peer->last_rail];
+}
+
+/* NULL while no path works. */
+static inline struct path *path_for_packet(struct peer *peer, size_t len)
+{
+	return len < STRIPED_PACKET || !peer->rails ? peer->path : path_in_turn(peer, peer->rails);
+}
+
+/* room.c */
+/*
+ * How many requests the peer may post on @path now, beside the @own of that kind that it has under
+ * way. With 0 it will be served again when there may be room.
+ */
+int32_t nic_room(struct dvl_endpoint *ep, struct peer *peer, struct path *path, int32_t own);
+/* A buffer of @size bytes, for one of those requests; or NULL, as for no room. */
+uint8_t *nic_take_buffer(struct dvl_endpoint *ep, struct peer *peer, size_t size);
+void nic_return_buffer(struct nic *nic, struct peer *peer, uint8_t *buffer);
+/* A request with a buffer for a body of @len bytes, which nic_send() must now get; or NULL. */
+struct request *nic_reserve_packet(struct dvl_endpoint *ep, struct peer *peer, struct path *path,
+				   size_t len);
+/* The same for a packet that bounced. */
+bool nic_reserve_again(struct dvl_endpoint *ep, struct request *packet, struct path *path);
+void initiator_disown(struct nic *nic, struct initiator *initiator);
+/* Returns whether one got something sent. */
+bool nic_serve_waiters(struct dvl_endpoint *ep);
+/* When a sleeper must wake though no event comes, or NEVER. */
+uint64_t nic_next_look(const struct nic *nic);
+
+/* rdma.c */
+/* Posts a run of at most @stripe bytes from the request's cursor. Returns false without room. */
+bool nic_post_rdma(struct dvl_endpoint *ep, struct request *request, struct path *path,
+		   uint64_t stripe);
+/* Reads one of the peer's status words, which also flushes our writes on that rail. */
+bool nic_read_status(struct dvl_endpoint *ep, struct request *request, uint32_t rail,
+		     uint32_t word);
+
+/* poll.c */
+bool nic_poll(struct dvl_endpoint *ep);
 void rail_take(struct dvl_endpoint *ep, struct rail *rail, const struct dv_completion *done,
 	       int count);
-/* The same for one, then polls for more: a lone completion is cheaper to ask for. */
-void rail_take_all(struct dvl_endpoint *ep, struct rail *rail, const struct dv_completion *first,
-		   int count);
-/* Ends the requests of a doomed rail. Returns false if that was done before. */
-__attribute__((cold)) bool rail_bury(struct dvl_endpoint *ep, struct rail *rail);
-void nic_drain(struct dvl_endpoint *ep);
-/* Acts on what the devices report of themselves. */
-void nic_check(struct dvl_endpoint *ep);
-__attribute__((cold)) void rail_doom(struct dvl_endpoint *ep, struct rail *rail, const char *why);
+void rail_drain(struct dvl_endpoint *ep, struct rail *rail);
+/* Ends the requests of a rail whose queues were reset or destroyed. */
+void rail_end_requests(struct dvl_endpoint *ep, struct rail *rail);
+void nic_arm(struct dvl_endpoint *ep);
 
-DV_ALWAYS_INLINE bool rail_poll(struct dvl_endpoint *ep, struct rail *rail)
+/* health.c */
+/* Safe anywhere. The queues are destroyed by nic_stop_broken(). */
+__attribute__((cold)) void rail_break(struct dvl_endpoint *ep, struct rail *rail, const char *why);
+void nic_stop_broken(struct dvl_endpoint *ep);
+/* Acts on what the devices report of themselves, and finds those that hang. */
+void nic_check_rails(struct dvl_endpoint *ep);
+void rail_ping_ended(struct dvl_endpoint *ep, struct rail *rail, bool answered);
+
+DV_ALWAYS_INLINE uint8_t *pool_take(struct pool *pool)
 {
-	struct dv_completion first;
-	const int count = dv_cq_poll(&rail->first.queues.cq, &first, 1);
+	void **buffer = pool->next;
 
-	if (count)
-		rail_take_all(ep, rail, &first, count);
-	return count;
+	pool->next = *buffer;
+	return (uint8_t *)buffer;
 }
 
-DV_ALWAYS_INLINE bool nic_poll(struct dvl_endpoint *ep)
+DV_ALWAYS_INLINE void pool_return(struct pool *pool, uint8_t *buffer)
 {
-	struct rail *rail = ep->nic->rails;
-	bool worked = false;
-
-	do
-		worked |= dv_likely(!rail->doomed) ? rail_poll(ep, rail) : rail_bury(ep, rail);
-	while (!rail++->last);
-	return worked;
+	*(void **)buffer = pool->next;
+	pool->next = buffer;
 }
 
-DV_ALWAYS_INLINE struct route *nic_route_for(struct peer *peer, size_t len)
+/* Counts @count requests as on the NIC or, if it is negative, as back. */
+DV_ALWAYS_INLINE void count_in_flight(struct nic *nic, struct peer *peer,
+				      struct initiator *initiator, int32_t count)
 {
-	return dv_likely(len < STRIPED_PACKET) ? &peer->routes[__builtin_ctz(peer->rails)]
-					       : nic_next_route(peer);
+	nic->shorts.free -= count;
+	peer->in_flight += count;
+	initiator->in_flight += count;
 }
 
-/* There must be a spare work. */
-DV_ALWAYS_INLINE struct work *work_take(struct nic *nic, struct peer *peer,
-					struct initiator *initiator)
+/* The usual case of nic_room(), which never waits. */
+DV_ALWAYS_INLINE bool nic_has_room(const struct nic *nic, const struct peer *peer,
+				   const struct initiator *initiator)
 {
-	struct work *work = nic->spare;
-
-	nic->spare = work->next;
-	work->peer = peer;
-	work->initiator = initiator;
-	work->order = initiator->posted++;
-	initiator->in_flight++;
-	peer->in_flight++;
-	return work;
+	return peer->in_flight < nic->shorts.free && initiator->in_flight < initiator->limit;
 }
 
-/* Returns a work that is bound for the peer and must now be staged, or NULL. */
-DV_ALWAYS_INLINE struct work *nic_reserve(struct dvl_endpoint *ep, struct peer *peer,
-					  struct route *route)
+/* The usual case of nic_reserve_packet(), on peer->path. There must be a spare request. */
+DV_ALWAYS_INLINE struct request *nic_reserve_quickly(struct dvl_endpoint *ep, struct peer *peer,
+						     size_t len)
 {
-	struct initiator *initiator = route->initiator;
-	struct work *work = ep->nic->spare;
+	struct initiator *initiator = peer->path->initiator;
+	struct nic *nic = ep->nic;
+	struct request *post;
 
-	if (dv_unlikely(!work))
+	if (dv_unlikely(len > SHORT_BODY || !nic_has_room(nic, peer, initiator)))
 		return NULL;
-	if (dv_unlikely(!initiator || initiator->closed)) {
-		initiator = initiator_find(ep, peer, route);
-		if (!initiator)
-			return NULL;
-	}
-	work->to = &route->to;
-	return work_take(ep->nic, peer, initiator);
-}
-
-/* The last spare work is never silent, so that there will be one to break the silence with. */
-DV_ALWAYS_INLINE bool keep_silent(const struct nic *nic, struct work *work)
-{
-	struct initiator *initiator = work->initiator;
-
-	if (work->order < initiator->silent_from || !(work->order % SIGNAL_PERIOD) || !nic->spare)
-		return false;
-	work->next = NULL;
-	if (initiator->first_silent)
-		initiator->last_silent->next = work;
-	else
-		initiator->first_silent = work;
-	initiator->last_silent = work;
-	return true;
+	count_in_flight(nic, peer, initiator, 1);
+	post = request_take(ep);
+	post->peer = peer;
+	post->initiator = initiator;
+	post->buffer = pool_take(&nic->shorts);
+	post->len = len;
+	return post;
 }
 
 /* The packet stays in its buffer, also when sent inline, until we know that it arrived. */
-DV_ALWAYS_INLINE void nic_send(struct dvl_endpoint *ep, struct work *work,
-			       struct wire_header header, size_t body_len)
+DV_ALWAYS_INLINE void nic_send(struct dvl_endpoint *ep, struct request *post,
+			       const struct path *path)
 {
-	struct dv_sq *sq = &work->initiator->queues.sq;
-	struct rail *rail = work->initiator->rail;
-	const struct dv_buf buf = { (uintptr_t)work->buffer, sizeof(header) + body_len,
-				    rail->lkey };
-	int err;
+	struct initiator *initiator = post->initiator;
+	struct dv_sq *sq = &initiator->queues.sq;
+	const struct dv_buf buf = { (uintptr_t)post->buffer, sizeof(struct wire_header) + post->len,
+				    initiator->lkey };
+	const int err = buf.len <= ep->nic->inline_limit
+				? dv_sq_send(sq, &path->to, buf, (uintptr_t)post, DV_INLINE)
+				: dv_sq_send(sq, &path->to, buf, (uintptr_t)post, 0);
 
-	*(struct wire_header *)work->buffer = header;
-	work->len = body_len;
-	if (buf.len > rail->inline_limit)
-		err = dv_sq_send(sq, work->to, buf, (uintptr_t)work, 0);
-	else if (keep_silent(ep->nic, work))
-		err = dv_sq_send(sq, work->to, buf, (uintptr_t)work, DV_INLINE | DV_UNSIGNALED);
-	else
-		err = dv_sq_send(sq, work->to, buf, (uintptr_t)work, DV_INLINE);
 	if (dv_unlikely(err))
-		rail_doom(ep, rail, dv_last_error());
-	dv_sq_ring(sq);
+		rail_break(ep, initiator->rail, dv_last_error());
+	else
+		dv_sq_ring(sq);
 }
 
 #endif

@@ -1,27 +1,41 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Pairs messages with receives as two plain queues would, but finds an exact tag at once. */
+/*
+ * Pairs messages with receives as two plain queues would, at a cost that does not grow with them.
+ *
+ * Both sides keep their newest few entries in a plain list, which is all that most programs ever
+ * fill, and the cheapest to search. What falls off its old end goes into hash tables: posted.c for
+ * receives, unexpected.c for messages. A search looks among those older entries first.
+ */
 #ifndef LINK_MATCH_H
 #define LINK_MATCH_H
 
 #include <lib/link/protocol/request.h>
 
-/* What a receive learns of a message. @bytes are its payload, or a wire_offer. */
+enum {
+	RECENT = 32,
+	SOURCE_SHIFT = 8,
+};
+
+/* What a receive learns of a message. */
 struct envelope {
 	struct peer *peer;
 	uint64_t tag, len;
-	uint64_t their_id; /* 0 if the sender wants no answer */
-	const uint8_t *bytes;
+	uint64_t their_id;    /* 0 if the sender wants no answer */
+	const uint8_t *bytes; /* its payload, or the body of its PACKET_OFFER */
+	uint32_t size;	      /* of those */
 	uint32_t data, flags;
-	uint32_t session;
-	bool offered;
+	uint32_t heard; /* the peer's count of sessions when it came */
+	bool offered, waited;
 };
 
 /* A message that came before its receive. */
 struct dvl_message {
-	struct binned entry;
-	struct list arrival;
+	struct list link;
 	struct envelope envelope;
-	uint32_t size;
+	uint64_t source, order;
+	struct view_entry *entries; /* one for each view, once it is among the older ones */
+	struct request *rescue;	    /* that is fetching its bytes */
+	uint8_t *rescued;	    /* those bytes */
 	bool claimed;
 	uint8_t bytes[];
 };
@@ -29,85 +43,80 @@ struct dvl_message {
 /* A peer, or NULL for any, and the queue, as one word to hash and compare. */
 static inline uint64_t source_of(const struct peer *peer, uint32_t flags)
 {
-	return (uintptr_t)peer | (flags & DVL_UNTAGGED);
+	return (uintptr_t)peer << SOURCE_SHIFT | (flags & HEADER_QUEUE);
 }
 
-static inline uint64_t receive_hash(uint64_t tag, uint64_t source)
+static inline uint64_t any_source(uint64_t source)
 {
-	return hash_of(tag ^ source << 16);
+	return (uint8_t)source;
 }
 
-/* The receive has its tag, peer, source and ignored bits. */
-DV_ALWAYS_INLINE void match_post(struct dvl_endpoint *ep, struct request *receive)
-{
-	const uint64_t hash = receive_hash(receive->result.tag, receive->source);
-	const bool wild = receive->ignore;
+/* What a receive or a probe asks for. The bits of @tag outside @mask need not match. */
+struct pattern {
+	uint64_t source, tag, mask;
+};
 
-	if (wild || !receive->peer)
-		ep->loose++;
-	receive->step = STEP_POSTED;
-	receive->order = ep->posts++;
-	if (wild)
-		list_append(&ep->wildcards, &receive->entry.link);
-	else
-		bins_add(&ep->posted, &receive->entry, hash);
+static inline bool matches(struct pattern pattern, uint64_t source, uint64_t tag)
+{
+	return (pattern.source == source || pattern.source == any_source(source)) &&
+	       !((pattern.tag ^ tag) & pattern.mask);
 }
 
-DV_ALWAYS_INLINE void match_unpost(struct dvl_endpoint *ep, struct request *receive)
+/* posted.c */
+void match_init(struct dvl_endpoint *ep);
+void match_free_all(struct dvl_endpoint *ep);
+void posted_index_oldest(struct dvl_endpoint *ep);
+/* Takes out the oldest receive that a message from @source matches. NULL if there is none. */
+struct request *posted_take(struct dvl_endpoint *ep, uint64_t source, uint64_t tag);
+struct request *posted_find_recent(struct dvl_endpoint *ep, const void *context);
+/* Completes a receive that got no message. */
+void posted_withdraw(struct dvl_endpoint *ep, struct request *receive, int status);
+/* The same for all that name @peer. */
+void posted_end(struct dvl_endpoint *ep, struct peer *peer, int status);
+
+DV_ALWAYS_INLINE void posted_add(struct dvl_endpoint *ep, struct request *receive,
+				 struct pattern pattern)
 {
-	if (receive->ignore || !receive->peer)
-		ep->loose--;
-	if (!receive->ignore)
-		ep->posted.room++;
-	receive->step = STEP_NONE;
-	list_remove(&receive->entry.link);
+	receive->source = pattern.source;
+	receive->result.tag = pattern.tag;
+	receive->mask = pattern.mask;
+	list_append(&ep->posted.recent, &receive->link);
+	if (dv_unlikely(--ep->posted.room < 0))
+		posted_index_oldest(ep);
 }
 
-DV_ALWAYS_INLINE struct request *match_exact(const struct dvl_endpoint *ep, uint64_t source,
-					     uint64_t tag)
+DV_ALWAYS_INLINE struct request *posted_match_recent(struct dvl_endpoint *ep, uint64_t source,
+						     uint64_t tag)
 {
-	struct list *bin = bin_of(&ep->posted, receive_hash(tag, source));
+	for (struct list *at = ep->posted.recent.next; at != &ep->posted.recent; at = at->next) {
+		struct request *receive = request_of(at);
 
-	for (struct list *at = bin->next; at != bin; at = at->next)
-		if (dv_likely(request_of(at)->result.tag == tag &&
-			      request_of(at)->source == source))
-			return request_of(at);
+		if (matches((struct pattern){ receive->source, receive->result.tag, receive->mask },
+			    source, tag))
+			return receive;
+	}
 	return NULL;
 }
 
-/* The oldest receive that a message from @source matches, or NULL. */
-DV_ALWAYS_INLINE struct request *match_receive(struct dvl_endpoint *ep, uint64_t source,
-					       uint64_t tag)
+DV_ALWAYS_INLINE void posted_remove_recent(struct dvl_endpoint *ep, struct request *receive)
 {
-	const uint64_t anyone = source & DVL_UNTAGGED;
-	struct request *best = match_exact(ep, source, tag), *other;
-
-	if (!ep->loose)
-		return best;
-	other = match_exact(ep, anyone, tag);
-	if (!best || (other && other->order < best->order))
-		best = other;
-	for (struct list *at = ep->wildcards.next; at != &ep->wildcards; at = at->next) {
-		other = request_of(at);
-		if (best && best->order < other->order)
-			break;
-		if (!((other->result.tag ^ tag) & ~other->ignore) &&
-		    (other->source == anyone || other->source == source))
-			return other;
-	}
-	return best;
+	list_remove(&receive->link);
+	ep->posted.room++;
 }
 
-/* Unposts a receive that got no message. */
-void match_withdraw(struct dvl_endpoint *ep, struct request *receive);
-/* The oldest message that such a receive would take, or NULL. */
-struct dvl_message *match_message(struct dvl_endpoint *ep, uint64_t source, uint64_t tag,
-				  uint64_t ignore);
+/* unexpected.c */
+bool unexpected_start(struct unexpected *all);
+/* The oldest message that @pattern matches, or NULL. */
+struct dvl_message *unexpected_find(struct dvl_endpoint *ep, struct pattern pattern);
 /* Copies the message. Returns false without memory. */
-bool match_keep(struct dvl_endpoint *ep, const struct envelope *envelope);
-void match_claim(struct dvl_endpoint *ep, struct dvl_message *message);
-void match_free(struct dvl_endpoint *ep, struct dvl_message *message);
-/* Frees the unclaimed messages of @peer, or with NULL all messages. */
-void match_drop(struct dvl_endpoint *ep, const struct peer *peer);
+bool unexpected_keep(struct dvl_endpoint *ep, const struct envelope *envelope);
+void unexpected_claim(struct dvl_endpoint *ep, struct dvl_message *message);
+void unexpected_free(struct dvl_endpoint *ep, struct dvl_message *message);
+/* Calls @visit, which may free it, for each message of @peer. */
+void unexpected_visit(struct dvl_endpoint *ep, const struct peer *peer,
+		      void (*visit)(struct dvl_endpoint *ep, struct dvl_message *message));
+/* Frees the unclaimed messages of @peer. */
+void unexpected_drop(struct dvl_endpoint *ep, const struct peer *peer);
+void unexpected_free_all(struct dvl_endpoint *ep);
 
 #endif

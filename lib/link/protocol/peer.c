@@ -1,168 +1,236 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Addresses, and the tables of peers. */
-#include <search.h>
-
+/* The tables of addresses and peers. */
 #include <lib/link/protocol/channel.h>
 
-static int by_id(const void *a, const void *b)
-{
-	const uint64_t first = ((const struct peer *)a)->address.id;
-	const uint64_t second = ((const struct peer *)b)->address.id;
+/* Scopes in the index of contacts. */
+enum {
+	VISIBLE,
+	HIDDEN,
+};
 
-	return (first > second) - (first < second);
+struct contact *contact_find(const struct dvl_endpoint *ep, uint64_t id)
+{
+	return (struct contact *)index_find(&ep->contacts_by_id, id, VISIBLE);
 }
 
 struct peer *peer_find(const struct dvl_endpoint *ep, uint64_t id)
 {
-	struct peer **found = tfind(&(struct peer){ .address.id = id }, &ep->peers_by_id, by_id);
+	const struct contact *contact = contact_find(ep, id);
 
-	return found ? *found : NULL;
+	return contact ? contact->peer : NULL;
 }
 
-struct peer *peer_new(const struct wire_address *address)
+static struct contact *contact_add(struct dvl_endpoint *ep, const struct wire_address *address,
+				   uint64_t scope)
 {
-	struct peer *peer = malloc(sizeof(*peer));
+	struct contact *contact = malloc(sizeof(*contact));
 
-	if (!peer)
+	if (!contact)
 		return NULL;
-	*peer = (struct peer){ .address = *address, .number = DVL_UNKNOWN_PEER, .index = NO_INDEX };
-	list_init(&peer->attention);
-	list_init(&peer->backlog);
-	return peer;
+	*contact = (struct contact){ .number = DVL_UNKNOWN_PEER, .address = *address };
+	index_add(&ep->contacts_by_id, &contact->by_id, address->id, scope);
+	return contact;
+}
+
+static void contact_free_if_unused(struct dvl_endpoint *ep, struct contact *contact)
+{
+	if (contact->peer || contact->number != DVL_UNKNOWN_PEER)
+		return;
+	index_remove(&ep->contacts_by_id, &contact->by_id);
+	free(contact);
+}
+
+static void init_lists(struct peer *peer)
+{
+	struct list *lists[] = { &peer->unacked,   &peer->attention, &peer->requests,
+				 &peer->later,	   &peer->receives,  &peer->in_slowed,
+				 &peer->in_paused, &peer->in_waiters };
+
+	for (size_t i = 0; i < ARRAY_SIZE(lists); i++)
+		list_init(lists[i]);
+	for (int i = 0; i < QUEUES; i++)
+		list_init(&peer->queues[i]);
+}
+
+/* Takes NULL, and gives NULL without memory. */
+static struct peer *peer_at(struct dvl_endpoint *ep, struct contact *contact)
+{
+	struct peer *peer;
+
+	if (!contact || contact->peer)
+		return contact ? contact->peer : NULL;
+	peer = calloc(1, sizeof(*peer));
+	if (!peer || !table_add(&ep->indexed, peer, NO_INDEX, &peer->index)) {
+		free(peer);
+		contact_free_if_unused(ep, contact);
+		return NULL;
+	}
+	init_lists(peer);
+	peer->contact = contact;
+	peer->id = contact->address.id;
+	peer->number = contact->number;
+	peer->max_eager = least(contact->address.max_eager, ep->address.max_eager);
+	peer->quick_word = NO_QUICK_WORD;
+	if (peer->number != DVL_UNKNOWN_PEER)
+		ep->numbered.items[peer->number] = peer;
+	return contact->peer = peer;
 }
 
 struct peer *peer_find_or_add(struct dvl_endpoint *ep, const struct wire_address *address)
 {
-	struct peer *peer = peer_find(ep, address->id) ?: peer_new(address);
-
-	if (peer && tsearch(peer, &ep->peers_by_id, by_id))
-		return peer;
-	free(peer);
-	return NULL;
+	return peer_at(ep, contact_find(ep, address->id) ?: contact_add(ep, address, VISIBLE));
 }
 
-static void forget_id(struct dvl_endpoint *ep, const struct peer *peer)
+struct peer *peer_add_hidden(struct dvl_endpoint *ep, const struct wire_address *address)
 {
-	if (peer_find(ep, peer->address.id) == peer)
-		tdelete(peer, &ep->peers_by_id, by_id);
+	const struct keyed *other = index_find(&ep->contacts_by_id, address->id, HIDDEN);
+
+	/* One goodbye at a time, however many packets ask for it. */
+	for (; other; other = index_next(other))
+		if (((const struct contact *)other)->peer->state != SESSION_ENDED)
+			return NULL;
+	return peer_at(ep, contact_add(ep, address, HIDDEN));
 }
 
-static void peer_free(struct dvl_endpoint *ep, struct peer *peer)
+static int refuse_number(const struct dvl_endpoint *ep, dvl_peer number)
 {
-	peer_disconnect(ep, peer);
-	forget_id(ep, peer);
-	list_remove(&peer->attention);
-	if (peer->index != NO_INDEX)
-		table_clear(&ep->indexed, peer->index);
-	free(peer);
+	if (number < ep->contacts.count)
+		return refuse(-EINVAL, "peer %u was removed", number);
+	return refuse(-EINVAL, "there is no peer %u; %u were inserted", number, ep->contacts.count);
 }
 
-void peer_collect(struct dvl_endpoint *ep, struct peer *peer)
+int peer_of(struct dvl_endpoint *ep, dvl_peer number, struct peer **peer)
 {
-	if (peer->state != PEER_FAILED)
-		return;
-	if (peer->number == DVL_UNKNOWN_PEER && !peer->holds && !peer->in_flight)
-		peer_free(ep, peer);
-	else
-		peer_disconnect(ep, peer);
+	struct contact *contact = table_get(&ep->contacts, number);
+
+	if (!contact)
+		return refuse_number(ep, number);
+	*peer = peer_at(ep, contact);
+	return *peer ? 0 : refuse_memory();
 }
 
-/* The NICs have been stopped. */
-void peers_free(struct dvl_endpoint *ep)
+int peer_refusal(const struct peer *peer)
 {
-	for (uint32_t i = 0; i < ep->indexed.count; i++) {
-		struct peer *peer = ep->indexed.items[i];
+	const int status = peer_status(peer);
 
-		if (peer) {
-			peer->in_flight = 0;
-			peer_free(ep, peer);
-		}
-	}
-	tdestroy(ep->peers_by_id, free);
-	free(ep->indexed.items);
-	free(ep->numbered.items);
+	return refuse(status, "peer %u was given up (%s); remove and insert it to try again",
+		      peer->number, strerror(-status));
 }
 
-static const char *transport_names(uint8_t transports)
-{
-	static const char *const names[] = {
-		"nothing", "shared memory",	     "EFA", "shared memory and EFA",
-		"mlx5",	   "shared memory and mlx5",
-	};
-
-	return transports < sizeof(names) / sizeof(names[0]) ? names[transports]
-							     : "an unknown transport";
-}
-
-int address_check(const struct dvl_endpoint *ep, const struct wire_address *address)
+/* Returns why neither transport leads to @address, or 0. */
+static int check_reach(struct dvl_endpoint *ep, const struct wire_address *address)
 {
 	const uint8_t common = address->transports & ep->address.transports;
+	int err = 0;
 
-	if (address->magic != WIRE_MAGIC)
-		return refuse(-EPROTO, "this is not a dvlink address: it starts with %#06x",
-			      address->magic);
-	if (address->version != WIRE_VERSION)
-		return refuse(-EPROTO, "the address has version %u, and this library speaks %u",
-			      address->version, WIRE_VERSION);
-	if (!address->id)
-		return refuse(-EPROTO, "the address is damaged");
-	if (!common)
-		return refuse(-EHOSTUNREACH, "the peer has %s, and this endpoint has %s",
-			      transport_names(address->transports),
-			      transport_names(ep->address.transports));
-	return 0;
+	if (common & ~DVL_OVER_SHM) {
+		err = devices_check_network(ep->address.network, address->network);
+		if (!err || !(common & DVL_OVER_SHM))
+			return err;
+	}
+	if (!shm_check(address))
+		return 0;
+	/* One that is out of reach now may have left messages. */
+	greetings_settle(ep);
+	if (peer_find(ep, address->id))
+		return 0;
+	return err ? devices_check_network(ep->address.network, address->network)
+		   : shm_check(address);
+}
+
+static bool give_number(struct dvl_endpoint *ep, struct contact *contact)
+{
+	struct peer *peer = contact->peer;
+
+	if (!table_append(&ep->numbered, peer, DVL_UNKNOWN_PEER))
+		return false;
+	if (!table_append(&ep->contacts, contact, DVL_UNKNOWN_PEER)) {
+		ep->numbered.count--;
+		return false;
+	}
+	contact->number = ep->contacts.count - 1;
+	if (!peer)
+		return true;
+	peer->number = contact->number;
+	if (peer->removed && peer->state == SESSION_ENDED)
+		peer->state = SESSION_NONE;
+	peer->removed = false;
+	return true;
 }
 
 int dvl_insert(struct dvl_endpoint *ep, const struct dvl_address *from, dvl_peer *number)
 {
 	struct wire_address address;
-	struct peer *peer;
+	struct contact *contact;
 	int err;
 
 	memcpy(&address, from, sizeof(address));
-	err = address_check(ep, &address);
-	/* One that is out of reach now may have left messages. */
-	if (!err && (address.transports & ep->address.transports) == DVL_OVER_SHM &&
-	    shm_check(&address)) {
-		transports_drain(ep);
-		err = peer_find(ep, address.id) ? 0 : shm_check(&address);
-	}
+	err = address_check(ep, &address) ?: check_reach(ep, &address);
 	if (err)
 		return err;
-	peer = peer_find_or_add(ep, &address);
-	if (!peer || (peer->number == DVL_UNKNOWN_PEER &&
-		      !table_add(&ep->numbered, peer, DVL_UNKNOWN_PEER, &peer->number)))
+	contact = contact_find(ep, address.id) ?: contact_add(ep, &address, VISIBLE);
+	if (!contact)
 		return refuse_memory();
-	*number = peer->number;
+	if (contact->number == DVL_UNKNOWN_PEER && !give_number(ep, contact)) {
+		contact_free_if_unused(ep, contact);
+		return refuse_memory();
+	}
+	*number = contact->number;
 	return 0;
 }
 
-int dvl_remove(struct dvl_endpoint *ep, dvl_peer number)
+int contact_remove(struct dvl_endpoint *ep, dvl_peer number, struct peer **peer)
 {
-	struct peer *peer = table_get(&ep->numbered, number);
+	struct contact *contact = table_get(&ep->contacts, number);
 
-	if (!peer)
+	if (!contact)
 		return refuse_number(ep, number);
-	peers_part(ep, peer);
-	peer->status = -ECANCELED;
-	peer_fail(ep, peer);
-	match_drop(ep, peer);
-	ep->numbered.items[number] = NULL; /* and no gap, as a number is given out once */
-	peer->number = DVL_UNKNOWN_PEER;
-	forget_id(ep, peer);
-	peer_collect(ep, peer);
+	*peer = contact->peer;
+	ep->contacts.items[number] = ep->numbered.items[number] = NULL;
+	contact->number = DVL_UNKNOWN_PEER;
+	contact_free_if_unused(ep, contact);
 	return 0;
 }
 
-int refuse_number(const struct dvl_endpoint *ep, dvl_peer number)
+int dvl_get_sender(struct dvl_endpoint *ep, const struct dvl_completion *completion,
+		   struct dvl_address *address)
 {
-	if (number < ep->numbered.count)
-		return refuse(-EINVAL, "peer %u was removed", number);
-	return refuse(-EINVAL, "there is no peer %u; %u were inserted", number, ep->numbered.count);
+	const struct contact *contact = contact_find(ep, completion->sender);
+
+	if (!contact)
+		return refuse(-ENOENT, "the completion has no sender, or one that has left since");
+	memcpy(address, &contact->address, sizeof(*address));
+	return 0;
 }
 
-int peer_refusal(const struct peer *peer)
+bool peer_is_unused(const struct peer *peer)
 {
-	return refuse(peer->status, "peer %u was given up (%s); remove and insert it to try again",
-		      peer->number, strerror(-peer->status));
+	return peer->number == DVL_UNKNOWN_PEER && !peer->holds && !peer->in_flight &&
+	       list_empty(&peer->requests) && list_empty(&peer->later) &&
+	       (peer->state == SESSION_NONE || peer->state == SESSION_ENDED);
+}
+
+void peer_free(struct dvl_endpoint *ep, struct peer *peer)
+{
+	session_stop_listening(peer);
+	shm_disconnect(ep, peer);
+	paths_close(ep, peer);
+	channel_unpause(ep, peer);
+	list_remove(&peer->attention);
+	list_remove(&peer->in_waiters);
+	list_remove(&peer->in_slowed);
+	table_clear(&ep->indexed, peer->index);
+	peer->contact->peer = NULL;
+	contact_free_if_unused(ep, peer->contact);
+	free(peer);
+}
+
+void peers_free(struct dvl_endpoint *ep)
+{
+	for (uint32_t i = 0; i < ep->indexed.count; i++)
+		if (ep->indexed.items[i])
+			peer_free(ep, ep->indexed.items[i]);
+	table_free(&ep->contacts);
+	free(ep->indexed.items);
+	free(ep->numbered.items);
 }

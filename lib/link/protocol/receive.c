@@ -1,271 +1,144 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The receiver's half of a message. */
+/* The calls that receive and probe. fetch.c moves a message into its receive. */
 #include <lib/link/protocol/channel.h>
 
-static void describe(struct dvl_completion *result, const struct envelope *envelope, size_t room)
+DV_ALWAYS_INLINE struct pattern pattern_of(const struct peer *peer, uint64_t tag,
+					   const struct dvl_options *options)
 {
-	*result = (struct dvl_completion){ .context = result->context,
-					   .tag = envelope->tag,
-					   .len = least(envelope->len, room),
-					   .sent_len = envelope->len,
-					   .peer = envelope->peer->number,
-					   .data = envelope->data,
-					   .kind = DVL_RECEIVED,
-					   .flags = envelope->flags & (DVL_UNTAGGED | DVL_DATA) };
+	/* Untagged messages all have the tag 0. */
+	return (struct pattern){ source_of(peer, options->flags),
+				 options->flags & DVL_UNTAGGED ? 0 : tag, ~options->ignore };
 }
 
-/* The one way to tell a sender that its bytes are in the caller's buffer. */
-static void conclude(struct dvl_endpoint *ep, struct request *receive, int error)
+/* Returns 0 with the message, -ENOMSG, or why none will come. */
+static int look_for(struct dvl_endpoint *ep, dvl_peer number, uint64_t tag,
+		    const struct dvl_options *options, struct peer **peer,
+		    struct dvl_message **message)
 {
-	receive->more.error = error;
-	if (receive->more.their_id)
-		request_step(ep, receive, STEP_ANSWER);
-	else
-		request_finish(ep, receive, error);
-}
-
-bool step_answer(struct dvl_endpoint *ep, struct request *request)
-{
-	const struct outgoing out = { .type = PACKET_DONE,
-				      .tag = request->more.their_id,
-				      .data = -request->more.error };
-
-	if (!channel_send(ep, request->peer, &out))
-		return false;
-	request_finish(ep, request, 0);
-	return true;
-}
-
-/* The CPU cannot copy to device memory, so the endpoint gets the bounce buffer from itself. */
-static int upload(struct dvl_endpoint *ep, struct request *receive)
-{
-	struct peer *self = peer_find_or_add(ep, &ep->address);
-	struct request *get = self ? request_new(ep, self, DVL_GOT, NULL) : NULL;
-	struct piece piece = { .local = receive->buffer,
-			       .remote = (uintptr_t)receive->more.bounce,
-			       .len = receive->result.len,
-			       .region = receive->more.region };
-
-	if (!get)
-		return -ENOMEM;
-	peer_use(ep, self);
-	get->more.region = region_transient(ep, receive->more.bounce, piece.len, DVL_ALLOW_GET);
-	if (get->more.region)
-		piece.key = get->more.region->key;
-	if (self->status || !get->more.region || !transfer_single(ep, get, &piece))
-		return request_discard(ep, get);
-	get->more.flags = REQUEST_INTERNAL;
-	get->more.parent = receive;
-	get->result.len = piece.len;
-	receive->more.in_flight++;
-	receive->peer->holds++;
-	request_step(ep, receive, STEP_AWAIT_NIC);
-	return 0;
-}
-
-void upload_ended(struct dvl_endpoint *ep, struct request *receive, int error)
-{
-	receive->more.in_flight--;
-	receive->peer->holds--;
-	/* If the sender has gone meanwhile, its message is whole all the same. */
-	if (receive->step == STEP_DRAIN)
-		receive->more.their_id = 0;
-	conclude(ep, receive, error);
-}
-
-void receive_landed(struct dvl_endpoint *ep, struct request *receive, int error)
-{
-	if (!error && receive->more.bounce) {
-		error = upload(ep, receive);
-		if (!error)
-			return;
-	}
-	conclude(ep, receive, error);
-}
-
-/* Where the CPU may put the bytes, or NULL without memory. */
-static uint8_t *landing_of(struct request *receive)
-{
-	if (!region_is_device(receive->more.region))
-		return receive->buffer;
-	receive->more.bounce = malloc(receive->result.len);
-	return receive->more.bounce;
-}
-
-/* Gets an offered message. Returns -EINPROGRESS, or how it ended. */
-static int fetch(struct dvl_endpoint *ep, struct request *receive, const struct wire_offer *offer)
-{
-	struct piece piece = { receive->buffer, offer->key.base, receive->result.len,
-			       receive->more.region, offer->key };
-	int err = -EOPNOTSUPP;
-
-	if (region_is_device(piece.region) && !nic_reaches(receive->peer, &piece, DV_CAN_READ)) {
-		piece.local = landing_of(receive);
-		piece.region = NULL;
-	}
-	if (!piece.local)
-		return -ENOMEM;
-	if (!piece_is_device(&piece))
-		err = shm_fetch(ep, receive->peer, piece.local, piece.len, offer);
-	if (err != -EOPNOTSUPP)
-		return err;
-	return transfer_single(ep, receive, &piece) ? -EINPROGRESS : -ENOMEM;
-}
-
-static void deliver(struct dvl_endpoint *ep, struct request *receive,
-		    const struct envelope *envelope)
-{
-	const bool gone = envelope->peer->state == PEER_FAILED ||
-			  envelope->peer->session != envelope->session;
-	int err = 0;
-
-	describe(&receive->result, envelope, receive->len);
-	receive->peer = envelope->peer;
-	receive->more.their_id = gone ? 0 : envelope->their_id;
-	if (envelope->offered && gone) {
-		err = -ECONNRESET;
-	} else if (envelope->offered && receive->result.len) {
-		struct wire_offer offer;
-
-		memcpy(&offer, envelope->bytes, sizeof(offer));
-		err = fetch(ep, receive, &offer);
-	} else if (receive->result.len) {
-		uint8_t *landing = landing_of(receive);
-
-		if (landing)
-			memcpy(landing, envelope->bytes, receive->result.len);
-		else
-			err = -ENOMEM;
-	}
-	if (err != -EINPROGRESS)
-		receive_landed(ep, receive, err);
-}
-
-int on_message(struct dvl_endpoint *ep, struct peer *peer, struct packet *packet)
-{
-	const uint32_t flags = packet->header.word & HEADER_FLAGS;
-	struct request *receive = match_receive(ep, source_of(peer, flags), packet->header.tag);
-	struct envelope envelope = { .peer = peer,
-				     .tag = packet->header.tag,
-				     .data = packet->header.data,
-				     .flags = flags,
-				     .session = peer->session,
-				     .offered = type_of(&packet->header) == PACKET_OFFER };
-	struct wire_offer offer;
-
-	if (envelope.offered) {
-		if (!packet_take(packet, &offer, sizeof(offer)))
-			return -EPROTO;
-		envelope.their_id = offer.key.handle;
-		envelope.len = offer.key.len;
-		envelope.bytes = (const uint8_t *)&offer;
-	} else {
-		if (flags & DVL_DELIVERED &&
-		    !packet_take(packet, &envelope.their_id, sizeof(envelope.their_id)))
-			return -EPROTO;
-		envelope.len = packet->len;
-		envelope.bytes = packet->body;
-	}
-	if (!receive)
-		return match_keep(ep, &envelope) ? 0 : -ENOMEM;
-	match_unpost(ep, receive);
-	deliver(ep, receive, &envelope);
-	return 0;
-}
-
-/* Makes sure of a spare request too. */
-DV_ALWAYS_INLINE int check_landing(struct dvl_endpoint *ep, void *buf, size_t len,
-				   const struct dvl_options **options)
-{
-	return check_options(options, DVL_UNTAGGED)
-		       ?: check_buffer(buf, len, (*options)->region, true)
-		       ?: (ep->spare || requests_grow(ep) ? 0 : refuse_memory());
-}
-
-DV_ALWAYS_INLINE struct request *new_receive(struct dvl_endpoint *ep, void *buf, size_t len,
-					     void *context, struct dvl_region *region)
-{
-	struct request *receive = request_take(ep);
-
-	receive->result.context = context;
-	receive->buffer = buf;
-	receive->len = len;
-	/* A packet's worth of host memory is copied in any case. */
-	if (region && (len > MAX_PAYLOAD || region_is_device(region)))
-		receive->more.region = region_hold(region);
-	return receive;
-}
-
-int dvl_recv_claimed(struct dvl_endpoint *ep, struct dvl_message *message, void *buf, size_t len,
-		     void *context, const struct dvl_options *options)
-{
-	struct peer *peer = message->envelope.peer;
-	const int err = check_landing(ep, buf, len, &options);
+	const int err = number == DVL_ANY_PEER ? 0 : peer_of(ep, number, peer);
 
 	if (err)
 		return err;
-	deliver(ep, new_receive(ep, buf, len, context, options->region), &message->envelope);
-	match_free(ep, message);
-	channel_flush(ep, peer);
-	return 0;
-}
-
-/* What a receive or a probe asks for. */
-struct wish {
-	struct peer *peer;
-	uint64_t source, tag, ignore;
-};
-
-/* Returns 0 with the message, -ENOMSG, or why none will come. */
-DV_ALWAYS_INLINE int look_for(struct dvl_endpoint *ep, dvl_peer number, uint64_t tag,
-			      const struct dvl_options *options, struct wish *wish,
-			      struct dvl_message **message)
-{
-	struct peer *peer = table_get(&ep->numbered, number);
-	const bool tagged = !(options->flags & DVL_UNTAGGED);
-
-	if (!peer && number != DVL_ANY_PEER)
-		return refuse_number(ep, number);
-	*wish = (struct wish){ peer, source_of(peer, options->flags), tagged ? tag : 0,
-			       tagged ? options->ignore : 0 };
-	*message = list_empty(&ep->arrivals)
-			   ? NULL
-			   : match_message(ep, wish->source, wish->tag, wish->ignore);
+	*message = unexpected_find(ep, pattern_of(*peer, tag, options));
 	if (*message)
 		return 0;
-	return peer && peer->state == PEER_FAILED ? peer_refusal(peer) : -ENOMSG;
+	return *peer && (*peer)->status ? peer_refusal(*peer) : -ENOMSG;
 }
 
 int dvl_probe(struct dvl_endpoint *ep, dvl_peer number, uint64_t tag, struct dvl_completion *found,
 	      struct dvl_message **claim, const struct dvl_options *options)
 {
 	struct dvl_message *message = NULL;
-	struct wish wish = { 0 };
+	struct peer *peer = NULL;
 	int err;
 
 	progress(ep);
-	err = check_options(&options, DVL_UNTAGGED)
-		      ?: look_for(ep, number, tag, options, &wish, &message);
-	if (err && wish.peer)
-		peer_await(ep, wish.peer);
+	err = check_options(&options, HEADER_QUEUE)
+		      ?: look_for(ep, number, tag, options, &peer, &message);
+	if (err && peer)
+		peer_await(ep, peer);
 	if (!message)
 		return err;
 	found->context = NULL;
-	describe(found, &message->envelope, SIZE_MAX);
+	receive_describe(found, &message->envelope, SIZE_MAX);
 	if (claim) {
-		match_claim(ep, message);
+		unexpected_claim(ep, message);
 		*claim = message;
 	}
 	return 0;
 }
 
-DV_ALWAYS_INLINE int post(struct dvl_endpoint *ep, struct request *receive, struct wish wish)
+/* One buffer of host memory that an eager message could fill needs neither list nor region. */
+static bool is_plain(const struct dvl_local *spans, size_t count)
 {
-	receive->peer = wish.peer;
-	receive->source = wish.source;
-	receive->result.tag = wish.tag;
-	receive->ignore = wish.ignore;
-	match_post(ep, receive);
+	return count == 1 &&
+	       (!spans->region || (spans->len <= MAX_PAYLOAD && !region_is_device(spans->region)));
+}
+
+static int new_receive(struct dvl_endpoint *ep, const struct dvl_local *spans, size_t count,
+		       void *context, struct request **out)
+{
+	struct request *receive;
+	size_t len = 0;
+	int err = check_list(spans, count);
+
+	for (size_t i = 0; !err && i < count; i++) {
+		err = check_buffer(ep, &spans[i], true);
+		if (__builtin_add_overflow(len, spans[i].len, &len))
+			len = SIZE_MAX;
+	}
+	if (err)
+		return err;
+	if (!requests_have_spare(ep))
+		return refuse_memory();
+	receive = request_take(ep);
+	receive->result.context = context;
+	receive->len = len;
+	receive->flags = is_plain(spans, count) ? 0 : REQUEST_SPANS;
+	receive->buffer = receive->flags ? NULL : spans->addr;
+	if (receive->flags && !request_keep_spans(receive, spans, count)) {
+		request_discard(ep, receive);
+		return refuse_memory();
+	}
+	*out = receive;
+	return 0;
+}
+
+static void take_message(struct dvl_endpoint *ep, struct request *receive,
+			 struct dvl_message *message)
+{
+	struct peer *peer = message->envelope.peer;
+
+	if (message->rescue) {
+		receive_describe(&receive->result, &message->envelope, receive->len);
+		message->rescue->heir = receive;
+	} else {
+		receive_deliver(ep, receive, &message->envelope);
+	}
+	unexpected_free(ep, message);
+	if (!list_empty(&peer->attention))
+		channel_flush(ep, peer);
+}
+
+int dvl_recvv_claimed(struct dvl_endpoint *ep, struct dvl_message *message,
+		      const struct dvl_local *spans, size_t count, void *context,
+		      const struct dvl_options *options)
+{
+	struct request *receive = NULL;
+	const int err = check_options(&options, HEADER_QUEUE)
+				?: new_receive(ep, spans, count, context, &receive);
+
+	if (receive)
+		take_message(ep, receive, message);
+	return err;
+}
+
+int dvl_recv_claimed(struct dvl_endpoint *ep, struct dvl_message *message, void *buf, size_t len,
+		     void *context, const struct dvl_options *options)
+{
+	const struct dvl_local span = { buf, len, options ? options->region : NULL };
+
+	return dvl_recvv_claimed(ep, message, &span, 1, context, options);
+}
+
+int dvl_recvv(struct dvl_endpoint *ep, dvl_peer number, const struct dvl_local *spans, size_t count,
+	      uint64_t tag, void *context, const struct dvl_options *options)
+{
+	struct dvl_message *message = NULL;
+	struct request *receive = NULL;
+	struct peer *peer = NULL;
+	int err = check_options(&options, HEADER_QUEUE)
+			  ?: look_for(ep, number, tag, options, &peer, &message);
+
+	if (!err || err == -ENOMSG)
+		err = new_receive(ep, spans, count, context, &receive);
+	if (!receive)
+		return err;
+	receive->peer = peer;
+	if (message)
+		take_message(ep, receive, message);
+	else
+		posted_add(ep, receive, pattern_of(peer, tag, options));
 	return 0;
 }
 
@@ -273,25 +146,27 @@ static __attribute__((noinline)) int receive_any(struct dvl_endpoint *ep, dvl_pe
 						 void *buf, size_t len, uint64_t tag, void *context,
 						 const struct dvl_options *options)
 {
-	struct dvl_message *message = NULL;
-	struct wish wish = { 0 };
-	const int err = check_landing(ep, buf, len, &options)
-				?: look_for(ep, number, tag, options, &wish, &message);
-
-	if (err == -ENOMSG)
-		return post(ep, new_receive(ep, buf, len, context, options->region), wish);
-	return message ? dvl_recv_claimed(ep, message, buf, len, context, options) : err;
+	return dvl_recvv(ep, number, &(struct dvl_local){ buf, len, options->region }, 1, tag,
+			 context, options);
 }
 
-/* The commonest case of receive_any(), spelt out. */
+/* The usual case of dvl_recvv(): one buffer that needs no check, and no message to look at. */
 int dvl_recv(struct dvl_endpoint *ep, dvl_peer number, void *buf, size_t len, uint64_t tag,
 	     void *context, const struct dvl_options *options)
 {
 	struct peer *peer = table_get(&ep->numbered, number);
+	struct request *receive;
 
-	if (options || !buf || !ep->spare || !list_empty(&ep->arrivals) ||
-	    (peer ? peer->state == PEER_FAILED : number != DVL_ANY_PEER))
+	options = options ?: &no_options;
+	if (dv_unlikely((peer ? peer->status : number != DVL_ANY_PEER) || !buf || !ep->spare ||
+			ep->unexpected.count || options->flags & ~HEADER_QUEUE || options->region))
 		return receive_any(ep, number, buf, len, tag, context, options);
-	return post(ep, new_receive(ep, buf, len, context, NULL),
-		    (struct wish){ peer, source_of(peer, 0), tag, 0 });
+	receive = request_take(ep);
+	receive->result.context = context;
+	receive->peer = peer;
+	receive->buffer = buf;
+	receive->len = len;
+	receive->flags = 0;
+	posted_add(ep, receive, pattern_of(peer, tag, options));
+	return 0;
 }

@@ -1,34 +1,70 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* An operation, from its call until its completion is polled, and the steps that it takes. */
+/*
+ * A request is an operation, from its call until its completion is polled, and the steps that it
+ * takes. The same struct stands for each packet and each run of RDMA that is on a NIC, so a short
+ * message needs just one.
+ */
 #ifndef LINK_REQUEST_H
 #define LINK_REQUEST_H
 
-#include <lib/link/endpoint.h>
+#include <lib/link/protocol/peer.h>
 
 enum step {
-	STEP_NONE, /* spare, or complete */
-	STEP_POSTED,
-	/* These have something to send, and wait for their turn in the peer's backlog. */
+	STEP_NONE,
+	STEP_LATER, /* it waits for the next session */
+	/* These wait for their turn in one of the peer's queues. */
 	STEP_SEND,
 	STEP_ANSWER,
+	STEP_PULL,
+	STEP_PUT,
+	STEP_PUT_END,
+	STEP_GET,
+	STEP_CONFIRM,
+	STEP_SERVE,
 	STEP_CHOOSE,
 	STEP_RDMA,
-	STEP_PUT,
-	STEP_SEAL,
-	STEP_GET,
-	STEP_SERVE,
+	STEP_FLUSH,
+	STEP_CHECK,
 	/* These wait for the peer or a NIC. */
 	STEP_AWAIT_DONE,
+	STEP_AWAIT_PULLS,
 	STEP_AWAIT_DATA,
-	STEP_AWAIT_NIC,
+	STEP_AWAIT_CONFIRM,
+	STEP_AWAIT_RDMA,
+	STEP_AWAIT_PACKET,
 	STEP_DRAIN, /* it has failed, but a NIC still has its buffer */
+	/* Numbered packets, in the peer's list of those without an acknowledgement. */
+	PACKET_SHORT_SEND, /* in flight in a short buffer, and itself the caller's send */
+	PACKET_IN_FLIGHT,
+	PACKET_BOUNCED, /* it did not arrive, and its bytes are on the heap until the next try */
+	PACKET_ACKED,	/* but an older one is not */
+	/* The rest of what can be on a NIC. */
+	POST_NOTICE,
+	POST_PROBE,
+	POST_ABANDONED, /* a packet of a session that is over */
+	POST_PING,	/* from a rail to itself */
+	POST_RDMA,
+	POST_BUFFERED_RDMA,
+	POST_STATUS_READ,
 };
 
 /* Beside the flags of an operation. */
 enum {
-	REQUEST_PENDING = 1 << 16, /* counts against max_pending */
-	REQUEST_INTERNAL = 1 << 17,
-	REQUEST_COPYING = 1 << 18, /* its bytes go in packets */
+	REQUEST_PENDING = 1 << 16,  /* a caller's send, put or get; it counts against max_pending */
+	REQUEST_INTERNAL = 1 << 17, /* it gives no completion */
+	REQUEST_OFFERED = 1 << 18,  /* a send that is an offer, or a reply that serves one */
+	REQUEST_DEVICE = 1 << 19,   /* some of its bytes are device memory, at either end */
+	REQUEST_UNREGISTERED = 1 << 20, /* some of its local bytes have no region */
+	REQUEST_IN_PACKETS = 1 << 21,	/* a put that the target's CPU may be working on */
+	REQUEST_ENDED = 1 << 22,	/* a put whose PACKET_PUT_END has left */
+	REQUEST_LASTING = 1 << 23,	/* a receive of an offer with OFFER_LASTING */
+	REQUEST_LOCAL = 1 << 24,	/* the same for OFFER_LOCAL */
+	REQUEST_READ = 1 << 25,		/* a receive that has begun to read the offer */
+	REQUEST_WAITED = 1 << 26,	/* a receive whose offer came before it */
+	REQUEST_RESCUE = 1 << 27,	/* it receives an injected offer into the heap */
+	REQUEST_CANCELLABLE = 1 << 28,	/* it is in ep->cancellable */
+	REQUEST_UPLOAD = 1 << 29,	/* a receive that reads its own copy into device memory */
+	REQUEST_SPANS = 1 << 30,	/* a posted receive with a list of buffers, or a region */
 	REQUEST_BLOCK = 128,
 };
 
@@ -36,8 +72,8 @@ enum {
 struct piece {
 	uint8_t *local;
 	uint64_t remote, len;
-	struct dvl_region *region; /* held. NULL: the bytes pass through a packet buffer */
-	struct wire_key key;
+	struct dvl_region *region; /* NULL: the bytes pass through a packet buffer */
+	const struct wire_key *key;
 };
 
 struct cursor {
@@ -45,46 +81,83 @@ struct cursor {
 	uint64_t offset;
 };
 
+static inline void cursor_advance(struct cursor *cursor, const struct piece *piece, uint64_t len)
+{
+	cursor->offset += len;
+	if (cursor->offset == piece->len)
+		*cursor = (struct cursor){ cursor->piece + 1, 0 };
+}
+
 struct request {
-	struct binned entry; /* among the posted, a backlog or the completions; or the next spare */
+	struct list link; /* among the posted, in a queue, or among the completions */
 	struct dvl_completion result;
 	struct peer *peer;
 	uint8_t *buffer;
 	size_t len;
-	uint64_t source, ignore, order; /* of a posted receive */
-	uint32_t step;
+	uint32_t step, flags;
+	union {
+		struct { /* a posted receive */
+			uint64_t source, mask;
+			struct posted_kind *kind; /* once it is among the older ones */
+			uint64_t order;
+		};
+		struct { /* on a NIC */
+			struct initiator *initiator;
+			uint32_t seq;
+			int32_t count, unreported; /* RDMA requests, and those still to complete */
+			int outcome;
+			struct cursor start;
+		};
+	};
+	struct request *parent; /* whom this packet or RDMA serves. NULL in a spare */
 	uint32_t index;
 
 	/* Zero in a spare request, so that a short message need not look at them. */
 	struct request_extras {
-		struct dvl_region *region; /* held */
+		struct list sibling; /* in the peer's requests, later or receives */
 		uint64_t id, their_id;
-		uint8_t *bounce; /* stands in for the buffer */
-		struct piece *pieces;
+		struct dvl_local *spans; /* a message's buffers, with their regions held */
+		size_t span_count;
+		struct piece *pieces; /* the first of each run with one region holds it */
 		size_t piece_count;
 		struct cursor out, in;
-		struct wire_place place; /* what a peer's get asks for */
-		struct request *parent;	 /* the receive that this uploads */
-		uint32_t in_flight;
-		uint32_t flags;
+		uint8_t *copy; /* stands in for the caller's buffers */
+		struct dvl_region *
+			*readable;	/* for each piece, what another NIC reads it through */
+		struct request *packet; /* whose acknowledgement it waits for */
+		uint32_t in_flight;	/* runs of RDMA */
+		uint32_t pulls;
 		int error;
+		uint8_t rails; /* on which all its pieces are registered, at both ends */
+		uint8_t rails_written, retries;
 	} more;
+
+	/* Room for what most requests have at most one of. Not zeroed. */
+	struct dvl_local span;
+	struct piece piece;
+	struct wire_key key;
+	struct keyed by_context;
+	union {
+		struct keyed by_match;	 /* an older posted receive */
+		struct wire_place place; /* what a peer's get asks for */
+		struct {		 /* a receive that has its message */
+			struct wire_offer offer;
+			struct dvl_message *rescued;
+			struct request *heir; /* the receive that took it during the rescue */
+			struct peer *sender;  /* while the message is uploaded to device memory */
+			uint32_t heard;
+		};
+	};
 };
-
-static inline uint32_t request_count(const struct dvl_endpoint *ep)
-{
-	return ep->request_blocks.count * REQUEST_BLOCK;
-}
-
-static inline struct request *request_at(const struct dvl_endpoint *ep, uint32_t index)
-{
-	return (struct request *)ep->request_blocks.items[index / REQUEST_BLOCK] +
-	       index % REQUEST_BLOCK;
-}
 
 static inline struct request *request_of(struct list *link)
 {
-	return CONTAINER_OF(link, struct request, entry.link);
+	return CONTAINER_OF(link, struct request, link);
+}
+
+static inline bool is_packet(const struct request *request)
+{
+	return request->step >= PACKET_SHORT_SEND;
 }
 
 /* There must be a spare. */
@@ -92,13 +165,13 @@ static inline struct request *request_take(struct dvl_endpoint *ep)
 {
 	struct request *request = ep->spare;
 
-	ep->spare = (struct request *)request->entry.link.next;
+	ep->spare = (struct request *)request->link.next;
 	return request;
 }
 
 static inline void request_return(struct dvl_endpoint *ep, struct request *request)
 {
-	request->entry.link.next = (struct list *)ep->spare;
+	request->link.next = (struct list *)ep->spare;
 	ep->spare = request;
 }
 
@@ -106,73 +179,137 @@ static inline void request_return(struct dvl_endpoint *ep, struct request *reque
 static inline struct dvl_completion *request_report(struct dvl_endpoint *ep,
 						    struct request *request)
 {
-	if (dv_unlikely(!ep->room)) {
-		list_append(&ep->done, &request->entry.link);
+	if (dv_unlikely(ep->out == ep->end)) {
+		list_append(&ep->done, &request->link);
 		return &request->result;
 	}
 	request_return(ep, request);
-	ep->room--;
 	return ep->out++;
 }
 
 /* request.c */
 bool requests_grow(struct dvl_endpoint *ep);
 void requests_free(struct dvl_endpoint *ep);
-/* Returns NULL without memory. */
-struct request *request_new(struct dvl_endpoint *ep, struct peer *peer, enum dvl_kind kind,
-			    void *context);
-/* As request_new() for a caller's send, put or get. Returns why it cannot be started. */
-int request_start(struct dvl_endpoint *ep, struct peer *peer, enum dvl_kind kind, void *context,
-		  const struct dvl_options *options, struct request **request);
-/* Undoes either for want of memory, and returns -ENOMEM. */
-int request_discard(struct dvl_endpoint *ep, struct request *request);
+/* NULL past the end of the pool. */
+struct request *request_at(const struct dvl_endpoint *ep, uint32_t index);
+
+static inline bool requests_have_spare(struct dvl_endpoint *ep)
+{
+	return ep->spare || requests_grow(ep);
+}
+
+/* A request of our own in the peer's session, which gives no completion. NULL without memory. */
+struct request *request_new_internal(struct dvl_endpoint *ep, struct peer *peer,
+				     enum dvl_kind kind);
+/* Makes a caller's send, put or get, for request_submit() or request_discard(). */
+int request_new(struct dvl_endpoint *ep, struct peer *peer, enum dvl_kind kind, void *context,
+		const struct dvl_options *options, struct request **request);
+void request_submit(struct dvl_endpoint *ep, struct request *request);
+void request_discard(struct dvl_endpoint *ep, struct request *request);
+/* Gives a caller's request its first step. */
+void request_begin(struct dvl_endpoint *ep, struct request *request);
+/* Moves it on. A step that needs room waits behind the peer's other requests of its kind. */
+void request_step(struct dvl_endpoint *ep, struct request *request, enum step step);
+/* Completes it, as soon as no NIC has its buffers. An error that it has already goes first. */
+void request_finish(struct dvl_endpoint *ep, struct request *request, int error);
+/* Reports its completion and frees it, or only frees it if there is nothing to report. */
+void request_complete(struct dvl_endpoint *ep, struct request *request, int error);
+/* Gives the caller its completion now, and lets the request go on without one. */
+void request_detach(struct dvl_endpoint *ep, struct request *request, int error);
+/* What packets call it. */
 uint64_t request_id(struct dvl_endpoint *ep, struct request *request);
 /* NULL unless @id is that of a request to @peer that is under way. */
 struct request *request_find(struct dvl_endpoint *ep, const struct peer *peer, uint64_t id);
-/* Moves it on. A step that sends waits behind the peer's other requests. */
-void request_step(struct dvl_endpoint *ep, struct request *request, enum step step);
-void request_finish(struct dvl_endpoint *ep, struct request *request, int error);
+void request_make_cancellable(struct dvl_endpoint *ep, struct request *request);
+void request_make_final(struct dvl_endpoint *ep, struct request *request);
+/* Copies a caller's list of buffers, and holds their regions. Returns false without memory. */
+bool request_keep_spans(struct request *request, const struct dvl_local *spans, size_t count);
+
+extern const struct dvl_options no_options;
 
 /* Refuses flags outside @allowed. Makes NULL options point to zeroes. */
 DV_ALWAYS_INLINE int check_options(const struct dvl_options **options, uint32_t allowed)
 {
-	static const struct dvl_options none;
-
-	*options = *options ?: &none;
-	if ((*options)->flags & ~allowed)
+	*options = *options ?: &no_options;
+	if (dv_unlikely((*options)->flags & ~allowed))
 		return refuse(-EINVAL, "flags %#x do not apply to this call, which takes %#x",
 			      (*options)->flags & ~allowed, allowed);
 	return 0;
 }
 
-/* Returns 0, or the status with which to give up @peer. */
+static inline int check_list(const void *list, size_t count)
+{
+	return list || !count ? 0 : refuse(-EINVAL, "a list of %zu entries is NULL", count);
+}
+
+/* Returns 0, or the status with which to end the session. */
 typedef int packet_handler(struct dvl_endpoint *ep, struct peer *peer, struct packet *packet);
-/* Returns false if there was no room; it is then called again. */
+/* Returns false if it must wait. It is called again when what it lacked may be there. */
 typedef bool step_function(struct dvl_endpoint *ep, struct request *request);
+
+/* parting.c */
+packet_handler on_parting;
 
 /* send.c */
 step_function step_send;
-packet_handler on_help, on_done;
-/* Where the bytes of a pending send lie; NULL for device memory or any other request. */
-const uint8_t *offered_bytes(const struct request *send);
 
-/* receive.c */
-step_function step_answer;
+/* offer.c */
+size_t offer_most_parts(const struct dvl_endpoint *ep);
+step_function offer_send;
+/* NULL unless @id is that of an offer to @peer that still stands. */
+struct request *offer_find(struct dvl_endpoint *ep, const struct peer *peer, uint64_t id);
+packet_handler on_help, on_done;
+/* After this no receive of the peer's gets the bytes of our offers, but for injected ones. */
+void offers_withdraw(struct dvl_endpoint *ep, struct peer *peer, bool injected_too);
+
+/* fetch.c */
+struct envelope;
 packet_handler on_message;
-void receive_landed(struct dvl_endpoint *ep, struct request *receive, int error);
-void upload_ended(struct dvl_endpoint *ep, struct request *receive, int error);
+step_function step_answer, step_check, step_confirm;
+/* What a completion says of a message, of which @room bytes fit. It keeps the context. */
+void receive_describe(struct dvl_completion *result, const struct envelope *envelope, size_t room);
+/* Gives @receive, which is in no list, its message. */
+void receive_deliver(struct dvl_endpoint *ep, struct request *receive,
+		     const struct envelope *envelope);
+/* The next stage of a receive: after the choice of RDMA, after the bytes, or after a check. */
+void receive_read(struct dvl_endpoint *ep, struct request *receive);
+void receive_moved(struct dvl_endpoint *ep, struct request *receive);
+void receive_checked(struct dvl_endpoint *ep, struct request *receive, bool stands);
+/* Fetches an injected offer before its receive, since the sender wants to leave. */
+void receive_rescue(struct dvl_endpoint *ep, struct dvl_message *message);
+/* Tidies up after a receive that has ended in any way. */
+void receive_ending(struct dvl_endpoint *ep, struct request *receive, int error);
 
 /* transfer.c */
-step_function step_choose, step_rdma, step_put, step_seal, step_get;
+/* Checks both lists and cuts them into the request's pieces. */
+int transfer_split(struct dvl_endpoint *ep, struct request *request,
+		   const struct dvl_transfer *lists);
+/* Takes over the hold on a region that a piece is read through. False without memory. */
+bool transfer_keep_readable(struct request *request, size_t piece, struct dvl_region *region);
+void transfer_free_pieces(struct request *request);
+
+/* direct.c */
+step_function step_choose, step_rdma, step_flush;
+/* Issues the RDMA of a request that is in no queue, as far as there is room. */
+void transfer_start_rdma(struct dvl_endpoint *ep, struct request *request);
+/* All bytes have moved, or more.error says why not. */
+void transfer_moved(struct dvl_endpoint *ep, struct request *request);
+/* A run of RDMA has ended. With -EAGAIN, all from its start on is issued again. */
+void transfer_rdma_ended(struct dvl_endpoint *ep, struct request *request,
+			 const struct request *post);
+
+/* relay.c */
+step_function step_pull, step_put, step_put_end, step_get;
 packet_handler on_data;
-/* Has @request get its one piece. Returns false without memory. */
-bool transfer_single(struct dvl_endpoint *ep, struct request *request, const struct piece *piece);
-/* One RDMA request has ended. With -EAGAIN, all from @start on is issued again. */
-void transfer_chunk_ended(struct dvl_endpoint *ep, struct request *request, struct cursor start,
-			  int error);
+void transfer_in_packets(struct dvl_endpoint *ep, struct request *request);
+bool put_send_end(struct dvl_endpoint *ep, struct request *put, struct path *path);
+void put_pulled(struct dvl_endpoint *ep, struct request *put, int error);
+void put_cancel(struct dvl_endpoint *ep, struct request *put);
 
 /* target.c */
 step_function step_serve;
-packet_handler on_put, on_seal, on_get;
+packet_handler on_put, on_pull, on_put_end, on_get;
+/* Queues a PACKET_DONE. Returns 0 or -ENOMEM. */
+int answer(struct dvl_endpoint *ep, struct peer *peer, uint64_t their_id, int status);
 
 #endif

@@ -1,205 +1,247 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The sender's half of a message: in one packet, or offered for the receiver to get. */
+/* The calls that send, and eager messages. offer.c has the longer ones. */
 #include <lib/link/protocol/channel.h>
 
 enum {
-	SEND_FLAGS = DVL_UNTAGGED | DVL_DATA | DVL_DELIVERED | DVL_QUIET | DVL_INJECT,
-	MAX_ERRNO = 4095,
-	WORD = 8,
+	QUICK_FLAGS = HEADER_SHOWN | DVL_QUIET | DVL_INJECT,
+	SEND_FLAGS = QUICK_FLAGS | HEADER_ANSWER,
 };
-
-const uint8_t *offered_bytes(const struct request *send)
-{
-	if (!send || !(send->more.flags & REQUEST_PENDING) || send->result.kind != DVL_SENT ||
-	    region_is_device(send->more.region))
-		return NULL;
-	return send->buffer;
-}
-
-static struct wire_offer offer_of(struct dvl_endpoint *ep, struct request *send)
-{
-	struct wire_offer offer = { .handle_addr = (uintptr_t)&send->more.id };
-
-	if (!send->more.region && !(send->more.flags & REQUEST_COPYING) && !send->peer->shm &&
-	    send->peer->caps & DV_CAN_READ && send->len > send->peer->max_eager)
-		send->more.region = cache_acquire(ep, send->buffer, send->len, DVL_ALLOW_GET);
-	if (send->more.region)
-		offer.key = send->more.region->key;
-	else
-		send->more.flags |= REQUEST_COPYING;
-	offer.key.handle = request_id(ep, send);
-	offer.key.base = (uintptr_t)send->buffer;
-	offer.key.len = send->len;
-	return offer;
-}
 
 bool step_send(struct dvl_endpoint *ep, struct request *send)
 {
 	struct peer *peer = send->peer;
-	struct outgoing out = { .type = PACKET_EAGER,
-				.flags = send->more.flags & HEADER_FLAGS,
-				.tag = send->result.tag,
-				.data = send->result.data,
-				.payload = send->buffer,
-				.len = send->len };
-	struct wire_offer offer;
+	const bool answered = send->flags & HEADER_ANSWER;
+	const uint64_t id = answered ? request_id(ep, send) : 0;
+	const struct outgoing out = {
+		.type = PACKET_EAGER,
+		.flags = send->flags & (HEADER_SHOWN | HEADER_ANSWER | DVL_INJECT),
+		.tag = send->result.tag,
+		.data = send->result.data,
+		.prefix = &id,
+		.prefix_len = answered ? sizeof(id) : 0,
+		.payload = send->more.span_count ? send->more.spans->addr : NULL,
+		.len = send->result.len,
+		.awaiter = answered ? NULL : send,
+	};
 
-	if (send->len > peer->max_eager || peer->slowed || region_is_device(send->more.region)) {
-		offer = offer_of(ep, send);
-		out.type = PACKET_OFFER;
-		out.payload = &offer;
-		out.len = sizeof(offer);
-	} else if (out.flags & DVL_DELIVERED) {
-		request_id(ep, send);
-		out.prefix = &send->more.id;
-		out.prefix_len = sizeof(send->more.id);
-	}
+	if (out.len > peer->max_eager || peer->slowed || send->flags & REQUEST_DEVICE)
+		return offer_send(ep, send);
 	if (!channel_send(ep, peer, &out))
 		return false;
-	if (out.type == PACKET_OFFER || out.prefix)
+	request_make_final(ep, send);
+	if (answered)
 		request_step(ep, send, STEP_AWAIT_DONE);
-	else
-		request_finish(ep, send, 0);
 	return true;
 }
 
-int on_help(struct dvl_endpoint *ep, struct peer *peer, struct packet *packet)
+/* Gives their total length, and whether any is device memory. */
+static int check_sources(const struct dvl_endpoint *ep, const struct dvl_local *spans, size_t count,
+			 uint32_t flags, size_t *total, bool *device)
 {
-	const struct request *send = request_find(ep, peer, packet->header.tag);
-	const uint8_t *bytes = offered_bytes(send);
-	struct wire_help help;
+	for (const struct dvl_local *span = spans; span < spans + count; span++) {
+		const int err = check_buffer(ep, span, false);
 
-	if (!packet_take(packet, &help, sizeof(help)) || !bytes ||
-	    !within(help.offset, help.len, 0, send->len) || help.lane >= SEGMENT_LANES)
-		return -EPROTO;
-	if (peer->shm)
-		shm_help(ep, peer, &help, bytes);
+		if (err)
+			return err;
+		if (__builtin_add_overflow(*total, span->len, total))
+			return refuse(-EINVAL,
+				      "the lengths of the buffers add up to more than 2^64");
+		if (!region_is_device(span->region))
+			continue;
+		*device |= span->len != 0;
+		if (flags & DVL_INJECT)
+			return refuse(-EINVAL, "DVL_INJECT would have the CPU copy device memory");
+		if (!(span->region->key.flags & DVL_ALLOW_GET))
+			return refuse(-EINVAL, "sending from device memory needs DVL_ALLOW_GET");
+		if (count > offer_most_parts(ep))
+			return refuse(-EINVAL,
+				      "a list with device memory has %zu buffers; the most is %zu",
+				      count, offer_most_parts(ep));
+	}
 	return 0;
 }
 
-int on_done(struct dvl_endpoint *ep, struct peer *peer, struct packet *packet)
+static void gather(uint8_t *to, const struct dvl_local *spans, size_t count)
 {
-	struct request *request = request_find(ep, peer, packet->header.tag);
-	const uint32_t error = packet->header.data;
-
-	/* A get ends at its first refusal, and more may follow. */
-	if (error > MAX_ERRNO || (!error && (!request || request->step != STEP_AWAIT_DONE)))
-		return -EPROTO;
-	if (request)
-		request_finish(ep, request, -(int)error);
-	return 0;
+	for (const struct dvl_local *span = spans; span < spans + count; span++)
+		if (span->len)
+			to = mempcpy(to, span->addr, span->len);
 }
 
-static int check_source(const void *buf, size_t len, const struct dvl_options *options)
+static bool keep_sources(struct request *send, const struct dvl_local *spans, size_t count)
 {
-	if (region_is_device(options->region) && options->flags & DVL_INJECT)
-		return refuse(-EINVAL, "DVL_INJECT would have the CPU copy device memory");
-	if (region_is_device(options->region) && !(options->region->key.flags & DVL_ALLOW_GET))
-		return refuse(-EINVAL, "sending from device memory needs DVL_ALLOW_GET");
-	return check_buffer(buf, len, options->region, false);
+	const bool eager =
+		send->result.len <= send->peer->max_eager && !(send->flags & REQUEST_DEVICE);
+
+	/* Nothing will tell the caller of a quiet send when to let go, so it counts as injected. */
+	if (eager && send->flags & DVL_QUIET)
+		send->flags |= DVL_INJECT;
+	if (!send->result.len || !(send->flags & DVL_INJECT || (eager && count > 1)))
+		return request_keep_spans(send, spans, count);
+	send->more.copy = malloc(send->result.len);
+	if (!send->more.copy)
+		return false;
+	gather(send->more.copy, spans, count);
+	return request_keep_spans(
+		send, &(struct dvl_local){ send->more.copy, send->result.len, NULL }, 1);
 }
 
-static __attribute__((noinline)) int send_slowly(struct dvl_endpoint *ep, struct peer *peer,
-						 const void *buf, size_t len, uint64_t tag,
-						 void *context, const struct dvl_options *options)
+static int send_in_steps(struct dvl_endpoint *ep, struct peer *peer, const struct dvl_local *spans,
+			 size_t count, size_t len, bool device, uint64_t tag, void *context,
+			 const struct dvl_options *options)
 {
 	struct request *send;
-	const int err = check_options(&options, SEND_FLAGS)
-				?: check_source(buf, len, options)
-				?: request_start(ep, peer, DVL_SENT, context, options, &send);
+	const int err = request_new(ep, peer, DVL_SENT, context, options, &send);
 
 	if (err)
 		return err;
-	send->buffer = (uint8_t *)buf;
-	send->len = send->result.len = len;
+	send->flags |= device ? REQUEST_DEVICE : 0;
+	send->result.len = len;
 	send->result.tag = options->flags & DVL_UNTAGGED ? 0 : tag;
-	if (options->flags & DVL_INJECT && len) {
-		send->more.bounce = malloc(len);
-		if (!send->more.bounce)
-			return request_discard(ep, send);
-		send->buffer = memcpy(send->more.bounce, buf, len);
-	} else if (options->region && options->region->key.flags & DVL_ALLOW_GET) {
-		send->more.region = region_hold(options->region);
+	if (!keep_sources(send, spans, count)) {
+		request_discard(ep, send);
+		return refuse_memory();
 	}
-	request_step(ep, send, STEP_SEND);
-	channel_flush(ep, peer);
+	request_make_cancellable(ep, send);
+	request_submit(ep, send);
 	return 0;
 }
 
-/* An eager message to a peer that is clear needs no steps. */
-DV_ALWAYS_INLINE bool send_at_once(struct dvl_endpoint *ep, struct peer *peer, bool local,
-				   const void *buf, size_t len, uint64_t tag, void *context,
-				   uint32_t flags, uint32_t data)
+/* Writes the header of an eager message, and into @result what its completion will say. */
+DV_ALWAYS_INLINE void start_message(struct peer *peer, struct wire_header *header,
+				    struct dvl_completion *result, size_t len, uint64_t tag,
+				    void *context, uint32_t flags, uint32_t data)
 {
-	const struct outgoing out = { .type = PACKET_EAGER,
-				      .flags = flags & HEADER_FLAGS,
-				      .tag = flags & DVL_UNTAGGED ? 0 : tag,
-				      .data = flags & DVL_DATA ? data : 0,
-				      .payload = buf,
-				      .len = len };
+	tag = flags & DVL_UNTAGGED ? 0 : tag;
+	data = flags & DVL_DATA ? data : 0;
+	channel_number(peer, header, peer->word | (flags & HEADER_SHOWN), data, tag);
+	if (result)
+		*result = (struct dvl_completion){ .context = context,
+						   .tag = tag,
+						   .len = len,
+						   .peer = peer->number,
+						   .data = data };
+}
 
-	if (dv_unlikely(!peer->clear || peer->slowed || len > peer->max_eager || (!buf && len) ||
-			!channel_has_credit(peer) || !ep->spare ||
-			!channel_post(ep, peer, local, NULL, out)))
-		return false;
-	if (!(flags & DVL_QUIET)) {
-		struct request *send = request_take(ep);
+/* The message is in the receiver's own memory at once, so the send is complete. */
+DV_ALWAYS_INLINE void send_by_lane(struct dvl_endpoint *ep, struct peer *peer, uint8_t *body,
+				   const void *buf, size_t len, uint64_t tag, void *context,
+				   const struct dvl_options *options)
+{
+	const uint32_t flags = options->flags;
+	struct shm_link *link = peer->shm;
+	struct request *send = flags & DVL_QUIET ? NULL : request_take(ep);
 
-		send->result.context = context;
-		send->result.tag = out.tag;
-		send->result.len = len;
-		send->result.sent_len = 0;
-		send->result.peer = peer->number;
-		send->result.data = out.data;
-		send->result.status = 0;
-		send->result.kind = DVL_SENT;
-		send->result.flags = 0;
-		list_append(&ep->done, &send->entry.link);
+	start_message(peer, &link->next->header, send ? &send->result : NULL, len, tag, context,
+		      flags, options->data);
+	if (send)
+		list_append(&ep->done, &send->link);
+	copy_bytes(body, buf, len);
+	shm_send(link, len);
+}
+
+/* The packet is itself the send, which completes when the peer's NIC has acknowledged it. */
+DV_ALWAYS_INLINE void send_by_nic(struct dvl_endpoint *ep, struct request *packet,
+				  struct path *path, const void *buf, size_t len, uint64_t tag,
+				  void *context, const struct dvl_options *options)
+{
+	struct peer *peer = packet->peer;
+
+	packet->flags = options->flags;
+	packet->seq = peer->sent;
+	list_append(&peer->unacked, &packet->link);
+	start_message(peer, post_header(packet), &packet->result, len, tag, context, packet->flags,
+		      options->data);
+	copy_bytes(post_body(packet), buf, len);
+	nic_send(ep, packet, path);
+}
+
+DV_ALWAYS_INLINE bool may_send_at_once(const struct dvl_endpoint *ep, const struct peer *peer,
+				       size_t len, const struct dvl_options *options)
+{
+	return len < peer->quick_below && !(options->flags & ~QUICK_FLAGS) &&
+	       channel_has_credit(peer) && ep->spare;
+}
+
+/* An eager message of any length, if nothing waits before it and there is room. */
+static bool send_at_once(struct dvl_endpoint *ep, struct peer *peer, const void *buf, size_t len,
+			 uint64_t tag, void *context, const struct dvl_options *options)
+{
+	struct request *packet;
+	struct path *path;
+
+	if (peer->shm) {
+		uint8_t *body = shm_reserve(peer->shm, len);
+
+		if (body)
+			send_by_lane(ep, peer, body, buf, len, tag, context, options);
+		return body;
 	}
-	if (local)
-		shm_wake(peer->shm);
+	path = path_for_packet(peer, len);
+	packet = nic_reserve_packet(ep, peer, path, len);
+	if (!packet)
+		return false;
+	packet->step = PACKET_IN_FLIGHT;
+	send_by_nic(ep, packet, path, buf, len, tag, context, options);
 	return true;
 }
 
-/* One word is the commonest payload, and a constant length halves the cost of encoding it. */
-static __attribute__((noinline, hot)) int send_any(struct dvl_endpoint *ep, struct peer *peer,
-						   const void *buf, size_t len, uint64_t tag,
-						   void *context, const struct dvl_options *options)
+int dvl_sendv(struct dvl_endpoint *ep, dvl_peer number, const struct dvl_local *spans, size_t count,
+	      uint64_t tag, void *context, const struct dvl_options *options)
 {
-	const struct dvl_region *region = options ? options->region : NULL;
-	const uint32_t flags = options ? options->flags : 0, data = options ? options->data : 0;
+	uint8_t gathered[MAX_PAYLOAD];
+	struct peer *peer = NULL;
+	bool device = false;
+	size_t len = 0;
+	const int err = peer_of(ep, number, &peer)
+				?: check_options(&options, SEND_FLAGS)
+				?: check_list(spans, count)
+				?: check_sources(ep, spans, count, options->flags, &len, &device);
 
-	if (!(flags & ~(SEND_FLAGS & ~DVL_DELIVERED)) &&
-	    (!region || (!region_is_device(region) && region_holds(region, buf, len))) &&
-	    (len == WORD ? send_at_once(ep, peer, peer->shm, buf, WORD, tag, context, flags, data)
-			 : send_at_once(ep, peer, peer->shm, buf, len, tag, context, flags, data)))
-		return 0;
-	return send_slowly(ep, peer, buf, len, tag, context, options);
+	if (err)
+		return err;
+	if (!device && may_send_at_once(ep, peer, len, options)) {
+		if (count != 1)
+			gather(gathered, spans, count);
+		if (send_at_once(ep, peer, count == 1 ? spans->addr : gathered, len, tag, context,
+				 options))
+			return 0;
+	}
+	return send_in_steps(ep, peer, spans, count, len, device, tag, context, options);
 }
 
-/* Apart from dvl_send(), which then has few registers to save for a local peer. */
-static __attribute__((noinline, hot)) int send_word_by_nic(struct dvl_endpoint *ep,
-							   struct peer *peer, const void *buf,
-							   uint64_t tag, void *context)
+static __attribute__((noinline)) int send_any(struct dvl_endpoint *ep, dvl_peer number,
+					      const void *buf, size_t len, uint64_t tag,
+					      void *context, const struct dvl_options *options)
 {
-	if (dv_likely(send_at_once(ep, peer, false, buf, WORD, tag, context, 0, 0)))
-		return 0;
-	return send_slowly(ep, peer, buf, WORD, tag, context, NULL);
+	const struct dvl_local span = { (void *)buf, len, options->region };
+
+	return dvl_sendv(ep, number, &span, 1, tag, context, options);
 }
 
+/* The usual case of dvl_sendv(): one buffer that needs no check, and room for it at hand. */
 int dvl_send(struct dvl_endpoint *ep, dvl_peer number, const void *buf, size_t len, uint64_t tag,
 	     void *context, const struct dvl_options *options)
 {
 	struct peer *peer = table_get(&ep->numbered, number);
 
-	if (dv_unlikely(!peer))
-		return refuse_number(ep, number);
-	if (options || len != WORD)
-		return send_any(ep, peer, buf, len, tag, context, options);
-	if (!peer->shm)
-		return send_word_by_nic(ep, peer, buf, tag, context);
-	if (dv_likely(shm_has_slot(peer->shm, len) &&
-		      send_at_once(ep, peer, true, buf, len, tag, context, 0, 0)))
-		return 0;
-	return send_any(ep, peer, buf, len, tag, context, options);
+	options = options ?: &no_options;
+	if (dv_unlikely(!peer || !buf || options->region ||
+			!may_send_at_once(ep, peer, len, options)))
+		return send_any(ep, number, buf, len, tag, context, options);
+	if (peer->shm) {
+		uint8_t *body = shm_reserve_quickly(peer->shm, len);
+
+		if (dv_unlikely(!body))
+			return send_any(ep, number, buf, len, tag, context, options);
+		send_by_lane(ep, peer, body, buf, len, tag, context, options);
+	} else {
+		struct request *packet = nic_reserve_quickly(ep, peer, len);
+
+		if (dv_unlikely(!packet))
+			return send_any(ep, number, buf, len, tag, context, options);
+		packet->step = PACKET_SHORT_SEND;
+		send_by_nic(ep, packet, peer->path, buf, len, tag, context, options);
+	}
+	return 0;
 }

@@ -1,351 +1,303 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Moves the bytes of puts, gets and offered messages, by RDMA or else in packets. */
+/* The calls that put and get, and the cutting of their two lists into pieces. */
 #include <inttypes.h>
 
 #include <lib/link/protocol/channel.h>
 
 enum {
-	MIN_STRIPE = 32 * 1024
+	PUT_FLAGS = DVL_QUIET | DVL_DELIVERED | DVL_SIGNAL | DVL_DATA,
 };
 
-static bool writes(const struct request *request)
+void transfer_free_pieces(struct request *request)
 {
-	return request->result.kind == DVL_PUT;
-}
+	struct request_extras *more = &request->more;
+	const struct dvl_region *held = NULL;
 
-static void cursor_advance(struct cursor *cursor, const struct piece *piece, uint64_t len)
-{
-	cursor->offset += len;
-	if (cursor->offset == piece->len)
-		*cursor = (struct cursor){ cursor->piece + 1, 0 };
-}
-
-bool transfer_single(struct dvl_endpoint *ep, struct request *request, const struct piece *piece)
-{
-	request->more.pieces = malloc(sizeof(*piece));
-	if (!request->more.pieces)
-		return false;
-	*request->more.pieces = *piece;
-	request->more.piece_count = 1;
-	region_hold(piece->region);
-	request_step(ep, request, STEP_CHOOSE);
-	return true;
-}
-
-/* Registers the pieces that need it. Returns false if one is out of the NICs' reach. */
-static bool prepare_rdma(struct dvl_endpoint *ep, struct request *request)
-{
-	const bool write = writes(request);
-
-	for (size_t i = 0; i < request->more.piece_count; i++) {
-		struct piece *piece = &request->more.pieces[i];
-
-		if (!nic_reaches(request->peer, piece, write ? DV_CAN_WRITE : DV_CAN_READ))
-			return false;
-		/* Copying a packet's worth is cheaper than even finding a registration. */
-		if (piece->region || piece->len <= MAX_PAYLOAD)
-			continue;
-		piece->region =
-			cache_acquire(ep, piece->local, piece->len, write ? DVL_READ_ONLY : 0);
-		if (!piece->region)
-			return false;
+	if (!more->pieces)
+		return;
+	for (const struct piece *piece = more->pieces, *end = piece + more->piece_count;
+	     piece < end; piece++) {
+		if (piece->region != held)
+			region_release(piece->region);
+		held = piece->region;
 	}
-	return true;
-}
-
-static void all_moved(struct dvl_endpoint *ep, struct request *request)
-{
-	const int error = request->more.error;
-
-	if (request->result.kind == DVL_RECEIVED)
-		receive_landed(ep, request, error);
-	else if (!error && request->more.flags & DVL_SIGNAL)
-		request_step(ep, request, STEP_SEAL);
-	else
-		request_finish(ep, request, error);
-}
-
-bool step_choose(struct dvl_endpoint *ep, struct request *request)
-{
-	bool device = false;
-
-	if (request->peer->state != PEER_READY)
-		return false;
-	for (size_t i = 0; i < request->more.piece_count; i++)
-		device |= piece_is_device(&request->more.pieces[i]);
-	if (!request->more.piece_count) {
-		all_moved(ep, request);
-	} else if ((device || !request->peer->shm) && prepare_rdma(ep, request)) {
-		request_step(ep, request, STEP_RDMA);
-	} else if (device) {
-		request->more.error = -EOPNOTSUPP;
-		all_moved(ep, request);
-	} else {
-		request->more.flags |= REQUEST_COPYING;
-		request_step(ep, request, writes(request) ? STEP_PUT : STEP_GET);
+	if (dv_unlikely(more->readable)) {
+		for (size_t i = 0; i < more->piece_count; i++)
+			region_release(more->readable[i]);
+		free(more->readable);
+		more->readable = NULL;
 	}
-	return true;
+	if (more->pieces != &request->piece)
+		free(more->pieces);
+	more->pieces = NULL;
+	more->piece_count = 0;
 }
 
-/* An even share for each rail, but never so little that a request costs more than it carries. */
-static uint64_t stripe_of(const struct dvl_endpoint *ep, const struct request *request)
-{
-	const uint64_t rails = __builtin_popcount(request->peer->rails);
-	const uint64_t share = (request->result.len + rails - 1) / rails;
-
-	return least(share < MIN_STRIPE ? MIN_STRIPE : share, ep->nic->max_rdma);
-}
-
-bool step_rdma(struct dvl_endpoint *ep, struct request *request)
-{
-	struct cursor *out = &request->more.out;
-	uint64_t stripe;
-
-	if (!request->peer->rails && !request->more.error)
-		request->more.error = -ECONNRESET;
-	stripe = request->more.error ? 0 : stripe_of(ep, request);
-	while (!request->more.error && out->piece < request->more.piece_count) {
-		const struct piece *piece = &request->more.pieces[out->piece];
-		const uint64_t len = least(piece->len - out->offset, stripe);
-
-		if (!request->peer->rails || !nic_stage_rdma(ep, request, len, writes(request))) {
-			nic_ring(ep, request->peer);
-			return false;
-		}
-		request->more.in_flight++;
-		cursor_advance(out, piece, len);
-	}
-	nic_ring(ep, request->peer);
-	request_step(ep, request, STEP_AWAIT_NIC);
-	if (!request->more.in_flight)
-		all_moved(ep, request);
-	return true;
-}
-
-void transfer_chunk_ended(struct dvl_endpoint *ep, struct request *request, struct cursor start,
-			  int error)
+bool transfer_keep_readable(struct request *request, size_t piece, struct dvl_region *region)
 {
 	struct request_extras *more = &request->more;
 
-	more->in_flight--;
-	if (request->step == STEP_DRAIN) {
-		request_finish(ep, request, 0);
-		return;
-	}
-	if (error == -EAGAIN) {
-		/* Moving the same bytes twice is harmless while the request has not completed. */
-		if (start.piece < more->out.piece ||
-		    (start.piece == more->out.piece && start.offset < more->out.offset))
-			more->out = start;
-		request_step(ep, request, STEP_RDMA);
-	} else if (!more->error) {
-		more->error = error;
-	}
-	if (!more->in_flight && request->step == STEP_AWAIT_NIC)
-		all_moved(ep, request);
+	more->readable = more->readable ?: calloc(more->piece_count, sizeof(void *));
+	if (more->readable)
+		more->readable[piece] = region;
+	return more->readable;
 }
 
-bool step_put(struct dvl_endpoint *ep, struct request *put)
+static __attribute__((cold)) int refuse_remote(const struct request *request,
+					       const struct dvl_remote *remote, size_t index)
 {
-	for (struct cursor *at = &put->more.out; at->piece < put->more.piece_count;) {
-		const struct piece *piece = &put->more.pieces[at->piece];
-		const struct wire_place place = { piece->key.handle, piece->remote + at->offset };
-		const struct outgoing out = {
-			.type = PACKET_PUT,
-			.prefix = &place,
-			.prefix_len = sizeof(place),
-			.payload = piece->local + at->offset,
-			.len = least(piece->len - at->offset, put->peer->max_payload),
-		};
-
-		if (!channel_send(ep, put->peer, &out))
-			return false;
-		ep->counters.copied_bytes += out.len;
-		cursor_advance(at, piece, out.len);
-	}
-	request_step(ep, put, STEP_SEAL);
-	return true;
-}
-
-/* A put in packets always waits for its answer, which alone can tell of a refusal. */
-bool step_seal(struct dvl_endpoint *ep, struct request *put)
-{
-	const uint32_t flags = put->more.flags;
-	const struct wire_seal seal = {
-		.id = flags & (DVL_DELIVERED | REQUEST_COPYING) ? request_id(ep, put) : 0,
-		.len = put->result.len,
-		.signals = !!(flags & DVL_SIGNAL),
-	};
-	const struct outgoing out = { .type = PACKET_SEAL,
-				      .flags = flags & DVL_DATA,
-				      .tag = put->result.tag,
-				      .data = put->result.data,
-				      .payload = &seal,
-				      .len = sizeof(seal) };
-
-	if (!channel_send(ep, put->peer, &out))
-		return false;
-	if (seal.id)
-		request_step(ep, put, STEP_AWAIT_DONE);
-	else
-		request_finish(ep, put, 0);
-	return true;
-}
-
-bool step_get(struct dvl_endpoint *ep, struct request *get)
-{
-	for (size_t *at = &get->more.out.piece; *at < get->more.piece_count; ++*at) {
-		const struct piece *piece = &get->more.pieces[*at];
-		const struct wire_get ask = { { piece->key.handle, piece->remote }, piece->len };
-		const struct outgoing out = { .type = PACKET_GET,
-					      .tag = request_id(ep, get),
-					      .payload = &ask,
-					      .len = sizeof(ask) };
-
-		if (!channel_send(ep, get->peer, &out))
-			return false;
-	}
-	request_step(ep, get, STEP_AWAIT_DATA);
-	return true;
-}
-
-int on_data(struct dvl_endpoint *ep, struct peer *peer, struct packet *packet)
-{
-	struct request *get = request_find(ep, peer, packet->header.tag);
-	const struct piece *piece;
-	struct cursor *in;
-
-	if (!get)
-		return 0; /* the rest of one that was refused in part */
-	in = &get->more.in;
-	if ((get->step != STEP_GET && get->step != STEP_AWAIT_DATA) ||
-	    in->piece >= get->more.out.piece)
-		return -EPROTO;
-	piece = &get->more.pieces[in->piece];
-	if (packet->len > piece->len - in->offset)
-		return -EPROTO;
-	memcpy(piece->local + in->offset, packet->body, packet->len);
-	cursor_advance(in, piece, packet->len);
-	if (in->piece == get->more.piece_count)
-		all_moved(ep, get);
-	return 0;
-}
-
-static int check_remote(const struct peer *peer, const struct dvl_remote *remote, size_t index,
-			bool put)
-{
+	const bool put = request->result.kind == DVL_PUT;
 	struct wire_key key;
 
 	if (!remote->key)
 		return refuse(-EINVAL, "remote[%zu] has no key", index);
 	memcpy(&key, remote->key, sizeof(key));
-	if (key.version != WIRE_VERSION || key.owner != (uint32_t)peer->address.id)
+	if (key.version != WIRE_VERSION)
+		return refuse(-EACCES, "the key of remote[%zu] has version %u, and ours have %u",
+			      index, key.version, WIRE_VERSION);
+	if (key.owner != (uint32_t)request->peer->id)
 		return refuse(-EACCES, "the key of remote[%zu] is not one of peer %u", index,
-			      peer->number);
+			      request->peer->number);
 	if (!(key.flags & (put ? DVL_ALLOW_PUT : DVL_ALLOW_GET)))
 		return refuse(-EACCES, "the region of remote[%zu] lacks %s", index,
 			      put ? "DVL_ALLOW_PUT" : "DVL_ALLOW_GET");
-	if (!within(remote->addr, remote->len, key.base, key.len))
-		return refuse(-EACCES,
-			      "remote[%zu], %" PRIu64 " bytes at %#" PRIx64
-			      ", is outside its region of %" PRIu64 " bytes at %#" PRIx64,
-			      index, remote->len, remote->addr, key.len, key.base);
-	return 0;
+	return refuse(-EACCES,
+		      "remote[%zu], %" PRIu64 " bytes at %#" PRIx64
+		      ", is outside its region of %" PRIu64 " bytes at %#" PRIx64,
+		      index, remote->len, remote->addr, key.len, key.base);
 }
 
-static int check_transfer(const struct peer *peer, const struct dvl_transfer *transfer, bool put,
-			  uint64_t *total)
+static __attribute__((cold)) int refuse_lengths(const struct dvl_transfer *lists)
 {
-	uint64_t remote_total = 0;
-	bool overflow = false;
-	int err = 0;
+	uint64_t local = 0, remote = 0;
 
-	*total = 0;
-	for (size_t i = 0; !err && i < transfer->local_count; i++) {
-		const struct dvl_local *local = &transfer->local[i];
-
-		err = check_buffer(local->addr, local->len, local->region, !put);
-		overflow |= __builtin_add_overflow(*total, local->len, total);
-	}
-	for (size_t i = 0; !err && i < transfer->remote_count; i++) {
-		const struct dvl_remote *remote = &transfer->remote[i];
-
-		err = remote->len ? check_remote(peer, remote, i, put) : 0;
-		overflow |= __builtin_add_overflow(remote_total, remote->len, &remote_total);
-	}
-	if (!err && (overflow || *total != remote_total))
-		return refuse(-EINVAL,
-			      "the local list has %" PRIu64 " bytes, and the remote one %" PRIu64,
-			      *total, remote_total);
-	return err;
+	for (size_t i = 0; i < lists->local_count; i++)
+		local += lists->local[i].len;
+	for (size_t i = 0; i < lists->remote_count; i++)
+		remote += lists->remote[i].len;
+	return refuse(-EINVAL, "the local list has %" PRIu64 " bytes, and the remote one %" PRIu64,
+		      local, remote);
 }
 
-/* Cuts at every edge of either list. Returns false without memory. */
-static bool split(struct request *request, const struct dvl_transfer *transfer)
+/* Checks and holds the region of a run of pieces. */
+DV_ALWAYS_INLINE bool take_region(const struct dvl_endpoint *ep, struct request *request,
+				  struct dvl_region *region, bool put)
 {
-	const struct dvl_local *local = transfer->local;
-	const struct dvl_remote *remote = transfer->remote;
-	uint64_t local_used = 0, remote_used = 0;
-	struct piece *piece;
-
-	if (!request->result.len)
+	if (!region) {
+		request->flags |= REQUEST_UNREGISTERED;
 		return true;
-	piece = reallocarray(NULL, transfer->local_count + transfer->remote_count, sizeof(*piece));
-	if (!piece)
-		return false;
-	request->more.pieces = piece;
-	for (uint64_t left = request->result.len; left; left -= piece++->len) {
-		for (; local_used == local->len; local_used = 0)
-			local++;
-		for (; remote_used == remote->len; remote_used = 0)
-			remote++;
-		piece->local = (uint8_t *)local->addr + local_used;
-		piece->remote = remote->addr + remote_used;
-		piece->len = least(local->len - local_used, remote->len - remote_used);
-		piece->region = region_hold(local->region);
-		memcpy(&piece->key, remote->key, sizeof(piece->key));
-		local_used += piece->len;
-		remote_used += piece->len;
-		request->more.piece_count++;
 	}
+	if (region->domain != ep->domain || (!put && region->key.flags & DVL_READ_ONLY))
+		return false;
+	request->flags |= region_is_device(region) ? REQUEST_DEVICE : 0;
+	request->more.rails &= region->key.rails;
+	region_hold(region);
 	return true;
 }
 
-static int start(struct dvl_endpoint *ep, dvl_peer number, enum dvl_kind kind,
-		 const struct dvl_transfer *transfer, void *context,
-		 const struct dvl_options *options)
+/* Checks the key of a run of pieces, and copies it to @key. */
+DV_ALWAYS_INLINE bool take_key(struct request *request, const struct dvl_key *given,
+			       struct wire_key *key, bool put)
 {
-	const uint32_t allowed =
-		kind == DVL_PUT ? DVL_QUIET | DVL_DELIVERED | DVL_SIGNAL | DVL_DATA : DVL_QUIET;
-	struct peer *peer = table_get(&ep->numbered, number);
-	struct request *request;
-	uint64_t total = 0;
-	int err;
+	if (!given)
+		return false;
+	memcpy(key, given, sizeof(*key));
+	request->flags |= key->flags & DVL_DEVICE_MEMORY ? REQUEST_DEVICE : 0;
+	request->more.rails &= key->rails;
+	return key->version == WIRE_VERSION && key->owner == (uint32_t)request->peer->id &&
+	       key->flags & (put ? DVL_ALLOW_PUT : DVL_ALLOW_GET);
+}
 
-	if (!peer)
-		return refuse_number(ep, number);
-	err = check_options(&options, allowed);
-	err = err ?: check_transfer(peer, transfer, kind == DVL_PUT, &total);
-	err = err ?: request_start(ep, peer, kind, context, options, &request);
-	if (err)
-		return err;
-	request->result.len = total;
-	request->result.tag = options->flags & DVL_SIGNAL ? options->signal : 0;
-	if (!split(request, transfer))
-		return request_discard(ep, request);
-	request_step(ep, request, STEP_CHOOSE);
-	channel_flush(ep, peer);
+/* One piece, the usual put or get, fits in the request. */
+DV_ALWAYS_INLINE int split_pair(struct dvl_endpoint *ep, struct request *request,
+				const struct dvl_transfer *lists, bool put)
+{
+	const struct dvl_local *local = lists->local;
+	const struct dvl_remote *remote = lists->remote;
+
+	if (dv_unlikely(!local->addr || !span_is_inside(local) ||
+			!take_region(ep, request, local->region, put)))
+		return check_buffer(ep, local, !put);
+	request->piece = (struct piece){ local->addr, remote->addr, local->len, local->region,
+					 &request->key };
+	request->more.pieces = &request->piece;
+	request->more.piece_count = 1;
+	request->result.len = local->len;
+	if (dv_unlikely(!take_key(request, remote->key, &request->key, put) ||
+			!within(remote->addr, remote->len, request->key.base, request->key.len)))
+		return refuse_remote(request, remote, 0);
 	return 0;
+}
+
+/* Where the cutting stands in both lists. */
+struct cut {
+	const struct dvl_local *local, *local_end;
+	const struct dvl_remote *remote, *remote_end;
+	uint64_t local_used, remote_used;
+};
+
+/* Steps over what is used up or empty. Returns whether both lists have more. */
+static bool skip_empty(struct cut *cut)
+{
+	for (; cut->local < cut->local_end && cut->local_used == cut->local->len; cut->local++)
+		cut->local_used = 0;
+	for (; cut->remote < cut->remote_end && cut->remote_used == cut->remote->len; cut->remote++)
+		cut->remote_used = 0;
+	return cut->local < cut->local_end && cut->remote < cut->remote_end;
+}
+
+/*
+ * Takes the entries that pair up one to one after @last, with its region and key, as the pages of a
+ * cache do. Returns the end of the pieces.
+ */
+static struct piece *take_pairs(struct cut *cut, struct piece *last, uint64_t *total)
+{
+	const struct dvl_local *local = cut->local + 1;
+	const struct dvl_remote *remote = cut->remote + 1;
+	const struct dvl_local *end =
+		local + least(cut->local_end - local, cut->remote_end - remote);
+	const struct piece model = *last;
+	const struct dvl_key *given = cut->remote->key;
+	const uint64_t here = model.region->key.base, here_room = model.region->key.len - model.len;
+	const uint64_t there = model.key->base, there_room = model.key->len - model.len;
+	struct piece *piece = last + 1;
+
+	for (; local < end && local->region == model.region && remote->key == given &&
+	       local->len == model.len && remote->len == model.len &&
+	       (uintptr_t)local->addr - here <= here_room && remote->addr - there <= there_room;
+	     local++, remote++)
+		*piece++ = (struct piece){ local->addr, remote->addr, model.len, model.region,
+					   model.key };
+	*total += (piece - last - 1) * model.len;
+	*cut = (struct cut){ local, cut->local_end, remote, cut->remote_end, 0, 0 };
+	return piece;
+}
+
+/* Cuts at every edge of either list. A key is copied once for each run that has it. */
+static int cut_lists(struct dvl_endpoint *ep, struct request *request,
+		     const struct dvl_transfer *lists, struct wire_key *key, bool put)
+{
+	struct cut cut = { lists->local,
+			   lists->local + lists->local_count,
+			   lists->remote,
+			   lists->remote + lists->remote_count,
+			   0,
+			   0 };
+	struct request_extras *more = &request->more;
+	const struct dvl_key *given = NULL;
+	struct piece *piece = more->pieces;
+	uint64_t total = 0;
+
+	while (skip_empty(&cut)) {
+		const struct dvl_local *local = cut.local;
+		const struct dvl_remote *remote = cut.remote;
+		const bool first = piece == more->pieces;
+		const uint64_t len =
+			least(local->len - cut.local_used, remote->len - cut.remote_used);
+
+		if (!first && remote->key != given)
+			key++;
+		if (((first || remote->key != given) &&
+		     !take_key(request, remote->key, key, put)) ||
+		    !within(remote->addr, remote->len, key->base, key->len))
+			return refuse_remote(request, remote, remote - lists->remote);
+		if (!local->addr || !span_is_inside(local) ||
+		    ((first || local->region != piece[-1].region) &&
+		     !take_region(ep, request, local->region, put)))
+			return check_buffer(ep, local, !put);
+		given = remote->key;
+		*piece = (struct piece){ (uint8_t *)local->addr + cut.local_used,
+					 remote->addr + cut.remote_used, len, local->region, key };
+		total += len;
+		cut.local_used += len;
+		cut.remote_used += len;
+		if (local->region && len == local->len && len == remote->len)
+			piece = take_pairs(&cut, piece, &total);
+		else
+			piece++;
+		more->piece_count = piece - more->pieces;
+	}
+	request->result.len = total;
+	return cut.local < cut.local_end || cut.remote < cut.remote_end ? refuse_lengths(lists) : 0;
+}
+
+static __attribute__((noinline)) int split_lists(struct dvl_endpoint *ep, struct request *request,
+						 const struct dvl_transfer *lists, bool put)
+{
+	const size_t most = lists->local_count + lists->remote_count;
+	const int err = check_list(lists->local, lists->local_count)
+				?: check_list(lists->remote, lists->remote_count);
+
+	if (err || !most)
+		return err;
+	request->more.pieces =
+		reallocarray(NULL, most, sizeof(struct piece) + sizeof(struct wire_key));
+	if (!request->more.pieces)
+		return refuse_memory();
+	return cut_lists(ep, request, lists, (struct wire_key *)(request->more.pieces + most), put);
+}
+
+DV_ALWAYS_INLINE int split(struct dvl_endpoint *ep, struct request *request,
+			   const struct dvl_transfer *lists, bool put)
+{
+	request->more.rails = ALL_RAILS;
+	if (lists->local_count == 1 && lists->remote_count == 1 && lists->local && lists->remote &&
+	    lists->local->len == lists->remote->len && lists->local->len)
+		return split_pair(ep, request, lists, put);
+	return split_lists(ep, request, lists, put);
+}
+
+int transfer_split(struct dvl_endpoint *ep, struct request *request,
+		   const struct dvl_transfer *lists)
+{
+	request->more.out = request->more.in = (struct cursor){ 0 };
+	return split(ep, request, lists, false);
+}
+
+/* Whether RDMA can start with no choice to make, and nothing waits before it. */
+DV_ALWAYS_INLINE bool is_plain_rdma(const struct request *request, uint8_t cap)
+{
+	const struct peer *peer = request->peer;
+
+	return peer->quick_below && !peer->shm && peer->caps & cap && request->more.piece_count &&
+	       request->more.rails & peer->rails & peer->rdma_rails &&
+	       !(request->flags & REQUEST_UNREGISTERED);
+}
+
+DV_ALWAYS_INLINE int start(struct dvl_endpoint *ep, dvl_peer number, bool put,
+			   const struct dvl_transfer *lists, void *context,
+			   const struct dvl_options *options)
+{
+	struct peer *peer = table_get(&ep->numbered, number);
+	struct request *request = NULL;
+	int err = peer ? 0 : peer_of(ep, number, &peer);
+
+	err = err ?: check_options(&options, put ? PUT_FLAGS : DVL_QUIET);
+	err = err ?: request_new(ep, peer, put ? DVL_PUT : DVL_GOT, context, options, &request);
+	if (dv_unlikely(!request))
+		return err;
+	request->result.tag = options->flags & DVL_SIGNAL ? options->signal : 0;
+	err = split(ep, request, lists, put);
+	if (dv_unlikely(err)) {
+		request_discard(ep, request);
+	} else if (is_plain_rdma(request, put ? DV_CAN_WRITE : DV_CAN_READ)) {
+		ep->pending++;
+		list_append(&peer->requests, &request->more.sibling);
+		transfer_start_rdma(ep, request);
+	} else {
+		request_submit(ep, request);
+	}
+	return err;
 }
 
 int dvl_put(struct dvl_endpoint *ep, dvl_peer number, const struct dvl_transfer *transfer,
 	    void *context, const struct dvl_options *options)
 {
-	return start(ep, number, DVL_PUT, transfer, context, options);
+	return start(ep, number, true, transfer, context, options);
 }
 
 int dvl_get(struct dvl_endpoint *ep, dvl_peer number, const struct dvl_transfer *transfer,
 	    void *context, const struct dvl_options *options)
 {
-	return start(ep, number, DVL_GOT, transfer, context, options);
+	return start(ep, number, false, transfer, context, options);
 }

@@ -1,11 +1,20 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The shared-memory transport: reaching a peer's segment (shm_out.c), and our own (shm_in.c). */
+/*
+ * The shared-memory transport: our own segment and its lanes (inbox.c), our lane in a peer's
+ * (link.c), copies between processes (copy.c), and what the kernel tells of a process (process.c).
+ */
 #ifndef LINK_SHM_H
 #define LINK_SHM_H
 
-#include <lib/link/endpoint.h>
+#include <lib/link/protocol/request.h>
 
 #define SEGMENT_NAME "dvlink-%016llx"
+
+enum {
+	POLLED_LANES = 16,
+	OWNER_LOCK =
+		MAX_LANES, /* the byte that a segment's owner locks; a sender locks its lane's */
+};
 
 /* How far one end has got in a lane. Both counts run free. */
 struct lane_position {
@@ -17,29 +26,35 @@ struct shm_link {
 	struct lane_slot *next;
 	struct lane *lane;
 	struct lane_position put, taken;
-	int wake_fd;
-	bool can_fetch;
 	struct segment *segment;
+	const struct wire_address *address;
+	uint32_t number; /* of the lane */
+	pid_t thread;	 /* of the peer, which its memory and files are reached through */
+	int fd;		 /* the segment, until the peer's lane in ours shows whether it lives */
+	int wake_fd;
+	uint64_t guard;
+	bool cannot_copy;
 };
 
 /* A peer's lane in ours. */
 struct inbox {
 	const struct lane_slot *next;
-	uint64_t
-		stamp; /* that it will have when it is filled. In a broken lane none can equal it */
+	uint64_t stamp; /* that it will have once filled. In a damaged lane none can equal it */
 	struct lane *lane;
 	struct lane_position taken;
 	uint32_t told_bytes;
+	uint32_t number;
 	uint64_t sender;
+	struct peer *peer; /* once it has greeted us */
 };
 
 struct shm {
 	struct segment *segment;
-	struct inbox *end; /* of those in use */
-	uint32_t claims;
+	/* The lanes that had packets last, then NULL. The senders of all others ring the bell. */
+	struct inbox *polled[POLLED_LANES + 1];
+	uint32_t next_to_drop;
+	struct table inboxes; /* by lane */
 	int fd, wake[2];
-	bool adopted[SEGMENT_LANES];
-	struct inbox inboxes[SEGMENT_LANES];
 };
 
 /* Steps @at over a body of @len bytes that is too long for a slot, and returns where it lies. */
@@ -48,7 +63,7 @@ static inline uint8_t *lane_body(struct lane *lane, struct lane_position *at, ui
 	const uint32_t span = (len + BODY_ALIGN - 1) & -BODY_ALIGN;
 	uint32_t offset = at->bytes % LANE_BYTES;
 
-	if (offset + span > LANE_BYTES) {
+	if (dv_unlikely(offset + span > LANE_BYTES)) {
 		at->bytes += LANE_BYTES - offset;
 		offset = 0;
 	}
@@ -56,70 +71,90 @@ static inline uint8_t *lane_body(struct lane *lane, struct lane_position *at, ui
 	return lane->bytes + offset;
 }
 
-/* shm_out.c */
-/* Whether that process still holds the segment of endpoint @id as that file. */
-bool segment_exists(uint32_t pid, uint32_t fd, uint64_t id);
-struct segment *segment_map(int fd);
+/* process.c */
+/* A thread of process @pid that has the segment of endpoint @id as file @fd, or 0. */
+pid_t find_owner(uint32_t pid, uint32_t fd, uint64_t id);
+/* Opens a file of @thread if its name starts with @kind. Returns -1 otherwise. */
+int open_file_of(pid_t thread, int fd, const char *kind);
+/* Whether we can keep @fd open without leaving the program short of files. */
+bool file_is_affordable(int fd);
+/* Maps part of a segment, at @hint if it can, where no child of fork() will have it. Or NULL. */
+void *segment_map(int fd, uint64_t offset, size_t size, void *hint);
+/*
+ * The lock belongs to the open file, and so lasts as long as a mapping of that does: until its
+ * process unmaps it, ends or runs another program. That is the proof of a local peer's death.
+ */
+bool segment_lock(int fd, uint32_t byte, bool locked);
+bool segment_is_locked(int fd, uint32_t byte);
+/* False only if @thread is known not to be inside a copy. */
+bool thread_may_be_copying(pid_t thread, bool patient);
+
+/* link.c */
 /* Returns why the segment at @address is out of reach, or 0. */
 int shm_check(const struct wire_address *address);
 /* Sets peer->shm, or leaves an error text. */
 void shm_connect(struct dvl_endpoint *ep, struct peer *peer);
-void shm_disconnect(struct peer *peer);
-bool shm_lives(const struct peer *peer);
-/* Whether the peer has been taking what we send. */
-bool shm_keeps_up(const struct shm_link *link);
-uint8_t *shm_reserve_slowly(struct shm_link *link, size_t len);
-void shm_wake_sleeper(struct shm_link *link);
-
-DV_ALWAYS_INLINE bool shm_has_slot(const struct shm_link *link, size_t len)
-{
-	return len <= SLOT_BODY && link->put.slots - link->taken.slots < LANE_SLOTS;
-}
-
+/* Leaves the lane, with our goodbye in it. */
+void shm_disconnect(struct dvl_endpoint *ep, struct peer *peer);
+/* Fails the session if the peer has gone or refuses it. Returns false then. */
+bool shm_probe(struct dvl_endpoint *ep, struct peer *peer);
 /* Returns where to put a body for shm_send(), or NULL if the lane is full. */
-DV_ALWAYS_INLINE uint8_t *shm_reserve(struct shm_link *link, size_t len)
+uint8_t *shm_reserve(struct shm_link *link, size_t len);
+void shm_ring(struct shm_link *link);
+
+/* The same as far as we know without looking at the receiver's progress. */
+DV_ALWAYS_INLINE uint8_t *shm_reserve_quickly(struct shm_link *link, size_t len)
 {
-	return shm_has_slot(link, len) ? link->next->body : shm_reserve_slowly(link, len);
+	struct lane_position put = link->put;
+	uint8_t *body;
+
+	if (dv_unlikely(put.slots - link->taken.slots >= LANE_SLOTS))
+		return NULL;
+	if (len <= SLOT_BODY)
+		return link->next->body;
+	body = lane_body(link->lane, &put, len);
+	if (dv_unlikely(put.bytes - link->taken.bytes > LANE_BYTES))
+		return NULL;
+	link->put.bytes = put.bytes;
+	return body;
 }
 
-/* shm_wake() must follow. A sleeper stores its flag and then loads the stamp, so one of us sees. */
-DV_ALWAYS_INLINE void shm_send(struct shm_link *link, struct wire_header header, size_t len)
+/* A receiver that stops polling the lane clears its flag and then looks again, so one of us sees.
+ */
+DV_ALWAYS_INLINE void shm_send(struct shm_link *link, size_t len)
 {
 	struct lane_slot *slot = link->next;
-	const uint32_t stamp = link->put.slots + 1;
+	struct lane *lane = link->lane;
+	const uint32_t stamp = ++link->put.slots;
 
-	slot->header = header;
+	link->next = &lane->slots[stamp % LANE_SLOTS];
 	atomic_store_explicit(&slot->len, len, memory_order_relaxed);
-	if (link->wake_fd < 0)
-		atomic_store_explicit(&slot->stamp, stamp, memory_order_release);
-	else
-		atomic_store(&slot->stamp, stamp);
-	link->put.slots = stamp;
-	link->next = &link->lane->slots[stamp % LANE_SLOTS];
+	atomic_store(&slot->stamp, stamp);
+	if (dv_unlikely(!atomic_load(&lane->polled)))
+		shm_ring(link);
 }
 
-DV_ALWAYS_INLINE void shm_wake(struct shm_link *link)
-{
-	if (link && dv_unlikely(atomic_load(&link->segment->sleeping)))
-		shm_wake_sleeper(link);
-}
-
-/* shm_copy.c */
-/* Returns -EOPNOTSUPP if the peer is not local, or the system does not let us read the peer's
- * memory. */
-int shm_fetch(struct dvl_endpoint *ep, struct peer *peer, uint8_t *to, size_t len,
-	      const struct wire_offer *offer);
-void shm_help(struct dvl_endpoint *ep, const struct peer *peer, const struct wire_help *help,
+/* copy.c */
+/* Moves all pieces of @request. Returns -EOPNOTSUPP if the system does not let us. */
+int shm_transfer(struct dvl_endpoint *ep, struct request *request);
+void shm_help(struct dvl_endpoint *ep, struct peer *peer, const struct wire_help *help,
 	      const uint8_t *message);
+void shm_withdraw(struct dvl_endpoint *ep, struct peer *peer, bool injected_too);
+void shm_show_region(struct shm *shm, const struct wire_key *key);
+void shm_hide_region(struct shm *shm, const struct wire_key *key);
+/* Returns once no copy is under way that endpoint @id, or with 0 any, had been allowed before. */
+void shm_stop_copies(struct shm *shm, uint64_t id);
 
-/* shm_in.c */
+/* inbox.c */
 int shm_open_segment(struct dvl_endpoint *ep);
-void shm_close_segment(struct shm *shm);
-void shm_adopt_lanes(struct dvl_endpoint *ep);
+void shm_close_segment(struct dvl_endpoint *ep);
+void shm_answer_bell(struct dvl_endpoint *ep, int most);
 void shm_take(struct dvl_endpoint *ep, struct inbox *inbox, int most);
-/* Frees the lanes of senders that have left, and with @ask_system of those that died. */
-void shm_free_lanes(struct dvl_endpoint *ep, bool ask_system);
-void shm_refuse(struct shm *shm, uint64_t sender);
+/* Frees the lanes of senders that have died. */
+void shm_check_senders(struct dvl_endpoint *ep);
+void shm_adopt_inbox(struct dvl_endpoint *ep, struct peer *peer, uint32_t lane);
+void shm_forget_inbox(struct peer *peer);
+void shm_refuse(struct dvl_endpoint *ep, uint32_t lane, uint64_t sender);
 void shm_arm(struct shm *shm);
 
 DV_ALWAYS_INLINE bool inbox_has_packet(const struct inbox *inbox)
@@ -131,13 +166,13 @@ DV_ALWAYS_INLINE bool inbox_has_packet(const struct inbox *inbox)
 DV_ALWAYS_INLINE bool shm_poll(struct dvl_endpoint *ep, int most)
 {
 	struct shm *shm = ep->shm;
-	bool worked = atomic_load(&shm->segment->claims) != shm->claims;
+	bool worked = atomic_load(&shm->segment->bell);
 
 	if (dv_unlikely(worked))
-		shm_adopt_lanes(ep);
-	for (struct inbox *inbox = shm->inboxes; inbox != shm->end; inbox++) {
-		if (inbox_has_packet(inbox)) {
-			shm_take(ep, inbox, most);
+		shm_answer_bell(ep, most);
+	for (struct inbox **inbox = shm->polled; *inbox; inbox++) {
+		if (inbox_has_packet(*inbox)) {
+			shm_take(ep, *inbox, most);
 			worked = true;
 		}
 	}

@@ -1,0 +1,229 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Claims a lane in a peer's segment, fills it, and leaves it. */
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include <lib/link/shm/shm.h>
+
+#define SEGMENT_KIND "/memfd:dvlink-"
+
+static int check_file(int fd, uint64_t id)
+{
+	const int seals = fcntl(fd, F_GET_SEALS);
+	struct segment_header header;
+	struct stat file;
+
+	if (fstat(fd, &file) || file.st_uid != geteuid())
+		return refuse(-EHOSTUNREACH, "the peer's shared segment belongs to another user");
+	if (pread(fd, &header, sizeof(header), 0) != sizeof(header) || header.magic != WIRE_MAGIC)
+		return refuse(-EPROTO, "the peer's shared segment is not one of dvlink");
+	if (header.version != WIRE_VERSION)
+		return refuse(-EPROTO, "the peer's shared segment has version %u, and ours has %u",
+			      header.version, WIRE_VERSION);
+	/* One that could shrink would turn our stores into signals. */
+	if (header.id != id || header.size != sizeof(struct segment) ||
+	    file.st_size < (off_t)sizeof(struct segment) || seals < 0 || !(seals & F_SEAL_SHRINK))
+		return refuse(-EPROTO, "the peer's shared segment is damaged");
+	return 0;
+}
+
+/* Returns the file, or a negative errno. */
+static int open_segment(const struct wire_address *address, pid_t *thread)
+{
+	int fd, err;
+
+	*thread = find_owner(address->pid, address->fd, address->id);
+	if (!*thread)
+		return refuse(-EHOSTUNREACH,
+			      "the peer's shared memory is out of reach: process %u has closed it, "
+			      "or is on another host, in another namespace or another user's",
+			      address->pid);
+	fd = open_file_of(*thread, address->fd, SEGMENT_KIND);
+	if (fd < 0)
+		return refuse_errno("open the peer's shared segment");
+	err = check_file(fd, address->id);
+	if (err)
+		close(fd);
+	return err ? err : fd;
+}
+
+int shm_check(const struct wire_address *address)
+{
+	pid_t thread;
+	const int fd = open_segment(address, &thread);
+
+	return fd < 0 ? fd : close(fd);
+}
+
+/* The lock comes first, so that the receiver never finds a claimed lane without one. */
+static bool try_lane(struct shm_link *link, int fd, uint32_t number, uint64_t id)
+{
+	uint64_t nobody = 0;
+
+	if (atomic_load(&link->segment->senders[number]) || !segment_lock(fd, number, true))
+		return false;
+	if (!fallocate(fd, 0, lane_offset(number + 1) - 1, 1) &&
+	    atomic_compare_exchange_strong(&link->segment->senders[number], &nobody, id))
+		return true;
+	segment_lock(fd, number, false);
+	return false;
+}
+
+/* Through a file of its own, which only the mapping keeps open. */
+static int claim_lane(struct shm_link *link, const struct wire_address *address, uint64_t id)
+{
+	const int fd = open_file_of(link->thread, address->fd, SEGMENT_KIND);
+	_Atomic uint32_t *used = &link->segment->lanes_used;
+	uint32_t number = 0;
+
+	if (fd < 0)
+		return refuse_errno("open the peer's shared segment");
+	while (number < MAX_LANES && !try_lane(link, fd, number, id))
+		number++;
+	if (number < MAX_LANES) {
+		for (uint32_t seen = *used; seen <= number;)
+			if (atomic_compare_exchange_weak(used, &seen, number + 1))
+				break;
+		link->lane = segment_map(fd, lane_offset(number), sizeof(struct lane), NULL);
+		link->number = number;
+	}
+	close(fd);
+	if (!link->lane)
+		return refuse(-ENOSPC, "the peer's shared segment has no room for another sender");
+	link->next = link->lane->slots;
+	return 0;
+}
+
+static void link_free(struct shm_link *link)
+{
+	close_file(link->fd);
+	close_file(link->wake_fd);
+	if (link->lane)
+		munmap(link->lane, sizeof(*link->lane));
+	if (link->segment)
+		munmap(link->segment, sizeof(*link->segment));
+	free(link);
+}
+
+static void close_unless_affordable(int *fd)
+{
+	if (*fd >= 0 && !file_is_affordable(*fd)) {
+		close(*fd);
+		*fd = -1;
+	}
+}
+
+void shm_connect(struct dvl_endpoint *ep, struct peer *peer)
+{
+	const struct wire_address *address = &peer->contact->address;
+	struct shm_link *link = allocate(sizeof(*link), "a local peer");
+
+	if (!link)
+		return;
+	link->wake_fd = -1;
+	link->address = address;
+	link->fd = open_segment(address, &link->thread);
+	if (link->fd >= 0) {
+		link->segment = segment_map(link->fd, 0, sizeof(struct segment), NULL);
+		if (!link->segment)
+			refuse_errno("map the peer's shared segment");
+	}
+	if (!link->segment || claim_lane(link, address, ep->address.id)) {
+		link_free(link);
+		return;
+	}
+	link->guard = link->segment->header.guard;
+	link->lane->session = peer->session;
+	if (link->segment->header.wake_fd >= 0)
+		link->wake_fd = open_file_of(link->thread, link->segment->header.wake_fd, "pipe:");
+	close_unless_affordable(&link->fd);
+	close_unless_affordable(&link->wake_fd);
+	peer->shm = link;
+}
+
+void shm_disconnect(struct dvl_endpoint *ep, struct peer *peer)
+{
+	struct shm_link *link = peer->shm;
+
+	if (!link)
+		return;
+	link->lane->echo = peer->their_session;
+	link->lane->ack = peer->expected;
+	atomic_store(&link->lane->left, goodbye_flags(ep, peer));
+	shm_ring(link);
+	link_free(link);
+	peer->shm = NULL;
+}
+
+/* That we cannot see a process proves nothing: it may have entered a namespace, for one. */
+static bool lives(const struct dvl_endpoint *ep, const struct peer *peer)
+{
+	const struct shm_link *link = peer->shm;
+
+	if (atomic_load(&link->segment->closed))
+		return false;
+	/* Its goodbye is written before its lock goes, so we look in the other order. */
+	if (peer->inbox)
+		return segment_is_locked(ep->shm->fd, peer->inbox->number) ||
+		       atomic_load(&peer->inbox->lane->left);
+	if (link->fd >= 0)
+		return segment_is_locked(link->fd, OWNER_LOCK);
+	if (!kill(link->address->pid, 0) || errno != ESRCH)
+		return true;
+	return find_owner(link->address->pid, link->address->fd, peer->id);
+}
+
+bool shm_probe(struct dvl_endpoint *ep, struct peer *peer)
+{
+	if (!lives(ep, peer))
+		session_lose(ep, peer, "it has closed or died");
+	else if (atomic_load(&peer->shm->lane->refused))
+		session_fail(ep, peer, -ECONNRESET, "it has given us up, or cannot answer");
+	return !peer->failure;
+}
+
+/* It looks at the receiver's progress when it must, and once more after asking for a notice. */
+uint8_t *shm_reserve(struct shm_link *link, size_t len)
+{
+	struct lane *lane = link->lane;
+	uint8_t *body = shm_reserve_quickly(link, len);
+
+	for (int looks = 0; !body && looks < 2; looks++) {
+		if (looks && !atomic_load(&lane->stalled))
+			atomic_store(&lane->stalled, 1);
+		link->taken.slots = atomic_load(&lane->taken_slots);
+		link->taken.bytes = atomic_load(&lane->taken_bytes);
+		body = shm_reserve_quickly(link, len);
+	}
+	return body;
+}
+
+/* If the pipe cannot be opened, the sleeper's timer finds the packet within probe_ms. */
+static void wake(struct shm_link *link)
+{
+	const struct wire_address *address = link->address;
+	int fd = link->wake_fd;
+
+	if (fd < 0) {
+		const pid_t thread = find_owner(address->pid, address->fd, address->id);
+
+		fd = thread ? open_file_of(thread, link->segment->header.wake_fd, "pipe:") : -1;
+	}
+	if (fd < 0 || write(fd, "", 1) != 1)
+		atomic_store(&link->segment->sleeping, 1); /* another sender may do better */
+	if (fd != link->wake_fd)
+		close_file(fd);
+}
+
+void shm_ring(struct shm_link *link)
+{
+	struct segment *segment = link->segment;
+	const uint32_t word = link->number / 64;
+
+	atomic_fetch_or(&segment->rung[word], UINT64_C(1) << link->number % 64);
+	atomic_fetch_or(&segment->bell, UINT64_C(1) << word % 64);
+	if (atomic_load(&segment->sleeping) && atomic_exchange(&segment->sleeping, 0))
+		wake(link);
+}
