@@ -1,2 +1,5 @@
 add_subdirectory(direct)
 add_subdirectory(link)
+if(DVERBS_TOOLS)
+	add_subdirectory(libfabric)
+endif()

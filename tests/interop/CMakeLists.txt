@@ -31,16 +31,17 @@ function(client_test name)
 				set(label soak)
 			endif()
 			set(test interop.${name}.${provider}.${mode})
-			add_test(NAME ${test} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/on_nic.sh
+			add_test(NAME ${test} COMMAND ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/on_nic.sh
 				${mebibytes} "${work}" --sim ${ARG_SIM} --provider ${provider} ${options_${mode}}
-				-- env LD_LIBRARY_PATH=${DVERBS_MPI_PREFIX}/lib ${ARG_ENV} ${ARG_COMMAND})
+				-- env ${ARG_ENV} ${ARG_COMMAND})
 			set_tests_properties(${test} PROPERTIES TIMEOUT 300 LABELS ${label}
 				ENVIRONMENT DVERBS=$<TARGET_FILE:dverbs-command>)
 		endforeach()
 	endforeach()
 endfunction()
 
-set(libfabric_on_nic FI_PROVIDER=efa FI_EFA_ENABLE_SHM_TRANSFER=0 FI_EFA_USE_DEVICE_RDMA=1
+set(newest LD_LIBRARY_PATH=${DVERBS_MPI_PREFIX}/lib)
+set(libfabric_on_nic ${newest} FI_PROVIDER=efa FI_EFA_ENABLE_SHM_TRANSFER=0 FI_EFA_USE_DEVICE_RDMA=1
 	FI_EFA_USE_HUGE_PAGE=0)
 
 # Built against the distro's libfabric, and run on conda-forge's.
@@ -62,39 +63,11 @@ foreach(own_path 0 1)
 endforeach()
 
 client_test(ucx-1.22.srd SIM efa,efa MOVES 4 send write read
-	ENV UCX_TLS=srd ORIGIN_PORT=efa_0:1 TARGET_PORT=efa_1:1 EXPECT_UCX=1.22
+	ENV ${newest} UCX_TLS=srd ORIGIN_PORT=efa_0:1 TARGET_PORT=efa_1:1 EXPECT_UCX=1.22
 		EXPECT_TRANSPORT=srd/efa_0:1
 	COMMAND ${DVERBS_ISOLATED} $<TARGET_FILE:interop-ucx>)
 
-add_executable(interop-mpi mpi.c)
-target_link_libraries(interop-mpi PRIVATE peer-mpi)
-set_target_properties(interop-mpi PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
-
-# Each list of components holds no other choice, so that Open MPI fails rather than fall back.
-set(mpirun ${DVERBS_ISOLATED} ${DVERBS_MPI_PREFIX}/bin/mpirun -n 4 --allow-run-as-root
-	--map-by :oversubscribe --bind-to none --host localhost --prtemca prte_if_include lo
-	--mca mpi_yield_when_idle 1 --mca coll basic,tuned,libnbc,self)
-set(over_libfabric --mca pml cm --mca mtl ofi --mca btl self,ofi --mca osc rdma)
-set(over_ucx --mca pml ucx --mca osc ucx --mca btl self --mca pml_ucx_tls any
-	--mca pml_ucx_devices any)
-
-# The last of the arguments must be COMMAND with the launcher.
-function(mpi_test name)
-	client_test(mpi.${name} ${ARGN} $<TARGET_FILE:interop-mpi> 64)
-endfunction()
-
-mpi_test(libfabric.own_path_0 SIM efa MOVES 350 send write read
-	ENV ${libfabric_on_nic} FI_EFA_USE_DATA_PATH_DIRECT=0 COMMAND ${mpirun} ${over_libfabric})
-mpi_test(libfabric.own_path_1 SIM efa MOVES 350 send write read SOAK
-	ENV ${libfabric_on_nic} FI_EFA_USE_DATA_PATH_DIRECT=1 COMMAND ${mpirun} ${over_libfabric})
-
-# A strong fence reads through a key that UCX can make only with DEVX.
-set(ucx COMMAND ${mpirun} ${over_ucx})
-mpi_test(ucx.rc_mlx5 SIM mlx5 MOVES 350 send write read
-	ENV UCX_TLS=rc_mlx5,ud_mlx5:aux,self UCX_FENCE_MODE=weak ${ucx})
-mpi_test(ucx.dc_mlx5 SIM mlx5 MOVES 350 send write.*dest_qp read.*dest_qp SOAK
-	ENV UCX_TLS=dc_mlx5,self UCX_FENCE_MODE=weak ${ucx})
-mpi_test(ucx.srd SIM efa MOVES 350 send write read SOAK ENV UCX_TLS=srd,self ${ucx})
+add_subdirectory(mpi)
 
 function(pyverbs_test name label nic)
 	add_test(NAME interop.pyverbs.${name}

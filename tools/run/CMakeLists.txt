@@ -1,4 +1,4 @@
-target_sources(dverbs-command PRIVATE preload.c run.c simulator.c)
+target_sources(dverbs-command PRIVATE libfabric.c preload.c run.c simulator.c)
 add_dependencies(dverbs-command dverbs-sim dverbs-shim efa-stand-in mlx5-stand-in)
 
 # `dverbs run` finds what it preloads relative to itself, so that an installation can be moved.
@@ -21,3 +21,11 @@ if(sanitizer_runtime MATCHES "libasan")
 endif()
 set_source_files_properties(preload.c TARGET_DIRECTORY dverbs-command PROPERTIES COMPILE_DEFINITIONS
 	"DVERBS_PRIVATE_DIR=\"${private_dir}\";DVERBS_SANITIZER_RUNTIME=\"${sanitizer_runtime}\"")
+
+set(providers_of_libfabric "")
+if(TARGET dvlink-fi)
+	add_dependencies(dverbs-command dvlink-fi)
+	set(providers_of_libfabric ${LIBFABRIC_LIBDIR}/libfabric)
+endif()
+set_source_files_properties(libfabric.c TARGET_DIRECTORY dverbs-command PROPERTIES
+	COMPILE_DEFINITIONS "DVERBS_LIBFABRIC_PROVIDERS=\"${providers_of_libfabric}\"")

@@ -27,6 +27,7 @@ static const char usage[] =
 	"\n"
 	"  --provider dverbs|stock     whose providers COMMAND gets. The default, auto, is ours\n"
 	"                              unless it imports a call that only stock has\n"
+	"  --libfabric                 have MPI and other users of libfabric run on dvlink\n"
 	"  --sim PROFILE[,PROFILE...]  one simulated device for each, such as efa or mlx5;\n"
 	"                              PROFILE:name=value:name=value changes its settings\n"
 	"  --fabric NAME               share the devices with your other runs of this name\n"
@@ -48,6 +49,7 @@ static const char usage[] =
 
 struct plan {
 	const char *provider; /* NULL without --provider */
+	bool libfabric;
 	bool has_devices;
 	bool strict;
 	bool lists_faults;
@@ -61,6 +63,7 @@ static void parse_options(int argc, char **argv, struct plan *plan)
 {
 	static const struct option options[] = {
 		{ "provider", required_argument, NULL, 'p' },
+		{ "libfabric", no_argument, NULL, 'l' },
 		{ "sim", required_argument, NULL, 'd' },
 		{ "strict", no_argument, NULL, 'x' },
 		{ "seed", required_argument, NULL, 's' },
@@ -78,6 +81,10 @@ static void parse_options(int argc, char **argv, struct plan *plan)
 			exit_with_usage(usage, option);
 		if (option == 'p') {
 			plan->provider = parse_provider(optarg);
+			continue;
+		}
+		if (option == 'l') {
+			plan->libfabric = true;
 			continue;
 		}
 		plan->strict |= option == 'x';
@@ -196,6 +203,8 @@ int run_command(int argc, char **argv)
 	parse_options(argc, argv, &plan);
 	if (plan.needs_sim && !plan.has_devices && !plan.lists_faults)
 		errx(EXIT_USAGE, "--%s needs --sim", plan.needs_sim);
+	if (plan.libfabric && plan.command[0])
+		run_choose_libfabric(plan.command[0]);
 	if (!plan.sim_argument_count) {
 		need_command(plan.command);
 		/* Inside another run, its simulator stays. */

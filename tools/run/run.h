@@ -24,6 +24,11 @@ void run_preload(const char *provider, bool shim);
 /* Adds to a tool's options. The user's own come last, and so prevail. */
 void run_put_first(const char *variable, const char *option, const char *separator);
 
+/* libfabric.c */
+
+/* Sets the environment up so that @program and its children use our libfabric provider. */
+void run_choose_libfabric(const char *program);
+
 /* simulator.c */
 
 struct simulator {

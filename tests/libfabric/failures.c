@@ -1,0 +1,194 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* Peers that close or die, queues that fill, and requests that are malformed. */
+#include "world.h"
+
+#include <signal.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <dverbs/link.h>
+
+enum {
+	KINDS = 6,
+};
+
+/* None of them can complete while the peer makes no progress. */
+static void start_every_kind(void)
+{
+	static char bytes[LONG_SIZE];
+	const struct fi_msg multi = { &(struct iovec){ bytes, 100 }, NULL, 1, 1, CONTEXT(5), 0 };
+
+	expect_ok(fi_trecv(alice->ep, bytes, 1, NULL, 1, 0, 0, CONTEXT(0)));
+	expect_ok(fi_tsend(alice->ep, bytes, sizeof(bytes), NULL, 1, 0, CONTEXT(1)));
+	expect_ok(fi_write(alice->ep, bytes, 8, NULL, 1, 0, 1, CONTEXT(2)));
+	expect_ok(fi_read(alice->ep, bytes, 8, NULL, 1, 0, 1, CONTEXT(3)));
+	expect_ok(fi_atomic(alice->ep, bytes, 1, NULL, 1, 0, 1, FI_UINT8, FI_SUM, CONTEXT(4)));
+	expect_ok(fi_recvmsg(alice->ep, &multi, FI_MULTI_RECV));
+}
+
+static void expect_every_kind_to_fail(int err, const char *text)
+{
+	unsigned int seen = 0;
+
+	for (int i = 0; i < KINDS; i++) {
+		const struct fi_cq_err_entry error = next_entry(alice->cq);
+
+		ck_assert_int_eq(error.err, err);
+		ck_assert_ptr_nonnull(
+			strstr(fi_cq_strerror(alice->cq, error.prov_errno, error.err_data, NULL, 0),
+			       text));
+		seen |= 1 << (uintptr_t)error.op_context;
+	}
+	ck_assert_uint_eq(seen, (1 << KINDS) - 1);
+	expect_silence(alice);
+}
+
+START_TEST(a_peer_that_closes_fails_all_that_waits_for_it)
+{
+	open_pair();
+	catch_up(alice, bob);
+	start_every_kind();
+	close_node(bob);
+	/* It may have answered a request as it closed, and refused the key. */
+	for (int i = 0; i < KINDS; i++)
+		ck_assert_int_ne(next_entry(alice->cq).err, 0);
+	start_every_kind();
+	expect_every_kind_to_fail(FI_ECONNRESET, "the peer closed");
+	expect_ok(fi_tinject(alice->ep, NULL, 0, 1, 0));
+	expect_error(alice, NULL, FI_ECONNRESET);
+}
+
+START_TEST(a_peer_that_is_removed_cancels_it)
+{
+	open_pair();
+	start_every_kind();
+	expect_ok(fi_av_remove(alice->av, &(fi_addr_t){ 1 }, 1, 0));
+	expect_every_kind_to_fail(FI_ECANCELED, "removed");
+}
+
+START_TEST(a_peer_that_is_killed_fails_it_too)
+{
+	char name[NAME_SIZE];
+	int names[2];
+	pid_t child;
+
+	expect_ok(pipe(names));
+	child = fork();
+	if (!child) {
+		open_node(bob, (struct style){ 0 });
+		if (write(names[1], bob->name, NAME_SIZE) == NAME_SIZE)
+			pause();
+		_exit(1);
+	}
+	close(names[1]);
+	ck_assert_int_eq(read(names[0], name, NAME_SIZE), NAME_SIZE);
+	close(names[0]);
+	open_world(1, (struct style){ 0 });
+	insert(alice, name);
+	start_every_kind();
+	expect_silence(alice);
+	kill(child, SIGKILL);
+	waitpid(child, NULL, 0);
+	expect_every_kind_to_fail(FI_ECONNRESET, "died");
+}
+
+/* The target's own sends fill its queue, so its reply has to wait. */
+START_TEST(a_full_queue_loses_no_reply)
+{
+	static const char bytes[LONG_SIZE];
+	const uint8_t one = 1;
+	struct window window;
+	ssize_t err;
+
+	open_pair();
+	window = open_window(bob, 1, REMOTE_ACCESS);
+	do
+		err = fi_tsend(bob->ep, bytes, sizeof(bytes), NULL, 1, 0, NULL);
+	while (!err);
+	expect_code(err, FI_EAGAIN);
+	for (int i = 0; i < 2; i++)
+		expect_ok(fi_atomic(alice->ep, &one, 1, NULL, 1, window.address, window.key,
+				    FI_UINT8, FI_SUM, NULL));
+	expect_silence(alice);
+	for (int i = 0; i < 2; i++)
+		expect_ok(fi_trecv(bob->ep, NULL, 0, NULL, 1, 0, 0, NULL));
+	expect_entries(alice, 2);
+	ck_assert_uint_eq(window.bytes[0], 2);
+	close_window(&window);
+}
+
+/* Sends a request as a bare dvlink endpoint, and returns the errno of its reply. */
+static uint32_t ask(struct dvl_endpoint *link, dvl_peer peer, const uint64_t *words, size_t len)
+{
+	const struct dvl_options control = { .flags = DVL_CONTROL };
+	const struct dvl_options quiet = { .flags = DVL_CONTROL | DVL_QUIET };
+	struct dvl_completion reply;
+	unsigned int turns = 0;
+
+	expect_ok(dvl_recv(link, peer, NULL, 0, words[0], NULL, &control));
+	expect_ok(dvl_send(link, peer, words, len, 0, NULL, &quiet));
+	while (!dvl_poll(link, &reply, 1)) {
+		turn_world(NULL);
+		test_pause(&turns, "a reply");
+	}
+	expect_ok(reply.status);
+	return reply.data;
+}
+
+START_TEST(malformed_requests_are_refused)
+{
+	static uint64_t words[2000];
+	const uint64_t head = 1 | 1 << 8 | FI_SUM << 16 | FI_UINT64 << 24 | UINT64_C(1) << 32;
+	const struct {
+		int word;
+		uint64_t value;
+		size_t len;
+	} changes[] = {
+		{ 1, head, 8 },
+		{ 1, head, 47 },
+		{ 1, head, 55 },
+		{ 1, head, 57 },
+		{ 1, head, sizeof(words) },
+		{ 1, head + 1, 56 },
+		{ 1, head | 0xf0 << 8, 56 },
+		{ 1, head | 0xf0 << 16, 56 },
+		{ 1, head | 0x70 << 24, 56 },
+		{ 1, head | UINT64_C(0xf0) << 32, 56 },
+		{ 4, UINT64_C(1) << 61 | 1, 56 },
+		{ 3, UINT64_MAX, 56 },
+	};
+	struct dvl_endpoint *link;
+	struct window window;
+	dvl_peer peer;
+
+	open_world(1, (struct style){ 0 });
+	window = open_window(alice, 8, REMOTE_ACCESS);
+	expect_ok(dvl_open(&link, NULL));
+	expect_ok(dvl_insert(link, (struct dvl_address *)alice->name, &peer));
+	for (size_t i = 0; i <= TEST_COUNT(changes); i++) {
+		memcpy(words, (uint64_t[]){ i + 1, head, 0, window.address, 1, window.key, 5 }, 56);
+		if (i == TEST_COUNT(changes))
+			break;
+		words[changes[i].word] = changes[i].value;
+		ck_assert_msg(ask(link, peer, words, changes[i].len), "change %zu passed", i);
+	}
+	ck_assert_uint_eq(ask(link, peer, words, 56), 0);
+	ck_assert_uint_eq(window.bytes[0], 5);
+	dvl_close(link);
+	close_window(&window);
+}
+
+void add_failure_tests(Suite *suite)
+{
+	TCase *tests = test_add_case(suite, "failures", NULL, close_world);
+
+	tcase_add_test(tests, a_peer_that_closes_fails_all_that_waits_for_it);
+	tcase_add_test(tests, a_peer_that_is_removed_cancels_it);
+	tests = test_add_case(suite, "deaths", NULL, close_world);
+	tcase_set_tags(tests, "slow");
+	tcase_add_test(tests, a_peer_that_is_killed_fails_it_too);
+	tests = test_add_case(suite, "limits", NULL, close_world);
+	tcase_set_tags(tests, "local");
+	tcase_add_test(tests, a_full_queue_loses_no_reply);
+	tcase_add_test(tests, malformed_requests_are_refused);
+}
