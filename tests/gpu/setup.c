@@ -2,6 +2,8 @@
 /* Where dv_gpu_create() puts a queue, and what it refuses. */
 #include "suite.h"
 
+#include <dverbs/gpu.cuh>
+
 #define NOT_MADE(call, err, words)                                                    \
 	do {                                                                          \
 		ck_assert_int_eq(call, err);                                          \
@@ -13,7 +15,7 @@ static void expect_working(const struct dv_gpu_queue *which, uint64_t value)
 {
 	const struct dv_remote to = { (uintptr_t)far.buffer, far.mr->rkey };
 
-	ck_assert_int_eq(dv_gpu_write64(which, &peer, value, to, 0), 0);
+	ck_assert_int_eq(dv_gpu_write64(which, &far_peer, value, to, 0), 0);
 	ck_assert_int_eq(dv_gpu_wait(which, 0), 0);
 	ck_assert_mem_eq(far.buffer, &value, sizeof(value));
 }
@@ -25,16 +27,19 @@ START_TEST(it_takes_the_best_placement_that_works)
 	const bool on_gpu = _i == ANYTHING || _i == NO_IO;
 
 	create_queue(_i, 33);
-	ck_assert_uint_eq(queue.depth, 64);
-	ck_assert_int_eq(!!(queue.placement & DV_GPU_RING_ON_GPU), on_gpu && strstr(best, "ring"));
-	ck_assert_int_eq(!!(queue.placement & DV_GPU_CQ_ON_GPU), on_gpu && strstr(best, "cq"));
-	ck_assert_int_eq(!!(queue.placement & DV_GPU_CPU_RINGS), gpu.no_io);
-	ck_assert(fake_gpu_maps(&gpu, queue.doorbell));
-	ck_assert_int_eq(fake_gpu_maps(&gpu, queue.ring), !(queue.placement & DV_GPU_RING_ON_GPU));
-	ck_assert_int_eq(fake_gpu_maps(&gpu, queue.cq), !(queue.placement & DV_GPU_CQ_ON_GPU));
+	ck_assert_uint_eq(gpu_queue.depth, 64);
+	ck_assert_int_eq(!!(gpu_queue.placement & DV_GPU_RING_ON_GPU),
+			 on_gpu && strstr(best, "ring"));
+	ck_assert_int_eq(!!(gpu_queue.placement & DV_GPU_CQ_ON_GPU), on_gpu && strstr(best, "cq"));
+	ck_assert_int_eq(!!(gpu_queue.placement & DV_GPU_CPU_RINGS), gpu.no_io);
+	ck_assert(fake_gpu_maps(&gpu, gpu_queue.doorbell));
+	ck_assert_int_eq(fake_gpu_maps(&gpu, gpu_queue.ring),
+			 !(gpu_queue.placement & DV_GPU_RING_ON_GPU));
+	ck_assert_int_eq(fake_gpu_maps(&gpu, gpu_queue.cq),
+			 !(gpu_queue.placement & DV_GPU_CQ_ON_GPU));
 	if (!near.efa)
-		ck_assert_int_eq(queue.system_fences, fake_gpu_maps(&gpu, queue.record));
-	expect_working(&queue, 42);
+		ck_assert_int_eq(gpu_queue.system_fences, fake_gpu_maps(&gpu, gpu_queue.record));
+	expect_working(&gpu_queue, 42);
 }
 END_TEST
 
@@ -46,14 +51,14 @@ START_TEST(queues_come_and_go_beside_each_other)
 	create_queue(_i, 32);
 	for (int i = 0; i < COUNT(others); i++)
 		SUCCEEDS(dv_gpu_create(&others[i], &near_queues, &memory, 32, 0));
-	dv_gpu_destroy(&queue);
+	dv_gpu_destroy(&gpu_queue);
 	for (int i = 0; i < COUNT(others); i++) {
 		ck_assert(fake_gpu_maps(&gpu, others[i].doorbell));
 		expect_working(&others[i], i + 1);
 		dv_gpu_destroy(&others[i]);
 	}
 	create_queue(_i, 32);
-	expect_working(&queue, 99);
+	expect_working(&gpu_queue, 99);
 }
 END_TEST
 
@@ -64,13 +69,13 @@ START_TEST(each_call_of_the_gpu_may_fail)
 	create_queue(_i, 32);
 	calls = gpu.calls;
 	for (gpu.failing = 1; gpu.failing <= calls; gpu.failing++) {
-		dv_gpu_destroy(&queue);
+		dv_gpu_destroy(&gpu_queue);
 		ck_assert(!gpu.blocks && !gpu.mappings);
 		gpu.calls = 0;
-		if (dv_gpu_create(&queue, &near_queues, &memory, 32, 0))
+		if (dv_gpu_create(&gpu_queue, &near_queues, &memory, 32, 0))
 			refusals += !!strstr(dv_last_error(), "GPU");
 		else
-			expect_working(&queue, gpu.failing);
+			expect_working(&gpu_queue, gpu.failing);
 	}
 	ck_assert_uint_ge(refusals, 3);
 }
@@ -79,10 +84,10 @@ END_TEST
 START_TEST(a_gpu_that_cannot_ring_is_told_the_setting)
 {
 	gpu.no_io = true;
-	NOT_MADE(dv_gpu_create(&queue, &near_queues, &memory, 32, DV_GPU_NO_THREAD), -EOPNOTSUPP,
-		 "PeerMappingOverride=1");
+	NOT_MADE(dv_gpu_create(&gpu_queue, &near_queues, &memory, 32, DV_GPU_NO_THREAD),
+		 -EOPNOTSUPP, "PeerMappingOverride=1");
 	gpu.no_host_mapping = true;
-	NOT_MADE(dv_gpu_create(&queue, &near_queues, &memory, 32, 0), -EOPNOTSUPP,
+	NOT_MADE(dv_gpu_create(&gpu_queue, &near_queues, &memory, 32, 0), -EOPNOTSUPP,
 		 "PeerMappingOverride=1");
 }
 END_TEST
@@ -94,16 +99,17 @@ START_TEST(wrong_arguments_are_named)
 	struct dv_queues other = { 0 };
 
 	partial.copy = NULL;
-	NOT_MADE(dv_gpu_create(&queue, &near_queues, &memory, 31, 0), -EINVAL, "depth is 31");
-	NOT_MADE(dv_gpu_create(&queue, &near_queues, &memory, 16385, 0), -EINVAL, "depth is 16385");
-	NOT_MADE(dv_gpu_create(&queue, &near_queues, &memory, 32, 4), -EOPNOTSUPP, "flags 0x4");
-	NOT_MADE(dv_gpu_create(&queue, &near_queues, &partial, 32, 0), -EINVAL, "lacks");
-	NOT_MADE(dv_gpu_create(&queue, &other, &memory, 32, 0), -EINVAL, "not been created");
-	NOT_MADE(dv_gpu_check(&queue, NULL), -EINVAL, "not been created");
-	NOT_MADE(dv_internal_gpu_create(&queue, &near_queues, &memory, 32, 0, 1), -EOPNOTSUPP,
+	NOT_MADE(dv_gpu_create(&gpu_queue, &near_queues, &memory, 31, 0), -EINVAL, "depth is 31");
+	NOT_MADE(dv_gpu_create(&gpu_queue, &near_queues, &memory, 16385, 0), -EINVAL,
+		 "depth is 16385");
+	NOT_MADE(dv_gpu_create(&gpu_queue, &near_queues, &memory, 32, 4), -EOPNOTSUPP, "flags 0x4");
+	NOT_MADE(dv_gpu_create(&gpu_queue, &near_queues, &partial, 32, 0), -EINVAL, "lacks");
+	NOT_MADE(dv_gpu_create(&gpu_queue, &other, &memory, 32, 0), -EINVAL, "not been created");
+	NOT_MADE(dv_gpu_check(&gpu_queue, NULL), -EINVAL, "not been created");
+	NOT_MADE(dv_internal_gpu_create(&gpu_queue, &near_queues, &memory, 32, 0, 1), -EOPNOTSUPP,
 		 "layout 1");
 	SUCCEEDS(dv_queues_create(&other, near.pd, &connected));
-	NOT_MADE(dv_gpu_create(&queue, &other, &memory, 32, 0), -EINVAL, "DV_RELIABLE");
+	NOT_MADE(dv_gpu_create(&gpu_queue, &other, &memory, 32, 0), -EINVAL, "DV_RELIABLE");
 	SUCCEEDS(dv_queues_destroy(&other));
 }
 END_TEST

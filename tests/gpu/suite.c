@@ -4,8 +4,8 @@
 struct fake_gpu gpu;
 struct dv_gpu_memory memory;
 struct dv_queues near_queues, far_queues;
-struct dv_gpu_queue queue;
-struct dv_gpu_peer peer;
+struct dv_gpu_queue gpu_queue;
+struct dv_gpu_peer far_peer;
 
 static struct dv_peer to_far, to_near;
 
@@ -26,7 +26,7 @@ static void open_queues(void)
 
 static void close_queues(void)
 {
-	dv_gpu_destroy(&queue);
+	dv_gpu_destroy(&gpu_queue);
 	ck_assert_int_eq(gpu.blocks, 0);
 	ck_assert_int_eq(gpu.mappings, 0);
 	dv_peer_close(&to_far);
@@ -40,9 +40,9 @@ void create_queue(enum setup setup, uint32_t depth)
 {
 	gpu.no_dmabuf = setup == NO_DMABUF || setup == NO_IO_OR_DMABUF;
 	gpu.no_io = setup == NO_IO || setup == NO_IO_OR_DMABUF;
-	SUCCEEDS(dv_gpu_create(&queue, &near_queues, &memory, depth,
+	SUCCEEDS(dv_gpu_create(&gpu_queue, &near_queues, &memory, depth,
 			       setup == HOST_MEMORY ? DV_GPU_HOST_MEMORY : 0));
-	dv_gpu_peer_init(&peer, &queue, &to_far);
+	dv_gpu_peer_init(&far_peer, &gpu_queue, &to_far);
 }
 
 TCase *gpu_case(Suite *suite, const char *name)

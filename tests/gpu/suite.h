@@ -3,7 +3,6 @@
 #ifndef TESTS_GPU_SUITE_H
 #define TESTS_GPU_SUITE_H
 
-#include <dverbs/gpu.cuh>
 #include <support/rig.h>
 
 #include "fake_gpu.h"
@@ -23,8 +22,8 @@ enum setup {
 extern struct fake_gpu gpu;
 extern struct dv_gpu_memory memory;
 extern struct dv_queues near_queues, far_queues;
-extern struct dv_gpu_queue queue;
-extern struct dv_gpu_peer peer; /* far, as near sees it */
+extern struct dv_gpu_queue gpu_queue;
+extern struct dv_gpu_peer far_peer; /* far, as near sees it */
 
 void create_queue(enum setup setup, uint32_t depth);
 /* A case whose tests start with both ends' queues open, and must leave nothing on the GPU. */

@@ -16,19 +16,19 @@ static struct warp {
 	uint32_t offered[LANES];
 } warps[POSTERS / LANES];
 
-static __thread uint32_t number;
+static __thread uint32_t thread_number;
 
 static void sync_warp(void)
 {
-	pthread_barrier_wait(&warps[number / LANES].barrier);
+	pthread_barrier_wait(&warps[thread_number / LANES].barrier);
 }
 
 /* The OR of all lanes' values. */
 static uint32_t combine(uint32_t value)
 {
-	uint32_t *offered = warps[number / LANES].offered;
+	uint32_t *offered = warps[thread_number / LANES].offered;
 
-	offered[number % LANES] = value;
+	offered[thread_number % LANES] = value;
 	sync_warp();
 	for (int lane = 0; lane < LANES; lane++)
 		value |= offered[lane];
@@ -36,7 +36,7 @@ static uint32_t combine(uint32_t value)
 	return value;
 }
 
-#define dv_gpu_lane() (number % LANES)
+#define dv_gpu_lane() (thread_number % LANES)
 #define dv_gpu_ballot(vote) combine((uint32_t) !!(vote) << dv_gpu_lane())
 #define dv_gpu_from_first_lane(value) combine(dv_gpu_lane() ? 0 : (value))
 #define dv_gpu_sync_warp() sync_warp()
@@ -58,8 +58,8 @@ static uint32_t flags;
 
 static void *run_poster(void *given)
 {
-	number = (uintptr_t)given;
-	run_traffic(&traffic, number, flags);
+	thread_number = (uintptr_t)given;
+	run_traffic(&traffic, thread_number, flags);
 	return NULL;
 }
 
@@ -72,8 +72,8 @@ static void run(const struct sharing *sharing, uint32_t rounds, uint32_t rkey)
 	static_assert(POSTERS * sizeof(struct poster) <= BUFFER_SIZE, "the posters fit");
 	ck_assert_ptr_nonnull(mr);
 	traffic = (struct traffic){
-		queue, peer,  (struct poster *)far.buffer, (uintptr_t)far.buffer, mr->lkey,
-		rkey,  rounds
+		gpu_queue, far_peer, (struct poster *)far.buffer, (uintptr_t)far.buffer, mr->lkey,
+		rkey,	   rounds
 	};
 	flags = sharing->flags;
 	for (int i = 0; i < COUNT(warps); i++)
@@ -91,7 +91,7 @@ static uint64_t run_and_check(const struct sharing *sharing, uint32_t rounds)
 	uint64_t times_full = 0;
 
 	run(sharing, rounds, far.mr->rkey);
-	SUCCEEDS(dv_gpu_check(&queue, NULL));
+	SUCCEEDS(dv_gpu_check(&gpu_queue, NULL));
 	for (uint32_t i = 0; i < sharing->posters; i++) {
 		ck_assert_int_eq(traffic.posters[i].error, 0);
 		ck_assert_uint_eq(traffic.posters[i].wrong_bytes, 0);
@@ -99,8 +99,8 @@ static uint64_t run_and_check(const struct sharing *sharing, uint32_t rounds)
 		times_full += traffic.posters[i].times_full;
 	}
 	ck_assert_uint_eq(traffic.posters->sum, near.efa ? 0 : (uint64_t)rounds * sharing->posters);
-	ck_assert_uint_eq(queue.counts->completed, queue.counts->reserved);
-	ck_assert_uint_eq(queue.counts->room, queue.depth);
+	ck_assert_uint_eq(gpu_queue.counts->completed, gpu_queue.counts->reserved);
+	ck_assert_uint_eq(gpu_queue.counts->room, gpu_queue.depth);
 	return times_full;
 }
 
@@ -124,7 +124,7 @@ START_TEST(a_failure_ends_every_poster)
 	run(&sharings[_i], SHORT_RUN, far.mr->rkey ^ 0x5500);
 	for (uint32_t i = 0; i < sharings[_i].posters; i++)
 		ck_assert_int_eq(traffic.posters[i].error, -EIO);
-	ck_assert_int_eq(dv_gpu_check(&queue, NULL), -EIO);
+	ck_assert_int_eq(dv_gpu_check(&gpu_queue, NULL), -EIO);
 }
 END_TEST
 
@@ -139,7 +139,7 @@ START_TEST(a_long_run_passes_every_wrap)
 	struct dv_gpu_counts *counts;
 
 	create_queue(_i, 32);
-	counts = queue.counts;
+	counts = gpu_queue.counts;
 	counts->reserved = counts->rung = counts->consumed = counts->completed = start;
 	ck_assert_uint_gt(run_and_check(&sharings[0], posts / POSTERS / POSTS_A_ROUND + 1), 0);
 	ck_assert_uint_ge(counts->completed - start, posts);

@@ -4,6 +4,8 @@
 
 #include <errno.h>
 
+#include <inttypes.h>
+
 #include <support/late.h>
 
 enum {

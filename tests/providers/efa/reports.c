@@ -103,7 +103,8 @@ END_TEST
 
 START_TEST(send_that_retries_for_ever_waits_and_holds_up_nothing)
 {
-	struct ibv_qp *from = make_qp(.rnr_retry = RETRY_FOR_EVER), *to = make_qp_with_own_cq();
+	struct ibv_cq *own = ibv_cq_ex_to_cq(make_cq(&(struct ibv_cq_init_attr_ex){ 0 }, NULL));
+	struct ibv_qp *from = make_qp(.rnr_retry = RETRY_FOR_EVER), *to = make_qp(.cq = own);
 	struct ibv_sge sge = sge_at(target_area + 100, 8);
 
 	send_bytes(from, to, 500);
