@@ -43,7 +43,10 @@ static int post_verbs_recv(struct ibv_qp *qp)
 
 static int post_verbs_send(const struct plain *plain)
 {
+	struct ibv_sge sge = { (uintptr_t)bytes_at(64), 8, mr->lkey };
 	struct ibv_send_wr *refused, request = {
+		.sg_list = &sge,
+		.num_sge = 1,
 		.opcode = IBV_WR_SEND,
 		.send_flags = IBV_SEND_SIGNALED,
 		.wr.ud = { plain->ah, plain->qp->qp_num, SETUP_QKEY },

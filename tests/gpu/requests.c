@@ -136,7 +136,9 @@ START_TEST(a_failure_stops_the_queue_and_reaches_both_sides)
 	ck_assert_int_eq(dv_gpu_wait_signal(&gpu_queue, signal, 1, 0), -EIO);
 	ck_assert_int_eq(dv_gpu_failure(&gpu_queue, &vendor), IBV_WC_REM_ACCESS_ERR);
 	ck_assert_int_eq(dv_gpu_check(&gpu_queue, &failed), -EIO);
-	ck_assert(failed.status == IBV_WC_REM_ACCESS_ERR && failed.vendor == vendor && vendor);
+	ck_assert(failed.status == IBV_WC_REM_ACCESS_ERR && failed.vendor == vendor);
+	if (near.efa)
+		ck_assert_int_eq(vendor, DV_EFA_BAD_RKEY);
 	ck_assert(strstr(dv_last_error(), dv_explain(gpu_queue.nic, failed.status, vendor)));
 }
 END_TEST

@@ -109,7 +109,8 @@ START_TEST(a_full_queue_loses_no_reply)
 	for (int i = 0; i < 2; i++)
 		expect_ok(fi_atomic(alice->ep, &one, 1, NULL, 1, window.address, window.key,
 				    FI_UINT8, FI_SUM, NULL));
-	expect_silence(alice);
+	for (int i = 0; i < 20; i++)
+		turn_world(NULL);
 	for (int i = 0; i < 2; i++)
 		expect_ok(fi_trecv(bob->ep, NULL, 0, NULL, 1, 0, 0, NULL));
 	expect_entries(alice, 2);

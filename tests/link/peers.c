@@ -316,13 +316,15 @@ START_TEST(a_killed_peer_fails_its_operations_and_no_others)
 	expect(waitpid(child, NULL, 0) == child);
 	ok(dvl_put(EP(0), victim, &transfer, &ops[3],
 		   OPTIONS(.flags = DVL_SIGNAL | DVL_DELIVERED)));
-	ok(dvl_get(EP(0), victim, &transfer, &ops[4], NULL));
+	/* A copy between processes has told of the death at once. */
+	ops[4].result.status = dvl_get(EP(0), victim, &transfer, &ops[4], NULL);
+	ops[4].done = ops[4].result.status;
 	ok(dvl_recv(EP(0), victim, zeroed(LARGE), LARGE, 1, &ops[5], NULL));
 	exchange(0, 2, LARGE);
 	exchange(1, 0, LARGE);
 	for (size_t i = 0; i < TEST_COUNT(ops); i++)
-		expect(await(&ops[i]).status < 0);
-	ck_assert(ops[0].result.status == -ECONNRESET && ops[0].result.peer == victim);
+		await_status(&ops[i], -ECONNRESET);
+	ck_assert_uint_eq(ops[0].result.peer, victim);
 	exchange(0, 2, LARGE);
 	ck_assert(!bystander.done);
 }

@@ -146,7 +146,7 @@ END_TEST
 
 START_TEST(bad_transfers_are_named)
 {
-	struct window far, closed, near;
+	struct window far, closed, near, landing;
 	struct dvl_local local = { zeroed(SPACE + 1), SPACE + 1, NULL };
 	struct dvl_remote remote = { 0, SPACE + 1, &far.key };
 	const struct dvl_transfer transfer = { &local, 1, &remote, 1 };
@@ -155,6 +155,7 @@ START_TEST(bad_transfers_are_named)
 	open_window(&far, 0, zeroed(SPACE), OPEN_TO_PEERS);
 	open_window(&closed, 0, zeroed(SPACE), 0);
 	open_window(&near, 1, zeroed(SPACE), DVL_READ_ONLY);
+	open_window(&landing, 1, zeroed(SPACE), 0);
 	remote.addr = (uintptr_t)far.bytes;
 	refused(dvl_put(EP(1), 0, &transfer, NULL, NULL), EACCES, "outside its region");
 	remote.len = 5;
@@ -163,7 +164,9 @@ START_TEST(bad_transfers_are_named)
 	refused(dvl_get(EP(1), 0, &transfer, NULL, NULL), EINVAL, "no key");
 	refused(dvl_put(EP(1), 2, WHOLE(near, far, 8), NULL, NULL), EACCES, "not one of peer 2");
 	refused(dvl_put(EP(1), 0, WHOLE(near, closed, 8), NULL, NULL), EACCES, "DVL_ALLOW_PUT");
-	refused(dvl_get(EP(1), 0, WHOLE(closed, closed, 8), NULL, NULL), EACCES, "DVL_ALLOW_GET");
+	refused(dvl_get(EP(1), 0, WHOLE(landing, closed, 8), NULL, NULL), EACCES, "DVL_ALLOW_GET");
+	refused(dvl_get(EP(1), 0, WHOLE(closed, far, 8), NULL, NULL), EINVAL, "another endpoint's");
+	refused(dvl_deregister(EP(1), closed.region), EINVAL, "no region of this endpoint");
 	refused(dvl_get(EP(1), 0, WHOLE(near, far, 8), NULL, NULL), EINVAL, "DVL_READ_ONLY");
 	refused(dvl_get(EP(1), 0, &transfer, NULL, OPTIONS(.flags = DVL_SIGNAL)), EINVAL, "flags");
 	ck_assert(!pump());

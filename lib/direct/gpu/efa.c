@@ -4,12 +4,18 @@
 
 #include <infiniband/efadv.h>
 
+/* The QP's receive queue is never used, but a CQ must have room for all the queues it serves. */
+static uint32_t entries_of(const struct dv_gpu_state *state)
+{
+	return 2 * state->queue.depth;
+}
+
 /* With a @block, the CQ lies there. */
 static int create_cq(struct dv_gpu_state *state, const struct dv_gpu_block *block, size_t size)
 {
 	typeof(&efadv_create_cq) create =
 		PROVIDER_FUNCTION(&state->base->provider, efadv_create_cq);
-	struct ibv_cq_init_attr_ex attr = { .cqe = state->queue.depth };
+	struct ibv_cq_init_attr_ex attr = { .cqe = entries_of(state) };
 	struct efadv_cq_init_attr efa = { 0 };
 	struct ibv_cq_ex *cq;
 	int err;
@@ -32,7 +38,7 @@ static int open_cq(struct dv_gpu_state *state)
 {
 	const struct provider *provider = &state->base->provider;
 	struct dv_gpu_queue *queue = &state->queue;
-	const size_t size = roundup((size_t)queue->depth * DV_EFA_CQE_SIZE, page_size());
+	const size_t size = roundup((size_t)entries_of(state) * DV_EFA_CQE_SIZE, page_size());
 	const struct dv_gpu_block *block;
 	struct efadv_cq_attr ring = { 0 };
 	const bool on_gpu = !(state->flags & DV_GPU_HOST_MEMORY) &&

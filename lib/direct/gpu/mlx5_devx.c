@@ -46,7 +46,7 @@
 #define QP_RECEIVE_CQ QP(0x4e8, 24)
 #define QP_RQ_TYPE QP(0x565, 3)
 #define QP_RECORD_IN_UMEM QP(0x683, 1)
-#define QP_RECORD_UMEM QP(0x6a0, 32)
+#define QP_RECORD_UMEM QP(0x720, 32)
 #define QP_RING_UMEM 0x840, 32
 #define QP_RING_IN_UMEM 0x860, 1
 

@@ -164,6 +164,9 @@ void replace_qp(void)
 {
 	struct qp *qp = &world.qps[1 + random_below(QP_COUNT - 1)];
 
+	/* Older releases crash on those. */
+	if (!stock_is_current())
+		modify(qp, IBV_QPS_ERR, 0);
 	drain_cqs();
 	close_qp(qp);
 	skip_leftovers();
