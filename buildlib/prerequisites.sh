@@ -6,7 +6,7 @@ build_packages=(build-essential cmake ninja-build pkg-config libibverbs-dev libj
 test_packages=(check perftest iproute2 jq bash-completion doxygen help2man librdmacm-dev
 	infiniband-diags hwloc-nox libfabric-bin python3)
 interop_packages=(qemu-system-x86 busybox-static
-	python3-pyverbs libucx-dev ucx-utils rdmacm-utils fio)
+	python3-pyverbs python3-scapy libucx-dev ucx-utils rdmacm-utils fio)
 lint_packages=(clang-format clang-tidy shellcheck flake8 mypy)
 packaging_packages=(debhelper rpm elfutils doxygen help2man)
 release_packages=(lintian rpmlint debootstrap abigail-tools clang git gcc-aarch64-linux-gnu

@@ -1,6 +1,8 @@
 # Building and registering tests.
 
-# Runs its arguments in a network namespace that holds only lo, and checks which provider served.
+# Runs its arguments in a network namespace that holds only lo.
+set(DVERBS_OFFLINE ${CMAKE_CURRENT_LIST_DIR}/offline.sh)
+# The same, and checks which provider served.
 set(DVERBS_ISOLATED ${CMAKE_CURRENT_LIST_DIR}/isolated.sh)
 # The same for a tool that is first started as a server, then with 127.0.0.1 as its client.
 set(DVERBS_PAIR ${DVERBS_ISOLATED} ${CMAKE_CURRENT_LIST_DIR}/pair.sh)

@@ -8,10 +8,7 @@ set -eu
 log=$(mktemp)
 trap 'rm -f "$log"' EXIT
 
-[ "$(id -u)" = 0 ] && namespaces=-n || namespaces=-rn
-# shellcheck disable=SC2016 # the inner shell expands it
-DVERBS_SIM_PROVIDER_LOG=$log PATH=$PATH:/usr/sbin:/sbin \
-	unshare "$namespaces" sh -c 'ip link set lo up && exec "$@"' sh "$@"
+DVERBS_SIM_PROVIDER_LOG=$log "$(dirname "$0")/offline.sh" "$@"
 
 [ -s "$log" ] || { echo "no provider served $*" >&2; exit 1; }
 [ "$DVERBS_PROVIDER" = stock ] && expected=stock || expected=dverbs

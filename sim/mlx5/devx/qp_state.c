@@ -266,12 +266,15 @@ static int rts_to_rts(struct mlx5_command *command)
 	struct mlx5_qp *qp = command->target;
 	bool resets_stream =
 		mlx5_get(command->in, QP_HAS_EXTENSION) && asks_for(command, OPTION_STREAM);
+	uint64_t stream = mlx5_stream_bit(qp, mlx5_get(command->in, QP_STREAM));
 
-	if (resets_stream && !qp->log_streams)
-		return mlx5_refuse(command, STATUS_BAD_PARAMETER, "QP %u has no streams",
-				   qp->base.number);
+	/* Some firmware lets that pass, but rdma-core 44's tests were written on one that does not.
+	 */
+	if (resets_stream && !(qp->log_streams && qp->sq.failed_streams & stream))
+		return mlx5_refuse(command, STATUS_BAD_PARAMETER,
+				   "QP %u has no such stream in error", qp->base.number);
 	if (!move(command, IBV_QPS_RTS, IBV_QPS_RTS, IN_RTS) && resets_stream)
-		qp->sq.failed_streams &= ~mlx5_stream_bit(qp, mlx5_get(command->in, QP_STREAM));
+		qp->sq.failed_streams &= ~stream;
 	return command->status;
 }
 

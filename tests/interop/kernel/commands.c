@@ -156,7 +156,7 @@ START_TEST(device_and_port_are_as_the_driver_defines_them)
 	SUCCEEDS(cmd_query_port(context, PORT, &port));
 	ck_assert_int_eq(port.state, IBV_PORT_ACTIVE);
 	ck_assert_int_eq(port.link_layer, IBV_LINK_LAYER_ETHERNET);
-	ck_assert_int_eq(port.active_mtu, IBV_MTU_1024);
+	ck_assert_int_eq(port.active_mtu, IBV_MTU_4096);
 	ck_assert_int_eq(cmd_query_port(context, PORT + 1, &port), EINVAL);
 	tear_down(_i);
 }

@@ -33,13 +33,28 @@ static void unexpected_burst(const struct job *job)
 	}
 	MPI_Barrier(job->comm);
 	for (int i = 0; i < BURST; i++) {
-		MPI_Recv(job->in, BURST_SIZE, MPI_BYTE, MPI_ANY_SOURCE, MPI_ANY_TAG, job->comm,
+		MPI_Recv(job->in, BURST_SIZE, MPI_BYTE, job->right, MPI_ANY_TAG, job->comm,
 			 &statuses[i]);
 		expect_number("order of a burst", statuses[i].MPI_TAG, i);
 		expect("burst", job->in, BURST_SIZE, job->right, i);
 	}
 	MPI_Waitall(BURST, sends, statuses);
 	MPI_Barrier(job->comm);
+}
+
+/* Posted first: without its shared memory, MPICH 5.0 hangs otherwise, also over TCP. */
+static void receive_from_anyone(const struct job *job)
+{
+	MPI_Request receive;
+	MPI_Status status;
+
+	MPI_Irecv(job->in, BURST_SIZE, MPI_BYTE, MPI_ANY_SOURCE, 7, job->comm, &receive);
+	MPI_Barrier(job->comm);
+	fill(job, job->out, BURST_SIZE, 7);
+	MPI_Send(job->out, BURST_SIZE, MPI_BYTE, job->right, 7, job->comm);
+	MPI_Wait(&receive, &status);
+	expect_number("source of a wildcard receive", status.MPI_SOURCE, job->left);
+	expect("wildcard receive", job->in, BURST_SIZE, job->left, 7);
 }
 
 static void probe_a_synchronous_send(const struct job *job, int size)
@@ -99,6 +114,7 @@ void check_messages(const struct job *job)
 	}
 	pass_to_the_right(job, job->largest);
 	unexpected_burst(job);
+	receive_from_anyone(job);
 	probe_a_synchronous_send(job, 10);
 	probe_a_synchronous_send(job, 50000);
 	cancel_a_receive(job);
