@@ -71,6 +71,7 @@ configure_with_peers() {
 	install_packages "${build_packages[@]}" "${test_packages[@]}" "${interop_packages[@]}"
 	install_peers "$peers"
 	tests/interop/kernel/fetch.sh "$peers/linux"
+	tests/interop/mpi/fetch.sh "$peers/judges"
 	configure build -DDVERBS_PEERS="$peers"
 }
 

@@ -38,7 +38,8 @@ struct __attribute__((packed)) wire_rail {
 struct __attribute__((packed)) wire_address {
 	dv_le16 magic;
 	uint8_t version;
-	uint8_t transports; /* DVL_OVER_* */
+	uint8_t transports : 5; /* DVL_OVER_* */
+	uint8_t last_rail : 3;
 	dv_le16 max_eager;
 	uint32_t pid : 24; /* its segment is this file of this process */
 	uint32_t fd : 24;

@@ -12,6 +12,7 @@
 #include "wqe.h"
 
 enum {
+	MLX5_FIRST_DYNAMIC_PAGE = 9 << 8, /* from command 9 up, ioctls hand out the mmap offsets */
 	MLX5_MAX_RING = 1 << 15,
 	MLX5_MAX_CQ_RING = 1 << 22,
 	MLX5_MAX_RD_ATOMIC = 16,

@@ -8,7 +8,6 @@
 
 enum {
 	MAX_DYNAMIC_UARS = 1 << 15,
-	FIRST_DYNAMIC_PAGE = 9 << 8, /* mmap commands from 9 up are offsets that ioctls hand out */
 };
 
 struct uar_object {
@@ -167,7 +166,7 @@ static int alloc_uar(struct sim_call *call)
 	if (sim_ids_add(&context->uar_numbers, holder, MAX_DYNAMIC_UARS, &holder->index))
 		return ENOMEM;
 	holder->object.release = release_uar;
-	key = (uint64_t)(FIRST_DYNAMIC_PAGE + holder->index) * length;
+	key = (uint64_t)(MLX5_FIRST_DYNAMIC_PAGE + holder->index) * length;
 	holder->uar = create_uar(call->context, key, context->device->first_uar + holder->index);
 	if (!holder->uar)
 		return ENOMEM;

@@ -14,6 +14,8 @@ enum {
 	XCHG = 0x87,
 	MOV_BYTE = 0x88,
 	MOV = 0x89,
+	MOVS_BYTE = 0xa4,
+	MOVS = 0xa5,
 	MOV_IMMEDIATE = 0xc7,
 	MOVUPS = 0x0f11,
 	MOVLPS = 0x0f13,
@@ -189,6 +191,23 @@ static size_t read_source(const ucontext_t *context, struct instruction *it, uin
 	}
 }
 
+/* A string copy, which is how UCX fills a BlueFlame register. Each fault takes a line of it. */
+static size_t take_string(greg_t *registers, const struct instruction *it, uint8_t *to)
+{
+	const size_t unit = it->opcode == MOVS_BYTE ? 1 : it->wide ? 8 : 4;
+	const size_t left = it->prefix == 0xf3 ? registers[REG_RCX] * unit : unit;
+	const size_t length = left < SIM_MAX_STORE ? left : SIM_MAX_STORE;
+
+	memcpy(to, (const void *)registers[REG_RSI], length);
+	registers[REG_RSI] += length;
+	registers[REG_RDI] += length;
+	if (it->prefix == 0xf3)
+		registers[REG_RCX] -= length / unit;
+	if (length == left)
+		registers[REG_RIP] = (greg_t)it->next;
+	return length;
+}
+
 size_t shim_take_store(ucontext_t *context, uint8_t bytes[SIM_MAX_STORE])
 {
 	greg_t *next = &context->uc_mcontext.gregs[REG_RIP];
@@ -196,6 +215,8 @@ size_t shim_take_store(ucontext_t *context, uint8_t bytes[SIM_MAX_STORE])
 	size_t length;
 
 	read_opcode(&it);
+	if ((it.opcode == MOVS || it.opcode == MOVS_BYTE) && it.prefix != 0x66)
+		return take_string(context->uc_mcontext.gregs, &it, bytes);
 	read_operands(&it);
 	length = read_source(context, &it, bytes);
 	if (length)

@@ -43,6 +43,20 @@ foreach(device efa mlx5)
 		ENV LINK_MODE=linked LINK_RAILS=2 LINK_FAULTS=1 LINK_SEEDS=100)
 endforeach()
 
+dverbs_test_program(link-chaos SOURCES chaos/rank.c chaos/supervisor.c LIBRARIES link-world dvlink)
+function(chaos_test name)
+	dverbs_add_test(link-chaos-${name} COMMAND link-chaos ${ARGN})
+	dverbs_add_test(link-chaos-${name}-soak COMMAND link-chaos ${ARGN} LINK_SEEDS=40
+		LABEL soak TIMEOUT 1800)
+endfunction()
+chaos_test(shm ENV LINK_MODE=shm)
+chaos_test(efa-without-rdma SIM efa:read=0:write=0 SEED 1 ENV LINK_MODE=nic)
+foreach(device efa mlx5)
+	chaos_test(${device} SIM ${device} SEED 2 FAULT ${faults} ENV LINK_MODE=nic)
+	chaos_test(${device}-linked SIM ${device},${device} SEED 3
+		FAULT port-down=3000,unreachable=0.1% ENV LINK_MODE=linked LINK_RAIL_FAULTS=1)
+endforeach()
+
 dverbs_add_test(link-cache COMMAND link-cache SIM efa:max_mr=16 STRICT ENV ${nic})
 dverbs_add_test(link-cache-soak COMMAND link-cache SIM efa:max_mr=16 STRICT LABEL soak
 	ENV ${nic} LINK_ALL_ROWS=1)

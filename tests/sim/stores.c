@@ -44,6 +44,11 @@ static void store_plainly(uint8_t *to, const uint8_t *from)
 	    "movhps %%xmm9, 152(%0); movlps %%xmm1, 168(%0); movsd %%xmm1, 184(%0);"
 	    "movss %%xmm9, 200(%0)",
 	    to, from);
+	to += 0x700;
+	__asm__ volatile("mov $25, %%ecx; rep movsl; movsq; mov $3, %%ecx; rep movsb"
+			 : "+D"(to), "+S"(from)
+			 :
+			 : "rcx", "memory");
 }
 
 static void store_wide(uint8_t *to, const uint8_t *from)

@@ -24,7 +24,7 @@ struct dmabuf {
 static void deregister(struct dvl_region *region)
 {
 	FOR_EACH_BIT(i, region->key.rails)
-	ibv_dereg_mr(region->mr[i]);
+		ibv_dereg_mr(region->mr[i]);
 	region->key.rails = 0;
 }
 
@@ -69,8 +69,7 @@ static int register_on(struct dvl_region *region, uint8_t rails, const struct dm
 	const int access = access_of(region->domain, key->flags);
 	const uint64_t iova = key->base + region->io_offset;
 
-	FOR_EACH_BIT(i, rails)
-	{
+	FOR_EACH_BIT(i, rails) {
 		struct ibv_pd *pd = region->domain->pds[i];
 		struct ibv_mr *mr =
 			dmabuf ? ibv_reg_dmabuf_mr(pd, dmabuf->offset, key->len, iova, dmabuf->fd,

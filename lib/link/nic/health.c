@@ -20,7 +20,7 @@ static void update_working(struct dvl_endpoint *ep)
 
 		if (!peer || !peer->paths)
 			continue;
-		paths_avoid(ep, peer, (before & ~nic->working) | nic->hung | nic->broken);
+		paths_avoid(ep, peer, (before & ~nic->working) | nic->hung | nic->broken, 0);
 		if (peer->state == SESSION_OPEN && nic->working != before)
 			peer_owe(ep, peer, OWES_GREETING);
 	}
@@ -39,8 +39,7 @@ void rail_break(struct dvl_endpoint *ep, struct rail *rail, const char *why)
 
 void nic_stop_broken(struct dvl_endpoint *ep)
 {
-	FOR_EACH_BIT(i, ep->nic->broken & ~ep->nic->stopped)
-	{
+	FOR_EACH_BIT(i, ep->nic->broken & ~ep->nic->stopped) {
 		struct rail *rail = &ep->nic->rails[i];
 
 		rail_drain(ep, rail);
@@ -120,7 +119,7 @@ void nic_check_rails(struct dvl_endpoint *ep)
 
 	domain_read_events(ep->domain);
 	FOR_EACH_BIT(i, ep->domain->broken)
-	rail_break(ep, &nic->rails[i], "the device has failed");
+		rail_break(ep, &nic->rails[i], "the device has failed");
 	for (struct rail *rail = nic->polled; rail && !nic->is_mlx5; rail = rail->next)
 		if (!(nic->broken & 1 << rail->index))
 			watch_for_hang(ep, rail);

@@ -43,7 +43,7 @@ struct initiator {
 	int32_t drained_to;
 };
 
-/* The way to one peer over one rail. */
+/* The way to one peer over one rail. path.c says how rails are paired. */
 struct path {
 	struct initiator *initiator; /* never NULL, but perhaps one that has no room */
 	struct dv_peer to;
@@ -143,8 +143,8 @@ void paths_close(struct dvl_endpoint *ep, struct peer *peer);
 void paths_describe(const struct dvl_endpoint *ep, const struct peer *peer,
 		    struct wire_greeting *greeting);
 void paths_hear(struct dvl_endpoint *ep, struct peer *peer, const struct wire_greeting *greeting);
-/* Stops using @rails for the peer until a probe gets through. */
-void paths_avoid(struct dvl_endpoint *ep, struct peer *peer, uint8_t rails);
+/* Stops using the paths over those rails of @ours and of @theirs, until a probe gets through. */
+void paths_avoid(struct dvl_endpoint *ep, struct peer *peer, uint8_t ours, uint8_t theirs);
 /* Makes the failed paths due for a probe, and sends the probes that are due. */
 void paths_retry(struct dvl_endpoint *ep, struct peer *peer);
 void paths_probe(struct dvl_endpoint *ep, struct peer *peer);
@@ -274,6 +274,7 @@ DV_ALWAYS_INLINE void nic_send(struct dvl_endpoint *ep, struct request *post,
 				? dv_sq_send(sq, &path->to, buf, (uintptr_t)post, DV_INLINE)
 				: dv_sq_send(sq, &path->to, buf, (uintptr_t)post, 0);
 
+	post->path = path;
 	if (dv_unlikely(err))
 		rail_break(ep, initiator->rail, dv_last_error());
 	else

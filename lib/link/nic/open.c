@@ -329,6 +329,7 @@ int nic_open(struct dvl_endpoint *ep)
 	ep->address.transports |= ep->nic->is_mlx5 ? DVL_OVER_MLX5 : DVL_OVER_EFA;
 	ep->address.network = ep->domain->devices.network;
 	nic_describe(ep->nic, rails);
+	ep->address.last_rail = ep->nic->rail_count - 1;
 	address_pack(&ep->address, rails, ALL_RAILS);
 	return 0;
 }

@@ -1,23 +1,48 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The paths to a peer, one for each rail. One that fails is left alone until a probe gets through.
- * The peer is given up when no path is left: at once if its NICs say that its queues are gone, and
- * else when all have stayed silent for timeout_ms.
+ * The paths to a peer. Path N joins rail N of both ends. If one end has fewer rails, as when a port
+ * was down at its start, its rails are counted round again for spare paths. Those carry only
+ * packets, and only while no other path works.
+ *
+ * A path that fails is left alone until a probe gets through. The peer is given up when no path is
+ * left: at once if its NICs say that its queues are gone, and else when all have stayed silent for
+ * timeout_ms.
  */
 #include <lib/link/protocol/channel.h>
 
-/* The paths that are open, on rails that can still send. */
+static uint32_t path_count(const struct dvl_endpoint *ep, const struct peer *peer)
+{
+	return MAX(ep->nic->rail_count, peer->their_rail_count);
+}
+
+/* The mask of those that are not spare. */
+static uint8_t paired_paths(const struct dvl_endpoint *ep, const struct peer *peer)
+{
+	return (1 << MIN(ep->nic->rail_count, peer->their_rail_count)) - 1;
+}
+
+/* The paths that are open, and touch none of these rails. */
+static uint8_t paths_without(const struct dvl_endpoint *ep, const struct peer *peer, uint8_t ours,
+			     uint8_t theirs)
+{
+	uint8_t paths = 0;
+
+	for (uint32_t i = 0; i < path_count(ep, peer); i++)
+		if (peer->paths[i].rail && !(ours & 1 << i % ep->nic->rail_count) &&
+		    !(theirs & 1 << i % peer->their_rail_count))
+			paths |= 1 << i;
+	return paths;
+}
+
+/* Those on rails that can still send. */
 static uint8_t usable_paths(const struct dvl_endpoint *ep, const struct peer *peer)
 {
-	uint8_t usable = 0;
-
-	for (uint32_t i = 0; i < ep->nic->rail_count; i++)
-		usable |= !!peer->paths[i].rail << i;
-	return usable & ~(ep->nic->broken | ep->nic->hung);
+	return paths_without(ep, peer, ep->nic->broken | ep->nic->hung, 0);
 }
 
 static void set_rails(struct dvl_endpoint *ep, struct peer *peer, uint8_t rails)
 {
+	rails = rails & paired_paths(ep, peer) ?: rails;
 	/* A ConnectX has by now tried for its share of the timeout. */
 	if (peer->rails && !rails)
 		peer->failing_since_ns =
@@ -29,14 +54,15 @@ static void set_rails(struct dvl_endpoint *ep, struct peer *peer, uint8_t rails)
 }
 
 static bool path_open(struct dvl_endpoint *ep, struct peer *peer, uint32_t index,
-		      const struct wire_rail *theirs)
+		      const struct wire_rail rails[MAX_RAILS])
 {
-	struct rail *rail = &ep->nic->rails[index];
+	const struct wire_rail *theirs = &rails[index % peer->their_rail_count];
+	struct rail *rail = &ep->nic->rails[index % ep->nic->rail_count];
 	struct path *path = &peer->paths[index];
 	struct dv_address address = rail->address;
 	int err;
 
-	if (path->rail || !theirs->mtu || ep->nic->broken & 1 << index)
+	if (path->rail || !theirs->mtu || ep->nic->broken & 1 << rail->index)
 		return false;
 	memcpy(address.gid, theirs->gid, sizeof(address.gid));
 	address.qpn = theirs->qpn;
@@ -46,7 +72,7 @@ static bool path_open(struct dvl_endpoint *ep, struct peer *peer, uint32_t index
 	address.key = queue_key_of(peer->id);
 	err = dv_peer_open(&path->to, &rail->first.queues, &address);
 	if (err)
-		leave_error(err, "%s: %s", rail_name(ep, index), dv_last_error());
+		leave_error(err, "%s: %s", rail_name(ep, rail->index), dv_last_error());
 	else
 		path->rail = rail;
 	return !err;
@@ -58,20 +84,21 @@ void paths_open(struct dvl_endpoint *ep, struct peer *peer, const struct wire_ra
 	uint8_t usable;
 
 	if (!peer->paths) {
-		peer->paths =
-			allocate(nic->rail_count * sizeof(*peer->paths), "the paths to a peer");
-		for (uint32_t i = 0; peer->paths && i < nic->rail_count; i++)
+		peer->their_rail_count = peer->contact->address.last_rail + 1;
+		peer->paths = allocate(path_count(ep, peer) * sizeof(*peer->paths),
+				       "the paths to a peer");
+		for (uint32_t i = 0; peer->paths && i < path_count(ep, peer); i++)
 			peer->paths[i].initiator = &ep->nic->none;
 	}
 	if (!peer->paths)
 		return;
-	for (uint32_t i = 0; i < nic->rail_count; i++) {
-		path_open(ep, peer, i, &rails[i]);
+	for (uint32_t i = 0; i < path_count(ep, peer); i++) {
+		path_open(ep, peer, i, rails);
 		peer->paths[i].failures = peer->paths[i].absent = 0;
 	}
 	usable = usable_paths(ep, peer);
 	/* A rail that is down may be up again before we hear of it. */
-	set_rails(ep, peer, usable & nic->working ?: usable);
+	set_rails(ep, peer, paths_without(ep, peer, ~nic->working, 0) ?: usable);
 	if (!usable && !nic->working)
 		leave_error(ENETDOWN, "none of our rails works");
 	if (!usable && !peer->in_flight)
@@ -80,7 +107,7 @@ void paths_open(struct dvl_endpoint *ep, struct peer *peer, const struct wire_ra
 
 void paths_close(struct dvl_endpoint *ep, struct peer *peer)
 {
-	for (uint32_t i = 0; peer->paths && i < ep->nic->rail_count; i++) {
+	for (uint32_t i = 0; peer->paths && i < path_count(ep, peer); i++) {
 		struct path *path = &peer->paths[i];
 
 		if (path->initiator->owner == path)
@@ -111,12 +138,14 @@ void paths_hear(struct dvl_endpoint *ep, struct peer *peer, const struct wire_gr
 	uint8_t fresh = 0;
 
 	/* Its address may have had no room for all. */
-	for (uint32_t i = 0; i < ep->nic->rail_count; i++)
-		fresh |= path_open(ep, peer, i, &greeting->rails[i]) << i;
-	if (fresh & ep->nic->working)
-		set_rails(ep, peer, peer->rails | (fresh & ep->nic->working));
-	paths_avoid(ep, peer, ~greeting->working);
-	peer->rdma_rails |= ep->nic->is_mlx5 ? ALL_RAILS : greeting->opened;
+	for (uint32_t i = 0; i < path_count(ep, peer); i++)
+		fresh |= path_open(ep, peer, i, greeting->rails) << i;
+	fresh &= paths_without(ep, peer, ~ep->nic->working, 0);
+	if (fresh)
+		set_rails(ep, peer, peer->rails | fresh);
+	paths_avoid(ep, peer, 0, ~greeting->working);
+	peer->rdma_rails |=
+		paired_paths(ep, peer) & (ep->nic->is_mlx5 ? ALL_RAILS : greeting->opened);
 	peer->caps &= !(greeting->flags & GREETING_FIRST_EFA) == !ep->domain->first_efa
 			      ? greeting->caps
 			      : 0;
@@ -129,8 +158,7 @@ static void judge(struct dvl_endpoint *ep, struct peer *peer, const char *why)
 	const uint8_t usable = usable_paths(ep, peer);
 	bool absent = usable, tried = true;
 
-	FOR_EACH_BIT(i, usable)
-	{
+	FOR_EACH_BIT(i, usable) {
 		absent &= peer->paths[i].absent;
 		tried &= peer->paths[i].absent || peer->paths[i].failures >= PATH_TRIES;
 	}
@@ -143,12 +171,15 @@ static void judge(struct dvl_endpoint *ep, struct peer *peer, const char *why)
 		peer->rails_to_try |= usable;
 }
 
-void paths_avoid(struct dvl_endpoint *ep, struct peer *peer, uint8_t rails)
+void paths_avoid(struct dvl_endpoint *ep, struct peer *peer, uint8_t ours, uint8_t theirs)
 {
+	uint8_t others;
+
 	if (!peer->paths || (peer->state != SESSION_OPEN && peer->state != SESSION_ENDING))
 		return;
-	if (peer->rails & rails)
-		set_rails(ep, peer, peer->rails & ~rails);
+	others = paths_without(ep, peer, ours | ~ep->nic->working, theirs);
+	if (peer->rails & ~paths_without(ep, peer, ours, theirs))
+		set_rails(ep, peer, peer->rails & others ?: others & ~paired_paths(ep, peer));
 	if (!peer->rails && !peer->shm) {
 		judge(ep, peer, "no rail works at both ends");
 		peer_attend(ep, peer);
@@ -167,8 +198,8 @@ void path_failed(struct dvl_endpoint *ep, struct peer *peer, uint32_t rail, bool
 	path->failures += path->failures < UINT8_MAX;
 	set_rails(ep, peer, peer->rails & ~(1 << rail));
 	if (worked && peer->number != DVL_UNKNOWN_PEER)
-		leave_error(EIO, "%s does not reach peer %u for now: %s", rail_name(ep, rail),
-			    peer->number, why);
+		leave_error(EIO, "%s does not reach peer %u for now: %s",
+			    rail_name(ep, path->rail->index), peer->number, why);
 	/* If the peer has died, the other rails can find that out meanwhile. */
 	if (!probe && peer->state == SESSION_OPEN)
 		peer->rails_to_try |= peer->rails;
@@ -196,7 +227,9 @@ void path_works(struct dvl_endpoint *ep, struct peer *peer, uint32_t rail)
 
 void paths_retry(struct dvl_endpoint *ep, struct peer *peer)
 {
-	const uint8_t failed = usable_paths(ep, peer) & ep->nic->working & ~peer->rails;
+	const uint8_t paired = paired_paths(ep, peer);
+	const uint8_t failed = paths_without(ep, peer, ~ep->nic->working, 0) & ~peer->rails &
+			       (peer->rails & paired ? paired : ALL_RAILS);
 
 	peer->rails_to_try |= failed;
 	if (failed)
@@ -206,8 +239,7 @@ void paths_retry(struct dvl_endpoint *ep, struct peer *peer)
 void paths_probe(struct dvl_endpoint *ep, struct peer *peer)
 {
 	peer->rails_to_try &= usable_paths(ep, peer);
-	FOR_EACH_BIT(i, peer->rails_to_try)
-	{
+	FOR_EACH_BIT(i, peer->rails_to_try) {
 		struct path *path = &peer->paths[i];
 
 		if (!path->probing &&
@@ -224,8 +256,8 @@ bool paths_may_return(const struct dvl_endpoint *ep, const struct peer *peer, ui
 	if (!peer->rails && !peer->shm)
 		return true; /* or the session ends */
 	FOR_EACH_BIT(i, usable_paths(ep, peer) & rails & ~peer->rails)
-	if (peer->paths[i].failures < PATH_TRIES &&
-	    (peer->paths[i].probing || peer->rails_to_try & 1 << i))
-		return true;
+		if (peer->paths[i].failures < PATH_TRIES &&
+		    (peer->paths[i].probing || peer->rails_to_try & 1 << i))
+			return true;
 	return false;
 }

@@ -49,6 +49,7 @@ static __attribute__((cold)) int take_failure(struct dvl_endpoint *ep, const str
 {
 	const struct nic *nic = ep->nic;
 	struct initiator *initiator = post->initiator;
+	const uint32_t path = post->path - post->peer->paths;
 	const int outcome = outcome_of(nic, post, status);
 	const bool absent = says_absent(nic, post, status);
 	/* Its forerunner on the initiator has said it already. */
@@ -62,26 +63,24 @@ static __attribute__((cold)) int take_failure(struct dvl_endpoint *ep, const str
 		initiator->doubt_peer = outcome == -ETIMEDOUT ? post->peer : NULL;
 	}
 	if (post->step == POST_PROBE && repeats)
-		post->peer->rails_to_try |= (post->peer->state == SESSION_OPEN)
-					    << initiator->rail->index;
+		post->peer->rails_to_try |= (post->peer->state == SESSION_OPEN) << path;
 	else if ((absent || outcome == -ETIMEDOUT) && !repeats)
-		path_failed(ep, post->peer, initiator->rail->index, absent,
-			    post->step == POST_PROBE,
+		path_failed(ep, post->peer, path, absent, post->step == POST_PROBE,
 			    dv_explain(nic->is_mlx5 ? DV_NIC_MLX5 : DV_NIC_EFA, status, vendor));
 	return outcome;
 }
 
 static void packet_ended(struct dvl_endpoint *ep, struct request *post, int outcome)
 {
-	const uint32_t rail = post->initiator->rail->index;
 	struct peer *peer = post->peer;
+	const uint32_t path = post->path - peer->paths;
 	uint8_t *buffer = post->buffer;
 
 	count_in_flight(ep->nic, peer, post->initiator, -1);
 	if (post->step == POST_PROBE) {
-		peer->paths[rail].probing = false;
+		peer->paths[path].probing = false;
 		if (!outcome || outcome == -ENOBUFS)
-			path_works(ep, peer, rail);
+			path_works(ep, peer, path);
 	}
 	channel_packet_ended(ep, post, outcome);
 	nic_return_buffer(ep->nic, peer, buffer);

@@ -18,6 +18,7 @@ DV_ALWAYS_INLINE struct request *new_post(struct dvl_endpoint *ep, struct reques
 	post->parent = request;
 	post->peer = request->peer;
 	post->initiator = path->initiator;
+	post->path = path;
 	post->start = request->more.out;
 	post->outcome = 0;
 	request->more.in_flight++;

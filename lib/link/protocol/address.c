@@ -61,16 +61,16 @@ static void try_to_pack(struct wire_address *address, const struct wire_rail *ra
 	trial.common = trial.varying = 0;
 	for (size_t at = 0; at < RAIL_BYTES; at++) {
 		FOR_EACH_BIT(i, mask)
-		trial.varying |= (byte_of(&rails[i], at) != byte_of(first, at)) << at;
+			trial.varying |= (byte_of(&rails[i], at) != byte_of(first, at)) << at;
 		trial.common |= (byte_of(first, at) && !(trial.varying >> at)) << at;
 	}
 	if (!fits(&trial))
 		return;
 	FOR_EACH_BIT(at, trial.common)
-	*to++ = byte_of(first, at);
+		*to++ = byte_of(first, at);
 	FOR_EACH_BIT(i, mask)
-	FOR_EACH_BIT(at, trial.varying)
-	*to++ = byte_of(&rails[i], at);
+		FOR_EACH_BIT(at, trial.varying)
+			*to++ = byte_of(&rails[i], at);
 	*address = trial;
 }
 
@@ -79,8 +79,8 @@ void address_pack(struct wire_address *address, const struct wire_rail rails[MAX
 {
 	address->rails = 0;
 	FOR_EACH_BIT(turn, preferred | (~preferred & ALL_RAILS) << MAX_RAILS)
-	if (rails[turn % MAX_RAILS].mtu)
-		try_to_pack(address, rails, address->rails | 1 << turn % MAX_RAILS);
+		if (rails[turn % MAX_RAILS].mtu)
+			try_to_pack(address, rails, address->rails | 1 << turn % MAX_RAILS);
 }
 
 void address_unpack(const struct wire_address *address, struct wire_rail rails[MAX_RAILS])
@@ -88,14 +88,13 @@ void address_unpack(const struct wire_address *address, struct wire_rail rails[M
 	const uint8_t *varying = address->packed + __builtin_popcount(address->common);
 
 	memset(rails, 0, MAX_RAILS * sizeof(*rails));
-	FOR_EACH_BIT(i, address->rails)
-	{
+	FOR_EACH_BIT(i, address->rails) {
 		const uint8_t *common = address->packed;
 		uint8_t *bytes = (uint8_t *)&rails[i];
 
 		FOR_EACH_BIT(at, address->common)
-		bytes[at] = *common++;
+			bytes[at] = *common++;
 		FOR_EACH_BIT(at, address->varying)
-		bytes[at] = *varying++;
+			bytes[at] = *varying++;
 	}
 }

@@ -197,8 +197,7 @@ bool step_flush(struct dvl_endpoint *ep, struct request *put)
 {
 	struct request_extras *more = &put->more;
 
-	FOR_EACH_BIT(rail, more->error ? 0 : more->rails_written)
-	{
+	FOR_EACH_BIT(rail, more->error ? 0 : more->rails_written) {
 		if (put->peer->rails & 1 << rail) {
 			if (!nic_read_status(ep, put, rail, 0))
 				return false;
@@ -235,11 +234,15 @@ static void issue_again(struct dvl_endpoint *ep, struct request *request,
 	if (post->step == POST_STATUS_READ) {
 		request->more.rails_written |= 1 << post->initiator->rail->index;
 		request_step(ep, request, STEP_FLUSH);
+		request->more.retries += post->outcome == -ETIMEDOUT;
 		return;
 	}
+	/* The many runs that one failure takes with it count as one try. */
 	if (post->start.piece < out->piece ||
-	    (post->start.piece == out->piece && post->start.offset < out->offset))
+	    (post->start.piece == out->piece && post->start.offset < out->offset)) {
 		*out = post->start;
+		request->more.retries += post->outcome == -ETIMEDOUT;
+	}
 	request_step(ep, request, STEP_RDMA);
 }
 
@@ -258,7 +261,7 @@ static void rdma_failed(struct dvl_endpoint *ep, struct request *request,
 	if (more->error || request->step == STEP_DRAIN)
 		return;
 	if (post->outcome == -EAGAIN ||
-	    (post->outcome == -ETIMEDOUT && ++more->retries < MAX_RETRIES))
+	    (post->outcome == -ETIMEDOUT && more->retries < MAX_RETRIES))
 		issue_again(ep, request, post);
 	else
 		more->error = post->outcome == -ETIMEDOUT ? -EFAULT : post->outcome;

@@ -95,7 +95,7 @@ static void refuse_session(struct dvl_endpoint *ep, const struct wire_greeting *
 	peer->their_session = echo;
 	peer->state = SESSION_ENDING;
 	paths_open(ep, peer, greeting->rails);
-	paths_avoid(ep, peer, ~greeting->working);
+	paths_avoid(ep, peer, 0, ~greeting->working);
 	peer_owe(ep, peer, OWES_GREETING);
 	if (!peer->rails)
 		session_ended(ep, peer);
@@ -117,8 +117,10 @@ static void take_goodbye(struct dvl_endpoint *ep, const struct wire_greeting *go
 	}
 	if (goodbye->flags & GREETING_CLOSED)
 		session_lose(ep, peer, "it has closed or died");
+	else if (ours)
+		session_refused(ep, peer, "it has removed us, or given us up");
 	/* One that echoes an older session of ours has yet to hear of this one. */
-	else if (ours || (theirs && (!goodbye->echo || peer->number == DVL_UNKNOWN_PEER)))
+	else if (theirs && !peer->parting && (!goodbye->echo || peer->number == DVL_UNKNOWN_PEER))
 		session_fail(ep, peer, -ECONNRESET, "it has removed us, or given us up");
 	if (peer->failure)
 		session_end(ep, peer);
@@ -129,7 +131,7 @@ static void make_way(struct dvl_endpoint *ep, struct peer *peer,
 		     const struct wire_greeting *greeting)
 {
 	if (peer->confirmed && greeting->echo != peer->session)
-		session_fail(ep, peer, -ECONNRESET, "it has started a new session");
+		session_refused(ep, peer, "it has started a new session");
 	if (peer->failure)
 		session_end(ep, peer);
 	if (peer->state == SESSION_ENDING)
@@ -166,7 +168,7 @@ static struct peer *listen_to(struct dvl_endpoint *ep, const struct wire_greetin
 	if (!peer)
 		return NULL;
 	make_way(ep, peer, greeting);
-	peer->listening = true;
+	peer->listening = peer->serving = true;
 	peer->their_session = greeting->session;
 	peer->heard++;
 	peer->expected = peer->told = greeting->first;

@@ -94,6 +94,7 @@ void parting_go_on(struct dvl_endpoint *ep, struct peer *peer)
 int on_parting(struct dvl_endpoint *ep, struct peer *peer, struct packet *packet)
 {
 	/* If both are leaving, neither wants what the other still has. */
+	peer->ended_by_peer |= peer->parting;
 	if (peer->parting)
 		session_fail(ep, peer, -ECANCELED, NULL);
 	else

@@ -152,7 +152,10 @@ static bool give_number(struct dvl_endpoint *ep, struct contact *contact)
 	if (!peer)
 		return true;
 	peer->number = contact->number;
-	if (peer->removed && peer->state == SESSION_ENDED)
+	/* How a session ended that the caller never had is of no concern, unless by a death. */
+	if (!peer->gone)
+		peer->status = 0;
+	if (!peer->status && peer->state == SESSION_ENDED)
 		peer->state = SESSION_NONE;
 	peer->removed = false;
 	return true;

@@ -93,9 +93,11 @@ struct peer {
 	int status;	/* why it ended, as callers are told */
 	int flush_status;
 	uint8_t owes;
-	bool confirmed; /* it has answered our greeting */
-	bool listening; /* we take the packets of @their_session */
-	bool parting;	/* it was removed, and the session only finishes what was promised */
+	bool confirmed;	    /* it has answered our greeting */
+	bool listening;	    /* we take the packets of @their_session */
+	bool serving;	    /* and carry out its puts and gets, which we do only until ours ends */
+	bool ended_by_peer; /* it has said that it serves our session no more */
+	bool parting;	    /* it was removed, and the session only finishes what was promised */
 	bool said_parting;
 	bool removed; /* and not inserted since */
 	bool gone;    /* it has closed or died */
@@ -121,7 +123,7 @@ struct peer {
 	uint8_t rails;	      /* whose paths work */
 	uint8_t rdma_rails;   /* on which it takes our reads and writes */
 	uint8_t rails_to_try; /* whose paths have failed, and are due for a probe */
-	uint8_t last_rail;
+	uint8_t last_rail, their_rail_count;
 	uint8_t caps;
 	uint8_t pause_level, burst_bits;
 	int32_t rdma_in_flight, long_buffers;
@@ -183,6 +185,8 @@ static inline void peer_owe(struct dvl_endpoint *ep, struct peer *peer, uint8_t 
 void session_start(struct dvl_endpoint *ep, struct peer *peer);
 /* Safe anywhere, as it only marks the peer. Progress takes what has arrived, then ends it. */
 void session_fail(struct dvl_endpoint *ep, struct peer *peer, int status, const char *why);
+/* The same once the peer has said that it has ended this session. */
+void session_refused(struct dvl_endpoint *ep, struct peer *peer, const char *why);
 /* The same on proof that the peer has closed or died. */
 void session_lose(struct dvl_endpoint *ep, struct peer *peer, const char *why);
 /* Ends the session of a peer that has a failure. */

@@ -69,11 +69,22 @@ static struct dvl_region *make_readable(struct dvl_endpoint *ep, struct request 
 	return NULL;
 }
 
+/*
+ * A target that has not answered could take these packets for a new session, after its goodbye has
+ * ended the put here.
+ */
+static bool must_wait_for_target(const struct request *put)
+{
+	return !put->peer->confirmed;
+}
+
 /* Only NICs may touch device memory. Where they cannot write, the target reads. */
 bool step_pull(struct dvl_endpoint *ep, struct request *put)
 {
 	struct request_extras *more = &put->more;
 
+	if (must_wait_for_target(put))
+		return false;
 	for (; !more->error && more->out.piece < more->piece_count; more->out.piece++) {
 		const struct piece *piece = &more->pieces[more->out.piece];
 		const struct dvl_local from = { piece->local, piece->len,
@@ -108,6 +119,8 @@ void put_pulled(struct dvl_endpoint *ep, struct request *put, int error)
 /* It stays first in its queue until its end has left, so the packets of two puts never mix. */
 bool step_put(struct dvl_endpoint *ep, struct request *put)
 {
+	if (must_wait_for_target(put))
+		return false;
 	for (struct cursor *at = &put->more.out;
 	     !put->more.error && at->piece < put->more.piece_count;) {
 		const struct piece *piece = &put->more.pieces[at->piece];

@@ -103,6 +103,7 @@ struct request {
 		};
 		struct { /* on a NIC */
 			struct initiator *initiator;
+			const struct path *path;
 			uint32_t seq;
 			int32_t count, unreported; /* RDMA requests, and those still to complete */
 			int outcome;

@@ -26,7 +26,8 @@ void session_start(struct dvl_endpoint *ep, struct peer *peer)
 	peer->session = ++ep->sessions;
 	peer->sent = peer->acked = peer->checked = hash_of(++ep->serial) >> 32;
 	peer->status = peer->word = peer->pause_level = peer->rdma_rails = 0;
-	peer->confirmed = peer->said_parting = peer->slowed = peer->gone = false;
+	peer->confirmed = peer->said_parting = peer->slowed = false;
+	peer->gone = peer->ended_by_peer = false;
 	peer->forget_ns = 0;
 	peer->max_payload = ep->max_payload;
 	peer->caps = ep->nic ? ep->domain->caps : 0;
@@ -56,10 +57,16 @@ void session_fail(struct dvl_endpoint *ep, struct peer *peer, int status, const 
 	peer_attend(ep, peer);
 }
 
+void session_refused(struct dvl_endpoint *ep, struct peer *peer, const char *why)
+{
+	peer->ended_by_peer = true;
+	session_fail(ep, peer, -ECONNRESET, why);
+}
+
 void session_lose(struct dvl_endpoint *ep, struct peer *peer, const char *why)
 {
 	peer->gone = true;
-	session_fail(ep, peer, -ECONNRESET, why);
+	session_refused(ep, peer, why);
 }
 
 void session_stop_listening(struct peer *peer)
@@ -71,14 +78,29 @@ void session_stop_listening(struct peer *peer)
 	shm_forget_inbox(peer);
 }
 
+/*
+ * Without the peer's word, it may yet handle the packets of a put that lie in its memory. A write
+ * or signal that no rail could deliver for the whole timeout has ended.
+ */
+static bool may_still_land(const struct request *request)
+{
+	const struct peer *peer = request->peer;
+
+	return request->result.kind == DVL_PUT && !peer->ended_by_peer &&
+	       (request->flags & REQUEST_IN_PACKETS ||
+		(request->flags & REQUEST_ENDED && peer->rails));
+}
+
 static void end_requests(struct dvl_endpoint *ep, struct peer *peer, int status)
 {
 	bool lost = channel_abandon(ep, peer, status);
 
 	LIST_FOR_EACH(request, &peer->requests, struct request, more.sibling) {
 		lost |= request->flags & REQUEST_PENDING;
-		/* What a NIC said of a peer that was leaving is beside the point. */
-		if (request->flags & REQUEST_PENDING && request->more.error != -ECANCELED)
+		/* Otherwise, what a NIC said of a peer that was leaving is beside the point. */
+		if (may_still_land(request))
+			request->more.error = -ETIMEDOUT;
+		else if (request->flags & REQUEST_PENDING && request->more.error != -ECANCELED)
 			request->more.error = status;
 		request_finish(ep, request, status);
 	}
@@ -101,13 +123,16 @@ void session_end(struct dvl_endpoint *ep, struct peer *peer)
 	const int status = peer->failure;
 
 	offers_withdraw(ep, peer, true);
+	/* It may reach us though we cannot reach it, and then only its own lane can tell it. */
+	if (!peer->shm && peer->inbox)
+		atomic_store(&peer->inbox->lane->refused, 1);
 	shm_disconnect(ep, peer);
 	peer->state = SESSION_ENDING;
 	peer->failure = peer->owes = peer->rails_to_try = 0;
 	end_requests(ep, peer, status);
 	if (peer->parting || peer->gone)
 		session_stop_listening(peer);
-	peer->parting = false;
+	peer->parting = peer->serving = false;
 	peer_owe(ep, peer, OWES_GREETING);
 	if (!by_nic)
 		session_ended(ep, peer);

@@ -5,7 +5,7 @@
 /* Nothing is done for a peer in a session that we are leaving, or have left. */
 static bool is_served(const struct peer *peer)
 {
-	return peer->state == SESSION_OPEN && !peer->parting;
+	return peer->serving && !peer->parting;
 }
 
 int answer(struct dvl_endpoint *ep, struct peer *peer, uint64_t their_id, int status)

@@ -257,9 +257,9 @@ void shm_answer_bell(struct dvl_endpoint *ep, int most)
 	struct segment *segment = ep->shm->segment;
 
 	FOR_EACH_BIT(first, atomic_exchange(&segment->bell, 0))
-	for (uint32_t word = first; word * 64 < lanes_used(segment); word += 64)
-		FOR_EACH_BIT(bit, atomic_exchange(&segment->rung[word], 0))
-	answer_lane(ep, word * 64 + bit, most);
+		for (uint32_t word = first; word * 64 < lanes_used(segment); word += 64)
+			FOR_EACH_BIT(bit, atomic_exchange(&segment->rung[word], 0))
+				answer_lane(ep, word * 64 + bit, most);
 }
 
 /* It also finds the packet of a sender that was stopped before it could ring. */

@@ -180,7 +180,7 @@ bool shm_probe(struct dvl_endpoint *ep, struct peer *peer)
 	if (!lives(ep, peer))
 		session_lose(ep, peer, "it has closed or died");
 	else if (atomic_load(&peer->shm->lane->refused))
-		session_fail(ep, peer, -ECONNRESET, "it has given us up, or cannot answer");
+		session_refused(ep, peer, "it has given us up, or cannot answer");
 	return !peer->failure;
 }
 

@@ -119,8 +119,9 @@ static int alloc_var(struct sim_call *call)
 {
 	struct extra *var = create_extra(call, MLX5_IB_OBJECT_VAR);
 	uint32_t length = sim_page_size();
+	uint64_t page = var ? (var->index + UINT64_C(1)) << 24 | MLX5_FIRST_DYNAMIC_PAGE : 0;
 
-	if (!var || !(var->page = sim_region_create(call->context, SIM_ANY_KEY, length, 0)))
+	if (!var || !(var->page = sim_region_create(call->context, page * length, length, 0)))
 		return ENOMEM;
 	sim_attr_out(call, MLX5_IB_ATTR_VAR_OBJ_ALLOC_MMAP_OFFSET, &var->page->key,
 		     sizeof(uint64_t));
