@@ -43,6 +43,28 @@ foreach(device efa mlx5)
 		ENV LINK_MODE=linked LINK_RAILS=2 LINK_FAULTS=1 LINK_SEEDS=100)
 endforeach()
 
+dverbs_test_program(link-defaults LIBRARIES link-world dvlink SOURCES defaults/suite.c
+	defaults/bystanders.c defaults/endings.c defaults/processes.c defaults/rails.c
+	defaults/registrations.c)
+function(defaults_test name)
+	dverbs_add_test(link-defaults-${name} COMMAND link-defaults ${ARGN} LINK_DEFAULTS=1)
+endfunction()
+defaults_test(shm ENV LINK_MODE=shm)
+defaults_test(linked SIM efa ENV LINK_MODE=linked CK_RUN_CASE=processes)
+defaults_test(efa0 SIM efa0 ENV ${nic} CK_RUN_CASE=endings)
+defaults_test(memlock SIM efa:memlock=24m ENV ${nic} LINK_MEMLOCK=1 CK_RUN_CASE=memlock)
+defaults_test(no-retries SIM efa:rnr_retry=0 ENV ${nic} CK_RUN_CASE=bystanders)
+defaults_test(strict SIM efa STRICT ENV ${nic} CK_RUN_CASE=registrations)
+foreach(device efa mlx5)
+	defaults_test(${device} SIM ${device} ENV ${nic})
+	defaults_test(${device}-64-victims SIM ${device} LABEL soak
+		ENV ${nic} LINK_VICTIMS=64 CK_RUN_CASE=bystanders)
+	defaults_test(${device}-passing-faults SIM ${device},${device} SEED 1 FAULT unreachable=1%
+		ENV ${nic} LINK_RAIL_FAULTS=passing)
+	defaults_test(${device}-lasting-faults SIM ${device},${device},${device}
+		FAULT port-down=40,fatal=90 ENV ${nic} LINK_RAIL_FAULTS=lasting)
+endforeach()
+
 dverbs_test_program(link-chaos SOURCES chaos/rank.c chaos/supervisor.c LIBRARIES link-world dvlink)
 function(chaos_test name)
 	dverbs_add_test(link-chaos-${name} COMMAND link-chaos ${ARGN})

@@ -79,10 +79,12 @@ static uint8_t *program_data(void)
 static uint8_t *watched_by_another(void)
 {
 	uint8_t *bytes = anonymous();
-	const int watcher = syscall(SYS_userfaultfd, O_CLOEXEC | UFFD_USER_MODE_ONLY);
+	int watcher = syscall(SYS_userfaultfd, O_CLOEXEC | UFFD_USER_MODE_ONLY);
 	struct uffdio_register watch = { .range = { (uintptr_t)bytes, SIZE },
 					 .mode = UFFDIO_REGISTER_MODE_WP };
 
+	if (watcher < 0) /* before Linux 5.11 */
+		watcher = syscall(SYS_userfaultfd, O_CLOEXEC);
 	if (watcher >= 0)
 		expect(!ioctl(watcher, UFFDIO_API, &(struct uffdio_api){ .api = UFFD_API }) &&
 		       !ioctl(watcher, UFFDIO_REGISTER, &watch));
@@ -264,13 +266,14 @@ static void check_row(const struct row *row, struct dvl_attr attr)
 START_TEST(replaced_pages_are_noticed)
 {
 	check_row(&rows[_i], cached);
+	ck_assert(info_of(1, DVL_ANY_PEER).cache_regions || !getenv("LINK_MUST_CACHE"));
 }
 END_TEST
 
 START_TEST(it_is_off_unless_asked_for)
 {
-	check_row(&rows[0],
-		  (struct dvl_attr){ .flags = _i ? DVL_NO_CACHE : 0, .cache_regions = _i });
+	check_row(&rows[_i],
+		  (struct dvl_attr){ .flags = _i % 2 ? DVL_NO_CACHE : 0, .cache_regions = _i % 2 });
 	ck_assert_uint_eq(info_of(1, DVL_ANY_PEER).cache_regions, 0);
 }
 END_TEST
@@ -413,7 +416,7 @@ Suite *test_suite(void)
 	tcase_add_loop_test(tests, it_runs_uncached_when_denied, 0, repeated);
 	tcase_add_loop_test(threads, threads_may_be_running_already, 0, repeated);
 	tcase_add_loop_test(tests, a_child_of_fork_watches_for_itself, 0, repeated);
-	tcase_add_loop_test(tests, it_is_off_unless_asked_for, 0, 2);
+	tcase_add_loop_test(tests, it_is_off_unless_asked_for, 0, TEST_COUNT(rows));
 	tcase_add_test(threads, other_threads_may_unmap_meanwhile);
 	tcase_add_test(tests, events_that_overflow_the_log_still_count);
 	tcase_add_test(tests, the_least_recently_used_makes_room);

@@ -44,11 +44,14 @@ struct dvl_endpoint *node_open(int index, struct dvl_attr attr)
 		attr.flags |= DVL_NO_SHM;
 	if (getenv("LINK_SHARED_INITIATORS"))
 		attr.flags |= DVL_SHARED_INITIATORS;
-	attr.probe_ms = attr.probe_ms ?: 20;
-	attr.timeout_ms = attr.timeout_ms ?: 30;
-	attr.linger_ms = attr.linger_ms ?: 1;
-	attr.send_depth = attr.send_depth ?: 64;
-	attr.recv_depth = attr.recv_depth ?: 64;
+	/* Small queues fill sooner, and short times keep the suite quick. */
+	if (!getenv("LINK_DEFAULTS")) {
+		attr.probe_ms = attr.probe_ms ?: 20;
+		attr.timeout_ms = attr.timeout_ms ?: 30;
+		attr.linger_ms = attr.linger_ms ?: 1;
+		attr.send_depth = attr.send_depth ?: 64;
+		attr.recv_depth = attr.recv_depth ?: 64;
+	}
 	ok(dvl_open(&ep, &attr));
 	return ep;
 }

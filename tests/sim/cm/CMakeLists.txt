@@ -11,7 +11,7 @@ dverbs_add_test(sim.cm.script SIM mlx5-roce PROVIDER stock
 if(EXISTS ${DVERBS_PEERS}/linux/vmlinuz)
 	add_test(NAME interop.kernel.cm COMMAND ${compare}
 		${PROJECT_SOURCE_DIR}/tests/interop/kernel/boot.sh ${DVERBS_PEERS}/linux
-		$<TARGET_FILE:sim-cm-script>)
+		$<TARGET_FILE:sim-cm-script> $<TARGET_FILE:sim-cm-script>)
 	set_tests_properties(interop.kernel.cm PROPERTIES TIMEOUT 300 LABELS interop)
 endif()
 
