@@ -79,6 +79,7 @@ static void packet_ended(struct dvl_endpoint *ep, struct request *post, int outc
 	count_in_flight(ep->nic, peer, post->initiator, -1);
 	if (post->step == POST_PROBE) {
 		peer->paths[path].probing = false;
+		peer->probes_in_flight--;
 		if (!outcome || outcome == -ENOBUFS)
 			path_works(ep, peer, path);
 	}

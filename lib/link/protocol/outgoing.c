@@ -59,6 +59,7 @@ static bool send_by_nic(struct dvl_endpoint *ep, struct peer *peer, const struct
 	compose(ep, peer, out, greets, post_header(post), post_body(post));
 	if (out->type == PACKET_NOTICE) {
 		post->step = out->path ? POST_PROBE : POST_NOTICE;
+		peer->probes_in_flight += post->step == POST_PROBE;
 		post->seq = peer->session;
 		post->flags |= peer->state == SESSION_ENDING ? REQUEST_ENDED : 0;
 	} else {
@@ -296,7 +297,7 @@ static void flush_open(struct dvl_endpoint *ep, struct peer *peer)
 {
 	if (peer->rails_to_try)
 		paths_probe(ep, peer);
-	if (peer->bounced && !peer->resume_ns && peer->in_flight == peer->rdma_in_flight)
+	if (peer->bounced && !peer->resume_ns && !has_packets_in_flight(peer))
 		resend(ep, peer);
 	if (!list_empty(&peer->queues[QUEUE_DIRECT])) {
 		/* Any packet pays a debt, but RDMA sends none, and could take all the room. */

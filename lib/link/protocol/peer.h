@@ -126,7 +126,7 @@ struct peer {
 	uint8_t last_rail, their_rail_count;
 	uint8_t caps;
 	uint8_t pause_level, burst_bits;
-	int32_t rdma_in_flight, long_buffers;
+	int32_t rdma_in_flight, probes_in_flight, long_buffers;
 	uint32_t bounced, acked_early; /* among @unacked */
 	uint64_t resume_ns;	       /* 0 unless it is paused */
 	uint64_t failing_since_ns;
@@ -163,6 +163,12 @@ __attribute__((cold)) int peer_refusal(const struct peer *peer);
 static inline int peer_status(const struct peer *peer)
 {
 	return peer->status ?: peer->parting ? 0 : peer->failure;
+}
+
+/* Probes do not count, as one for a path that has failed is under way most of the time. */
+static inline bool has_packets_in_flight(const struct peer *peer)
+{
+	return peer->in_flight != peer->rdma_in_flight + peer->probes_in_flight;
 }
 
 /* Has the next progress serve @peer. */

@@ -47,7 +47,7 @@ static void probe_by_nic(struct dvl_endpoint *ep, struct peer *peer)
 	const bool wanted = peer->awaited || peer->number == DVL_UNKNOWN_PEER ||
 			    !list_empty(&peer->requests) || !list_empty(&peer->receives);
 
-	if ((wanted || unchecked) && peer->in_flight == peer->rdma_in_flight && !peer->bounced)
+	if ((wanted || unchecked) && !has_packets_in_flight(peer) && !peer->bounced)
 		peer_owe(ep, peer, OWES_GREETING);
 }
 
