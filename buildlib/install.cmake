@@ -49,6 +49,11 @@ install(TARGETS dverbs dvlink dverbs-headers EXPORT dverbs-targets
 	INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY include/dverbs TYPE INCLUDE)
 
+if(TARGET dvlink-fi)
+	dverbs_find_libraries_from(${CMAKE_INSTALL_FULL_LIBDIR}/libfabric dvlink-fi)
+	install(TARGETS dvlink-fi DESTINATION ${CMAKE_INSTALL_LIBDIR}/libfabric)
+endif()
+
 dverbs_install_pkg_config(dverbs "Direct access to the queues of EFA and mlx5 NICs" libibverbs)
 dverbs_install_pkg_config(dvlink "Messages, puts and gets over shared memory, EFA and mlx5" "")
 

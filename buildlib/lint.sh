@@ -5,7 +5,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-git ls-files -z '*.c' '*.h' | xargs -0 clang-format --dry-run --Werror
+git ls-files -z '*.c' '*.h' '*.cu' '*.cuh' | xargs -0 clang-format --dry-run --Werror
 git ls-files -z '*.sh' '*.bash' .ci/run | xargs -0 shellcheck --external-sources
 git ls-files -z '*.py' | xargs -0 flake8 --max-line-length 100
 git ls-files -z '*.py' | xargs -0 mypy --cache-dir "$1/mypy" --no-error-summary

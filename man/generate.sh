@@ -31,6 +31,7 @@ interface() {
 calls() {
 	mkdir -p "$folder"/man{3,7}
 	interface dverbs-direct "-ldverbs -libverbs" direct.h direct_types.h
+	interface dverbs-gpu "-ldverbs -libverbs" gpu.cuh gpu_host.h
 	interface dvlink -ldvlink link.h
 }
 
@@ -54,7 +55,7 @@ commands() {
 	done < <("$source" --help | grep '^  [a-z]')
 	"$source" --help | command_page dverbs \
 		"run, inspect and simulate the dverbs driver for EFA and mlx5 NICs" \
-		"${related}dverbs-direct(7), dvlink(7)"
+		"${related}dverbs-direct(7), dverbs-gpu(7), dvlink(7)"
 }
 
 rm -rf "$folder"

@@ -18,6 +18,7 @@ BuildRequires: gcc
 BuildRequires: help2man
 BuildRequires: ninja-build
 BuildRequires: pkgconfig(jansson)
+BuildRequires: pkgconfig(libfabric) >= 1.17
 BuildRequires: pkgconfig(libibverbs)
 
 %description
@@ -52,6 +53,16 @@ Requires: %{name}-libs%{?_isa} = %{version}-%{release}
 
 This package has the headers, man pages, pkg-config files and CMake files of
 its direct API and of dvlink.
+
+%package libfabric
+Summary: A libfabric provider on dvlink, for MPI over EFA and mlx5
+Requires: %{name}-libs%{?_isa} = %{version}-%{release}
+
+%description libfabric
+%{about}
+
+This provider carries Open MPI and MPICH over its messaging library. No job
+uses it until "dverbs run --libfabric" or FI_PROVIDER asks for it by name.
 
 %package tools
 Summary: The dverbs command and the simulator of EFA and mlx5 NICs
@@ -106,13 +117,18 @@ fi
 %{_libdir}/libdv*.so.*
 
 %files devel
-%doc examples/*.c
+%doc examples/*.c examples/*.cu
 %{_includedir}/dverbs
 %{_libdir}/cmake/dverbs
 %{_libdir}/libdv*.so
 %{_libdir}/pkgconfig/*.pc
 %{_mandir}/man3/*
 %{_mandir}/man7/*
+
+%files libfabric
+%license LICENSE
+%dir %{_libdir}/libfabric
+%{_libdir}/libfabric/libdvlink-fi.so
 
 %files tools
 %doc build/manual

@@ -121,8 +121,6 @@ DV_HW_INLINE dv_be32 dv_mlx5_record(uint32_t count)
 	return dv_swap32((uint16_t)count);
 }
 
-#define dv_mlx5_copy dv_copy_short
-
 /* What names the destination, in units after the control segment. */
 enum {
 	DV_MLX5_NO_ADDRESS = 0,	   /* RC and UC */

@@ -34,7 +34,8 @@ static int create_cq(struct dv_gpu_state *state, const struct dv_gpu_block *bloc
 	return err;
 }
 
-static int open_cq(struct dv_gpu_state *state)
+/* Sets *@host_ring if the ring is not on the GPU. */
+static int open_cq(struct dv_gpu_state *state, const void **host_ring)
 {
 	const struct provider *provider = &state->base->provider;
 	struct dv_gpu_queue *queue = &state->queue;
@@ -54,9 +55,10 @@ static int open_cq(struct dv_gpu_state *state)
 		return err;
 	queue->cq_entries = ring.num_entries;
 	queue->cq_stride = ring.entry_size;
-	if (!on_gpu)
-		return gpu_map(state, ring.buffer, (size_t)ring.num_entries * ring.entry_size,
-			       false, &queue->cq);
+	if (!on_gpu) {
+		*host_ring = ring.buffer;
+		return 0;
+	}
 	queue->cq = block->addr;
 	queue->placement |= DV_GPU_CQ_ON_GPU;
 	return 0;
@@ -82,14 +84,14 @@ static void copy_and_ring(const struct dv_gpu_state *state, uint32_t from, uint3
 	}
 }
 
-int gpu_open_efa(struct dv_gpu_state *state)
+static int open_send_queue(struct dv_gpu_state *state)
 {
 	typeof(&efadv_query_qp_wqs) query =
 		PROVIDER_FUNCTION(&state->base->provider, efadv_query_qp_wqs);
 	struct dv_gpu_queue *queue = &state->queue;
 	struct efadv_wq_attr ring = { 0 }, receives = { 0 };
 	size_t size;
-	int err = open_cq(state) ?: gpu_create_qp(state);
+	int err = gpu_create_qp(state);
 
 	err = err
 		      ?: try_verb(query(state->qp, &ring, &receives, sizeof(ring)),
@@ -110,4 +112,17 @@ int gpu_open_efa(struct dv_gpu_state *state)
 	state->ringer.device_ring = (void *)ring.buffer;
 	state->ringer.doorbell = ring.doorbell;
 	return gpu_prepare_ringer(state, size);
+}
+
+/* The doorbell is mapped first, since its refusal is the one that names the driver's setting. */
+int gpu_open_efa(struct dv_gpu_state *state)
+{
+	struct dv_gpu_queue *queue = &state->queue;
+	const void *host_ring = NULL;
+	const int err = open_cq(state, &host_ring) ?: open_send_queue(state);
+
+	if (err || !host_ring)
+		return err;
+	return gpu_map(state, host_ring, (size_t)queue->cq_entries * queue->cq_stride, false,
+		       &queue->cq);
 }

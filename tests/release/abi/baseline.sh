@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # usage: baseline.sh FOLDER [--refresh]
-# Holds libdverbs and libdvlink in FOLDER, and what their headers compile into programs, to baseline/.
+# Holds libdverbs and libdvlink in FOLDER, and the constants of link.h, to baseline/.
 # shellcheck source=tests/release/abi/describe.sh
 . "$(dirname "$0")/describe.sh"
 baseline=$checkout/tests/release/abi/baseline
@@ -12,9 +12,8 @@ for name in dverbs dvlink; do
 		--no-architecture --no-corpus-path --no-comp-dir-path --no-elf-needed --no-show-locs \
 		--short-locs --type-id-style hash --out-file "$scratch/now/lib$name.abi" "$1/lib$name.so"
 done
-# abidw sees only what an export refers to, which leaves out every flag.
-layouts "$checkout/include" dverbs/{direct,link}.h | grep -Ei '^dvl?_' | grep -Eiv '^dv_(efa|mlx5)_' \
-	>"$scratch/now/headers.txt"
+# abidw sees only what an export refers to, which leaves out every flag. inline.sh has the others.
+layouts "$checkout/include" dverbs/link.h | grep -Ei '^dvl_' >"$scratch/now/link.txt"
 
 if [[ ${2-} == --refresh ]]; then
 	mkdir -p "$baseline"
@@ -27,5 +26,5 @@ for name in dverbs dvlink; do
 	abidiff "$baseline/lib$name.abi" "$scratch/now/lib$name.abi" ||
 		fail "the ABI of lib$name has changed. $advice"
 done
-diff "$baseline/headers.txt" "$scratch/now/headers.txt" ||
+diff "$baseline/link.txt" "$scratch/now/link.txt" ||
 	fail "a constant or a layout has changed. $advice"

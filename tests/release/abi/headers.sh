@@ -4,9 +4,9 @@
 . "$(dirname "$0")/../../support/script.sh"
 cd "$checkout/include"
 
-for header in dverbs/*.h dverbs/*/*.h; do
+for header in dverbs/*.*h dverbs/*/*.h; do
 	printf '#include <%s>\n#include <%s>\nextern int used;\n' "$header" "$header" \
-		>"$scratch/$(basename "$header" .h).c"
+		>"$scratch/${header//\//_}.c"
 done
 for nic in EFA MLX5; do
 	printf '#define DV_NIC DV_NIC_%s\n#include <dverbs/direct.h>\n' $nic >"$scratch/only_$nic.c"

@@ -18,7 +18,7 @@ fetch_libraries() (
 	cd "$scratch"
 	mkdir -p lists/partial cache
 	quietly "${apt[@]}" update
-	quietly "${apt[@]}" download libibverbs{1,-dev} libnl{,-route}-3-{200,dev} \
+	quietly "${apt[@]}" download libibverbs{1,-dev} librdmacm{1,-dev} libnl{,-route}-3-{200,dev} \
 		libjansson{4,-dev} check libsubunit{0,-dev}
 	for package in ./*.deb; do
 		dpkg-deb --extract "$package" unpacked

@@ -16,6 +16,11 @@ KEPT void ring_blueflame(struct dv_sq *sq)
 	dv_sq_ring_blueflame(sq);
 }
 
+KEPT int poll_one(struct dv_cq *cq, struct dv_completion *done)
+{
+	return dv_cq_poll(cq, done, 1);
+}
+
 KEPT void receive_and_ring(struct dv_rq *rq, struct dv_buf into)
 {
 	if (!dv_rq_recv(rq, into, 0))

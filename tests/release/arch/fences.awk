@@ -29,7 +29,7 @@ function add_instruction(at, code,    kind) {
 	owner[at] = symbol
 	if (falls)
 		add_edge(previous, at)
-	if (kind ~ /wc|release|acquire/)
+	if (kind ~ /wc|release|acquire/ && site)
 		fence_sites[kind " " site] = 1
 	if (code ~ /^(j[a-z]+|b|b\.[a-z]+|[ct]bn?z) / && match(code, /[0-9a-f]+ </))
 		add_edge(at, substr(code, RSTART, RLENGTH - 2))
@@ -83,11 +83,15 @@ function check_paths(from, to, through,    starts, ends, fences, seen, stack, de
 	}
 }
 
-function check_sites(kind, file, least,    each, count) {
-	for (each in fence_sites)
-		count += each ~ "^" kind " .*/" file ":"
-	if (count < least)
-		report(file " has " count + 0 " of its " least " " kind " fences")
+function check_sites(kind, wanted,    each, count, found) {
+	for (each in fence_sites) {
+		if (each ~ "^" kind " ") {
+			count++
+			found = found "\n  " each
+		}
+	}
+	if (count < wanted)
+		report(count + 0 " lines have a fence of kind " kind ", not " wanted ":" found)
 }
 
 FNR == NR && /file format/ { aarch64 = /aarch64/ }
@@ -112,9 +116,9 @@ FNR == NR && /^ +[0-9a-f]+:\t/ {
 FNR == NR { next }
 
 FNR == 1 { add_jump_tables() }
-/^\[/ { applies = index($0, library) && (aarch64 || !/aarch64/) }
+/^\[/ { applies = index($0, library) && !index($0, aarch64 ? "x86-64" : "aarch64") }
 applies && $1 == "path" { check_paths($2, $3, $4); checked++ }
-applies && $1 == "sites" { check_sites($2, $3, $4); checked++ }
+applies && $1 == "sites" { check_sites($2, $3); checked++ }
 
 END {
 	print library ": checked " checked + 0 " rules"

@@ -12,5 +12,5 @@ mirror=$(apt-get indextargets --format '$(REPO_URI)' "Release: $release" 'Compon
 mkdir -p "$1/etc/dpkg/dpkg.cfg.d"
 echo force-unsafe-io >"$1/etc/dpkg/dpkg.cfg.d/no-sync"
 quietly unshare --mount debootstrap --variant=minbase \
-	--include=ibverbs-providers,ibverbs-utils,libibverbs-dev,libjansson4,gcc,libc6-dev,pkgconf \
+	--include=ibverbs-providers,ibverbs-utils,libfabric-bin,libibverbs-dev,libjansson4,gcc,libc6-dev,pkgconf \
 	"$release" "$1" "$mirror"

@@ -16,6 +16,9 @@ for program in "$prefix/bin/dverbs" "$libdir"/dverbs/*-worker "$libdir/libdvlink
 	prints "libdverbs.so.[0-9]+ => $prefix/" ldd "$program"
 done
 
+prints 'provider: dvlink' "$prefix/bin/dverbs" run --libfabric -- fi_info
+prints "libdvlink.so.[0-9]+ => $prefix/" ldd "$libdir/libfabric/libdvlink-fi.so"
+
 for nic in efa mlx5; do
 	[[ $(readelf -d "$libdir/dverbs/$nic/lib$nic.so.1") != *PATH* ]] || fail "lib$nic has a RUNPATH"
 	[[ ! -e $libdir/lib$nic.so.1 ]] || fail "lib$nic is on the loader's path"
@@ -23,8 +26,8 @@ done
 
 cd "$prefix/include"
 diff <(find . -type f -printf '%P\n' | sort) \
-	<(cc -MM -I. dverbs/direct.h dverbs/link.h | grep -o 'dverbs/[a-z0-9_/]*\.h' | sort -u) ||
-	fail "the installed headers are not just direct.h, link.h and what they include"
+	<(cc -MM -I. -x c dverbs/{direct.h,gpu.cuh,link.h} | grep -o 'dverbs/[a-z0-9_/]*\.c\?u\?h' | sort -u) ||
+	fail "the installed headers are not just the public ones and what they include"
 
 cd "$scratch"
 consume_with_cmake -DCMAKE_PREFIX_PATH="$prefix"

@@ -55,6 +55,7 @@ use_in_one_job() {
 	prints 'mlx5_0' as_user dverbs run --sim efa,mlx5 -- ibv_devinfo
 	prints 'because +dverbs run chose' as_user dverbs run --sim efa -- dverbs info
 	quietly as_user dverbs run --sim efa,mlx5 -- dverbs check
+	prints 'provider: dvlink' as_user dverbs run --sim efa --libfabric -- fi_info
 }
 
 # Takes the folder of the examples.
@@ -152,12 +153,15 @@ rpm_in_root() {
 }
 
 install_rpm() {
-	rpm_in_root --upgrade --replacepkgs "$1"/dverbs-{providers,libs,devel,tools}-[0-9]*.rpm
+	local files
+
+	mapfile -t files < <(find "$1" -name '*.rpm' ! -name '*-debug*' ! -name '*.src.rpm')
+	rpm_in_root --upgrade --replacepkgs "${files[@]}"
 	as_admin ldconfig # as glibc there does after each transaction
 }
 
 remove_rpm() {
-	rpm_in_root --erase dverbs-{tools,devel,libs,providers}
+	rpm_in_root --erase dverbs-{tools,devel,libfabric,libs,providers}
 }
 
 build_linked_program
