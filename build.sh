@@ -9,7 +9,8 @@ usage="usage: ./build.sh STEP
 
   demo      list a simulated device, move checked data, and measure each path
   test      the test suites, on the distro's packages alone
-  interop   the tests against rdma-core 53 to 65, libfabric, UCX and Open MPI from conda-forge
+  interop   the tests against rdma-core 53 to 65, libfabric, UCX, both MPIs and nvcc from conda-forge
+  gpu       the GPU API's kernels on this machine's GPU, against the simulator
   soak      the stress, fuzz and scale tests at full size
   sanitize  the test suites under ASan and UBSan, and the threaded ones under TSan
   fuzz      each fuzz target, briefly
@@ -69,7 +70,7 @@ demo() {
 
 configure_with_peers() {
 	install_packages "${build_packages[@]}" "${test_packages[@]}" "${interop_packages[@]}"
-	install_peers "$peers"
+	install_peers "$peers" "${peer_environments[@]}" "$cuda_environment"
 	tests/interop/kernel/fetch.sh "$peers/linux"
 	tests/interop/mpi/fetch.sh "$peers/judges"
 	configure build -DDVERBS_PEERS="$peers"
@@ -98,6 +99,25 @@ sanitize() {
 	run_tests build/tsan -R '^stress|^link-threads' -LE soak
 }
 
+gpu() {
+	local nvcc nic program
+
+	install_packages "${build_packages[@]}"
+	if ! nvcc=$(command -v nvcc); then
+		install_peers "$peers" "$cuda_environment"
+		nvcc=$peers/cuda/bin/nvcc
+	fi
+	configure build -DDVERBS_TESTS=OFF
+	build build dverbs-command dverbs efa mlx5
+	tests/gpu/compile.sh "$nvcc" native "$PWD/build/lib" build/bin
+	for nic in efa mlx5; do
+		heading "Kernels on the GPU, against a simulated $nic"
+		for program in gpu_write on_gpu; do
+			build/bin/dverbs run --sim $nic --seed 1 -- build/bin/$program
+		done
+	done
+}
+
 # The benchmark's peers and the interop clients need their headers.
 lint() {
 	configure_with_peers
@@ -107,7 +127,7 @@ lint() {
 
 (($# == 1)) || set -- ""
 case ${1,,} in
-demo | sanitize | lint)
+demo | gpu | sanitize | lint)
 	"${1,,}"
 	;;
 test)

@@ -23,6 +23,7 @@ peer_environments=(
 	"mpi rdma-core=65 libfabric=2.6 ucx=1.22 openmpi=5"
 	"mpich rdma-core=65 libfabric=2.6 ucx=1.22 mpich=5"
 )
+cuda_environment="cuda cuda-version=13.0 cuda-nvcc-impl cuda-cuobjdump cuda-nvdisasm"
 
 fail() {
 	echo "build.sh: $*" >&2
@@ -60,13 +61,13 @@ install_packages() {
 			$'\n'"  apt-get update && apt-get install --no-install-recommends ${missing[*]}"
 }
 
-# Takes the folder that holds the peers.
+# Takes the folder that holds the peers, then environments.
 install_peers() {
 	local environment words
 
-	for environment in "${peer_environments[@]}"; do
+	for environment in "${@:2}"; do
 		read -ra words <<<"$environment"
-		[[ -e $1/${words[0]}/lib/libibverbs.so.1 ]] && continue
+		[[ -e $1/${words[0]}/lib/libibverbs.so.1 || -e $1/${words[0]}/bin/nvcc ]] && continue
 		command -v micromamba >/dev/null ||
 			fail "the peers come from conda-forge through micromamba, which is not on the" \
 				"PATH. Get it as https://mamba.readthedocs.io describes under" \

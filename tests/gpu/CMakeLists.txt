@@ -26,3 +26,11 @@ foreach(nic efa mlx5)
 endforeach()
 dverbs_add_test(gpu.efa.p5 COMMAND test-gpu SIM efa,efa STRICT)
 dverbs_add_test(gpu.mlx5.roce COMMAND test-gpu SIM mlx5-roce,mlx5-roce ENV ${mlx5_placement})
+
+# What nvcc makes of it. The sequences are those of one release, so they take conda-forge's.
+if(DVERBS_PEERS)
+	dverbs_script_test(gpu.sequences sequences.sh ${DVERBS_PEERS}/cuda)
+	dverbs_script_test(gpu.compile compile.sh ${DVERBS_PEERS}/cuda/bin/nvcc sm_90
+		${CMAKE_LIBRARY_OUTPUT_DIRECTORY} ${CMAKE_CURRENT_BINARY_DIR})
+	set_tests_properties(gpu.sequences gpu.compile PROPERTIES LABELS interop)
+endif()
