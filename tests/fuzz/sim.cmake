@@ -7,4 +7,5 @@ target_link_libraries(fuzzed-sim PUBLIC dverbs-common dverbs-uapi PkgConfig::JAN
 set(briefly BRIEFLY -runs=5000 -len_control=0 -max_len=400)
 dverbs_fuzzer(sim-commands SOURCES sim_commands.c LIBRARIES fuzzed-sim ${briefly})
 dverbs_fuzzer(sim-descriptors SOURCES sim_descriptors.c LIBRARIES fuzzed-sim ${briefly})
+dverbs_fuzzer(sim-devx SOURCES sim_devx.c LIBRARIES fuzzed-sim ${briefly})
 dverbs_fuzzer(sim-cm SOURCES sim_cm.c LIBRARIES fuzzed-sim BRIEFLY -runs=20000 -len_control=0 -max_len=400)

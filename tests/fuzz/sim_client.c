@@ -147,7 +147,9 @@ static void must(struct client *client, uint32_t command, const void *core, size
 static void open_domain(struct client *client)
 {
 	struct uapi_efa_context_cmd efa = { .known_limits = UINT32_MAX };
-	struct mlx5_ib_alloc_ucontext_req_v2 mlx5 = { .total_num_bfregs = 2, .max_cqe_version = 1 };
+	struct mlx5_ib_alloc_ucontext_req_v2 mlx5 = { .total_num_bfregs = 2,
+						      .flags = MLX5_IB_ALLOC_UCTX_DEVX,
+						      .max_cqe_version = 1 };
 	struct ib_uverbs_reg_mr mr = {
 		AT_RESPONSE,
 		AT_BUFFER,

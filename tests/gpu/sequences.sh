@@ -60,4 +60,7 @@ cat >"$scratch/trap.cu" <<-END
 	__host__ __device__ inline int either(int x) { return host_only(x); }
 	__global__ void kernel(int *at) { *at = either(*at); }
 END
-refuses 'error.*20011' nvcc -I"$checkout/include" -cubin "$scratch/trap.cu" -o "$scratch/cubin"
+compile=(nvcc -I"$checkout/include" -cubin "$scratch/trap.cu" -o "$scratch/cubin")
+refuses 'error: calling a __host__ function' "${compile[@]}"
+sed -i 1d "$scratch/trap.cu"
+prints 'warning #20011' "${compile[@]}"

@@ -57,8 +57,8 @@ static void finish(ucs_status_ptr_t request)
 static void open_side(struct side *side, const char *device)
 {
 	ucp_params_t features = { .field_mask = UCP_PARAM_FIELD_FEATURES,
-				  .features =
-					  UCP_FEATURE_TAG | UCP_FEATURE_RMA | UCP_FEATURE_AMO64 };
+				  .features = UCP_FEATURE_TAG | UCP_FEATURE_RMA |
+					      UCP_FEATURE_AMO32 | UCP_FEATURE_AMO64 };
 	ucp_mem_map_params_t range = { .field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS |
 						     UCP_MEM_MAP_PARAM_FIELD_LENGTH,
 				       .address = side->bytes,
@@ -157,13 +157,26 @@ static void put_and_get(ucp_rkey_h key)
 	}
 }
 
+/* A fence is a read through a key that only DEVX can make. */
+static void put_around_a_fence(ucp_rkey_h key)
+{
+	const uint64_t there = (uintptr_t)target->bytes, words[] = { 11, 22 };
+
+	for (int i = 0; i < 2; i++) {
+		finish(ucp_put_nbx(origin->to_other, &words[i], 8, there + 8 * i, key, &plain));
+		check(ucp_worker_fence(origin->worker));
+	}
+	finish(ucp_ep_flush_nbx(origin->to_other, &plain));
+	ck_assert_mem_eq(target->bytes, words, sizeof(words));
+}
+
 /* Returns the old value. A swap puts @reply in its place if that equals @operand. */
-static uint64_t atomically(ucp_rkey_h key, ucp_atomic_op_t operation, uint64_t operand,
+static uint64_t atomically(ucp_rkey_h key, size_t size, ucp_atomic_op_t operation, uint64_t operand,
 			   uint64_t reply)
 {
 	ucp_request_param_t params = {
 		.op_attr_mask = UCP_OP_ATTR_FIELD_DATATYPE | UCP_OP_ATTR_FIELD_REPLY_BUFFER,
-		.datatype = ucp_dt_make_contig(sizeof(operand)),
+		.datatype = ucp_dt_make_contig(size),
 		.reply_buffer = &reply,
 	};
 
@@ -172,9 +185,21 @@ static uint64_t atomically(ucp_rkey_h key, ucp_atomic_op_t operation, uint64_t o
 	return reply;
 }
 
+static void use_atomics(ucp_rkey_h key, size_t size)
+{
+	const uint64_t word = 1000;
+
+	memcpy(target->bytes, &word, sizeof(word));
+	ck_assert_uint_eq(atomically(key, size, UCP_ATOMIC_OP_ADD, 24, 0), 1000);
+	ck_assert_uint_eq(atomically(key, size, UCP_ATOMIC_OP_CSWAP, 1024, 7), 1024);
+	ck_assert_uint_eq(atomically(key, size, UCP_ATOMIC_OP_XOR, 9, 0), 7);
+	ck_assert_uint_eq(atomically(key, size, UCP_ATOMIC_OP_AND, 6, 0), 14);
+	ck_assert_uint_eq(atomically(key, size, UCP_ATOMIC_OP_SWAP, 3, 0), 6);
+	ck_assert_uint_eq(atomically(key, size, UCP_ATOMIC_OP_OR, 0, 0), 3);
+}
+
 static void access_remotely(void)
 {
-	uint64_t word = 1000;
 	ucp_rkey_h key;
 	void *packed;
 	size_t size;
@@ -183,10 +208,12 @@ static void access_remotely(void)
 	check(ucp_ep_rkey_unpack(origin->to_other, packed, &key));
 	ucp_rkey_buffer_release(packed);
 	put_and_get(key);
-	memcpy(target->bytes, &word, sizeof(word));
-	ck_assert_uint_eq(atomically(key, UCP_ATOMIC_OP_ADD, 24, 0), 1000);
-	ck_assert_uint_eq(atomically(key, UCP_ATOMIC_OP_CSWAP, 1024, 7), 1024);
-	ck_assert_uint_eq(atomically(key, UCP_ATOMIC_OP_ADD, 0, 0), 7);
+	/* Over UD a fence blocks until the target answers, and this thread drives the target too.
+	 */
+	if (strncmp(getenv("EXPECT_TRANSPORT") ?: "", "ud_", 3))
+		put_around_a_fence(key);
+	use_atomics(key, 4);
+	use_atomics(key, 8);
 	ucp_rkey_destroy(key);
 }
 

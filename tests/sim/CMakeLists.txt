@@ -50,5 +50,6 @@ endforeach()
 
 dverbs_script_test(sim.run.host run_host.sh $<TARGET_FILE:dverbs-command>)
 
+add_subdirectory(devx)
 add_subdirectory(mlx5)
 add_subdirectory(cm)

@@ -12,6 +12,7 @@ exhaustion_test(efa efa1:cq_doorbell basic,dmabuf,external)
 exhaustion_test(efa.old_kernel efa:ioctl=0:sub_cqs=2 basic)
 exhaustion_test(efa.libibverbs65 efa-newest basic,counter RDMA_CORE 65)
 exhaustion_test(mlx5 mlx5 basic,dmabuf,mlx5,memic)
+exhaustion_test(mlx5.devx mlx5:extras=1 devx)
 exhaustion_test(mlx5.old_kernel mlx5:ioctl=0 basic,mlx5)
 
 function(stress_test name profile)

@@ -1,13 +1,16 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 #include "objects.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include <infiniband/efadv.h>
-#include <infiniband/mlx5dv.h>
+#include <infiniband/mlx5dv_recent.h>
 #include <support/late.h>
+
+#include "scarcity.h"
 
 enum {
 	DMABUF_SIZE = 1 << 16
@@ -29,7 +32,25 @@ DESTROYER(destroy_srq, ibv_destroy_srq)
 DESTROYER(destroy_xrcd, ibv_close_xrcd)
 DESTROYER(destroy_mw, ibv_dealloc_mw)
 DESTROYER(destroy_dm, ibv_free_dm)
+DESTROYER(destroy_umem, LATE(mlx5dv_devx_umem_dereg))
+DESTROYER(destroy_devx_object, LATE(mlx5dv_devx_obj_destroy))
+DESTROYER(destroy_mkey, LATE(mlx5dv_destroy_mkey))
+DESTROYER(destroy_sched_node, LATE(mlx5dv_sched_node_destroy))
 DESTROYER(destroy_counter, LATE_VERB(ibv_destroy_comp_cntr))
+
+/* These calls cannot report a failure, so none is caused in them. */
+#define SILENT_DESTROYER(name, call)  \
+	static int name(void *object) \
+	{                             \
+		scarcity_disarm();    \
+		LATE(call)(object);   \
+		return 0;             \
+	}
+SILENT_DESTROYER(destroy_uar, mlx5dv_devx_free_uar)
+SILENT_DESTROYER(destroy_event_channel, mlx5dv_devx_destroy_event_channel)
+SILENT_DESTROYER(destroy_reply_channel, mlx5dv_devx_destroy_cmd_comp)
+SILENT_DESTROYER(destroy_var, mlx5dv_free_var)
+SILENT_DESTROYER(destroy_rate, mlx5dv_pp_free)
 
 static void *open_device(struct surroundings *around)
 {
@@ -182,6 +203,75 @@ static void *create_dm(struct surroundings *around)
 	return ibv_alloc_dm(around->context, &(struct ibv_alloc_dm_attr){ .length = 64 });
 }
 
+static void *create_umem(struct surroundings *around)
+{
+	return LATE(mlx5dv_devx_umem_reg)(around->context, around, sizeof(*around), 0);
+}
+
+/* The other types come from pages that the context has already. */
+static void *create_uar(struct surroundings *around)
+{
+	return LATE(mlx5dv_devx_alloc_uar)(around->context,
+					   RECENT_MLX5DV_UAR_ALLOC_TYPE_NC_DEDICATED);
+}
+
+/* A general object, of the kind for scheduling. */
+static void *create_devx_object(struct surroundings *around)
+{
+	uint8_t command[0x50] = { 0x0a, [7] = 0x26 }, reply[16];
+
+	return LATE(mlx5dv_devx_obj_create)(around->context, command, sizeof(command), reply,
+					    sizeof(reply));
+}
+
+static void *create_event_channel(struct surroundings *around)
+{
+	return LATE(mlx5dv_devx_create_event_channel)(around->context, 0);
+}
+
+static void *create_reply_channel(struct surroundings *around)
+{
+	return LATE(mlx5dv_devx_create_cmd_comp)(around->context);
+}
+
+static void *create_mkey(struct surroundings *around)
+{
+	return LATE(mlx5dv_create_mkey)(&(struct mlx5dv_mkey_init_attr){
+		around->pd, MLX5DV_MKEY_INIT_ATTR_FLAGS_INDIRECT, .max_entries = 4 });
+}
+
+static void *create_var(struct surroundings *around)
+{
+	return LATE(mlx5dv_alloc_var)(around->context, 0);
+}
+
+static void *create_rate(struct surroundings *around)
+{
+	const uint8_t rate[0x30] = { [3] = 1 };
+
+	return LATE(mlx5dv_pp_alloc)(around->context, sizeof(rate), rate, 0);
+}
+
+static void *create_sched_node(struct surroundings *around)
+{
+	return LATE(mlx5dv_sched_node_create)(around->context, &(struct mlx5dv_sched_attr){ 0 });
+}
+
+/* A number is no pointer, so its object is the surroundings. */
+static uint32_t reserved_qpn;
+
+static void *reserve_qpn(struct surroundings *around)
+{
+	errno = LATE(mlx5dv_reserved_qpn_alloc)(around->context, &reserved_qpn);
+	return errno ? NULL : around;
+}
+
+static int release_qpn(void *around)
+{
+	return LATE(mlx5dv_reserved_qpn_dealloc)(((struct surroundings *)around)->context,
+						 reserved_qpn);
+}
+
 const struct object_kind object_kinds[] = {
 	{ "context", "basic", open_device, close_device, true },
 	{ "PD", "basic", create_pd, destroy_pd, false },
@@ -204,6 +294,16 @@ const struct object_kind object_kinds[] = {
 	{ "DC initiator", "mlx5", create_dci, destroy_qp, false },
 	{ "memory window", "mlx5", create_mw, destroy_mw, false },
 	{ "device memory", "memic", create_dm, destroy_dm, false },
+	{ "umem", "devx", create_umem, destroy_umem, false },
+	{ "DEVX UAR", "devx", create_uar, destroy_uar, false },
+	{ "DEVX object", "devx", create_devx_object, destroy_devx_object, false },
+	{ "event channel", "devx", create_event_channel, destroy_event_channel, false },
+	{ "reply channel", "devx", create_reply_channel, destroy_reply_channel, false },
+	{ "indirect key", "devx", create_mkey, destroy_mkey, false },
+	{ "VAR", "devx", create_var, destroy_var, false },
+	{ "packet rate", "devx", create_rate, destroy_rate, false },
+	{ "scheduling node", "devx", create_sched_node, destroy_sched_node, false },
+	{ "reserved QP number", "devx", reserve_qpn, release_qpn, false },
 	{ 0 },
 };
 
