@@ -9,6 +9,8 @@ usage="usage: ./build.sh STEP
 
   demo      list a simulated device, move checked data, and measure each path
   test      the test suites, on the distro's packages alone
+  profiles  the same suites on more simulated devices, kernels and hosts
+  costs     instruction counts, against those in bench/baseline
   interop   the tests against rdma-core 53 to 65, libfabric, UCX, both MPIs and nvcc from conda-forge
   gpu       the GPU API's kernels on this machine's GPU, against the simulator
   soak      the stress, fuzz and scale tests at full size
@@ -68,6 +70,12 @@ demo() {
 	$dverbs bench --rounds 30 post_send wr_write wr_write_x16 post_recv poll_send poll_empty
 }
 
+build_for_tests() {
+	install_packages "${build_packages[@]}" "${test_packages[@]}"
+	configure build
+	build build
+}
+
 configure_with_peers() {
 	install_packages "${build_packages[@]}" "${test_packages[@]}" "${interop_packages[@]}"
 	install_peers "$peers" "${peer_environments[@]}" "$cuda_environment"
@@ -93,7 +101,7 @@ sanitize() {
 	install_packages "${build_packages[@]}" "${test_packages[@]}"
 	configure build/asan -DDVERBS_SANITIZE=address,undefined "${quick_to_compile[@]}"
 	build build/asan
-	run_tests build/asan -LE 'interop|soak'
+	run_tests build/asan -LE 'profiles|interop|soak'
 	configure build/tsan -DDVERBS_SANITIZE=thread "${quick_to_compile[@]}"
 	build build/tsan test-stress link-suite link-cache efa mlx5
 	run_tests build/tsan -R '^stress|^link-threads' -LE soak
@@ -131,10 +139,16 @@ demo | gpu | sanitize | lint)
 	"${1,,}"
 	;;
 test)
-	install_packages "${build_packages[@]}" "${test_packages[@]}"
-	configure build
-	build build
-	run_tests build -LE 'interop|soak'
+	build_for_tests
+	run_tests build -LE 'profiles|interop|soak'
+	;;
+profiles)
+	build_for_tests
+	run_tests build -L profiles
+	;;
+costs)
+	build_for_tests
+	bench/guard.sh build
 	;;
 interop)
 	build_with_peers

@@ -17,12 +17,18 @@ struct list {
 
 /* Visits each item, a @type whose link is @member. The body may remove the current item. */
 /* NOLINTBEGIN(bugprone-macro-parentheses): it declares @item. */
-#define LIST_FOR_EACH(item, head, type, member)                                   \
-	for (type *item = CONTAINER_OF((head)->next, type, member), *item##_next; \
-	     &item->member != (head) &&                                           \
-	     (item##_next = CONTAINER_OF(item->member.next, type, member), true); \
+#define LIST_FOR_EACH(item, head, type, member)                                                \
+	for (type *item = list_item(head, (head)->next, offsetof(type, member)), *item##_next; \
+	     item &&                                                                           \
+	     (item##_next = list_item(head, item->member.next, offsetof(type, member)), true); \
 	     item = item##_next)
 /* NOLINTEND(bugprone-macro-parentheses) */
+
+/* What holds @link at @offset, or NULL at the end of the list. */
+static inline void *list_item(const struct list *head, struct list *link, size_t offset)
+{
+	return link == head ? NULL : (char *)link - offset;
+}
 
 static inline void list_init(struct list *list)
 {

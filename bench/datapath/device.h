@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The verbs objects that the verbs and direct paths share. */
+/* What the verbs and direct paths share. */
 #ifndef BENCH_DEVICE_H
 #define BENCH_DEVICE_H
 
@@ -7,21 +7,10 @@
 
 #include "path.h"
 
-enum {
-	INLINE_BYTES = 8
-};
+/* Also settles @setup's senders and library. It exits on failure. */
+void open_device(struct verbs_device *device, struct setup *setup);
+__attribute__((cold)) _Noreturn void fail_completion(int status);
 
-struct device {
-	struct ibv_context *context;
-	struct ibv_pd *pd;
-	struct ibv_mr *mr;
-	bool can_write;
-};
-
-/* Also settles @setup->senders. False after a message. */
-bool open_device(struct device *device, struct setup *setup);
-void close_device(struct device *device);
-
-extern const struct path verbs_path, direct_efa_path, direct_mlx5_path;
+extern const struct path verbs_path, direct_path;
 
 #endif

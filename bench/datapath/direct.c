@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The direct path. It is compiled once for each NIC, with DV_NIC and DIRECT_PATH set. */
+/* The direct path, in one build for both NICs. */
 #include "device.h"
 
 #include <err.h>
@@ -8,93 +8,89 @@
 
 #include <dverbs/direct.h>
 
-struct sender {
+struct end {
 	struct dv_queues queues;
-	struct dv_peer peer;
+	struct dv_peer peer; /* of a receiver, the sender; each of many senders talks to itself */
 };
 
-/* A lone sender has a receiver with a CQ of its own. Each of many talks to itself. */
+struct job {
+	const struct dv_peer *peer;
+	struct dv_buf from;
+	struct dv_remote to;
+};
+
 struct direct_rig {
 	struct rig rig;
-	struct device device;
-	struct sender receiver;
-	uint32_t sender_count;
-	struct dv_completion polled[LAP + BATCH];
-	struct sender sender[MOST_SENDERS];
+	struct verbs_device device;
+	struct job job[MOST_OPS];
+	struct dv_page page[MOST_OPS];
+	struct dv_rq *rq[MOST_PEERS]; /* on RC they are all the same */
+	struct dv_peer to[MOST_PEERS];
+	uint32_t sender_count, receiver_count;
+	struct end receiver[MOST_PEERS];
+	struct end sender[MOST_SENDERS];
 };
 
-static struct dv_buf source_of(const struct direct_rig *rig)
+SPECIALISED int stage(struct dv_sq *sq, enum step step, const struct job *job, uint64_t id)
 {
-	return (struct dv_buf){ (uintptr_t)&rig->rig.setup.memory->source, rig->rig.setup.len,
-				rig->device.mr->lkey };
-}
-
-static struct dv_remote target_of(const struct direct_rig *rig, uint32_t index)
-{
-	return (struct dv_remote){ (uintptr_t)&rig->rig.setup.memory->target[index],
-				   rig->device.mr->rkey };
-}
-
-DV_ALWAYS_INLINE uint32_t post(struct direct_rig *rig, uint32_t first, uint32_t count, bool write,
-			       uint32_t flags, bool blueflame)
-{
-	struct dv_sq *sq = &rig->sender[0].queues.sq;
-	const struct dv_peer peer = rig->sender[0].peer;
-	const struct dv_buf source = source_of(rig);
-	struct dv_remote target = target_of(rig, first);
-
-	for (const uint64_t end = target_of(rig, first + count).addr; target.addr != end;
-	     target.addr += 8) {
-		if (write ? dv_sq_write(sq, &peer, source, target, target.addr, flags)
-			  : dv_sq_send(sq, &peer, source, target.addr, flags))
-			return 0;
-		if (blueflame)
-			dv_sq_ring_blueflame(sq);
-		else
-			dv_sq_ring(sq);
+	switch (step) {
+	case POST_SEND:
+		return dv_sq_send(sq, job->peer, job->from, id, 0);
+	case POST_SEND_INLINE:
+		return dv_sq_write(sq, job->peer, job->from, job->to, id, DV_INLINE);
+	case WRITE_IMM_BATCHES:
+		return dv_sq_write_imm(sq, job->peer, job->from, job->to, id, id, 0);
+	case SEND_INLINE:
+		return dv_sq_send(sq, job->peer, job->from, id, DV_INLINE);
+	case FETCH_ADD:
+		return dv_sq_fetch_add(
+			sq, job->peer,
+			(struct dv_buf){ job->to.addr, job->from.len, job->from.lkey },
+			(struct dv_remote){ job->from.addr, job->to.rkey }, 0, id, 0);
+	default:
+		return dv_sq_write(sq, job->peer, job->from, job->to, id, 0);
 	}
-	return count;
 }
 
-/* A step of its own for each loop, so that all but the buffers is a constant. */
+/* A function for each loop, as a program would have it. */
+#define POST_STEP(name, step, batch, ring)                                       \
+	static uint32_t name(struct rig *base, uint32_t first, uint32_t count)   \
+	{                                                                        \
+		struct direct_rig *rig = (struct direct_rig *)base;              \
+		struct dv_sq *sq = &rig->sender[0].queues.sq;                    \
+                                                                                 \
+		for (uint64_t id = first; id != first + (uint64_t)count;) {      \
+			for (const uint64_t end = id + (batch); id != end; id++) \
+				if (stage(sq, step, &rig->job[id], id))          \
+					return 0;                                \
+			ring(sq);                                                \
+		}                                                                \
+		return count;                                                    \
+	}
 
-static uint32_t send_singly(struct rig *rig, uint32_t first, uint32_t count)
-{
-	return post((struct direct_rig *)rig, first, count, false, 0, false);
-}
+POST_STEP(send_singly, POST_SEND, 1, dv_sq_ring)
+POST_STEP(write_inline, POST_SEND_INLINE, 1, dv_sq_ring_blueflame)
+POST_STEP(write_singly, WRITE, 1, dv_sq_ring)
+POST_STEP(write_blueflame, WRITE, 1, dv_sq_ring_blueflame)
+POST_STEP(write_batches, WRITE, BATCH, dv_sq_ring)
+POST_STEP(write_imm_batches, WRITE_IMM_BATCHES, BATCH, dv_sq_ring)
+POST_STEP(send_inline, SEND_INLINE, 1, dv_sq_ring)
+POST_STEP(fetch_add, FETCH_ADD, 1, dv_sq_ring)
 
-static uint32_t post_inline(struct rig *rig, uint32_t first, uint32_t count)
-{
-	return post((struct direct_rig *)rig, first, count, dv_serves(DV_NIC_MLX5), DV_INLINE,
-		    true);
-}
-
-static uint32_t write_singly(struct rig *rig, uint32_t first, uint32_t count)
-{
-	return post((struct direct_rig *)rig, first, count, true, 0, false);
-}
-
-static uint32_t write_blueflame(struct rig *rig, uint32_t first, uint32_t count)
-{
-	return post((struct direct_rig *)rig, first, count, true, 0, true);
-}
-
-static uint32_t write_batches(struct rig *base, uint32_t first, uint32_t count)
+/* The pages of a list all have the id of its first. */
+static uint32_t write_lists(struct rig *base, uint32_t first, uint32_t count)
 {
 	struct direct_rig *rig = (struct direct_rig *)base;
-	const struct dv_buf source = source_of(rig);
-	struct dv_remote target = target_of(rig, first);
+	struct dv_sq *sq = &rig->sender[0].queues.sq;
 
-	for (const uint64_t end = target_of(rig, first + count).addr; target.addr != end;) {
-		const uint64_t batch_end = target.addr + sizeof(uint64_t) * BATCH;
-		struct dv_burst burst;
+	for (uint32_t id = first; id < first + count; id += LIST) {
+		const struct job *job = &rig->job[id];
+		const struct dv_page_list list = { &rig->page[id], LIST, job->from.len,
+						   job->from.lkey, job->to.rkey };
 
-		dv_burst_begin(&burst, &rig->sender[0].queues.sq, &rig->sender[0].peer);
-		do {
-			if (dv_burst_write(&burst, source, target, target.addr, 0))
-				return 0;
-		} while ((target.addr += 8) != batch_end);
-		dv_burst_ring(&burst);
+		if (dv_sq_write_list(sq, job->peer, &list, id, 0) != LIST)
+			return 0;
+		dv_sq_ring(sq);
 	}
 	return count;
 }
@@ -103,12 +99,11 @@ static uint32_t write_to_each(struct rig *base, uint32_t first, uint32_t count)
 {
 	struct direct_rig *rig = (struct direct_rig *)base;
 
-	for (uint32_t i = first; i < first + count; i++) {
-		struct sender *from = &rig->sender[i % rig->sender_count];
-		const struct dv_remote target = target_of(rig, i);
+	for (uint32_t id = first; id < first + count; id++) {
+		struct end *from = &rig->sender[id % rig->sender_count];
 
-		if (dv_sq_write(&from->queues.sq, &from->peer, source_of(rig), target, target.addr,
-				0))
+		if (dv_sq_write(&from->queues.sq, &from->peer, rig->job[id].from, rig->job[id].to,
+				id, 0))
 			return 0;
 		dv_sq_ring(&from->queues.sq);
 	}
@@ -118,64 +113,87 @@ static uint32_t write_to_each(struct rig *base, uint32_t first, uint32_t count)
 static uint32_t post_recv(struct rig *base, uint32_t first, uint32_t count)
 {
 	struct direct_rig *rig = (struct direct_rig *)base;
-	struct dv_rq *rq = &rig->receiver.queues.rq;
-	struct dv_buf buffer = source_of(rig);
+	struct dv_buf buffer = { (uintptr_t)base->setup.memory->target[first], SLOT,
+				 rig->device.mr->lkey };
 
-	buffer.addr = target_of(rig, first).addr;
-	for (const uint64_t end = target_of(rig, first + count).addr; buffer.addr != end;
-	     buffer.addr += 8) {
-		if (dv_rq_recv(rq, buffer, buffer.addr))
+	for (uint64_t id = RECEIVE_ID + first, end = id + count; id != end; id++) {
+		struct dv_rq *rq = rig->rq[id % MOST_PEERS];
+
+		if (dv_rq_recv(rq, buffer, id))
 			return 0;
 		dv_rq_ring(rq);
+		buffer.addr += SLOT;
 	}
 	return count;
 }
 
-DV_ALWAYS_INLINE uint32_t poll_cq(struct dv_cq *cq, struct dv_completion *to, uint32_t count)
+static __attribute__((noinline)) uint64_t *poll_cq(struct dv_cq *cq, uint64_t *ids, int count,
+						   int at_once)
 {
-	struct dv_completion *at = to;
-	int found;
+	struct dv_completion done[BATCH];
 
-	while (at < to + count && (found = dv_cq_poll(cq, at, BATCH)) > 0)
-		at += found;
-	return at - to;
+	for (int found; count > 0 && (found = dv_cq_poll(cq, done, at_once)) > 0; count -= found) {
+		for (int i = 0; i < found; i++) {
+			if (done[i].status)
+				fail_completion(done[i].status);
+			*ids++ = done[i].id;
+		}
+	}
+	return ids;
 }
 
 static uint32_t poll_sends(struct rig *base, uint32_t first, uint32_t count)
 {
-	struct direct_rig *rig = (struct direct_rig *)base;
+	struct dv_cq *cq = &((struct direct_rig *)base)->sender[0].queues.cq;
 
-	return poll_cq(&rig->sender[0].queues.cq, rig->polled, count);
+	return poll_cq(cq, base->polled, count, BATCH) - base->polled;
+}
+
+static uint32_t poll_sends_singly(struct rig *base, uint32_t first, uint32_t count)
+{
+	struct dv_cq *cq = &((struct direct_rig *)base)->sender[0].queues.cq;
+
+	return poll_cq(cq, base->polled, count, 1) - base->polled;
 }
 
 static uint32_t poll_recvs(struct rig *base, uint32_t first, uint32_t count)
 {
 	struct direct_rig *rig = (struct direct_rig *)base;
+	uint64_t *ids = base->polled;
 
-	return poll_cq(&rig->receiver.queues.cq, rig->polled, count);
+	for (uint32_t i = 0; i < rig->receiver_count; i++)
+		ids = poll_cq(&rig->receiver[i].queues.cq, ids, howmany(count, rig->receiver_count),
+			      BATCH);
+	return ids - base->polled;
 }
 
 static uint32_t poll_empty(struct rig *base, uint32_t first, uint32_t count)
 {
 	struct direct_rig *rig = (struct direct_rig *)base;
+	struct dv_completion done[BATCH];
 
 	for (uint32_t i = 0; i < count; i++)
-		if (dv_cq_poll(&rig->sender[0].queues.cq, rig->polled, BATCH))
+		if (dv_cq_poll(&rig->sender[0].queues.cq, done, BATCH))
 			return i;
 	return count;
 }
 
 static step_fn *step_of(struct rig *rig, enum step step)
 {
+	const bool efa = rig->setup.efa;
 	step_fn *const steps[STEPS] = {
-		[POST_SEND] = rig->setup.efa ? send_singly : write_blueflame,
-		[POST_SEND_INLINE] = post_inline,
+		[POST_SEND] = efa ? send_singly : write_blueflame,
+		[POST_SEND_INLINE] = efa ? send_inline : write_inline,
 		[WRITE] = rig->setup.blueflame ? write_blueflame : write_singly,
 		[WRITE_BATCHES] = write_batches,
+		[WRITE_IMM_BATCHES] = write_imm_batches,
+		[WRITE_LISTS] = write_lists,
 		[WRITE_TO_EACH] = write_to_each,
-		[SEND] = send_singly,
+		[SEND_INLINE] = send_inline,
+		[FETCH_ADD] = fetch_add,
 		[POST_RECV] = post_recv,
 		[POLL_SENDS] = poll_sends,
+		[POLL_SENDS_SINGLY] = poll_sends_singly,
 		[POLL_RECVS] = poll_recvs,
 		[POLL_EMPTY] = poll_empty,
 	};
@@ -184,82 +202,104 @@ static step_fn *step_of(struct rig *rig, enum step step)
 	return rig->setup.extended_poll ? NULL : steps[step];
 }
 
-static int64_t polled_id(struct rig *rig, uint32_t index)
+static void check(int err)
 {
-	const struct dv_completion *done = &((struct direct_rig *)rig)->polled[index];
-
-	return done->status ? -1 : index_of_id(rig, done->id);
+	if (err)
+		errx(1, "%s", dv_last_error());
 }
 
-static int add_sender(struct direct_rig *rig, uint32_t depth)
+static struct dv_queues *add_end(struct direct_rig *rig, struct end *end,
+				 struct dv_queues_attr attr)
 {
-	struct sender *sender = &rig->sender[rig->sender_count];
-	struct dv_queues_attr attr = { .transport = DV_CONNECTED,
-				       .send_depth = depth,
-				       .max_inline = INLINE_BYTES };
+	attr.transport = rig->rig.setup.rc ? DV_CONNECTED : DV_RELIABLE;
+	attr.max_inline = attr.send_depth ? MOST_BYTES : 0;
+	check(dv_queues_create(&end->queues, rig->device.pd, &attr));
+	return &end->queues;
+}
 
-	if (rig->sender_count++) {
-		attr.shared_cq = &rig->sender[0].queues.cq;
-	} else {
-		attr.flags = DV_CREATE_BLUEFLAME;
-		attr.cq_extra = MAX((rig->rig.setup.senders - 1) * depth, MOST_OPS - depth);
+/* On EFA a target must open its initiator too. */
+static void create_lone_sender(struct direct_rig *rig)
+{
+	const struct setup *setup = &rig->rig.setup;
+	struct dv_queues *sender =
+		add_end(rig, &rig->sender[rig->sender_count++],
+			(struct dv_queues_attr){ .flags = DV_CREATE_BLUEFLAME,
+						 .send_depth = QUEUE_DEPTH,
+						 .recv_depth = !setup->rc,
+						 .cq_extra = setup->peers * (QUEUE_DEPTH + 1) });
+
+	for (uint32_t i = 0; i < setup->peers; i++) {
+		struct end *end = &rig->receiver[rig->receiver_count++];
+
+		add_end(rig, end,
+			(struct dv_queues_attr){ .send_depth = 1,
+						 .recv_depth = QUEUE_DEPTH,
+						 .shared_cq = setup->one_cq ? &sender->cq : NULL });
+		check(dv_peer_open(&end->peer, &end->queues, &sender->address));
+		check(dv_peer_open(&rig->to[i], sender, &end->queues.address));
 	}
-	return dv_queues_create(&sender->queues, rig->device.pd, &attr);
 }
 
-static int create_pair(struct direct_rig *rig)
+static void create_many_senders(struct direct_rig *rig)
 {
-	const struct dv_queues_attr attr = { .transport = DV_CONNECTED, .recv_depth = QUEUE_DEPTH };
-	struct sender *from = &rig->sender[0], *to = &rig->receiver;
-	int err = add_sender(rig, QUEUE_DEPTH);
+	const uint32_t senders = rig->rig.setup.senders;
 
-	err = err ?: dv_queues_create(&to->queues, rig->device.pd, &attr);
-	err = err ?: dv_peer_open(&to->peer, &to->queues, &from->queues.address);
-	return err ?: dv_peer_open(&from->peer, &from->queues, &to->queues.address);
+	for (; rig->sender_count < senders; rig->sender_count++) {
+		struct end *end = &rig->sender[rig->sender_count];
+		struct dv_queues_attr attr = { .send_depth = BATCH };
+
+		if (rig->sender_count)
+			attr.shared_cq = &rig->sender[0].queues.cq;
+		else
+			attr.cq_extra = MAX(senders * BATCH, MOST_OPS);
+		check(dv_peer_open(&end->peer, add_end(rig, end, attr), &end->queues.address));
+	}
 }
 
-static int create_many(struct direct_rig *rig)
+static struct rig *open_rig(const struct setup *setup)
 {
-	int err = 0;
+	struct direct_rig *rig = calloc(1, sizeof(*rig));
+	const struct memory *memory = setup->memory;
 
-	for (struct sender *at = rig->sender; !err && at < rig->sender + rig->rig.setup.senders;
-	     at++)
-		err = add_sender(rig, BATCH)
-			      ?: dv_peer_open(&at->peer, &at->queues, &at->queues.address);
-	return err;
+	if (!rig)
+		err(1, "no memory");
+	rig->rig.setup = *setup;
+	open_device(&rig->device, &rig->rig.setup);
+	if (setup->senders == 1)
+		create_lone_sender(rig);
+	else
+		create_many_senders(rig);
+	for (uint32_t i = 0; i < MOST_OPS; i++) {
+		const uint64_t from = (uintptr_t)memory->source[i],
+			       to = (uintptr_t)memory->target[i];
+
+		rig->job[i] = (struct job){ &rig->to[i % setup->peers],
+					    { from, memory->len[i], rig->device.mr->lkey },
+					    { to, rig->device.mr->rkey } };
+		rig->page[i] = (struct dv_page){ from, to };
+		rig->rq[i % MOST_PEERS] = &rig->receiver[i % setup->peers].queues.rq;
+	}
+	return &rig->rig;
 }
 
-static void close_sender(struct sender *sender)
+static void close_end(struct end *end)
 {
-	dv_queues_destroy(&sender->queues);
-	dv_peer_close(&sender->peer);
+	check(dv_queues_destroy(&end->queues));
+	dv_peer_close(&end->peer);
 }
 
 static void close_rig(struct rig *base)
 {
 	struct direct_rig *rig = (struct direct_rig *)base;
 
+	while (rig->receiver_count) {
+		close_end(&rig->receiver[--rig->receiver_count]);
+		dv_peer_close(&rig->to[rig->receiver_count]);
+	}
 	while (rig->sender_count)
-		close_sender(&rig->sender[--rig->sender_count]);
-	close_sender(&rig->receiver);
-	close_device(&rig->device);
+		close_end(&rig->sender[--rig->sender_count]);
+	close_verbs_device(&rig->device);
 	free(rig);
 }
 
-static struct rig *open_rig(const struct setup *setup)
-{
-	struct direct_rig *rig = calloc(1, sizeof(*rig));
-
-	if (!rig)
-		return NULL;
-	rig->rig.setup = *setup;
-	if (open_device(&rig->device, &rig->rig.setup)) {
-		if (!(setup->senders == 1 ? create_pair(rig) : create_many(rig)))
-			return &rig->rig;
-		warnx("%s", dv_last_error());
-	}
-	close_rig(&rig->rig);
-	return NULL;
-}
-
-const struct path DIRECT_PATH = { open_rig, close_rig, step_of, polled_id, false };
+const struct path direct_path = { open_rig, close_rig, step_of, false };

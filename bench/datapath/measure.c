@@ -23,11 +23,6 @@ enum {
 	THREADS = 2
 };
 
-struct tally {
-	uint32_t count;
-	bool seen[MOST_OPS];
-};
-
 /* What one thread drives. */
 struct lane {
 	const struct path *path;
@@ -35,7 +30,9 @@ struct lane {
 	struct rig *rig;
 	struct memory memory;
 	uint32_t ops; /* in a round */
-	struct tally sent, received;
+	uint32_t sent, received;
+	uint8_t completions[RECEIVE_ID + MOST_OPS]; /* by id */
+	uint8_t stamp;
 	useconds_t settle_us;
 	bool came_early;
 	double ns;
@@ -114,14 +111,14 @@ static void resume_device(void)
 
 static bool is_poll(enum step step)
 {
-	return step == POLL_SENDS || step == POLL_RECVS;
+	return step == POLL_SENDS || step == POLL_SENDS_SINGLY || step == POLL_RECVS;
 }
 
 static bool takes_receives(const struct lane *lane)
 {
 	const enum step post = lane->what->post;
 
-	return post == SEND ||
+	return post == SEND_INLINE || post == SEND_SGES || post == WRITE_IMM_BATCHES ||
 	       (lane->rig->setup.efa && (post == POST_SEND || post == POST_SEND_INLINE));
 }
 
@@ -131,12 +128,19 @@ static void post(struct lane *lane, enum step step, uint32_t first, uint32_t cou
 		errx(1, "%s: a request was refused", lane->what->name);
 }
 
+static bool has_arrived(const struct lane *lane, uint32_t op)
+{
+	const struct memory *memory = &lane->memory;
+
+	return !memcmp(memory->target[op], memory->source[op], memory->len[op]);
+}
+
 static void await_bytes(const struct lane *lane, uint32_t first, uint32_t count)
 {
 	const double deadline = now_ns() + PATIENCE_S * 1e9;
 
 	for (uint32_t i = first; i < first + count; i++) {
-		while (*(const volatile uint64_t *)&lane->memory.target[i] != lane->memory.source) {
+		while (!has_arrived(lane, i)) {
 			if (now_ns() > deadline)
 				errx(1, "%s: the bytes of operation %u did not arrive",
 				     lane->what->name, i);
@@ -157,39 +161,27 @@ static void post_in_waves(struct lane *lane)
 	}
 }
 
-static struct tally *tally_of(struct lane *lane, enum step poll)
+static void count_polled(struct lane *lane, uint32_t found)
 {
-	return poll == POLL_SENDS ? &lane->sent : &lane->received;
-}
-
-/* Sees that each id of the round comes once. */
-static void check_polled(struct lane *lane, enum step poll, uint32_t found)
-{
-	struct tally *tally = tally_of(lane, poll);
-
-	for (uint32_t i = 0; i < found; i++) {
-		int64_t id = lane->path->polled_id(lane->rig, i);
-
-		if (id < 0 || id >= lane->ops || tally->seen[id])
-			errx(1, "%s: completion %u failed, or has a wrong id", lane->what->name,
-			     tally->count + i);
-		tally->seen[id] = true;
+	for (const uint64_t *id = lane->rig->polled; found--; id++) {
+		if (*id >= sizeof(lane->completions))
+			errx(1, "%s: a completion has a wrong id", lane->what->name);
+		lane->completions[*id]++;
+		++*(*id < RECEIVE_ID ? &lane->sent : &lane->received);
 	}
-	tally->count += found;
 }
 
-static void poll_the_rest(struct lane *lane, enum step poll)
+static void poll_the_rest(struct lane *lane, enum step poll, const uint32_t *count)
 {
 	const double deadline = now_ns() + PATIENCE_S * 1e9;
-	const struct tally *tally = tally_of(lane, poll);
 
-	while (tally->count < lane->ops) {
+	while (*count < lane->ops) {
 		const uint32_t found = lane->path->step(lane->rig, poll)(
-			lane->rig, tally->count, MIN(lane->ops - tally->count, LAP));
+			lane->rig, *count, MIN(lane->ops - *count, LAP));
 
-		check_polled(lane, poll, found);
+		count_polled(lane, found);
 		if (now_ns() > deadline)
-			errx(1, "%s: %u of %u completions came", lane->what->name, tally->count,
+			errx(1, "%s: %u of %u completions came", lane->what->name, *count,
 			     lane->ops);
 		if (found < LAP)
 			usleep(PAUSE_US);
@@ -200,12 +192,25 @@ static void prepare(struct lane *lane)
 {
 	const struct bench_case *what = lane->what;
 
-	lane->memory.source += UINT64_C(0x0101010101010101);
-	lane->sent = lane->received = (struct tally){ 0 };
+	lane->stamp++;
+	for (uint32_t i = 0; i < lane->ops; i++)
+		memset(lane->memory.source[i], lane->stamp + i, SLOT);
+	memset(lane->completions, 0, sizeof(lane->completions));
+	lane->sent = lane->received = 0;
 	if (takes_receives(lane) && what->measured != POST_RECV)
 		post(lane, POST_RECV, 0, lane->ops);
 	if (is_poll(what->measured))
 		post_in_waves(lane);
+}
+
+/* The pages of a list may all complete with the id of its first. */
+static bool completed_once(const struct lane *lane, uint32_t op)
+{
+	const uint8_t *count = lane->completions;
+
+	return (count[op] == 1 ||
+		(lane->what->post == WRITE_LISTS && count[op - op % LIST] == LIST)) &&
+	       count[RECEIVE_ID + op] == takes_receives(lane);
 }
 
 static void finish(struct lane *lane)
@@ -216,12 +221,13 @@ static void finish(struct lane *lane)
 		return;
 	if (what->measured == POST_RECV)
 		post(lane, what->post, 0, lane->ops);
-	poll_the_rest(lane, POLL_SENDS);
+	poll_the_rest(lane, POLL_SENDS, &lane->sent);
 	if (takes_receives(lane))
-		poll_the_rest(lane, POLL_RECVS);
+		poll_the_rest(lane, what->one_cq ? POLL_SENDS : POLL_RECVS, &lane->received);
 	for (uint32_t i = 0; i < lane->ops; i++)
-		if (lane->memory.target[i] != lane->memory.source)
-			errx(1, "%s: the bytes of operation %u did not arrive", what->name, i);
+		if (!completed_once(lane, i) || !has_arrived(lane, i))
+			errx(1, "%s: operation %u did not complete once, with its bytes",
+			     what->name, i);
 }
 
 /* Only the last lap's time is kept. The others bring back what the device's process evicted. */
@@ -238,7 +244,7 @@ static void time_lane(struct lane *lane)
 
 		lane->ns = now_ns() - start;
 		if (is_poll(measured))
-			check_polled(lane, measured, done);
+			count_polled(lane, done);
 		else if (done != LAP)
 			errx(1, "%s: an operation failed", lane->what->name);
 		lane->came_early = done != LAP;
@@ -277,13 +283,14 @@ static void time_both(struct lane lane[THREADS])
 }
 
 /* False if a poll came before the device was done. The next one then waits longer. */
-static bool run_round(struct lane *lane, int lanes)
+static bool run_round(struct lane *lane, int lanes, bool stop)
 {
 	for (int i = 0; i < lanes; i++)
 		prepare(&lane[i]);
 	if (is_poll(lane->what->measured))
 		usleep(lane->settle_us);
-	stop_device();
+	if (stop)
+		stop_device();
 	if (lanes == THREADS)
 		time_both(lane);
 	else
@@ -302,14 +309,14 @@ static void run_rounds(struct lane *lane, int lanes, uint32_t rounds, struct res
 
 	/*
 	 * A single lap binds the symbols, and leaves the end of a lone ring in each measured
-	 * lap.
+	 * lap. The device runs meanwhile, since UCX creates queues when it first needs them.
 	 */
 	lane[0].ops = lane[lanes - 1].ops = LAP;
 	lane->settle_us = FIRST_SETTLE_US;
-	run_round(lane, lanes);
+	run_round(lane, lanes, false);
 	lane[0].ops = lane[lanes - 1].ops = lane->what->many_senders ? MOST_OPS : QUEUE_DEPTH;
 	while (rounds) {
-		if (!run_round(lane, lanes))
+		if (!run_round(lane, lanes, true))
 			continue;
 		result->ns =
 			fmin(result->ns, (fmax(lane[0].ns, lane[lanes - 1].ns) - clock_cost) / LAP);
@@ -354,23 +361,35 @@ static bool can_run(const struct lane *lane)
 	       (what->post == NOTHING || lane->path->step(lane->rig, what->post));
 }
 
+static uint32_t length_of(enum lengths lengths, uint32_t op)
+{
+	const uint32_t shortest = sizeof(uint64_t) + 1;
+
+	if (lengths == VARYING)
+		return shortest + op * 5 % (MOST_BYTES - shortest + 1);
+	return lengths == ALIKE ? MOST_BYTES : lengths == ONE_WORD ? sizeof(uint64_t) : 0;
+}
+
 struct result measure(const struct path *path, struct setup setup, const struct bench_case *what,
 		      uint32_t rounds)
 {
 	const int lanes = what->manner == TWO_THREADS ? THREADS : 1;
 	struct result result = { .ns = INFINITY, .dump = -1 };
-	struct lane *lane = calloc(lanes, sizeof(*lane));
+	struct lane *lane = aligned_alloc(SLOT, lanes * sizeof(*lane));
 
 	if (!lane)
 		err(1, "no memory");
 	setup.blueflame = what->blueflame;
 	setup.extended_poll = what->extended_poll;
 	setup.senders = what->many_senders ? 0 : 1;
+	setup.peers = setup.rc ? 1 : MOST_PEERS;
+	setup.one_cq = what->one_cq;
 	for (int i = 0; i < lanes; i++) {
+		lane[i] = (struct lane){ .path = path, .what = what };
+		for (uint32_t op = 0; op < MOST_OPS; op++)
+			lane[i].memory.len[op] = length_of(what->lengths, op);
 		setup.memory = &lane[i].memory;
-		lane[i] = (struct lane){ .path = path, .what = what, .rig = path->open(&setup) };
-		if (!lane[i].rig)
-			exit(1);
+		lane[i].rig = path->open(&setup);
 	}
 	if (can_run(lane)) {
 		result.ops = LAP;

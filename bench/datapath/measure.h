@@ -11,12 +11,21 @@ enum manner {
 	CREATING
 };
 
+enum lengths {
+	VARYING, /* from 9 to MOST_BYTES */
+	EMPTY,
+	ONE_WORD,
+	ALIKE
+};
+
 struct bench_case {
 	const char *name;
 	enum step post; /* what makes the traffic, if any */
 	enum step measured;
 	enum manner manner;
-	bool blueflame, extended_poll, many_senders;
+	enum lengths lengths;
+	bool blueflame, extended_poll, many_senders, one_cq;
+	bool mlx5_only, rc_only;
 };
 
 struct result {

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * UCX at its fastest on mlx5: the uct layer on rc_mlx5, single-threaded. It rings for every
+ * UCX at its fastest: the uct layer on srd, dc_mlx5 or rc_mlx5, single-threaded. It rings for every
  * request, so it has no batches, and it posts its own receives, so it has no receive cases.
  */
 #include "path.h"
@@ -9,22 +9,23 @@
 #include <err.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
+#include <unistd.h>
 
 #include <uct/api/uct.h>
 
-#define TRANSPORT "rc_mlx5"
-#define DOMAIN "mlx5_0"
-
 enum {
+	GREETING_MS = 20,
 	ADDRESS_BYTES = 256 /* more than any address or packed key of this transport */
 };
 
 struct request {
 	uct_completion_t completion;
 	struct uct_rig *rig;
+	uint64_t id;
 };
 
-/* Each endpoint is connected to itself. */
+/* Each endpoint leads to its own interface, and on RC to itself. */
 struct uct_rig {
 	struct rig rig;
 	uct_component_h component;
@@ -35,10 +36,11 @@ struct uct_rig {
 	uct_mem_h memh;
 	uct_rkey_bundle_t key;
 	uct_ep_h ep[MOST_SENDERS];
+	uct_ep_h to[MOST_OPS];
 	uint32_t ep_count;
 	bool posted_short;
-	struct request request[MOST_OPS]; /* an operation's id is its index */
-	struct request *polled[LAP + BATCH], **next_polled;
+	struct request request[MOST_OPS];
+	uint64_t *next_polled;
 };
 
 static void check(ucs_status_t status, const char *what)
@@ -47,36 +49,50 @@ static void check(ucs_status_t status, const char *what)
 		errx(1, "UCX cannot %s: %s", what, ucs_status_string(status));
 }
 
+static const char *transport_of(const struct setup *setup)
+{
+	return setup->efa ? "srd" : setup->rc ? "rc_mlx5" : "dc_mlx5";
+}
+
+/* It also makes the request ready for its next use. */
 static void keep_completion(uct_completion_t *completion)
 {
 	struct request *request = (struct request *)completion;
 
-	*request->rig->next_polled++ = request;
+	if (completion->status != UCS_OK)
+		check(completion->status, "complete a request");
+	completion->count = 1;
+	*request->rig->next_polled++ = request->id;
 }
 
-static inline __attribute__((always_inline)) uint32_t put_zcopy(struct rig *base, uint32_t first,
-								uint32_t count, bool from_each)
+static uint32_t put_zcopy(struct rig *base, uint32_t first, uint32_t count)
 {
 	struct uct_rig *rig = (struct uct_rig *)base;
 	struct memory *memory = base->setup.memory;
-	const uct_iov_t source = { &memory->source, base->setup.len, rig->memh, 0, 1 };
+	uct_iov_t source = { .memh = rig->memh, .count = 1 };
 
-	for (uint32_t i = first; i < first + count; i++)
-		if (uct_ep_put_zcopy(rig->ep[from_each ? i % rig->ep_count : 0], &source, 1,
-				     (uintptr_t)&memory->target[i], rig->key.rkey,
-				     &rig->request[i].completion) != UCS_INPROGRESS)
+	for (uint32_t i = first; i < first + count; i++) {
+		source.buffer = memory->source[i];
+		source.length = memory->len[i];
+		if (uct_ep_put_zcopy(rig->to[i], &source, 1, (uintptr_t)memory->target[i],
+				     rig->key.rkey, &rig->request[i].completion) != UCS_INPROGRESS)
 			return 0;
+	}
 	return count;
 }
 
-static uint32_t write_singly(struct rig *rig, uint32_t first, uint32_t count)
+static uint32_t fetch_add(struct rig *base, uint32_t first, uint32_t count)
 {
-	return put_zcopy(rig, first, count, false);
-}
+	struct uct_rig *rig = (struct uct_rig *)base;
+	struct memory *memory = base->setup.memory;
 
-static uint32_t write_to_each(struct rig *rig, uint32_t first, uint32_t count)
-{
-	return put_zcopy(rig, first, count, true);
+	for (uint32_t i = first; i < first + count; i++)
+		if (uct_ep_atomic64_fetch(rig->to[i], UCT_ATOMIC_OP_ADD, 0,
+					  (uint64_t *)memory->target[i],
+					  (uintptr_t)memory->source[i], rig->key.rkey,
+					  &rig->request[i].completion) != UCS_INPROGRESS)
+			return 0;
+	return count;
 }
 
 static uint32_t put_short(struct rig *base, uint32_t first, uint32_t count)
@@ -86,8 +102,8 @@ static uint32_t put_short(struct rig *base, uint32_t first, uint32_t count)
 
 	rig->posted_short = true;
 	for (uint32_t i = first; i < first + count; i++)
-		if (uct_ep_put_short(rig->ep[0], &memory->source, base->setup.len,
-				     (uintptr_t)&memory->target[i], rig->key.rkey) != UCS_OK)
+		if (uct_ep_put_short(rig->to[i], memory->source[i], memory->len[i],
+				     (uintptr_t)memory->target[i], rig->key.rkey) != UCS_OK)
 			return 0;
 	return count;
 }
@@ -102,7 +118,7 @@ static uint32_t flush_short_puts(struct rig *base, uint32_t first, uint32_t coun
 	if (uct_ep_flush(rig->ep[0], 0, NULL) != UCS_OK)
 		return 0;
 	for (uint32_t i = 0; i < count; i++)
-		rig->polled[i] = &rig->request[first + i];
+		base->polled[i] = first + i;
 	return count;
 }
 
@@ -110,10 +126,10 @@ static uint32_t poll_sends(struct rig *base, uint32_t first, uint32_t count)
 {
 	struct uct_rig *rig = (struct uct_rig *)base;
 
-	rig->next_polled = rig->polled;
-	while (rig->next_polled < rig->polled + count && uct_iface_progress(rig->iface))
+	rig->next_polled = base->polled;
+	while (rig->next_polled < base->polled + count && uct_iface_progress(rig->iface))
 		;
-	return rig->next_polled - rig->polled;
+	return rig->next_polled - base->polled;
 }
 
 static uint32_t poll_empty(struct rig *base, uint32_t first, uint32_t count)
@@ -129,26 +145,17 @@ static uint32_t poll_empty(struct rig *base, uint32_t first, uint32_t count)
 static step_fn *step_of(struct rig *rig, enum step step)
 {
 	step_fn *const steps[STEPS] = {
-		[POST_SEND] = write_singly,
-		[POST_SEND_INLINE] = put_short,
-		[WRITE] = write_singly,
-		[WRITE_TO_EACH] = write_to_each,
+		[POST_SEND] = rig->setup.efa ? NULL : put_zcopy,
+		[POST_SEND_INLINE] = rig->setup.efa ? NULL : put_short,
+		[WRITE] = put_zcopy,
+		[WRITE_TO_EACH] = rig->setup.efa ? NULL : put_zcopy,
+		[FETCH_ADD] = fetch_add,
 		[POLL_SENDS] =
 			((struct uct_rig *)rig)->posted_short ? flush_short_puts : poll_sends,
 		[POLL_EMPTY] = poll_empty,
 	};
 
 	return rig->setup.extended_poll ? NULL : steps[step];
-}
-
-/* Also makes the request ready for its next use, which so costs the measured steps nothing. */
-static int64_t polled_id(struct rig *base, uint32_t index)
-{
-	struct uct_rig *rig = (struct uct_rig *)base;
-	struct request *request = rig->polled[index];
-
-	request->completion.count = 1;
-	return request->completion.status == UCS_OK ? request - rig->request : -1;
 }
 
 static void open_domain(struct uct_rig *rig)
@@ -168,7 +175,9 @@ static void open_domain(struct uct_rig *rig)
 	uct_release_component_list(components);
 	check(rig->component ? UCS_OK : UCS_ERR_NO_DEVICE, "find its InfiniBand component");
 	check(uct_md_config_read(rig->component, NULL, NULL, &config), "read its settings");
-	check(uct_md_open(rig->component, DOMAIN, config, &rig->md), "open " DOMAIN);
+	check(uct_md_open(rig->component, rig->rig.setup.efa ? "efa_0" : "mlx5_0", config,
+			  &rig->md),
+	      "open the device");
 	uct_config_release(config);
 }
 
@@ -177,7 +186,7 @@ static void register_memory(struct uct_rig *rig)
 	struct memory *memory = rig->rig.setup.memory;
 	char packed[ADDRESS_BYTES];
 
-	check(uct_md_mem_reg(rig->md, memory, sizeof(*memory), UCT_MD_MEM_ACCESS_RMA, &rig->memh),
+	check(uct_md_mem_reg(rig->md, memory, sizeof(*memory), UCT_MD_MEM_ACCESS_ALL, &rig->memh),
 	      "register memory");
 	check(uct_md_mkey_pack(rig->md, rig->memh, packed), "pack a key");
 	check(uct_rkey_unpack(rig->component, packed, &rig->key), "unpack a key");
@@ -185,37 +194,52 @@ static void register_memory(struct uct_rig *rig)
 
 static void open_interface(struct uct_rig *rig)
 {
+	const struct setup *setup = &rig->rig.setup;
 	const uct_iface_params_t params = {
 		.field_mask = UCT_IFACE_PARAM_FIELD_OPEN_MODE | UCT_IFACE_PARAM_FIELD_DEVICE,
 		.open_mode = UCT_IFACE_OPEN_MODE_DEVICE,
-		.mode.device = { .tl_name = TRANSPORT, .dev_name = DOMAIN ":1" },
+		.mode.device = { transport_of(setup), setup->efa ? "efa_0:1" : "mlx5_0:1" },
 	};
 	uct_iface_config_t *config;
 
 	/* UCX keeps part of a send queue in reserve, so a whole round needs a deeper one. */
-	setenv("UCX_RC_MLX5_TX_QUEUE_LEN", rig->rig.setup.senders == 1 ? "1024" : "32", true);
-	setenv("UCX_RC_MLX5_MMIO_MODE", rig->rig.setup.blueflame ? "bf_post" : "db", true);
+	setenv("UCX_IB_TX_QUEUE_LEN", setup->senders == 1 ? "1024" : "32", true);
+	setenv("UCX_IB_MMIO_MODE", setup->blueflame ? "bf_post" : "db", true);
 	check(ucs_async_context_create(UCS_ASYNC_MODE_POLL, &rig->async), "create a context");
 	check(uct_worker_create(rig->async, UCS_THREAD_MODE_SINGLE, &rig->worker),
 	      "create a worker");
-	check(uct_md_iface_config_read(rig->md, TRANSPORT, NULL, NULL, &config), "find " TRANSPORT);
+	check(uct_md_iface_config_read(rig->md, transport_of(setup), NULL, NULL, &config),
+	      "find its transport");
 	check(uct_iface_open(rig->md, rig->worker, &params, config, &rig->iface),
-	      "open " TRANSPORT);
+	      "open its transport");
 	uct_config_release(config);
 }
 
 static void add_endpoint(struct uct_rig *rig)
 {
-	const uct_ep_params_t params = { .field_mask = UCT_EP_PARAM_FIELD_IFACE,
-					 .iface = rig->iface };
 	char device[ADDRESS_BYTES], address[ADDRESS_BYTES];
-	uct_ep_h ep;
+	uct_ep_params_t params = { .field_mask = UCT_EP_PARAM_FIELD_IFACE,
+				   .iface = rig->iface,
+				   .dev_addr = (void *)device,
+				   .iface_addr = (void *)address };
+	uct_ep_h *ep = &rig->ep[rig->ep_count++];
 
-	check(uct_ep_create(&params, &ep), "create an endpoint");
-	rig->ep[rig->ep_count++] = ep;
 	check(uct_iface_get_device_address(rig->iface, (void *)device), "name the device");
-	check(uct_ep_get_address(ep, (void *)address), "name an endpoint");
-	check(uct_ep_connect_to_ep(ep, (void *)device, (void *)address), "connect an endpoint");
+	if (!rig->rig.setup.rc) {
+		params.field_mask |= UCT_EP_PARAM_FIELD_DEV_ADDR | UCT_EP_PARAM_FIELD_IFACE_ADDR;
+		check(uct_iface_get_address(rig->iface, (void *)address), "name the interface");
+	}
+	check(uct_ep_create(&params, ep), "create an endpoint");
+	if (rig->rig.setup.rc) {
+		check(uct_ep_get_address(*ep, (void *)address), "name an endpoint");
+		check(uct_ep_connect_to_ep(*ep, (void *)device, (void *)address),
+		      "connect an endpoint");
+	}
+	/* srd greets its peer first. */
+	for (int i = 0; rig->rig.setup.efa && i < GREETING_MS; i++) {
+		uct_iface_progress(rig->iface);
+		usleep(1000);
+	}
 }
 
 static struct rig *open_rig(const struct setup *setup)
@@ -227,14 +251,16 @@ static struct rig *open_rig(const struct setup *setup)
 		errx(1, "cannot set UCX up");
 	rig->rig.setup = *setup;
 	rig->rig.setup.library = library.dli_fname;
-	rig->rig.setup.senders = setup->senders ?: MOST_SENDERS;
+	rig->rig.setup.senders = setup->senders ?: setup->rc ? MOST_SENDERS : 1;
 	for (struct request *at = rig->request; at < rig->request + MOST_OPS; at++)
-		*at = (struct request){ { keep_completion, 1, UCS_OK }, rig };
+		*at = (struct request){ { keep_completion, 1, UCS_OK }, rig, at - rig->request };
 	open_domain(rig);
 	register_memory(rig);
 	open_interface(rig);
-	while (rig->ep_count < rig->rig.setup.senders)
+	while (rig->ep_count < MAX(rig->rig.setup.senders, setup->peers))
 		add_endpoint(rig);
+	for (uint32_t i = 0; i < MOST_OPS; i++)
+		rig->to[i] = rig->ep[i % rig->ep_count];
 	return &rig->rig;
 }
 
@@ -255,7 +281,7 @@ static void close_rig(struct rig *base)
 
 const struct path *find_path(const char *name, bool efa)
 {
-	static const struct path path = { open_rig, close_rig, step_of, polled_id, false };
+	static const struct path path = { open_rig, close_rig, step_of, false };
 
-	return !efa && !strcmp(name, "ucx") ? &path : NULL;
+	return !strcmp(name, "ucx") ? &path : NULL;
 }

@@ -1,9 +1,21 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Creates the verbs path's queues: SRD on EFA, RC on mlx5. */
+/* Creates the verbs path's queues: SRD on EFA, and DC or RC on mlx5. */
 #include "verbs_rig.h"
 
 #include <err.h>
 #include <stdlib.h>
+
+static void *must(void *object, const char *what)
+{
+	if (!object)
+		err(1, "cannot create %s", what);
+	return object;
+}
+
+static bool is_dc(const struct setup *setup)
+{
+	return !setup->efa && !setup->rc;
+}
 
 static struct ibv_cq_ex *create_cq(struct verbs_rig *rig)
 {
@@ -17,46 +29,89 @@ static struct ibv_cq_ex *create_cq(struct verbs_rig *rig)
 		attr.comp_mask |= IBV_CQ_INIT_ATTR_MASK_FLAGS;
 		attr.flags = IBV_CREATE_CQ_ATTR_SINGLE_THREADED;
 	}
-	return ibv_create_cq_ex(rig->device.context, &attr);
+	return must(ibv_create_cq_ex(rig->device.context, &attr), "a CQ");
 }
 
-static struct ibv_qp *create_qp(struct verbs_rig *rig, uint32_t depth)
+/* With @srq it is a DCT. */
+static struct ibv_qp *create_qp(struct verbs_rig *rig, struct ibv_cq_ex *cq, uint32_t depth,
+				struct ibv_srq *srq)
 {
-	struct ibv_qp_init_attr_ex attr = {
-		.send_cq = ibv_cq_ex_to_cq(rig->send_cq),
-		.recv_cq = ibv_cq_ex_to_cq(rig->recv_cq),
-		.cap = { depth, depth, 1, 1, INLINE_BYTES },
-		.comp_mask = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS,
-		.pd = rig->domain,
-		.send_ops_flags = IBV_QP_EX_WITH_SEND |
-				  (rig->device.can_write ? IBV_QP_EX_WITH_RDMA_WRITE : 0),
-	};
-	struct ibv_qp *qp = create_reliable_qp(&attr);
+	struct ibv_context *context = rig->device.context;
+	struct ibv_qp_init_attr_ex attr =
+		usual_qp_attr(rig->domain, ibv_cq_ex_to_cq(cq), depth, MOST_BYTES,
+			      srq ? 0 : rig->device.operations);
+	struct mlx5dv_qp_init_attr dc = { .comp_mask = MLX5DV_QP_INIT_ATTR_MASK_DC };
 
-	if (qp)
-		rig->qp[rig->qp_count++] = qp;
-	return qp;
+	attr.cap.max_send_sge = 2;
+	if (!is_dc(&rig->rig.setup))
+		return must(create_reliable_qp(&attr), "a QP");
+	attr.qp_type = IBV_QPT_DRIVER;
+	attr.srq = srq;
+	attr.cap.max_recv_wr = attr.cap.max_recv_sge = 0;
+	dc.dc_init_attr.dc_type = srq ? MLX5DV_DCTYPE_DCT : MLX5DV_DCTYPE_DCI;
+	dc.dc_init_attr.dct_access_key = srq ? SETUP_QKEY : 0;
+	return must(PROVIDER_FUNCTION(context, mlx5dv_create_qp)(context, &attr, &dc), "a DC QP");
 }
 
-static bool create_queues(struct verbs_rig *rig)
+static struct ibv_qp *add_sender(struct verbs_rig *rig, uint32_t depth)
+{
+	return rig->qp[rig->qp_count++] = create_qp(rig, rig->send_cq, depth, NULL);
+}
+
+static void connect_to(struct verbs_rig *rig, struct ibv_qp *qp, const struct ibv_qp *peer)
+{
+	if (connect_qp(qp, &rig->device.path, peer->qp_num))
+		errx(1, "%s", setup_error());
+}
+
+static void add_receiver(struct verbs_rig *rig)
+{
+	struct verbs_receiver *receiver = &rig->receiver[rig->receiver_count++];
+	struct ibv_srq_init_attr srq = { .attr = { QUEUE_DEPTH, 1 } };
+
+	if (!rig->rig.setup.one_cq)
+		receiver->cq = create_cq(rig);
+	if (is_dc(&rig->rig.setup))
+		receiver->srq = must(ibv_create_srq(rig->domain, &srq), "an SRQ");
+	receiver->qp = create_qp(rig, receiver->cq ?: rig->send_cq, QUEUE_DEPTH, receiver->srq);
+	connect_to(rig, receiver->qp, rig->qp[0]);
+}
+
+static void create_queues(struct verbs_rig *rig)
 {
 	const struct setup *setup = &rig->rig.setup;
-	struct ibv_ah_attr path;
+	const bool lone = setup->senders == 1;
 
-	if (path_to_self(rig->device.context, &path))
-		return false;
-	rig->ah = ibv_create_ah(rig->device.pd, &path);
+	rig->ah = must(ibv_create_ah(rig->device.pd, &rig->device.path), "an address handle");
 	rig->send_cq = create_cq(rig);
-	rig->recv_cq = create_cq(rig);
-	if (!rig->ah || !rig->send_cq || !rig->recv_cq)
-		return false;
-	for (uint32_t i = 0; i < setup->senders; i++) {
-		struct ibv_qp *qp = create_qp(rig, setup->senders == 1 ? QUEUE_DEPTH : BATCH);
+	while (rig->qp_count < setup->senders)
+		add_sender(rig, lone ? QUEUE_DEPTH : BATCH);
+	while (lone && rig->receiver_count < setup->peers)
+		add_receiver(rig);
+	for (uint32_t i = rig->receiver_count; lone && i < MOST_PEERS; i++)
+		rig->receiver[i] = rig->receiver[0];
+	for (uint32_t i = 0; i < rig->qp_count; i++)
+		connect_to(rig, rig->qp[i], lone ? rig->receiver[0].qp : rig->qp[i]);
+	if (is_dc(setup))
+		rig->dci = PROVIDER_FUNCTION(rig->device.context, mlx5dv_qp_ex_from_ibv_qp_ex)(
+			ibv_qp_to_qp_ex(rig->qp[0]));
+}
 
-		if (!qp || connect_qp(qp, &path, qp->qp_num))
-			return false;
+static void describe_jobs(struct verbs_rig *rig)
+{
+	const struct memory *memory = rig->rig.setup.memory;
+
+	for (uint32_t i = 0; i < MOST_OPS; i++) {
+		const struct ibv_qp *peer =
+			rig->receiver[i % MOST_PEERS].qp ?: rig->qp[i % rig->qp_count];
+
+		rig->job[i] = (struct verbs_job){ { (uintptr_t)memory->source[i], memory->len[i],
+						    rig->device.mr->lkey },
+						  (uintptr_t)memory->target[i],
+						  rig->ah,
+						  rig->device.mr->rkey,
+						  peer->qp_num };
 	}
-	return true;
 }
 
 /* Older stock providers for EFA have no thread domain; their rig then does no step. */
@@ -66,35 +121,29 @@ static void enter_thread_domain(struct verbs_rig *rig)
 
 	parent.td = rig->td = ibv_alloc_td(rig->device.context, &(struct ibv_td_init_attr){ 0 });
 	if (rig->td)
-		rig->domain = ibv_alloc_parent_domain(rig->device.context, &parent);
+		rig->domain = must(ibv_alloc_parent_domain(rig->device.context, &parent),
+				   "a parent domain");
 }
 
 struct rig *verbs_open(const struct setup *setup)
 {
-	struct verbs_rig *rig = calloc(1, sizeof(*rig));
+	struct verbs_rig *rig = must(calloc(1, sizeof(*rig)), "a rig");
 
-	if (!rig)
-		return NULL;
 	rig->rig.setup = *setup;
-	if (open_device(&rig->device, &rig->rig.setup)) {
-		rig->domain = rig->device.pd;
-		if (setup->unlocked)
-			enter_thread_domain(rig);
-		if (rig->domain && create_queues(rig))
-			return &rig->rig;
-		warn("cannot create the queues");
-	}
-	verbs_close(&rig->rig);
-	return NULL;
+	open_device(&rig->device, &rig->rig.setup);
+	rig->domain = rig->device.pd;
+	if (setup->unlocked)
+		enter_thread_domain(rig);
+	create_queues(rig);
+	describe_jobs(rig);
+	return &rig->rig;
 }
 
 uint32_t verbs_add_qps(struct rig *rig, uint32_t first, uint32_t count)
 {
-	uint32_t created = 0;
-
-	while (created < count && create_qp((struct verbs_rig *)rig, CREATED_DEPTH))
-		created++;
-	return created;
+	for (uint32_t i = 0; i < count; i++)
+		add_sender((struct verbs_rig *)rig, CREATED_DEPTH);
+	return count;
 }
 
 void verbs_close(struct rig *base)
@@ -103,16 +152,20 @@ void verbs_close(struct rig *base)
 
 	while (rig->qp_count)
 		ibv_destroy_qp(rig->qp[--rig->qp_count]);
-	if (rig->send_cq)
-		ibv_destroy_cq(ibv_cq_ex_to_cq(rig->send_cq));
-	if (rig->recv_cq)
-		ibv_destroy_cq(ibv_cq_ex_to_cq(rig->recv_cq));
-	if (rig->ah)
-		ibv_destroy_ah(rig->ah);
-	if (rig->td && rig->domain)
+	for (struct verbs_receiver *at = rig->receiver; at < rig->receiver + rig->receiver_count;
+	     at++) {
+		ibv_destroy_qp(at->qp);
+		if (at->srq)
+			ibv_destroy_srq(at->srq);
+		if (at->cq)
+			ibv_destroy_cq(ibv_cq_ex_to_cq(at->cq));
+	}
+	ibv_destroy_cq(ibv_cq_ex_to_cq(rig->send_cq));
+	ibv_destroy_ah(rig->ah);
+	if (rig->td) {
 		ibv_dealloc_pd(rig->domain);
-	if (rig->td)
 		ibv_dealloc_td(rig->td);
-	close_device(&rig->device);
+	}
+	close_verbs_device(&rig->device);
 	free(rig);
 }

@@ -2,41 +2,32 @@
 /* The measured loops of the stock and verbs paths, which differ only in the provider. */
 #include "verbs_rig.h"
 
-#define SPECIALISED static inline __attribute__((always_inline))
-
-static uint64_t target_of(const struct rig *rig, uint32_t index)
-{
-	return (uintptr_t)&rig->setup.memory->target[index];
-}
-
-static struct ibv_sge source_of(const struct verbs_rig *rig)
-{
-	return (struct ibv_sge){ (uintptr_t)&rig->rig.setup.memory->source, rig->rig.setup.len,
-				 rig->device.mr->lkey };
-}
+#include <sys/param.h>
 
 SPECIALISED uint32_t post(struct rig *base, uint32_t first, uint32_t count, bool write,
 			  unsigned int flags)
 {
 	struct verbs_rig *rig = (struct verbs_rig *)base;
-	struct ibv_sge source = source_of(rig);
 	struct ibv_qp *qp = rig->qp[0];
 	struct ibv_send_wr *refused, request = {
-		.sg_list = &source,
 		.num_sge = 1,
 		.opcode = write ? IBV_WR_RDMA_WRITE : IBV_WR_SEND,
 		.send_flags = IBV_SEND_SIGNALED | flags,
 	};
-	const uint64_t target = target_of(base, first);
+	struct verbs_job *job = &rig->job[first];
 
-	if (write)
-		request.wr.rdma.rkey = rig->device.mr->rkey;
-	else
-		request.wr.ud = (typeof(request.wr.ud)){ rig->ah, qp->qp_num, SETUP_QKEY };
-	for (uint64_t at = target; at != target + 8 * (uint64_t)count; at += 8) {
-		request.wr_id = at;
-		if (write)
-			request.wr.rdma.remote_addr = at;
+	if (!write)
+		request.wr.ud.remote_qkey = SETUP_QKEY;
+	for (uint64_t id = first, end = id + count; id != end; id++, job++) {
+		request.wr_id = id;
+		request.sg_list = &job->from;
+		if (write) {
+			request.wr.rdma.remote_addr = job->to;
+			request.wr.rdma.rkey = job->rkey;
+		} else {
+			request.wr.ud.ah = job->ah;
+			request.wr.ud.remote_qpn = job->qpn;
+		}
 		if (ibv_post_send(qp, &request, &refused))
 			return 0;
 	}
@@ -45,12 +36,8 @@ SPECIALISED uint32_t post(struct rig *base, uint32_t first, uint32_t count, bool
 
 static uint32_t post_send(struct rig *rig, uint32_t first, uint32_t count)
 {
-	return post(rig, first, count, false, 0);
-}
-
-static uint32_t post_write(struct rig *rig, uint32_t first, uint32_t count)
-{
-	return post(rig, first, count, true, 0);
+	return rig->setup.efa ? post(rig, first, count, false, 0)
+			      : post(rig, first, count, true, 0);
 }
 
 static uint32_t post_inline(struct rig *rig, uint32_t first, uint32_t count)
@@ -59,130 +46,175 @@ static uint32_t post_inline(struct rig *rig, uint32_t first, uint32_t count)
 			      : post(rig, first, count, true, IBV_SEND_INLINE);
 }
 
-SPECIALISED uint32_t write_from(struct verbs_rig *rig, struct ibv_qp *from, bool efa,
-				uint32_t batch, uint64_t first, uint64_t end)
+SPECIALISED void build(struct ibv_qp_ex *qp, struct mlx5dv_qp_ex *dci, bool efa, enum step step,
+		       const struct verbs_job *job, uint64_t id)
+{
+	const struct ibv_sge *from = &job->from;
+
+	qp->wr_id = id;
+	qp->wr_flags = IBV_SEND_SIGNALED;
+	if (step == WRITE)
+		ibv_wr_rdma_write(qp, job->rkey, job->to);
+	else if (step == WRITE_IMM_BATCHES)
+		ibv_wr_rdma_write_imm(qp, job->rkey, job->to, id);
+	else if (step == FETCH_ADD)
+		ibv_wr_atomic_fetch_add(qp, job->rkey, from->addr, 0);
+	else
+		ibv_wr_send(qp);
+	if (dci)
+		mlx5dv_wr_set_dc_addr(dci, job->ah, job->qpn, SETUP_QKEY);
+	else if (efa)
+		ibv_wr_set_ud_addr(qp, job->ah, job->qpn, SETUP_QKEY);
+	if (step == SEND_INLINE)
+		ibv_wr_set_inline_data(qp, (void *)(uintptr_t)from->addr, from->length);
+	else if (step == SEND_SGES)
+		ibv_wr_set_sge_list(qp, 2,
+				    (struct ibv_sge[]){ { from->addr, HEAD, from->lkey },
+							{ from->addr + HEAD, from->length - HEAD,
+							  from->lkey } });
+	else
+		ibv_wr_set_sge(qp, from->lkey, step == FETCH_ADD ? job->to : from->addr,
+			       from->length);
+}
+
+SPECIALISED uint32_t post_from(struct ibv_qp *from, struct mlx5dv_qp_ex *dci, bool efa,
+			       enum step step, uint32_t batch, const struct verbs_job *job,
+			       uint64_t id, uint32_t count)
 {
 	struct ibv_qp_ex *qp = ibv_qp_to_qp_ex(from);
-	const struct ibv_sge source = source_of(rig);
-	const uint32_t rkey = rig->device.mr->rkey, qpn = from->qp_num;
-	const uint64_t target = target_of(&rig->rig, 0);
-	struct ibv_ah *ah = rig->ah;
 
-	qp->wr_flags = IBV_SEND_SIGNALED;
-	for (uint64_t at = target + 8 * first; at != target + 8 * end;) {
-		const uint64_t batch_end = at + 8 * batch;
-
+	for (const uint64_t end = id + count; id != end;) {
 		ibv_wr_start(qp);
-		do {
-			qp->wr_id = at;
-			ibv_wr_rdma_write(qp, rkey, at);
-			ibv_wr_set_sge(qp, source.lkey, source.addr, source.length);
-			if (efa)
-				ibv_wr_set_ud_addr(qp, ah, qpn, SETUP_QKEY);
-		} while ((at += 8) != batch_end);
+		for (const uint64_t batch_end = id + batch; id != batch_end;)
+			build(qp, dci, efa, step, job++, id++);
 		if (ibv_wr_complete(qp))
-			return 0;
-	}
-	return end - first;
-}
-
-SPECIALISED uint32_t write_batches_of(struct rig *base, uint32_t batch, uint32_t first,
-				      uint32_t count)
-{
-	struct verbs_rig *rig = (struct verbs_rig *)base;
-
-	return base->setup.efa ? write_from(rig, rig->qp[0], true, batch, first, first + count)
-			       : write_from(rig, rig->qp[0], false, batch, first, first + count);
-}
-
-static uint32_t write_singly(struct rig *rig, uint32_t first, uint32_t count)
-{
-	return write_batches_of(rig, 1, first, count);
-}
-
-static uint32_t write_batches(struct rig *rig, uint32_t first, uint32_t count)
-{
-	return write_batches_of(rig, BATCH, first, count);
-}
-
-static uint32_t write_to_each(struct rig *base, uint32_t first, uint32_t count)
-{
-	struct verbs_rig *rig = (struct verbs_rig *)base;
-	uint32_t i = first;
-
-	while (i < first + count &&
-	       write_from(rig, rig->qp[i % rig->qp_count], base->setup.efa, 1, i, i + 1))
-		i++;
-	return i - first;
-}
-
-static uint32_t post_recv(struct rig *base, uint32_t first, uint32_t count)
-{
-	struct verbs_rig *rig = (struct verbs_rig *)base;
-	struct ibv_sge buffer = source_of(rig);
-	struct ibv_recv_wr *refused, request = { .sg_list = &buffer, .num_sge = 1 };
-	const uint64_t target = target_of(base, first);
-	struct ibv_qp *qp = rig->qp[0];
-
-	for (uint64_t at = target; at != target + 8 * (uint64_t)count; at += 8) {
-		request.wr_id = buffer.addr = at;
-		if (ibv_post_recv(qp, &request, &refused))
 			return 0;
 	}
 	return count;
 }
 
-SPECIALISED uint32_t poll_cq(struct ibv_cq_ex *from, struct ibv_wc *to, uint32_t count)
+/* A loop for each kind of QP, as a program would have it. */
+#define POST_STEP(name, step, batch)                                                              \
+	static uint32_t name(struct rig *base, uint32_t first, uint32_t count)                    \
+	{                                                                                         \
+		struct verbs_rig *rig = (struct verbs_rig *)base;                                 \
+		const struct verbs_job *job = &rig->job[first];                                   \
+                                                                                                  \
+		if (rig->dci)                                                                     \
+			return post_from(rig->qp[0], rig->dci, false, step, batch, job, first,    \
+					 count);                                                  \
+		if (base->setup.efa)                                                              \
+			return post_from(rig->qp[0], NULL, true, step, batch, job, first, count); \
+		return post_from(rig->qp[0], NULL, false, step, batch, job, first, count);        \
+	}
+
+POST_STEP(write_singly, WRITE, 1)
+POST_STEP(write_batches, WRITE, BATCH)
+POST_STEP(write_imm_batches, WRITE_IMM_BATCHES, BATCH)
+POST_STEP(write_lists, WRITE, LIST)
+POST_STEP(send_inline, SEND_INLINE, 1)
+POST_STEP(send_sges, SEND_SGES, 1)
+POST_STEP(fetch_add, FETCH_ADD, 1)
+
+static uint32_t write_to_each(struct rig *base, uint32_t first, uint32_t count)
+{
+	struct verbs_rig *rig = (struct verbs_rig *)base;
+	uint32_t id = first;
+
+	while (id < first + count && post_from(rig->qp[id % rig->qp_count], NULL, base->setup.efa,
+					       WRITE, 1, &rig->job[id], id, 1))
+		id++;
+	return id - first;
+}
+
+SPECIALISED uint32_t post_recv_to(struct verbs_rig *rig, bool srq, uint32_t first, uint32_t count)
+{
+	struct ibv_sge buffer = { rig->job[first].to, SLOT, rig->device.mr->lkey };
+	struct ibv_recv_wr *refused, request = { .sg_list = &buffer, .num_sge = 1 };
+
+	for (uint64_t id = RECEIVE_ID + first, end = id + count; id != end; id++) {
+		const struct verbs_receiver *receiver = &rig->receiver[id % MOST_PEERS];
+
+		request.wr_id = id;
+		if (srq ? ibv_post_srq_recv(receiver->srq, &request, &refused)
+			: ibv_post_recv(receiver->qp, &request, &refused))
+			return 0;
+		buffer.addr += SLOT;
+	}
+	return count;
+}
+
+static uint32_t post_recv(struct rig *base, uint32_t first, uint32_t count)
+{
+	struct verbs_rig *rig = (struct verbs_rig *)base;
+
+	return rig->dci ? post_recv_to(rig, true, first, count)
+			: post_recv_to(rig, false, first, count);
+}
+
+static __attribute__((noinline)) uint64_t *poll_cq(struct ibv_cq_ex *from, uint64_t *ids, int count,
+						   int at_once)
 {
 	struct ibv_cq *cq = ibv_cq_ex_to_cq(from);
-	struct ibv_wc *at = to;
-	int found;
+	struct ibv_wc done[BATCH];
 
-	while (at < to + count && (found = ibv_poll_cq(cq, BATCH, at)) > 0)
-		at += found;
-	return at - to;
+	for (int found; count > 0 && (found = ibv_poll_cq(cq, at_once, done)) > 0; count -= found) {
+		for (int i = 0; i < found; i++) {
+			if (done[i].status)
+				fail_completion(done[i].status);
+			*ids++ = done[i].wr_id;
+		}
+	}
+	return ids;
 }
 
 static uint32_t poll_sends(struct rig *base, uint32_t first, uint32_t count)
 {
-	struct verbs_rig *rig = (struct verbs_rig *)base;
+	return poll_cq(((struct verbs_rig *)base)->send_cq, base->polled, count, BATCH) -
+	       base->polled;
+}
 
-	return poll_cq(rig->send_cq, rig->polled, count);
+static uint32_t poll_sends_singly(struct rig *base, uint32_t first, uint32_t count)
+{
+	return poll_cq(((struct verbs_rig *)base)->send_cq, base->polled, count, 1) - base->polled;
 }
 
 static uint32_t poll_recvs(struct rig *base, uint32_t first, uint32_t count)
 {
 	struct verbs_rig *rig = (struct verbs_rig *)base;
+	uint64_t *ids = base->polled;
 
-	return poll_cq(rig->recv_cq, rig->polled, count);
+	for (uint32_t i = 0; i < rig->receiver_count; i++)
+		ids = poll_cq(rig->receiver[i].cq, ids, howmany(count, rig->receiver_count), BATCH);
+	return ids - base->polled;
 }
 
 static uint32_t poll_sends_extended(struct rig *base, uint32_t first, uint32_t count)
 {
-	struct verbs_rig *rig = (struct verbs_rig *)base;
-	struct ibv_wc *to = rig->polled, *end = to + count;
+	struct ibv_cq_ex *cq = ((struct verbs_rig *)base)->send_cq;
 	struct ibv_poll_cq_attr attr = { 0 };
-	struct ibv_cq_ex *cq = rig->send_cq;
+	uint64_t *ids = base->polled;
 
-	while (to < end && !ibv_start_poll(cq, &attr)) {
-		const struct ibv_wc *batch_end = to + BATCH;
+	while (ids < base->polled + count && !ibv_start_poll(cq, &attr)) {
+		const uint64_t *batch_end = ids + BATCH;
 
 		do {
-			to->wr_id = cq->wr_id;
-			to->status = cq->status;
-		} while (++to != batch_end && !ibv_next_poll(cq));
+			if (cq->status)
+				fail_completion(cq->status);
+			*ids = cq->wr_id;
+		} while (++ids != batch_end && !ibv_next_poll(cq));
 		ibv_end_poll(cq);
 	}
-	return to - rig->polled;
+	return ids - base->polled;
 }
 
 static uint32_t poll_empty(struct rig *base, uint32_t first, uint32_t count)
 {
-	struct verbs_rig *rig = (struct verbs_rig *)base;
-	struct ibv_cq *cq = ibv_cq_ex_to_cq(rig->send_cq);
+	struct ibv_cq *cq = ibv_cq_ex_to_cq(((struct verbs_rig *)base)->send_cq);
+	struct ibv_wc done[BATCH];
 
 	for (uint32_t i = 0; i < count; i++)
-		if (ibv_poll_cq(cq, BATCH, rig->polled))
+		if (ibv_poll_cq(cq, BATCH, done))
 			return i;
 	return count;
 }
@@ -190,15 +222,22 @@ static uint32_t poll_empty(struct rig *base, uint32_t first, uint32_t count)
 static step_fn *step_of(struct rig *base, enum step step)
 {
 	const struct verbs_rig *rig = (struct verbs_rig *)base;
+	/* Older stock providers for EFA have no write. */
+	const bool writes = rig->device.operations & IBV_QP_EX_WITH_RDMA_WRITE;
 	step_fn *const steps[STEPS] = {
-		[POST_SEND] = base->setup.efa ? post_send : post_write,
+		[POST_SEND] = post_send,
 		[POST_SEND_INLINE] = post_inline,
-		[WRITE] = rig->device.can_write ? write_singly : NULL,
-		[WRITE_BATCHES] = rig->device.can_write ? write_batches : NULL,
-		[WRITE_TO_EACH] = rig->device.can_write ? write_to_each : NULL,
-		[SEND] = post_send,
+		[WRITE] = writes ? write_singly : NULL,
+		[WRITE_BATCHES] = writes ? write_batches : NULL,
+		[WRITE_IMM_BATCHES] = writes ? write_imm_batches : NULL,
+		[WRITE_LISTS] = writes ? write_lists : NULL,
+		[WRITE_TO_EACH] = writes ? write_to_each : NULL,
+		[SEND_INLINE] = send_inline,
+		[SEND_SGES] = send_sges,
+		[FETCH_ADD] = fetch_add,
 		[POST_RECV] = post_recv,
 		[POLL_SENDS] = base->setup.extended_poll ? poll_sends_extended : poll_sends,
+		[POLL_SENDS_SINGLY] = poll_sends_singly,
 		[POLL_RECVS] = poll_recvs,
 		[POLL_EMPTY] = poll_empty,
 		[CREATE_QP] = verbs_add_qps,
@@ -207,11 +246,4 @@ static step_fn *step_of(struct rig *base, enum step step)
 	return base->setup.unlocked && !rig->td ? NULL : steps[step];
 }
 
-static int64_t polled_id(struct rig *rig, uint32_t index)
-{
-	const struct ibv_wc *wc = &((struct verbs_rig *)rig)->polled[index];
-
-	return wc->status ? -1 : index_of_id(rig, wc->wr_id);
-}
-
-const struct path verbs_path = { verbs_open, verbs_close, step_of, polled_id, true };
+const struct path verbs_path = { verbs_open, verbs_close, step_of, true };

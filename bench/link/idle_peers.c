@@ -1,11 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Prints the heap bytes that each of 100,000 inserted addresses costs, and fails above 256. */
-#include <err.h>
 #include <malloc.h>
 #include <stdio.h>
-#include <string.h>
 
-#include <dverbs/link.h>
+#include "endpoints.h"
 
 enum {
 	PEERS = 100000,
@@ -22,14 +20,11 @@ static size_t heap_bytes(void)
 
 int main(void)
 {
-	const struct dvl_attr attr = { .size = sizeof(attr), .flags = DVL_NO_SHM };
-	struct dvl_endpoint *ep;
+	struct dvl_endpoint *ep = open_endpoint(DVL_NO_SHM);
 	struct dvl_address address;
 	size_t before, each;
 	dvl_peer peer;
 
-	if (dvl_open(&ep, &attr))
-		errx(1, "%s", dvl_last_error());
 	dvl_get_address(ep, &address);
 	before = heap_bytes();
 	for (uint32_t i = 0; i < PEERS; i++) {

@@ -32,8 +32,7 @@ static struct fi_info *find(const char *transport)
 	setenv("FI_EFA_ENABLE_SHM_TRANSFER", "0", true);
 	setenv("FI_EFA_USE_DEVICE_RDMA", "1", true);
 	setenv("FI_EFA_USE_HUGE_PAGE", "0", true);
-	setenv("FI_LNX_PROV_LINKS", "shm", true);
-	setenv("FI_PROVIDER", strcmp(transport, "lnx") ? transport : "lnx,shm", true);
+	setenv("FI_PROVIDER", transport, true);
 	hints = fi_allocinfo();
 	hints->caps = FI_TAGGED;
 	hints->ep_attr->type = FI_EP_RDM;

@@ -1,11 +1,9 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * usage: PROGRAM time TRANSPORT
- *        PROGRAM count TRANSPORT BATCH [BYSTANDERS]
+ * usage: PROGRAM time|count TRANSPORT
  *
- * The first prints latency and bandwidth between two processes. The second passes 8-byte messages
- * inside functions named counted_*, for callgrind, and prints how many; BYSTANDERS receives with
- * other tags stay posted meanwhile.
+ * The first prints the time of a message between two processes, at four lengths. The second is for
+ * count.sh: a send, its posted receive and their completions.
  */
 #include <err.h>
 #include <sched.h>
@@ -18,23 +16,22 @@
 #include <time.h>
 #include <unistd.h>
 
+#include <bench/counted.h>
+
 #include "side.h"
 
 enum {
-	MOST_BATCH = 16,
+	BATCH = 16,
+	LONGEST_COUNTED = 100,
 	WARM_MESSAGES = 2048,
-	COUNTED_MESSAGES = 256,
+	COUNTED_MESSAGES = 64,
 	SETTLE_US = 3000,
-	PINGS = 500,
-	LATENCY_ROUNDS = 100,
-	BIG = 1 << 20,
-	BIG_WINDOW = 8,
-	BANDWIDTH_ROUNDS = 20,
+	LONGEST_TIMED = 1 << 20,
+	ROUNDS = 40,
 };
 
-static uint64_t sources[MOST_BATCH], targets[MOST_BATCH];
+static char sources[BATCH][LONGEST_COUNTED], targets[BATCH][LONGEST_COUNTED];
 static struct side *sender, *receiver;
-static unsigned int bystanders;
 
 static double now_ns(void)
 {
@@ -50,90 +47,77 @@ static void finish(struct side *side)
 		continue;
 }
 
-static inline void post(int batch, uint64_t first_tag)
+COUNTED void counted_post(size_t len, int batch)
 {
 	for (int i = 0; i < batch; i++)
-		side_recv(receiver, &targets[i], sizeof(targets[i]), first_tag + i);
+		side_recv(receiver, targets[i], len, i);
 	for (int i = 0; i < batch; i++)
-		side_send(sender, &sources[i], sizeof(sources[i]), first_tag + i);
+		side_send(sender, sources[i], len, i);
 }
 
-static inline bool poll_both(void)
+COUNTED unsigned int counted_poll(void)
 {
-	return side_poll(sender) + side_poll(receiver) == bystanders;
-}
-
-void counted_post(int batch, uint64_t first_tag);
-__attribute__((noinline)) void counted_post(int batch, uint64_t first_tag)
-{
-	post(batch, first_tag);
-}
-
-bool counted_poll(void);
-__attribute__((noinline)) bool counted_poll(void)
-{
-	return poll_both();
+	return side_poll(sender) + side_poll(receiver);
 }
 
 /* Each poll comes after the device has had time to finish, so that none spins. */
-static void count(const char *transport, int batch)
+static void exchange(size_t len, int batch, int messages, int settle_us)
 {
+	static char stamp;
+
+	for (; messages; messages -= batch) {
+		memset(sources, ++stamp, sizeof(sources));
+		counted_post(len, batch);
+		do
+			usleep(settle_us);
+		while (counted_poll());
+		for (int i = 0; i < batch; i++)
+			if (memcmp(sources[i], targets[i], len) != 0)
+				errx(1, "the wrong bytes arrived");
+	}
+}
+
+static void count(const char *transport)
+{
+	static const size_t lengths[] = { 8, 24, LONGEST_COUNTED };
 	static struct side_address addresses[2];
-	static uint64_t unused;
 
 	sender = side_open(transport, &addresses[0]);
 	receiver = side_open(transport, &addresses[1]);
 	side_connect(sender, &addresses[1]);
 	side_connect(receiver, &addresses[0]);
-	for (unsigned int i = 0; i < bystanders; i++)
-		side_recv(receiver, &unused, sizeof(unused), 1000000 + i);
-	for (int done = 0; done < WARM_MESSAGES + COUNTED_MESSAGES; done += batch) {
-		const bool counts = done >= WARM_MESSAGES;
+	exchange(LONGEST_COUNTED, BATCH, WARM_MESSAGES, SETTLE_US / 10);
+	for (int round = 0; round < 6 * REPEATS; round++) {
+		const size_t len = lengths[round / 2 % 3];
+		const int batch = round % 2 ? BATCH : 1;
 
-		for (int i = 0; i < batch; i++)
-			sources[i] = done + i + 1;
-		counts ? counted_post(batch, done) : post(batch, done);
-		do
-			usleep(counts ? SETTLE_US : SETTLE_US / 10);
-		while (!(counts ? counted_poll() : poll_both()));
-		if (memcmp(sources, targets, sizeof(sources)) != 0)
-			errx(1, "the wrong bytes arrived");
+		begin_case();
+		exchange(len, batch, COUNTED_MESSAGES, batch > 1 ? 4 * SETTLE_US : SETTLE_US);
+		end_case(COUNTED_MESSAGES, "%zux%d", len, batch);
 	}
-	printf("%d\n", COUNTED_MESSAGES);
+	side_close(sender);
+	side_close(receiver);
 }
 
-static double one_way_ns(struct side *side, bool first)
+/* Half a round trip. Each end sends on what it got, so no byte stays in the other's cache. */
+static double one_way_ns(struct side *side, bool first, uint8_t *bytes[2], size_t len)
 {
+	const int trips = len <= 1024 ? 500 : 8;
 	const double start = now_ns();
 
-	for (int i = 0; i < PINGS; i++) {
-		side_recv(side, targets, 8, 1);
+	for (int i = 0; i < trips; i++) {
+		uint8_t *in = bytes[i % 2], *out = bytes[(i + first) % 2];
+
+		side_recv(side, in, len, 1);
 		if (!first)
 			finish(side);
-		side_send(side, sources, 8, 1);
+		out[len - 1] = first ? (uint8_t)i : out[len - 1];
+		side_send(side, out, len, 1);
 		finish(side);
-	}
-	return (now_ns() - start) / PINGS / 2;
-}
-
-/* The sender writes each window anew, or its bytes would stay in the receiver's cache. */
-static double bytes_per_ns(struct side *side, bool first, uint8_t *bytes, int round)
-{
-	double start;
-
-	if (first)
-		memset(bytes, round, (size_t)BIG * BIG_WINDOW);
-	start = now_ns();
-	for (size_t i = 0; i < BIG_WINDOW; i++)
-		first ? side_send(side, bytes + i * BIG, BIG, 2)
-		      : side_recv(side, bytes + i * BIG, BIG, 2);
-	finish(side);
-	first ? side_recv(side, targets, 8, 3) : side_send(side, sources, 8, 3);
-	finish(side);
-	for (size_t i = 0; i < (size_t)BIG * BIG_WINDOW; i += BIG / 4 - 1)
-		if (bytes[i] != (uint8_t)round)
+		if (in[len - 1] != (uint8_t)i)
 			errx(1, "the wrong bytes arrived");
-	return (double)BIG * BIG_WINDOW / (now_ns() - start);
+	}
+	return (now_ns() - start) / trips / 2;
 }
 
 static void keep_to_cpu(int nth)
@@ -159,11 +143,11 @@ static void trade(int socket, struct side_address *address)
 /* The best of many short rounds, which other load can only make worse. */
 static void time_pair(const char *transport)
 {
+	static const size_t lengths[] = { 8, 1024, 64 << 10, LONGEST_TIMED };
+	static _Alignas(4096) uint8_t bytes[2][LONGEST_TIMED];
 	static struct side_address address;
-	double latency = 1e9, bandwidth = 0;
 	struct side *side;
 	int sockets[2];
-	uint8_t *bytes;
 	bool first;
 
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET, 0, sockets))
@@ -171,37 +155,34 @@ static void time_pair(const char *transport)
 	first = fork();
 	close(sockets[!first]);
 	keep_to_cpu(first);
-	bytes = aligned_alloc(4096, (size_t)BIG * BIG_WINDOW);
 	side = side_open(transport, &address);
 	trade(sockets[first], &address);
 	side_connect(side, &address);
-	for (int round = 0; round < LATENCY_ROUNDS; round++) {
-		const double ns = one_way_ns(side, first);
+	for (size_t i = 0; i < sizeof(lengths) / sizeof(*lengths); i++) {
+		double best = 1e9;
 
-		latency = ns < latency ? ns : latency;
-	}
-	for (int round = 0; round < BANDWIDTH_ROUNDS; round++) {
-		const double rate = bytes_per_ns(side, first, bytes, round);
+		for (int round = 0; round < ROUNDS; round++) {
+			const double ns = one_way_ns(
+				side, first, (uint8_t *[]){ bytes[0], bytes[1] }, lengths[i]);
 
-		bandwidth = rate > bandwidth ? rate : bandwidth;
+			best = ns < best ? ns : best;
+		}
+		if (first)
+			printf("%.0f ", best);
 	}
 	trade(sockets[first], &address);
 	side_close(side);
-	free(bytes);
-	if (first && wait(NULL) > 0)
-		printf("%.0f %.1f\n", latency, bandwidth);
+	if (first)
+		wait(NULL);
 }
 
 int main(int argc, char **argv)
 {
-	const long batch = argc > 3 ? strtol(argv[3], NULL, 10) : 0;
-
-	bystanders = argc > 4 ? strtoul(argv[4], NULL, 10) : 0;
 	if (argc == 3 && !strcmp(argv[1], "time"))
 		time_pair(argv[2]);
-	else if (batch >= 1 && batch <= MOST_BATCH && !strcmp(argv[1], "count"))
-		count(argv[2], batch);
+	else if (argc == 3 && !strcmp(argv[1], "count"))
+		count(argv[2]);
 	else
-		errx(2, "give 'time TRANSPORT' or 'count TRANSPORT BATCH [BYSTANDERS]'");
+		errx(2, "give 'time' or 'count', and a transport");
 	return 0;
 }

@@ -12,10 +12,7 @@ struct side_address {
 	uint8_t bytes[4096];
 };
 
-/*
- * Each exits on failure. The transport is shm, efa, mlx5, or for libfabric lnx. With "+wake" an end
- * could be woken from sleep, though it polls all the same. With "+options" dvlink is given some.
- */
+/* Each exits on failure. The transport is "shm", or a NIC's by the library's own name for it. */
 struct side *side_open(const char *transport, struct side_address *own);
 void side_connect(struct side *side, const struct side_address *other);
 void side_send(struct side *side, const void *buf, size_t len, uint64_t tag);

@@ -36,10 +36,8 @@ static void received(void *request, ucs_status_t status, const ucp_tag_recv_info
 
 struct side *side_open(const char *transport, struct side_address *own)
 {
-	const ucp_params_t params = {
-		.field_mask = UCP_PARAM_FIELD_FEATURES,
-		.features = UCP_FEATURE_TAG | (strstr(transport, "wake") ? UCP_FEATURE_WAKEUP : 0)
-	};
+	const ucp_params_t params = { .field_mask = UCP_PARAM_FIELD_FEATURES,
+				      .features = UCP_FEATURE_TAG };
 	const ucp_worker_params_t alone = { .field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
 					    .thread_mode = UCS_THREAD_MODE_SINGLE };
 	struct side *side = calloc(1, sizeof(*side));
@@ -47,7 +45,7 @@ struct side *side_open(const char *transport, struct side_address *own)
 	ucp_context_h context;
 	size_t len;
 
-	setenv("UCX_TLS", strstr(transport, "shm") ? "sm" : "dc_mlx5", true);
+	setenv("UCX_TLS", transport, true);
 	check(ucp_init(&params, NULL, &context));
 	check(ucp_worker_create(context, &alone, &side->worker));
 	check(ucp_worker_get_address(side->worker, &address, &len));

@@ -69,7 +69,7 @@ static_assert(offsetof(struct uapi_mlx5_device_resp, flags) == 60, "device reply
 static_assert(sizeof(struct uapi_mlx5_device_resp) == 112, "device reply");
 
 enum {
-	UAPI_MLX5_DEVICE_OOO_DP = 1 << 4, /* in its flags */
+	UAPI_MLX5_DEVICE_OOO_DP = 1 << 4,    /* in its flags */
 	UAPI_MLX5_MODIFY_QP_OOO_DP = 1 << 0, /* in the comp_mask of mlx5_ib_modify_qp */
 };
 

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* dvlink's endpoints and the NICs that they take. CMakeLists.txt gives each case its host. */
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -39,7 +40,7 @@ static struct dvl_endpoint *open_endpoint(struct dvl_attr attr)
 
 static void send_across(struct dvl_endpoint *from, struct dvl_endpoint *to)
 {
-	static uint8_t sent[100000], received[sizeof(sent)];
+	static uint8_t sent[1100000], received[sizeof(sent)];
 	struct dvl_completion done[2];
 	struct dvl_address address;
 	unsigned int turns = 0;
@@ -145,6 +146,61 @@ START_TEST(attributes_come_before_the_environment)
 }
 END_TEST
 
+/* Reads between them fail, so a long message must be copied. */
+START_TEST(the_first_efa_talks_to_a_later_one)
+{
+	talk_and_close(open_endpoint(ATTR(.nics = "efa_0")), open_endpoint(ATTR(.nics = "efa_1")));
+}
+END_TEST
+
+START_TEST(the_cpu_leaves_a_gpu_pointer_alone)
+{
+	static uint8_t landed[8];
+	const int file = memfd_create("gpu", 0), size = getpagesize();
+	struct dvl_endpoint *ep = open_endpoint(ATTR());
+	struct dvl_options on_gpu = { 0 };
+	struct dvl_completion done[2];
+	struct dvl_address address;
+	unsigned int turns = 0;
+	void *pointer;
+	dvl_peer self;
+
+	ck_assert(write(file, "on a GPU", 8) == 8 && !ftruncate(file, size));
+	pointer = mmap(NULL, size, PROT_NONE, MAP_SHARED, file, 0);
+	dvl_get_address(ep, &address);
+	ck_assert_msg(!dvl_register(ep, pointer, size, DVL_DEVICE_MEMORY | DVL_ALLOW_GET,
+				    &on_gpu.region) &&
+			      !dvl_insert(ep, &address, &self) &&
+			      !dvl_recv(ep, self, landed, 8, 0, NULL, NULL) &&
+			      !dvl_send(ep, self, pointer, 8, 0, NULL, &on_gpu),
+		      "%s", dvl_last_error());
+	for (int count = 0; count < 2; test_pause(&turns, "a message"))
+		count += dvl_poll(ep, done + count, 1);
+	ck_assert(!done[0].status && !done[1].status);
+	ck_assert_mem_eq(landed, "on a GPU", 8);
+	dvl_close(ep);
+}
+END_TEST
+
+/* The limit is 120 MiB. */
+START_TEST(eight_rails_pin_at_most_5_mib_each)
+{
+	const size_t rest = 80 << 20;
+	struct dvl_endpoint *ep = open_endpoint(ATTR());
+	struct ibv_context *context = test_open_device(NULL);
+	struct ibv_pd *pd = test_alloc_pd(context);
+	struct dvl_info info = { .size = sizeof(info) };
+	void *memory = malloc(rest);
+	struct ibv_mr *mr = ibv_reg_mr(pd, memory, rest, 0);
+
+	ck_assert(!dvl_query(ep, DVL_ANY_PEER, &info) && info.rails == RAILS);
+	ck_assert_ptr_nonnull(mr);
+	ck_assert(!ibv_dereg_mr(mr) && !ibv_dealloc_pd(pd) && !ibv_close_device(context));
+	free(memory);
+	dvl_close(ep);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
 	Suite *suite = suite_create("endpoints");
@@ -157,5 +213,11 @@ Suite *test_suite(void)
 	tcase_add_test(tests, attributes_come_before_the_environment);
 	tcase_add_test(test_add_case(suite, "turns", NULL, NULL),
 		       ranks_take_turns_with_the_nics_of_their_node);
+	tcase_add_test(test_add_case(suite, "generations", NULL, NULL),
+		       the_first_efa_talks_to_a_later_one);
+	tcase_add_test(test_add_case(suite, "pointers", NULL, NULL),
+		       the_cpu_leaves_a_gpu_pointer_alone);
+	tcase_add_test(test_add_case(suite, "pinning", NULL, NULL),
+		       eight_rails_pin_at_most_5_mib_each);
 	return suite;
 }

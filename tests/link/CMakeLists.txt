@@ -28,6 +28,32 @@ dverbs_add_test(link-linked COMMAND link-suite SIM efa SEED 4 FAULT ${faults}
 dverbs_add_test(link-efa-without-rdma COMMAND link-suite SIM efa:read=0:write=0 SEED 5
 	ENV ${nic} LINK_NO_RDMA=1 CK_EXCLUDE_TAGS=crowds)
 
+# Hosts as clusters have them.
+function(host_test name profile rails cases)
+	foreach(case ${cases})
+		string(REPLACE " " "-" test link-host-${name}-${case})
+		dverbs_add_test(${test} COMMAND link-suite SIM ${profile} SEED 6
+			ENV LINK_MODE=nic LINK_RAILS=${rails} CK_RUN_CASE=${case})
+	endforeach()
+endfunction()
+host_test(no-events efa:cq_events=0 1 waiting)
+host_test(no-writes efa:write=0 1 "device memory")
+set(late mlx5:adaptive_routing:write_delay=20000)
+host_test(late-writes ${late} 1 transfers)
+host_test(late-rails ${late},${late} 2 "transfers;striping")
+foreach(host p5:8 p6:4 mixed:1)
+	string(REPLACE : ";" host ${host})
+	list(POP_FRONT host name rails)
+	dverbs_add_test(link-host-${name}-memlock COMMAND link-suite SIM ${name}:memlock=8m TIMEOUT 300
+		ENV LINK_MODE=nic LINK_RAILS=${rails} LINK_MEMLOCK=1)
+	dverbs_add_test(link-host-${name}-soak COMMAND link-suite SIM ${name} LABEL soak TIMEOUT 900
+		ENV LINK_MODE=nic LINK_RAILS=${rails})
+endforeach()
+foreach(request 20 21)
+	dverbs_add_test(link-host-hang-${request} COMMAND link-rails SIM efa,efa:hang=${request}
+		ENV ${two_rails})
+endforeach()
+
 foreach(device efa mlx5)
 	dverbs_add_test(link-${device}-strict COMMAND link-suite SIM ${device} STRICT
 		ENV ${nic} CK_RUN_CASE=transfers)

@@ -134,7 +134,7 @@ void add_arrival_tests(Suite *suite)
 		add_for_each_sender(tests, nothing_is_read_from_a_released_buffer);
 	test_add_loop_if(!mode_is("shm"), tests,
 			 a_packet_lost_after_its_acknowledgement_ends_the_session, 2);
-	/* Only EFA completes in any order. */
+	/* Only EFA completes in any order. The test watches one rail. */
 	test_add_if(getenv("LINK_UNORDERED"), tests,
 		    a_get_waits_for_chunks_that_complete_in_reverse);
 }

@@ -232,11 +232,13 @@ void add_flow_tests(Suite *suite)
 	tcase_add_test(tests, a_slow_one_way_stream_keeps_its_credit);
 	tcase_add_test(tests, a_slow_receivers_memory_is_bounded);
 	tcase_add_test(tests, pending_sends_are_limited);
-	tcase_add_test(tests, each_completion_sends_to_a_new_peer);
+	/* Their endpoints stand for processes, each of which would have a memlock limit of its own.
+	 */
+	test_add_if(!getenv("LINK_MEMLOCK"), tests, each_completion_sends_to_a_new_peer);
+	test_add_if(!getenv("LINK_MEMLOCK"), crowds, sixty_four_senders_share_four_buffers);
 	/* A fault would send a waiter to the back. */
 	test_add_if(mode_is("nic") && !getenv("LINK_FAULTS"), tests,
 		    an_exhausted_pool_serves_its_waiters_in_turn);
 	tcase_set_tags(crowds, "crowds");
-	tcase_add_test(crowds, sixty_four_senders_share_four_buffers);
 	tcase_add_test(crowds, the_last_of_many_unexpected_messages_comes_first);
 }

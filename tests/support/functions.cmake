@@ -7,6 +7,12 @@ set(DVERBS_ISOLATED ${CMAKE_CURRENT_LIST_DIR}/isolated.sh)
 # The same for a tool that is first started as a server, then with 127.0.0.1 as its client.
 set(DVERBS_PAIR ${DVERBS_ISOLATED} ${CMAKE_CURRENT_LIST_DIR}/pair.sh)
 
+# Tests that repeat a suite on another profile, and the slow ones of the tools. They get the label
+# "profiles", which keeps ./build.sh test short; CI runs them next.
+string(JOIN | DVERBS_PROFILE_TESTS "old_kernel" "legacy" "roce$" "stock$" "^link-.*(rails|linked|ranks)$"
+	"^link-.*(without-rdma|-faults|efa0|memlock)$" "^gpu.*(p5|strict)$" "^libfabric.mlx5" "^hosts.check"
+	"^clients.*(stock|_DC)" "^direct-.*(only|address)" "our_provider" "^sim.cm.loss" "^tools.bench")
+
 # A Check program. One of its sources defines test_suite().
 function(dverbs_test_program name)
 	cmake_parse_arguments(PARSE_ARGV 1 ARG "" "" "SOURCES;LIBRARIES")
@@ -36,6 +42,10 @@ function(dverbs_add_test name)
 	elseif(ARG_PROVIDER STREQUAL "stock")
 		# Ahead of the program's RUNPATH, which may lead to our providers.
 		list(PREPEND ARG_ENV LD_LIBRARY_PATH=${IBVERBS_LIBDIR})
+	endif()
+
+	if(NOT ARG_LABEL AND name MATCHES "${DVERBS_PROFILE_TESTS}")
+		set(ARG_LABEL profiles)
 	endif()
 
 	set(options "")

@@ -6,7 +6,7 @@
 rows=$("$DVERBS" bench --json --time-only --rounds 1)
 for nic in efa mlx5; do
 	expect_json "$rows" "map(select(.nic == \"$nic\" and .ns > 0)) |
-		(map(select(.path == \"verbs\").case) | length >= 21) and
+		(map(select(.path == \"verbs\").case) | length >= 35) and
 		(map(select(.path == \"direct\").case) | contains([\"wr_write_x16\", \"poll_empty\"])) and
 		all(select(.path == \"stock\").library | test(\"rdmav\"))"
 done
@@ -16,6 +16,6 @@ if [[ $1 == count ]]; then
 		'length > 2 and all(.instructions > 0)'
 fi
 expect 0 '^post_recv +\|.* [0-9.]+x' bench --nic efa --time-only --rounds 1 Post_Recv
-expect 2 "no case 'post'; the cases are post_send" bench post
+expect 2 "no case 'post'; the cases are wr_write" bench post
 expect 2 'the NICs are efa and mlx5' bench --nic mlx4
 expect 2 'from 1 to' bench --rounds 0

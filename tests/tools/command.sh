@@ -15,7 +15,7 @@ done
 refuses 'could not be written' sh -c "$DVERBS explain 12 >/dev/full"
 
 # A preload of the user's own stays, behind ours, through nested runs.
-LD_PRELOAD=${LD_PRELOAD:+$LD_PRELOAD:}libm.so.6 expect 0 '/libmlx5\.so\.1:libm\.so\.6$' \
+LD_PRELOAD=${LD_PRELOAD:+$LD_PRELOAD:}libm.so.6 expect 0 '/libmlx5\.so\.1:(.*asan.*:)?libm\.so\.6$' \
 	run -- "$DVERBS" run -- printenv LD_PRELOAD
 expect 0 '^$' run -- "$DVERBS" run --provider stock -- printenv LD_PRELOAD
 ASAN_OPTIONS=verbosity=0 expect 0 '^verify_asan_link_order=0:verbosity=0$' run -- printenv ASAN_OPTIONS

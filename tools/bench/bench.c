@@ -32,13 +32,14 @@ static const char *const nics[] = { "efa", "mlx5" };
 
 static const struct {
 	const char *name, *provider, *worker;
-	const char *only_nic; /* a peer, whose worker is built only where its library is */
+	bool peer; /* whose worker is built only where its library is */
+	const char *only_nic;
 } paths[] = {
-	{ "stock", "stock", "bench-worker", NULL },
-	{ "verbs", "dverbs", "bench-worker", NULL },
-	{ "direct", "dverbs", "bench-worker", NULL },
-	{ "libfabric", "stock", "bench-libfabric", "efa" },
-	{ "ucx", "stock", "bench-ucx", "mlx5" },
+	{ "stock", "stock", "bench-worker", false, NULL },
+	{ "verbs", "dverbs", "bench-worker", false, NULL },
+	{ "direct", "dverbs", "bench-worker", false, NULL },
+	{ "libfabric", "stock", "bench-libfabric", true, "efa" },
+	{ "ucx", "stock", "bench-ucx", true, NULL },
 };
 
 #define PATHS (sizeof(paths) / sizeof(*paths))
@@ -111,7 +112,7 @@ static size_t find_jobs(const char *nic, char **cases, struct bench_job jobs[PAT
 			jobs[count++] =
 				(struct bench_job){ nic,   paths[i].name, paths[i].provider, worker,
 						    cases, json_object(), json_object() };
-		else if (!paths[i].only_nic)
+		else if (!paths[i].peer)
 			errx(1, "%s is missing from this installation", paths[i].worker);
 	}
 	return count;

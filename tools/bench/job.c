@@ -145,7 +145,8 @@ void append_bench_rows(const struct bench_job *job, json_t *rows)
 
 	json_object_foreach(job->best, name, timed) {
 		json_t *row = json_pack(
-			"{ss ss ss sO? so sO}", "nic", job->nic, "case", name, "path", job->path,
+			"{ss sO ss ss sO? so sO}", "nic", job->nic, "transport",
+			json_object_get(timed, "transport"), "case", name, "path", job->path,
 			"instructions", json_object_get(job->counts, name), "ns",
 			tenths(number(timed, "ns")), "library", json_object_get(timed, "library"));
 

@@ -124,29 +124,32 @@ static void print_heading(const char *nic, json_t *paths)
 	putchar('\n');
 }
 
-static void print_mean(const json_t *rows, const char *suffix, const char *locking)
+/* Over the cases of @transport that post or poll on one QP, with default locking. */
+static void print_mean(const json_t *rows, const char *transport)
 {
-	static const char *const nine[] = { "post_send",    "post_send_inline", "wr_write",
-					    "wr_write_x16", "post_recv",	"poll_send",
-					    "poll_recv",    "poll_ex_send",	"poll_empty" };
-	double fewer = 1, less = 1;
+	double fewer = 0, less = 0;
+	int cases = 0;
+	json_t *ours;
+	size_t i;
 
-	for (size_t i = 0; i < 9; i++) {
-		const json_t *stock, *ours;
-		char name[32];
+	json_array_foreach(rows, i, ours) {
+		const char *name = text(ours, "case");
+		const json_t *stock = find_cell(rows, "stock", name);
 
-		snprintf(name, sizeof(name), "%s%s", nine[i], suffix);
-		stock = find_cell(rows, "stock", name);
-		ours = find_cell(rows, "verbs", name);
-		fewer *= figure(stock, "instructions") / figure(ours, "instructions");
-		less *= figure(stock, "ns") / figure(ours, "ns");
+		if (!stock || strcmp(text(ours, "path"), "verbs") != 0 ||
+		    strcmp(text(ours, "transport"), transport) != 0 || strstr(name, UNLOCKED) ||
+		    strstr(name, "_qp") || strstr(name, "_threads"))
+			continue;
+		fewer += log(figure(stock, "instructions") / figure(ours, "instructions"));
+		less += log(figure(stock, "ns") / figure(ours, "ns"));
+		cases++;
 	}
-	if (!isnormal(less))
+	if (cases < 2)
 		return;
-	printf("Our verbs, geometric mean of the nine main cases %s: ", locking);
-	if (isnormal(fewer))
-		printf("%.2fx fewer instructions, ", pow(fewer, 1.0 / 9));
-	printf("%.2fx less time\n", pow(less, 1.0 / 9));
+	printf("Our verbs on %s, geometric mean of %d cases: ", transport, cases);
+	if (isfinite(fewer))
+		printf("%.2fx fewer instructions, ", exp(fewer / cases));
+	printf("%.2fx less time\n", exp(less / cases));
 }
 
 static void print_notes(const json_t *rows)
@@ -162,8 +165,9 @@ static void print_notes(const json_t *rows)
 			printf("%s has %.0f QPs on one CQ\n", text(row, "case"),
 			       figure(row, "qps"));
 	}
-	print_mean(rows, "", "with default locking");
-	print_mean(rows, UNLOCKED, "with a thread domain (" UNLOCKED ")");
+	print_mean(rows, "srd");
+	print_mean(rows, "dc");
+	print_mean(rows, "rc");
 }
 
 void print_bench_table(const char *nic, const json_t *rows)

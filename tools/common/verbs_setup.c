@@ -138,7 +138,7 @@ int connect_qp(struct ibv_qp *qp, const struct ibv_ah_attr *path, uint32_t peer_
 	if (err)
 		return err;
 	settings.pkey_index = port.pkey_index;
-	return start_qp(qp, kind, &settings, IBV_QPS_RTS);
+	return start_qp(qp, kind, &settings, kind == QP_DCT ? IBV_QPS_RTR : IBV_QPS_RTS);
 }
 
 int open_verbs_context(struct ibv_context **context, const char *name, bool stock)

@@ -54,7 +54,7 @@ struct ibv_qp *create_reliable_qp(struct ibv_qp_init_attr_ex *attr);
 int path_to_self(struct ibv_context *context, struct ibv_ah_attr *path);
 /* Settings for start_qp() that suit every kind of QP. Datagram QPs ignore both arguments. */
 struct ibv_qp_attr usual_qp_settings(const struct ibv_ah_attr *path, uint32_t peer_qpn);
-/* Brings @qp to RTS with those. */
+/* Makes @qp ready with those. */
 int connect_qp(struct ibv_qp *qp, const struct ibv_ah_attr *path, uint32_t peer_qpn);
 
 #endif

@@ -182,6 +182,9 @@ void peers_part(struct dvl_endpoint *ep)
 	const uint64_t limit = ep->attr.linger_ms ? deadline_of(ep->attr.linger_ms) : NEVER;
 
 	ep->closing = true;
+	/* Only a probe tells that a peer which we wait for has gone. */
+	ep->attr.probe_ms = least(ep->attr.probe_ms, COURTESY_MS);
+	ep->next_probe_ns = least(ep->next_probe_ns, deadline_of(ep->attr.probe_ms));
 	for (uint32_t i = 0; i < ep->indexed.count; i++)
 		if (ep->indexed.items[i])
 			part_from(ep, ep->indexed.items[i]);

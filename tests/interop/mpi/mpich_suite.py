@@ -21,11 +21,11 @@ HERE = Path(__file__).resolve().parent
 FOLDERS = ("pt2pt", "rma")
 TCP_SECONDS = 20
 DVLINK_SECONDS = 600  # a simulated NIC is far slower than loopback
-# What the suite's configure script would find.
+# What the suite's configure script would find. The thread package 1 is none.
 FEATURES = """STDC_HEADERS HAVE_STDINT_H HAVE_STDLIB_H HAVE_STRING_H HAVE_STDARG_H HAVE_UNISTD_H
 HAVE_SYS_TIME_H HAVE_SYS_RESOURCE_H HAVE_USLEEP HAVE_STRDUP HAVE_LIMITS_H HAVE_MEMSET
 HAVE_LONG_DOUBLE HAVE_LONG_LONG HAVE__BOOL HAVE_FLOAT__COMPLEX HAVE_DOUBLE__COMPLEX
-HAVE_LONG_DOUBLE__COMPLEX HAVE_MPI_WIN_CREATE""".split()
+HAVE_LONG_DOUBLE__COMPLEX HAVE_MPI_WIN_CREATE THREAD_PACKAGE_NAME""".split()
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,8 @@ class Builder:
         self.library = work / "libmtest.so"
         if self.library.exists():
             return
-        for header in ("mpitestconf.h", "dtpoolsconf.h"):
+        (work / "include").mkdir(exist_ok=True)
+        for header in ("include/mpitestconf.h", "dtpoolsconf.h"):
             (work / header).write_text("".join(f"#define {name} 1\n" for name in FEATURES))
         helpers = [source / "util" / f"{name}.c"
                    for name in ("mtest", "mtest_common", "mtest_single", "mtestcheck", "dtypes")]
@@ -77,8 +78,8 @@ class Builder:
                      *(source / "dtpools/src").glob("*.c")).check_returncode()
 
     def compile(self, output: Path, *arguments: str | Path) -> subprocess.CompletedProcess[bytes]:
-        folders = (self.work, self.source / "include", self.source / "dtpools/include",
-                   self.mpi / "include")
+        folders = (self.work / "include", self.source / "include",
+                   self.source / "dtpools/include", self.mpi / "include")
         return subprocess.run(
             ["cc", "-w", "-O1", "-o", output, *(f"-I{folder}" for folder in folders), *arguments,
              self.mpi / "lib/libmpi.so", f"-Wl,-rpath,{self.mpi}/lib", "-lm"],

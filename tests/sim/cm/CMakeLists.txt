@@ -18,7 +18,7 @@ endif()
 dverbs_test_program(sim-cm SOURCES model.c LIBRARIES sim-cm-raw)
 function(cm_case case profile)
 	dverbs_add_test(sim.cm.${case} SIM ${profile} PROVIDER stock ${ARGN} COMMAND sim-cm
-		ENV CK_RUN_CASE=${case})
+		ENV CK_RUN_CASE=${case} ASAN_OPTIONS=use_sigaltstack=0) # or a cancelled thread trips it
 endfunction()
 set(hasty mlx5:cm_timeout_ms=30)
 cm_case(plain mlx5,mlx5)
@@ -67,7 +67,9 @@ foreach(client IN LISTS quick slow)
 	cm_client(${client} strict mlx5-roce --strict)
 endforeach()
 
-# rdma-core 65 and libfabric 2.6.
+# rdma-core 65 and libfabric 2.6. That rping can hang as it exits, on any kernel: one thread sees
+# an event, and another destroys the id with it before it is read.
+list(FILTER quick EXCLUDE REGEX rping)
 set(label interop)
 set(environment "PATH=${DVERBS_MPI_PREFIX}/bin:$ENV{PATH}")
 foreach(client IN LISTS quick ITEMS libfabric)

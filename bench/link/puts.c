@@ -1,0 +1,66 @@
+/* SPDX-License-Identifier: BSD-2-Clause */
+/* For count.sh: what a put of registered pages costs its initiator, with the completion. */
+#include <unistd.h>
+
+#include <bench/counted.h>
+
+#include "endpoints.h"
+
+enum {
+	PAGES = 64,
+	PAGE = 4096,
+	SETTLE_US = 30000,
+};
+
+static uint8_t source[PAGES][PAGE], target[PAGES][PAGE];
+static struct dvl_local local[PAGES];
+static struct dvl_remote remote[PAGES];
+
+COUNTED void counted_puts(struct dvl_endpoint *ep, dvl_peer peer, size_t each)
+{
+	for (size_t i = 0; i < PAGES; i += each)
+		check(dvl_put(ep, peer, &(struct dvl_transfer){ &local[i], each, &remote[i], each },
+			      NULL, NULL));
+}
+
+COUNTED int counted_poll(struct dvl_endpoint *ep)
+{
+	struct dvl_completion done[PAGES];
+	const int count = dvl_poll(ep, done, PAGES);
+
+	for (int i = 0; i < count; i++)
+		check(done[i].status);
+	return count;
+}
+
+int main(void)
+{
+	struct dvl_endpoint *from = open_endpoint(DVL_NO_SHM), *to = open_endpoint(DVL_NO_SHM);
+	const dvl_peer peer = insert(from, to);
+	struct dvl_region *here, *there;
+	struct dvl_key key;
+
+	check(dvl_register(from, source, sizeof(source), 0, &here));
+	check(dvl_register(to, target, sizeof(target), DVL_ALLOW_PUT, &there));
+	dvl_get_key(there, &key);
+	for (int i = 0; i < PAGES; i++) {
+		local[i] = (struct dvl_local){ source[i], PAGE, here };
+		remote[i] = (struct dvl_remote){ (uintptr_t)target[i * 5 % PAGES], PAGE, &key };
+	}
+	for (int round = 0; round < 2 * (REPEATS + 1); round++) {
+		const int each = round % 2 ? PAGES : 1;
+
+		memset(source, round + 1, sizeof(source));
+		begin_case();
+		counted_puts(from, peer, each);
+		for (int left = PAGES / each; left; left -= counted_poll(from)) {
+			usleep(SETTLE_US);
+			dvl_poll(to, NULL, 0);
+		}
+		end_case(PAGES, each == 1 ? "put" : "put_list");
+		if (memcmp(source, target, sizeof(source)) != 0)
+			errx(1, "the wrong bytes arrived");
+	}
+	dvl_close(from);
+	dvl_close(to);
+}
