@@ -67,7 +67,7 @@ static void connect_to(struct verbs_rig *rig, struct ibv_qp *qp, const struct ib
 static void add_receiver(struct verbs_rig *rig)
 {
 	struct verbs_receiver *receiver = &rig->receiver[rig->receiver_count++];
-	struct ibv_srq_init_attr srq = { .attr = { QUEUE_DEPTH, 1 } };
+	struct ibv_srq_init_attr srq = { .attr = { .max_wr = QUEUE_DEPTH, .max_sge = 1 } };
 
 	if (!rig->rig.setup.one_cq)
 		receiver->cq = create_cq(rig);

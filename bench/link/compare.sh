@@ -26,7 +26,7 @@ count() {
 		mlx5:ucx:dc_mlx5 efa:dvlink:shm efa:ucx:shm; do
 		library=${run#*:}
 		[ "${library%%:*}" = dvlink ] && provider=dverbs || provider=stock
-		row "$run" "$build/bin/dverbs" run --sim "${run%%:*}" --provider $provider -- \
+		row "$run" "$build/bin/dverbs" run --sim "${run%%:*}" --provider "$provider" -- \
 			"$here/../count.sh" "$programs/link-bench-${library%%:*}" count "${library#*:}"
 	done
 	for nic in efa mlx5; do
@@ -76,13 +76,13 @@ mpi_row() {
 mpi() {
 	printf '\nInstructions for an MPI message at both ends, and in our libfabric provider\n'
 	for mpi in openmpi mpich; do
-		mpi_row $mpi efa --libfabric dvlink
-		mpi_row $mpi efa --provider=stock efa FI_PROVIDER=efa MPIR_CVAR_CH4_NETMOD=ofi OMPI_MCA_pml=cm
+		mpi_row "$mpi" efa --libfabric dvlink
+		mpi_row "$mpi" efa --provider=stock efa FI_PROVIDER=efa MPIR_CVAR_CH4_NETMOD=ofi OMPI_MCA_pml=cm
 		set -- MPIR_CVAR_CH4_NETMOD=ucx OMPI_MCA_pml=ucx OMPI_MCA_pml_ucx_tls=any \
 			OMPI_MCA_pml_ucx_devices=any
-		mpi_row $mpi efa --provider=stock ucx UCX_TLS=srd,self "$@"
-		mpi_row $mpi mlx5 --libfabric dvlink
-		mpi_row $mpi mlx5 --provider=stock ucx UCX_TLS=rc_mlx5,ud_mlx5:aux,self "$@"
+		mpi_row "$mpi" efa --provider=stock ucx UCX_TLS=srd,self "$@"
+		mpi_row "$mpi" mlx5 --libfabric dvlink
+		mpi_row "$mpi" mlx5 --provider=stock ucx UCX_TLS=rc_mlx5,ud_mlx5:aux,self "$@"
 	done
 }
 

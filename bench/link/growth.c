@@ -69,7 +69,7 @@ static int more_count;
 
 static void add_senders(int count, bool keep_waiting)
 {
-	more = calloc(count, sizeof(*more));
+	more = calloc(count, sizeof(void *));
 	for (; more_count < count; more_count++) {
 		struct dvl_endpoint *ep = more[more_count] =
 			open_endpoint(DVL_NO_NIC | DVL_NO_WAIT);

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * The loops of a poll that finds several entries. Each NIC's poll.c compiles them with a constant
- * @efa. A poll begins with a run of entries that are alike, and takes the rest one by one.
+ * @efa. From the cheapest on, each leaves what it cannot take to the next: poll_run() takes
+ * successes of one queue and kind, poll_plain() those of any, and poll_each() everything.
  */
 #ifndef DIRECT_POLL_LOOPS_H
 #define DIRECT_POLL_LOOPS_H
@@ -13,9 +14,18 @@ enum {
 	PREFETCH_ENTRIES = 16,
 };
 
+/* Goes on from @done[@count], and returns how many there are then. */
+typedef int poll_loop(struct dv_cq *cq, struct dv_completion *done, int max, int count);
+
 DV_ALWAYS_INLINE size_t stride_of(bool efa, const struct dv_cq *cq)
 {
 	return efa ? DV_EFA_CQE_SIZE : cq->stride;
+}
+
+/* A ConnectX wrote the entries ahead of @at, so they are in no cache of ours. */
+DV_ALWAYS_INLINE void prefetch_entry(const char *at)
+{
+	__builtin_prefetch(at + (size_t)PREFETCH_ENTRIES * DV_MLX5_CQE_SIZE);
 }
 
 /* Frees the slot of an EFA request that succeeded and was DV_UNSIGNALED. */
@@ -82,8 +92,8 @@ DV_ALWAYS_INLINE int poll_each(bool efa, struct dv_cq *cq, struct dv_cq_ring *ri
 				break;
 			out += taken;
 		}
-		if (!efa) /* the NIC wrote these, so they are in no cache of ours */
-			__builtin_prefetch(now.next + (size_t)PREFETCH_ENTRIES * DV_MLX5_CQE_SIZE);
+		if (!efa)
+			prefetch_entry(now.next);
 		step_ring(efa, &now, stride_of(efa, cq));
 		consumed++;
 	}
@@ -98,6 +108,42 @@ DV_ALWAYS_INLINE int poll_each(bool efa, struct dv_cq *cq, struct dv_cq_ring *ri
 	return taken < 0 && out == done ? taken : (int)(out - done);
 }
 
+/* Stops at the lap's last entry. It calls nothing until it is done, which keeps it in registers. */
+DV_ALWAYS_INLINE int poll_plain(bool efa, struct dv_cq *cq, struct dv_completion *done, int max,
+				int count, typeof(efa_nic.poll_ring) poll_rest)
+{
+	struct dv_completion *out = done + count, *const end = done + max;
+	const char *at = cq->ring.next;
+	bool more = true;
+	int taken;
+
+	for (; out < end && at != cq->ring.last; at += dv_usual_stride(efa), out++) {
+		const uint64_t summary = dv_summary_at(cq, at);
+
+		more = !(summary & dv_phase_bit(efa));
+		if (!more || dv_unlikely(!dv_take(efa, cq, at, summary, out)))
+			break;
+		if (!efa)
+			prefetch_entry(at);
+	}
+	taken = (size_t)(at - cq->ring.next) / dv_usual_stride(efa);
+	cq->ring.next = at;
+	dv_consume(efa, cq, taken);
+	return more && out < end ? poll_rest(cq, &cq->ring, done, max, count + taken)
+				 : count + taken;
+}
+
+/* Whether the next two entries are of one queue. */
+DV_ALWAYS_INLINE bool starts_run(bool efa, const struct dv_cq *cq)
+{
+	const uint64_t difference = dv_load_summary(cq->ring.next) ^
+				    dv_load_summary(cq->ring.next + dv_usual_stride(efa));
+
+	return !(difference &
+		 (efa ? dv_efa_summary(0, 0, DV_EFA_CQE_RECV_QUEUE, UINT16_MAX)
+		      : dv_mlx5_summary(DV_MLX5_NUMBER_MASK, DV_MLX5_CQE_PLAIN_RECEIVES)));
+}
+
 /* The bits of a receive's summary that decide its kind and flags. */
 DV_ALWAYS_INLINE uint64_t kind_bits(bool efa)
 {
@@ -110,7 +156,7 @@ DV_ALWAYS_INLINE uint64_t kind_bits(bool efa)
  * queue's state stays in registers.
  */
 DV_ALWAYS_INLINE int poll_run(bool efa, bool received, struct dv_cq *cq, struct dv_completion *done,
-			      int max, typeof(efa_nic.poll_ring) poll_rest)
+			      int max, poll_loop *poll_rest)
 {
 	const char *at = cq->ring.next;
 	const uint64_t summary = dv_load_summary(at) ^ cq->ring.phase;
@@ -133,7 +179,7 @@ DV_ALWAYS_INLINE int poll_run(bool efa, bool received, struct dv_cq *cq, struct 
 	int count;
 
 	if (dv_unlikely(groups <= 0 || entry->expected == NO_SUMMARY))
-		return poll_rest(cq, &cq->ring, done, max, 0);
+		return poll_rest(cq, done, max, 0);
 	do {
 		DV_UNROLL
 		for (int i = 0; i < GROUP; i++, at += stride, out++)
@@ -155,7 +201,33 @@ ended:
 	dv_consume(efa, cq, count);
 	if (count == max || (dv_load_summary(at) ^ cq->ring.phase) & dv_phase_bit(efa))
 		return count;
-	return poll_rest(cq, &cq->ring, done, max, count);
+	return poll_rest(cq, done, max, count);
 }
+
+/* Defines the two calls of the inline poll. A function for each loop saves only its own registers.
+ */
+#define DEFINE_POLLS(nic, efa)                                                    \
+	static __attribute__((noinline)) int take_plain(                          \
+		struct dv_cq *cq, struct dv_completion *done, int max, int count) \
+	{                                                                         \
+		return poll_plain(efa, cq, done, max, count, nic##_poll_ring);    \
+	}                                                                         \
+	DEFINE_RUN(nic, efa, sends, false)                                        \
+	DEFINE_RUN(nic, efa, receives, true)
+
+#define DEFINE_RUN(nic, efa, kind, received)                                                       \
+	static __attribute__((noinline)) int run_of_##kind(struct dv_cq *cq,                       \
+							   struct dv_completion *done, int max)    \
+	{                                                                                          \
+		if ((efa) && !(received) &&                                                        \
+		    dv_load_summary(cq->ring.next) & DV_EFA_TAG_UNSIGNALED)                        \
+			return nic##_poll_ring(cq, &cq->ring, done, max, 0);                       \
+		return poll_run(efa, received, cq, done, max, take_plain);                         \
+	}                                                                                          \
+	int dv_internal_##nic##_poll_##kind(struct dv_cq *cq, struct dv_completion *done, int max) \
+	{                                                                                          \
+		return starts_run(efa, cq) ? run_of_##kind(cq, done, max)                          \
+					   : take_plain(cq, done, max, 0);                         \
+	}
 
 #endif

@@ -76,8 +76,9 @@ enum {
 	static type compute_##name(int op, type old, type operand, type compare)                 \
 	{                                                                                        \
 		switch (op) {                                                                    \
-			cases default : return old;                                              \
+			cases /* NOLINT(bugprone-macro-parentheses) */                           \
 		}                                                                                \
+		return old;                                                                      \
 	}                                                                                        \
 	static void update_##name(int op, void *value, const void *operand, const void *compare) \
 	{                                                                                        \

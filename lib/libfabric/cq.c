@@ -132,32 +132,35 @@ static __attribute__((noinline)) ssize_t read_rest(struct cq *cq, void *buf, siz
 
 static ssize_t cq_read(struct fid_cq *fid, void *buf, size_t count)
 {
+	static const uint64_t flags_of[] = {
+		[DVL_SENT] = FI_TAGGED | FI_SEND,
+		[DVL_SENT | DVL_DATA] = FI_TAGGED | FI_SEND,
+		[DVL_RECEIVED] = FI_TAGGED | FI_RECV,
+		[DVL_RECEIVED | DVL_DATA] = FI_TAGGED | FI_RECV | FI_REMOTE_CQ_DATA,
+	};
 	struct cq *cq = (struct cq *)fid;
 	struct endpoint *ep = cq->direct;
-	struct fi_cq_tagged_entry *entries = buf;
-	struct dvl_completion done[POLL_BATCH];
+	struct fi_cq_tagged_entry *entry = buf;
+	struct dvl_completion done[POLL_BATCH], *at = done;
 	int polled;
 
-	if (dv_unlikely(!ep || !count || !buf))
+	if (dv_unlikely(!ep) || dv_unlikely(!buf) || dv_unlikely(!count))
 		return cq_read_from(fid, buf, count, NULL);
 	polled = dvl_poll(ep->link, done, MIN(count, POLL_BATCH));
 	if (!polled)
 		return has_chores(ep) ? read_rest(cq, buf, count, done, 0, 0) : -FI_EAGAIN;
-	for (int i = 0; i < polled; i++) {
-		if (dv_unlikely(done[i].status || done[i].kind > DVL_RECEIVED ||
-				is_operation(ep, done[i].context)))
-			return read_rest(cq, buf, count, done, i, polled);
-		entries[i] = (struct fi_cq_tagged_entry){
-			.op_context = done[i].context,
-			.flags = done[i].kind == DVL_SENT ? FI_TAGGED | FI_SEND
-				 : done[i].flags & DVL_DATA
-					 ? FI_TAGGED | FI_RECV | FI_REMOTE_CQ_DATA
-					 : FI_TAGGED | FI_RECV,
-			.len = done[i].len,
-			.data = done[i].data,
-			.tag = done[i].tag,
+	do {
+		if (dv_unlikely(at->status || at->kind > DVL_RECEIVED ||
+				is_operation(ep, at->context)))
+			return read_rest(cq, buf, count, done, at - done, polled);
+		*entry++ = (struct fi_cq_tagged_entry){
+			.op_context = at->context,
+			.flags = flags_of[at->kind | (at->flags & DVL_DATA)],
+			.len = at->len,
+			.data = at->data,
+			.tag = at->tag,
 		};
-	}
+	} while (++at != done + polled);
 	if (dv_unlikely(!--ep->polls_to_chores))
 		return read_rest(cq, buf, count, done, polled, polled);
 	return polled;

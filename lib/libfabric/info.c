@@ -257,7 +257,8 @@ static uint64_t reachable_places(bool rescan)
 		return 0;
 	dvl_query(link, DVL_ANY_PEER, &info);
 	dvl_close(link);
-	return known = info.transports & ~DVL_OVER_SHM ? PLACE_CAPS : FI_LOCAL_COMM;
+	known = info.transports & ~DVL_OVER_SHM ? PLACE_CAPS : FI_LOCAL_COMM;
+	return known;
 }
 
 /*

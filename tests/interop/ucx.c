@@ -210,7 +210,7 @@ static void access_remotely(void)
 	put_and_get(key);
 	/* Over UD a fence blocks until the target answers, and this thread drives the target too.
 	 */
-	if (strncmp(getenv("EXPECT_TRANSPORT") ?: "", "ud_", 3))
+	if (strncmp(getenv("EXPECT_TRANSPORT") ?: "", "ud_", 3) != 0)
 		put_around_a_fence(key);
 	use_atomics(key, 4);
 	use_atomics(key, 8);

@@ -180,8 +180,10 @@ static void *use_shared_endpoints(void *argument)
 		expect_ok(fi_tsend(alice->ep, &sent, 8, NULL, 1, tag, &awaited));
 		expect_ok(fi_atomic(alice->ep, &one, 1, NULL, 1, tally.address, tally.key,
 				    FI_UINT64, FI_SUM, &awaited));
-		for (; awaited; test_pause(&turns, "three entries"))
+		while (awaited) {
 			read_both_cqs();
+			test_pause(&turns, "three entries");
+		}
 		ck_assert_uint_eq(got, sent);
 	}
 	return NULL;

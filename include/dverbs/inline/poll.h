@@ -58,17 +58,24 @@ DV_ALWAYS_INLINE uint64_t dv_success(uint64_t qpn, uint64_t kind, uint64_t flags
 	return qpn | kind << 32 | flags << 40;
 }
 
+/* Whether a receive was taken by a peer's write with immediate. */
+DV_ALWAYS_INLINE bool dv_was_written(bool efa, uint64_t summary)
+{
+	return efa ? dv_efa_summary_flags(summary) & DV_EFA_OP_WRITE << DV_EFA_CQE_OP_SHIFT
+		   : dv_mlx5_summary_op_own(summary) >> DV_MLX5_CQE_KIND_SHIFT ==
+			       DV_MLX5_CQE_RECV_WRITE_IMM;
+}
+
 /* That word for a receive, from its summary. */
 DV_ALWAYS_INLINE uint64_t dv_receive_success(bool efa, uint32_t qpn, uint64_t summary)
 {
 	const uint32_t flags = dv_efa_summary_flags(summary);
 	const uint32_t kind = dv_mlx5_summary_op_own(summary) >> DV_MLX5_CQE_KIND_SHIFT;
-	const bool written = efa ? flags & DV_EFA_OP_WRITE << DV_EFA_CQE_OP_SHIFT
-				 : kind == DV_MLX5_CQE_RECV_WRITE_IMM;
 	/* On mlx5 the odd kinds of receive are those with an immediate. */
 	const bool has_imm = efa ? flags & DV_EFA_CQE_IMM : kind & 1;
 
-	return dv_success(qpn, written ? DV_WRITTEN : DV_RECEIVED, has_imm ? DV_HAS_IMM : 0);
+	return dv_success(qpn, dv_was_written(efa, summary) ? DV_WRITTEN : DV_RECEIVED,
+			  has_imm ? DV_HAS_IMM : 0);
 }
 
 DV_ALWAYS_INLINE void dv_report(struct dv_completion *out, uint64_t id, uint64_t success)
@@ -177,6 +184,36 @@ DV_ALWAYS_INLINE void dv_consume(bool efa, struct dv_cq *cq, uint32_t entries)
 		return;
 	consumed = cq->consumed += entries;
 	*cq->doorbell = efa ? dv_efa_cq_doorbell(consumed, *cq->events) : dv_swap32(consumed);
+}
+
+/* Whether dv_cq_poll() would find nothing. */
+DV_ALWAYS_INLINE bool dv_is_empty(const struct dv_cq *cq)
+{
+	return dv_summary_at(cq, cq->ring.next) & cq->phase_bit;
+}
+
+/*
+ * For dvlink, which acts on each completion while it is still in registers. Takes the next entry if
+ * it is a send's or a message's plain success, of which it reports the id and the length.
+ * dv_consume() must follow, before any other call on the CQ.
+ */
+DV_ALWAYS_INLINE bool dv_take_next(bool efa, bool received, struct dv_cq *cq, uint64_t summary,
+				   struct dv_completion *out)
+{
+	const uint64_t success = dv_success(0, DV_RECEIVED, 0);
+	const struct dv_qp_entry *entry =
+		efa && !received ? &cq->first_sender
+				 : dv_first_entry(received ? &cq->receivers : &cq->senders,
+						  dv_summary_qpn(efa, summary));
+	const char *at = cq->ring.next;
+
+	if (dv_unlikely((uintptr_t)at >= (uintptr_t)(efa ? cq->efa_stop : cq->mlx5_stop) ||
+			(received && dv_was_written(efa, summary))))
+		return false;
+	if (dv_unlikely(!dv_take_from(efa, received, entry, at, summary, success, out)))
+		return false;
+	cq->ring.next = at + dv_usual_stride(efa);
+	return true;
 }
 
 DV_ALWAYS_INLINE int dv_poll_by_library(bool efa, struct dv_cq *cq, uint64_t summary,

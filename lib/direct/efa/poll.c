@@ -93,17 +93,7 @@ __attribute__((noinline)) int efa_poll_ring(struct dv_cq *cq, struct dv_cq_ring 
 	return poll_each(true, cq, ring, done, max, count);
 }
 
-int dv_internal_efa_poll_sends(struct dv_cq *cq, struct dv_completion *done, int max)
-{
-	if (dv_load_summary(cq->ring.next) & DV_EFA_TAG_UNSIGNALED)
-		return efa_poll_ring(cq, &cq->ring, done, max, 0);
-	return poll_run(true, false, cq, done, max, efa_poll_ring);
-}
-
-int dv_internal_efa_poll_receives(struct dv_cq *cq, struct dv_completion *done, int max)
-{
-	return poll_run(true, true, cq, done, max, efa_poll_ring);
-}
+DEFINE_POLLS(efa, true)
 
 void efa_arm(const struct dv_cq_state *state)
 {

@@ -159,15 +159,7 @@ __attribute__((noinline)) int mlx5_poll_ring(struct dv_cq *cq, struct dv_cq_ring
 	return poll_each(false, cq, ring, done, max, count);
 }
 
-int dv_internal_mlx5_poll_sends(struct dv_cq *cq, struct dv_completion *done, int max)
-{
-	return poll_run(false, false, cq, done, max, mlx5_poll_ring);
-}
-
-int dv_internal_mlx5_poll_receives(struct dv_cq *cq, struct dv_completion *done, int max)
-{
-	return poll_run(false, true, cq, done, max, mlx5_poll_ring);
-}
+DEFINE_POLLS(mlx5, false)
 
 void mlx5_arm(const struct dv_cq_state *state)
 {

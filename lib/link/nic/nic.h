@@ -57,6 +57,7 @@ struct path {
 struct rail {
 	struct initiator first;
 	struct rail *next; /* that is polled */
+	bool (*poll)(struct dvl_endpoint *ep, struct rail *rail);
 	uint32_t recv_lkey;
 	uint32_t used_count, repost_batch; /* receive buffers go back together */
 	uint64_t used[MAX_REPOST_BATCH];
@@ -197,7 +198,9 @@ bool nic_read_status(struct dvl_endpoint *ep, struct request *request, uint32_t 
 		     uint32_t word);
 
 /* poll.c */
-bool nic_poll(struct dvl_endpoint *ep);
+/* For a CQ that is not known to be empty. They return whether it held anything. */
+bool rail_poll_efa(struct dvl_endpoint *ep, struct rail *rail);
+bool rail_poll_mlx5(struct dvl_endpoint *ep, struct rail *rail);
 void rail_take(struct dvl_endpoint *ep, struct rail *rail, const struct dv_completion *done,
 	       int count);
 void rail_drain(struct dvl_endpoint *ep, struct rail *rail);
@@ -212,6 +215,16 @@ void nic_stop_broken(struct dvl_endpoint *ep);
 /* Acts on what the devices report of themselves, and finds those that hang. */
 void nic_check_rails(struct dvl_endpoint *ep);
 void rail_ping_ended(struct dvl_endpoint *ep, struct rail *rail, bool answered);
+
+DV_ALWAYS_INLINE bool nic_poll(struct dvl_endpoint *ep)
+{
+	bool worked = false;
+
+	for (struct rail *rail = ep->nic->polled; rail; rail = rail->next)
+		if (!dv_is_empty(&rail->first.queues.cq))
+			worked |= rail->poll(ep, rail);
+	return worked;
+}
 
 DV_ALWAYS_INLINE uint8_t *pool_take(struct pool *pool)
 {
@@ -243,7 +256,7 @@ DV_ALWAYS_INLINE bool nic_has_room(const struct nic *nic, const struct peer *pee
 	return peer->in_flight < nic->shorts.free && initiator->in_flight < initiator->limit;
 }
 
-/* The usual case of nic_reserve_packet(), on peer->path. There must be a spare request. */
+/* The usual case of nic_reserve_packet(), for a short one on peer->path, with a spare request. */
 DV_ALWAYS_INLINE struct request *nic_reserve_quickly(struct dvl_endpoint *ep, struct peer *peer,
 						     size_t len)
 {
@@ -251,7 +264,7 @@ DV_ALWAYS_INLINE struct request *nic_reserve_quickly(struct dvl_endpoint *ep, st
 	struct nic *nic = ep->nic;
 	struct request *post;
 
-	if (dv_unlikely(len > SHORT_BODY || !nic_has_room(nic, peer, initiator)))
+	if (dv_unlikely(!nic_has_room(nic, peer, initiator)))
 		return NULL;
 	count_in_flight(nic, peer, initiator, 1);
 	post = request_take(ep);
@@ -263,22 +276,28 @@ DV_ALWAYS_INLINE struct request *nic_reserve_quickly(struct dvl_endpoint *ep, st
 }
 
 /* The packet stays in its buffer, also when sent inline, until we know that it arrived. */
-DV_ALWAYS_INLINE void nic_send(struct dvl_endpoint *ep, struct request *post,
-			       const struct path *path)
+DV_ALWAYS_INLINE void nic_send_from(struct dvl_endpoint *ep, struct request *post,
+				    const struct path *path, struct initiator *initiator,
+				    const uint8_t *buffer, size_t body_len)
 {
-	struct initiator *initiator = post->initiator;
 	struct dv_sq *sq = &initiator->queues.sq;
-	const struct dv_buf buf = { (uintptr_t)post->buffer, sizeof(struct wire_header) + post->len,
+	const struct dv_buf buf = { (uintptr_t)buffer, sizeof(struct wire_header) + body_len,
 				    initiator->lkey };
-	const int err = buf.len <= ep->nic->inline_limit
-				? dv_sq_send(sq, &path->to, buf, (uintptr_t)post, DV_INLINE)
-				: dv_sq_send(sq, &path->to, buf, (uintptr_t)post, 0);
+	int err;
 
 	post->path = path;
+	err = buf.len <= ep->nic->inline_limit
+		      ? dv_sq_send(sq, &path->to, buf, (uintptr_t)post, DV_INLINE)
+		      : dv_sq_send(sq, &path->to, buf, (uintptr_t)post, 0);
 	if (dv_unlikely(err))
 		rail_break(ep, initiator->rail, dv_last_error());
 	else
 		dv_sq_ring(sq);
+}
+
+static inline void nic_send(struct dvl_endpoint *ep, struct request *post, const struct path *path)
+{
+	nic_send_from(ep, post, path, post->initiator, post->buffer, post->len);
 }
 
 #endif

@@ -278,6 +278,7 @@ static int prepare(struct dvl_endpoint *ep)
 	nic->rail_count = ep->domain->devices.count;
 	for (uint32_t i = nic->rail_count; i--;) {
 		nic->rails[i].index = i;
+		nic->rails[i].poll = limits->nic == DV_NIC_EFA ? rail_poll_efa : rail_poll_mlx5;
 		nic->rails[i].next = nic->polled;
 		nic->polled = &nic->rails[i];
 		list_init(&nic->rails[i].waiters);

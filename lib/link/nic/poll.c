@@ -142,28 +142,37 @@ static __attribute__((noinline)) void post_ended(struct dvl_endpoint *ep, uint64
 		run_ended(ep, post);
 }
 
+/* The usual case of packet_ended(). Returns false, having done nothing, for all else. */
+DV_ALWAYS_INLINE bool take_sent_quickly(struct dvl_endpoint *ep, uint64_t id)
+{
+	struct request *post = (struct request *)(uintptr_t)id;
+	struct peer *peer = post->peer;
+	struct nic *nic = ep->nic;
+
+	if (dv_unlikely(post->step != PACKET_SHORT_SEND || peer->unacked.next != &post->link ||
+			peer->busy))
+		return false;
+	count_in_flight(nic, peer, post->initiator, -1);
+	pool_return(&nic->shorts, post->buffer);
+	list_remove(&post->link);
+	post->step = STEP_NONE;
+	if (post->flags & (DVL_QUIET | REQUEST_INTERNAL))
+		request_return(ep, post);
+	else
+		*request_report(ep, post) = post->result;
+	return true;
+}
+
 DV_ALWAYS_INLINE void take_sent(struct dvl_endpoint *ep, const struct dv_completion *done)
 {
 	struct request *post = (struct request *)(uintptr_t)done->id;
 
-	if (dv_unlikely(done->status)) {
+	if (dv_unlikely(done->status))
 		post_ended(ep, done->id, done->status, done->vendor);
-	} else if (post->step == PACKET_SHORT_SEND && post->peer->unacked.next == &post->link &&
-		   !post->peer->busy) {
-		/* The usual case of packet_ended(). */
-		count_in_flight(ep->nic, post->peer, post->initiator, -1);
-		pool_return(&ep->nic->shorts, post->buffer);
-		list_remove(&post->link);
-		post->step = STEP_NONE;
-		if (post->flags & (DVL_QUIET | REQUEST_INTERNAL))
-			request_return(ep, post);
-		else
-			*request_report(ep, post) = post->result;
-	} else if (post->step != POST_RDMA) {
-		post_ended(ep, done->id, 0, 0);
-	} else if (!--post->unreported) {
+	else if (post->step == POST_RDMA && !--post->unreported)
 		run_ended(ep, post);
-	}
+	else if (post->step != POST_RDMA && !take_sent_quickly(ep, done->id))
+		post_ended(ep, done->id, 0, 0);
 }
 
 /* The queue has a place for every buffer, so this cannot fail. */
@@ -172,35 +181,54 @@ static __attribute__((noinline)) void repost(struct rail *rail)
 	struct dv_rq *rq = &rail->first.queues.rq;
 	const uint32_t lkey = rail->recv_lkey;
 
-	for (const uint64_t *at = rail->used, *end = at + rail->used_count; at < end; at++)
-		dv_rq_recv(rq, (struct dv_buf){ *at, LONG_BUFFER, lkey }, *at);
+	for (const uint64_t *at = rail->used, *end = at + rail->used_count; at < end; at++) {
+		const uint64_t buffer = *at;
+
+		dv_rq_recv(rq, (struct dv_buf){ buffer, LONG_BUFFER, lkey }, buffer);
+	}
 	rail->used_count = 0;
 	dv_rq_ring(rq);
+}
+
+DV_ALWAYS_INLINE void release_buffer(struct rail *rail, uint64_t id)
+{
+	rail->used[rail->used_count++] = id;
+	if (dv_unlikely(rail->used_count == rail->repost_batch))
+		repost(rail);
+}
+
+DV_ALWAYS_INLINE bool take_received_quickly(struct dvl_endpoint *ep, struct rail *rail, uint64_t id,
+					    uint32_t size)
+{
+	const struct wire_header *header = (const void *)(uintptr_t)id;
+	const size_t len = size - sizeof(*header);
+
+	if (dv_unlikely(len > SHORT_BODY ||
+			!channel_take_quickly(ep, header, (const uint8_t *)(header + 1), len)))
+		return false;
+	release_buffer(rail, id);
+	return true;
 }
 
 DV_ALWAYS_INLINE void take_received(struct dvl_endpoint *ep, struct rail *rail,
 				    const struct dv_completion *done)
 {
-	const uint8_t *buffer = (const uint8_t *)(uintptr_t)done->id;
-	const struct wire_header *header = (const void *)buffer;
+	const struct wire_header *header = (const void *)(uintptr_t)done->id;
 	const size_t len = done->len - sizeof(*header);
 
-	if (dv_likely(!done->status && done->kind == DV_RECEIVED && len <= MAX_BODY)) {
-		if (!channel_take_quickly(ep, header, buffer + sizeof(*header), len))
-			channel_receive(ep, header, buffer + sizeof(*header), len, NO_LANE);
-	} else if (done->status == IBV_WC_WR_FLUSH_ERR) {
+	if (done->status == IBV_WC_WR_FLUSH_ERR) {
 		rail_break(ep, rail, "its receive queue has failed");
 		return;
-	} else {
-		ep->counters.rejected_packets++;
 	}
-	rail->used[rail->used_count++] = done->id;
-	if (rail->used_count == rail->repost_batch)
-		repost(rail);
+	if (done->status || done->kind != DV_RECEIVED || len > MAX_BODY)
+		ep->counters.rejected_packets++;
+	else if (!channel_take_quickly(ep, header, (const uint8_t *)(header + 1), len))
+		channel_receive(ep, header, (const uint8_t *)(header + 1), len, NO_LANE);
+	release_buffer(rail, done->id);
 }
 
-DV_ALWAYS_INLINE void take(struct dvl_endpoint *ep, struct rail *rail,
-			   const struct dv_completion *done, int count)
+void rail_take(struct dvl_endpoint *ep, struct rail *rail, const struct dv_completion *done,
+	       int count)
 {
 	rail->heard = true;
 	if (dv_unlikely(count < 0)) {
@@ -215,26 +243,71 @@ DV_ALWAYS_INLINE void take(struct dvl_endpoint *ep, struct rail *rail,
 	}
 }
 
-void rail_take(struct dvl_endpoint *ep, struct rail *rail, const struct dv_completion *done,
-	       int count)
-{
-	take(ep, rail, done, count);
-}
-
-bool nic_poll(struct dvl_endpoint *ep)
+/* Takes a batch of any completions. */
+static __attribute__((noinline)) bool poll_any(struct dvl_endpoint *ep, struct rail *rail)
 {
 	struct dv_completion done[CQ_BATCH];
-	bool worked = false;
+	const int count = dv_cq_poll(&rail->first.queues.cq, done, CQ_BATCH);
 
-	for (struct rail *rail = ep->nic->polled; rail; rail = rail->next) {
-		const int count = dv_cq_poll(&rail->first.queues.cq, done, CQ_BATCH);
+	if (count)
+		rail_take(ep, rail, done, count);
+	return count;
+}
 
-		if (count) {
-			take(ep, rail, done, count);
-			worked = true;
+/* The same, after a success that has left the CQ already. */
+static __attribute__((noinline)) bool poll_after(struct dvl_endpoint *ep, struct rail *rail,
+						 uint64_t id, uint8_t kind, uint32_t len)
+{
+	rail_take(ep, rail, &(struct dv_completion){ .id = id, .kind = kind, .len = len }, 1);
+	poll_any(ep, rail);
+	return true;
+}
+
+/* Short messages are handled as they leave the CQ, until something else comes. */
+DV_ALWAYS_INLINE bool poll_rail(bool efa, struct dvl_endpoint *ep, struct rail *rail)
+{
+	struct dv_cq *cq = &rail->first.queues.cq;
+	uint64_t summary = dv_summary_at(cq, cq->ring.next);
+	uint32_t taken = 0;
+
+	do {
+		struct dv_completion done;
+
+		if (!dv_looks_received(efa, summary)) {
+			if (dv_unlikely(!dv_take_next(efa, false, cq, summary, &done)))
+				break;
+			if (dv_unlikely(!take_sent_quickly(ep, done.id))) {
+				dv_consume(efa, cq, taken + 1);
+				return poll_after(ep, rail, done.id, DV_SENT, 0);
+			}
+		} else {
+			if (dv_unlikely(!dv_take_next(efa, true, cq, summary, &done)))
+				break;
+			if (dv_unlikely(!take_received_quickly(ep, rail, done.id, done.len))) {
+				dv_consume(efa, cq, taken + 1);
+				return poll_after(ep, rail, done.id, DV_RECEIVED, done.len);
+			}
 		}
-	}
-	return worked;
+		taken++;
+		summary = dv_summary_at(cq, cq->ring.next);
+	} while (!(summary & dv_phase_bit(efa)) && taken != CQ_BATCH);
+	if (dv_unlikely(!taken))
+		return poll_any(ep, rail);
+	rail->heard = true;
+	dv_consume(efa, cq, taken);
+	if (dv_unlikely(!(summary & dv_phase_bit(efa))))
+		poll_any(ep, rail);
+	return true;
+}
+
+bool rail_poll_efa(struct dvl_endpoint *ep, struct rail *rail)
+{
+	return poll_rail(true, ep, rail);
+}
+
+bool rail_poll_mlx5(struct dvl_endpoint *ep, struct rail *rail)
+{
+	return poll_rail(false, ep, rail);
 }
 
 void rail_drain(struct dvl_endpoint *ep, struct rail *rail)

@@ -15,10 +15,6 @@
 
 #define NO_QUICK_WORD UINT32_MAX
 
-enum {
-	LONGEST_INLINE_COPY = 32,
-};
-
 /* A packet to send: its body is the prefix, then the payload. */
 struct outgoing {
 	enum packet_type type;
@@ -62,16 +58,21 @@ void channel_receive(struct dvl_endpoint *ep, const struct wire_header *header, 
 		     size_t len, uint32_t lane);
 /* The same once its sender is known. */
 void channel_accept(struct dvl_endpoint *ep, struct peer *peer, struct packet *packet);
-/* Takes the ack of a header with this @word, if it is news. */
-void channel_take_credit(struct dvl_endpoint *ep, struct peer *peer, uint32_t word, uint32_t ack);
+/* What fresh credit means for a peer that waits for it, or whose flow control is on. */
+void channel_take_news(struct dvl_endpoint *ep, struct peer *peer, uint32_t word);
 /* NULL without memory. */
 struct held_packet *held_copy(const struct packet *packet);
 void held_free(struct held_packet **list);
 
+/* A short message calls nothing. */
 DV_ALWAYS_INLINE void copy_bytes(void *to, const void *from, size_t len)
 {
-	if (len <= LONGEST_INLINE_COPY)
+	if (len <= 32)
 		dv_copy_short(to, from, len);
+	else if (len <= 64)
+		dv_copy_ends(to, from, len, 32);
+	else if (len <= 128)
+		dv_copy_ends(to, from, len, 64);
 	else
 		memcpy(to, from, len);
 }
@@ -79,6 +80,17 @@ DV_ALWAYS_INLINE void copy_bytes(void *to, const void *from, size_t len)
 DV_ALWAYS_INLINE bool channel_has_credit(const struct peer *peer)
 {
 	return peer->sent - peer->acked < WINDOW;
+}
+
+/* Takes the ack of a header with this @word. Packets overtake one another, so only news counts. */
+DV_ALWAYS_INLINE void channel_take_credit(struct dvl_endpoint *ep, struct peer *peer, uint32_t word,
+					  uint32_t ack)
+{
+	if (ack - peer->acked - 1 >= peer->sent - peer->acked)
+		return;
+	peer->acked = ack;
+	if (dv_unlikely(peer->busy || peer->slowed || word & HEADER_SLOW_DOWN))
+		channel_take_news(ep, peer, word);
 }
 
 /* Starts the next numbered packet. It carries all the credit that we owe. */
@@ -121,8 +133,8 @@ DV_ALWAYS_INLINE bool channel_take_quickly(struct dvl_endpoint *ep,
 	if (dv_unlikely(!receive || len > receive->len || receive->flags))
 		return false;
 	posted_remove_recent(ep, receive);
-	if (header->ack != peer->acked)
-		channel_take_credit(ep, peer, word, header->ack);
+	copy_bytes(receive->buffer, body, len);
+	channel_take_credit(ep, peer, word, header->ack);
 	channel_count(ep, peer);
 	result = request_report(ep, receive);
 	*result = (struct dvl_completion){ .context = receive->result.context,
@@ -134,7 +146,6 @@ DV_ALWAYS_INLINE bool channel_take_quickly(struct dvl_endpoint *ep,
 					   .kind = DVL_RECEIVED,
 					   .flags = word & HEADER_SHOWN,
 					   .sender = peer->id };
-	copy_bytes(receive->buffer, body, len);
 	return true;
 }
 

@@ -218,7 +218,8 @@ static struct peer *take(struct dvl_endpoint *ep, const struct wire_greeting *gr
 	if (greeting->session < known)
 		return NULL;
 	/* We have forgotten a confirmed session that we do not know, and could not read it. */
-	if (greeting->session == known ? !peer->listening : greeting->flags & GREETING_CONFIRMED) {
+	if (peer && greeting->session == known ? !peer->listening
+					       : greeting->flags & GREETING_CONFIRMED) {
 		refuse_session(ep, greeting, packet, 0, greeting->session);
 		return NULL;
 	}

@@ -19,14 +19,8 @@ void held_free(struct held_packet **list)
 		*list = held->next;
 }
 
-/* Packets overtake one another, so only news counts. */
-void channel_take_credit(struct dvl_endpoint *ep, struct peer *peer, uint32_t word, uint32_t ack)
+void channel_take_news(struct dvl_endpoint *ep, struct peer *peer, uint32_t word)
 {
-	if (ack - peer->acked - 1 >= peer->sent - peer->acked)
-		return;
-	peer->acked = ack;
-	if (dv_likely(!peer->busy && !peer->slowed && !(word & HEADER_SLOW_DOWN)))
-		return;
 	peer->slowed = word & HEADER_SLOW_DOWN;
 	peer->quick_word = NO_QUICK_WORD;
 	peer->pause_level = 0; /* it is taking packets again */

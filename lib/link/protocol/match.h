@@ -58,8 +58,8 @@ struct pattern {
 
 static inline bool matches(struct pattern pattern, uint64_t source, uint64_t tag)
 {
-	return (pattern.source == source || pattern.source == any_source(source)) &&
-	       !((pattern.tag ^ tag) & pattern.mask);
+	return !((pattern.tag ^ tag) & pattern.mask) &&
+	       (pattern.source == source || pattern.source == any_source(source));
 }
 
 /* posted.c */

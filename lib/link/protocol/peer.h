@@ -112,9 +112,10 @@ struct peer {
 
 	/* Probes. */
 	bool awaited;
-	uint8_t doubts;	   /* probes through which a promised packet has stayed away */
-	uint32_t promised; /* its NICs have acknowledged its packets before this one */
-	uint32_t checked;  /* the same of ours, as our latest greeting told it */
+	uint8_t doubts;	       /* probes through which a promised packet has stayed away */
+	uint32_t promised;     /* its NICs have acknowledged its packets before this one */
+	uint32_t checked;      /* the same of ours, as our latest greeting told it */
+	uint32_t acked_before; /* @acked at the last round of probes */
 	uint64_t forget_ns;
 
 	/* Shared memory and NICs. */

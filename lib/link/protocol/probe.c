@@ -39,7 +39,8 @@ static void check_promise(struct dvl_endpoint *ep, struct peer *peer)
 
 /*
  * The peer's NIC answers for it, so one that is busy or stopped passes. A probe also follows the
- * last packet of a while, for check_promise() at the other end.
+ * last packet of a while, for check_promise() at the other end. A peer that has
+ * returned credit since the last round lives, and is not stuck at a lost packet.
  */
 static void probe_by_nic(struct dvl_endpoint *ep, struct peer *peer)
 {
@@ -47,8 +48,10 @@ static void probe_by_nic(struct dvl_endpoint *ep, struct peer *peer)
 	const bool wanted = peer->awaited || peer->number == DVL_UNKNOWN_PEER ||
 			    !list_empty(&peer->requests) || !list_empty(&peer->receives);
 
-	if ((wanted || unchecked) && !has_packets_in_flight(peer) && !peer->bounced)
+	if ((wanted || unchecked) && peer->acked == peer->acked_before &&
+	    !has_packets_in_flight(peer) && !peer->bounced)
 		peer_owe(ep, peer, OWES_GREETING);
+	peer->acked_before = peer->acked;
 }
 
 static void probe(struct dvl_endpoint *ep, struct peer *peer)

@@ -158,8 +158,10 @@ int dvl_recv(struct dvl_endpoint *ep, dvl_peer number, void *buf, size_t len, ui
 	struct request *receive;
 
 	options = options ?: &no_options;
-	if (dv_unlikely((peer ? peer->status : number != DVL_ANY_PEER) || !buf || !ep->spare ||
-			ep->unexpected.count || options->flags & ~HEADER_QUEUE || options->region))
+	if (dv_unlikely(peer ? peer->status : number != DVL_ANY_PEER))
+		return receive_any(ep, number, buf, len, tag, context, options);
+	if (dv_unlikely(!buf || !ep->spare || ep->unexpected.count ||
+			options->flags & ~HEADER_QUEUE || options->region))
 		return receive_any(ep, number, buf, len, tag, context, options);
 	receive = request_take(ep);
 	receive->result.context = context;

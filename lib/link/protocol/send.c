@@ -145,15 +145,17 @@ DV_ALWAYS_INLINE void send_by_nic(struct dvl_endpoint *ep, struct request *packe
 				  struct path *path, const void *buf, size_t len, uint64_t tag,
 				  void *context, const struct dvl_options *options)
 {
+	struct initiator *initiator = packet->initiator;
+	struct wire_header *header = post_header(packet);
 	struct peer *peer = packet->peer;
 
 	packet->flags = options->flags;
 	packet->seq = peer->sent;
 	list_append(&peer->unacked, &packet->link);
-	start_message(peer, post_header(packet), &packet->result, len, tag, context, packet->flags,
+	start_message(peer, header, &packet->result, len, tag, context, packet->flags,
 		      options->data);
-	copy_bytes(post_body(packet), buf, len);
-	nic_send(ep, packet, path);
+	copy_bytes(header + 1, buf, len);
+	nic_send_from(ep, packet, path, initiator, (uint8_t *)header, len);
 }
 
 DV_ALWAYS_INLINE bool may_send_at_once(const struct dvl_endpoint *ep, const struct peer *peer,
@@ -219,14 +221,14 @@ static __attribute__((noinline)) int send_any(struct dvl_endpoint *ep, dvl_peer 
 	return dvl_sendv(ep, number, &span, 1, tag, context, options);
 }
 
-/* The usual case of dvl_sendv(): one buffer that needs no check, and room for it at hand. */
+/* The usual case of dvl_sendv(): one short buffer that needs no check, and room for it at hand. */
 int dvl_send(struct dvl_endpoint *ep, dvl_peer number, const void *buf, size_t len, uint64_t tag,
 	     void *context, const struct dvl_options *options)
 {
 	struct peer *peer = table_get(&ep->numbered, number);
 
 	options = options ?: &no_options;
-	if (dv_unlikely(!peer || !buf || options->region ||
+	if (dv_unlikely(!peer || !buf || options->region || len > SHORT_BODY ||
 			!may_send_at_once(ep, peer, len, options)))
 		return send_any(ep, number, buf, len, tag, context, options);
 	if (peer->shm) {
@@ -236,12 +238,13 @@ int dvl_send(struct dvl_endpoint *ep, dvl_peer number, const void *buf, size_t l
 			return send_any(ep, number, buf, len, tag, context, options);
 		send_by_lane(ep, peer, body, buf, len, tag, context, options);
 	} else {
+		struct path *path = peer->path;
 		struct request *packet = nic_reserve_quickly(ep, peer, len);
 
 		if (dv_unlikely(!packet))
 			return send_any(ep, number, buf, len, tag, context, options);
 		packet->step = PACKET_SHORT_SEND;
-		send_by_nic(ep, packet, peer->path, buf, len, tag, context, options);
+		send_by_nic(ep, packet, path, buf, len, tag, context, options);
 	}
 	return 0;
 }

@@ -36,6 +36,7 @@ struct copy {
 	uint32_t count;
 	size_t len;
 	struct iovec local[COPY_RANGES], remote[COPY_RANGES];
+	uint64_t guard; /* our end of the first range */
 };
 
 static void copy_start(struct copy *copy, const _Atomic uint64_t *word, uint64_t value, bool write)
@@ -73,11 +74,10 @@ static uint32_t claim_slot(struct dvl_endpoint *ep, const struct shm_link *link)
 
 static int call(const struct shm_link *link, struct copy *copy, struct iovec *ranges)
 {
-	uint64_t guard = 0;
 	ssize_t moved;
 
-	copy->local[0] = (struct iovec){ &guard, sizeof(guard) };
-	copy->remote[0] = (struct iovec){ (void *)link->guard, sizeof(guard) };
+	copy->local[0] = (struct iovec){ &copy->guard, sizeof(copy->guard) };
+	copy->remote[0] = (struct iovec){ (void *)link->guard, sizeof(copy->guard) };
 	memcpy(ranges, copy->remote, copy->count * sizeof(*ranges));
 	atomic_thread_fence(memory_order_seq_cst);
 	if (atomic_load(copy->word) != copy->value)
@@ -85,7 +85,7 @@ static int call(const struct shm_link *link, struct copy *copy, struct iovec *ra
 	moved = (copy->write ? process_vm_writev : process_vm_readv)(
 		link->thread, copy->local, copy->count, ranges, copy->count, 0);
 	if (moved >= 0)
-		return (size_t)moved == copy->len + sizeof(guard) ? 0 : -EFAULT;
+		return (size_t)moved == copy->len + sizeof(copy->guard) ? 0 : -EFAULT;
 	if (errno == EFAULT && !__atomic_load_n(&ranges->iov_base, __ATOMIC_SEQ_CST))
 		return -EAGAIN;
 	return errno == ESRCH ? -ESRCH : -EPERM;

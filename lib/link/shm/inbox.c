@@ -58,7 +58,7 @@ int shm_open_segment(struct dvl_endpoint *ep)
 	    (pipe2(shm->wake, O_CLOEXEC | O_NONBLOCK) || waiting_add(ep, shm->wake[0])))
 		return refuse_errno("create a pipe to be woken through");
 	err = map_and_lock(shm);
-	if (err)
+	if (!shm->segment)
 		return err;
 	shm->segment->header = (struct segment_header){ .magic = WIRE_MAGIC,
 							.version = WIRE_VERSION,

@@ -36,11 +36,11 @@ DV_ALWAYS_INLINE void put_one_receive(struct dv_mlx5_unit *list, const struct ib
 		dv_mlx5_put_end(list + 1);
 }
 
-#define DEFINE_RECEIVE_POST(type, one_unit, locked)                             \
-	static int post_##one_unit##locked(type *queue, struct ibv_recv_wr *wr, \
-					   struct ibv_recv_wr **bad)            \
-	{                                                                       \
-		return post(queue, wr, bad, one_unit, locked);                  \
+#define DEFINE_RECEIVE_POST(type, one_unit, locked)                                     \
+	static int post_##one_unit##locked(typeof(type) *queue, struct ibv_recv_wr *wr, \
+					   struct ibv_recv_wr **bad)                    \
+	{                                                                               \
+		return post(queue, wr, bad, one_unit, locked);                          \
 	}
 
 /* Compiles the file's post() into posts[one_unit][locked]. */

@@ -17,7 +17,7 @@ cp "$(command -v busybox)" "$(command -v rdma)" "$work/root/bin"
 find "$@" -maxdepth 2 ! -type d -executable >"$work/files"
 xargs -d '\n' cp --parents -P -t "$work/root" <"$work/files"
 # ldd fails for a file that needs no library.
-xargs -d '\n' ldd "$(command -v rdma)" <"$work/files" 2>/dev/null |
+xargs -d '\n' -a "$work/files" ldd "$(command -v rdma)" 2>/dev/null |
 	sed -n 's|^[^/]*\(/[^ ]*\) (.*|\1|p' | xargs -d '\n' realpath -s | sort -u |
 	grep -vxFf "$work/files" | xargs -d '\n' cp --parents -L -t "$work/root"
 find "$kernel" -maxdepth 1 -name '*.ko' -exec cp -t "$work/root" {} +

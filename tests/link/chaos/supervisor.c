@@ -85,7 +85,8 @@ static void run_traffic(int count)
 
 	for (int i = 0; i < count; i++)
 		live[i] = start_rank();
-	for (uint64_t next = STEPS / 16; ledger->steps < STEPS; test_pause(&turns, "the traffic")) {
+	for (uint64_t next = STEPS / 16; count && ledger->steps < STEPS;
+	     test_pause(&turns, "the traffic")) {
 		struct rank *victim = &ledger->ranks[live[test_random(&random_state) % count]];
 
 		if (ledger->steps >= next && victim->pid) {

@@ -9,7 +9,7 @@ enum {
 
 static bool faults_are(const char *kind)
 {
-	return !strcmp(getenv("LINK_RAIL_FAULTS"), kind);
+	return !strcmp(getenv("LINK_RAIL_FAULTS") ?: "", kind);
 }
 
 START_TEST(a_rail_that_works_again_returns)
