@@ -144,23 +144,25 @@ static ssize_t cq_read(struct fid_cq *fid, void *buf, size_t count)
 	struct dvl_completion done[POLL_BATCH], *at = done;
 	int polled;
 
-	if (dv_unlikely(!ep) || dv_unlikely(!buf) || dv_unlikely(!count))
+	if (dv_unlikely(!ep || !buf))
 		return cq_read_from(fid, buf, count, NULL);
 	polled = dvl_poll(ep->link, done, MIN(count, POLL_BATCH));
+	ep = cq->sole; /* the same, but it need not be kept across the call */
 	if (!polled)
-		return has_chores(ep) ? read_rest(cq, buf, count, done, 0, 0) : -FI_EAGAIN;
-	do {
-		if (dv_unlikely(at->status || at->kind > DVL_RECEIVED ||
-				is_operation(ep, at->context)))
+		return has_chores(ep) || !count ? read_rest(cq, buf, count, done, 0, 0)
+						: -FI_EAGAIN;
+	for (const struct dvl_completion *const end = done + polled; at != end; at++, entry++) {
+		const size_t kind = at->kind;
+
+		if (dv_unlikely(at->status || kind > DVL_RECEIVED || is_operation(ep, at->context)))
 			return read_rest(cq, buf, count, done, at - done, polled);
-		*entry++ = (struct fi_cq_tagged_entry){
-			.op_context = at->context,
-			.flags = flags_of[at->kind | (at->flags & DVL_DATA)],
-			.len = at->len,
-			.data = at->data,
-			.tag = at->tag,
-		};
-	} while (++at != done + polled);
+		entry->op_context = at->context;
+		entry->flags = flags_of[kind + (at->flags & DVL_DATA)];
+		entry->len = at->len;
+		entry->buf = NULL;
+		entry->data = at->data;
+		entry->tag = at->tag;
+	}
 	if (dv_unlikely(!--ep->polls_to_chores))
 		return read_rest(cq, buf, count, done, polled, polled);
 	return polled;

@@ -49,7 +49,9 @@ struct dvl_endpoint {
 	struct list attention; /* peers for which the next progress has something to do */
 	uint32_t polls_to_clock;
 	uint32_t pending;
-	struct posted posted;
+	/* The second is for DVL_CONTROL, where a receive may stay for good and must slow no others.
+	 */
+	struct posted posted[2];
 	struct unexpected unexpected;
 
 	struct table contacts; /* by dvl_peer */

@@ -34,6 +34,12 @@ outcomes() {
 		END { report("failed") }'
 }
 
+# One test resets a DCI stream that has not failed, and expects the refusal that --strict reports.
+broke_a_rule_on_purpose() {
+	grep -q '^served by' "$1" && [ "$(grep -c 'dverbs: strict:' "$1")" = 1 ] &&
+		grep -q 'dverbs: strict: .* no such stream in error' "$1"
+}
+
 complain() {
 	! sed "s/^/$1: /" | grep . >&2
 }
@@ -58,7 +64,7 @@ for provider in stock dverbs; do
 	"$DVERBS" run --provider $provider "$@" -- "$here/../support/isolated.sh" \
 		sh -c "$with_address" sh \
 		/usr/bin/python3 -c "$seeded_suite" "$work/tests" -v --dev "${nic}_0" >"$log" 2>&1 ||
-		{ tail -n 100 "$log" >&2; status=1; }
+		broke_a_rule_on_purpose "$log" || { tail -n 100 "$log" >&2; status=1; }
 	outcomes <"$log" >"$results"
 	grep -q "^Ran $(wc -l <"$results") tests" "$log" ||
 		{ echo "$provider: the suite did not report each test" >&2; status=1; }

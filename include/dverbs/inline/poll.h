@@ -186,12 +186,6 @@ DV_ALWAYS_INLINE void dv_consume(bool efa, struct dv_cq *cq, uint32_t entries)
 	*cq->doorbell = efa ? dv_efa_cq_doorbell(consumed, *cq->events) : dv_swap32(consumed);
 }
 
-/* Whether dv_cq_poll() would find nothing. */
-DV_ALWAYS_INLINE bool dv_is_empty(const struct dv_cq *cq)
-{
-	return dv_summary_at(cq, cq->ring.next) & cq->phase_bit;
-}
-
 /*
  * For dvlink, which acts on each completion while it is still in registers. Takes the next entry if
  * it is a send's or a message's plain success, of which it reports the id and the length.

@@ -34,11 +34,15 @@ DV_ALWAYS_INLINE struct dv_request dv_rdma_of(enum dv_op op, struct dv_buf local
 
 	if (__builtin_constant_p(local.len))
 		return request;
-	/* One load instead of two. */
-	__builtin_memcpy(&request.len_key, (char *)&local + offsetof(struct dv_buf, len), 8);
-	/* Or gcc warns of the copies for lengths that a small buffer never has. */
-	if (flags & DV_INLINE)
+	if (flags & DV_INLINE) {
+		request.len_key = local.len;
+		/* Or gcc warns of the copies for lengths that a small buffer never has. */
 		__asm__("" : "+r"(request.addr));
+	} else {
+		/* One load instead of two. */
+		__builtin_memcpy(&request.len_key, (char *)&local + offsetof(struct dv_buf, len),
+				 8);
+	}
 	return request;
 }
 

@@ -57,10 +57,9 @@ struct path {
 struct rail {
 	struct initiator first;
 	struct rail *next; /* that is polled */
-	bool (*poll)(struct dvl_endpoint *ep, struct rail *rail);
+	bool (*poll)(struct dvl_endpoint *ep, struct rail *rail, uint64_t summary);
 	uint32_t recv_lkey;
-	uint32_t used_count, repost_batch; /* receive buffers go back together */
-	uint64_t used[MAX_REPOST_BATCH];
+	uint32_t until_doorbell, repost_batch; /* in receive buffers that have gone back */
 	uint8_t index;
 	bool heard;	     /* a completion, since the last check */
 	struct list waiters; /* peers, for an initiator */
@@ -198,9 +197,9 @@ bool nic_read_status(struct dvl_endpoint *ep, struct request *request, uint32_t 
 		     uint32_t word);
 
 /* poll.c */
-/* For a CQ that is not known to be empty. They return whether it held anything. */
-bool rail_poll_efa(struct dvl_endpoint *ep, struct rail *rail);
-bool rail_poll_mlx5(struct dvl_endpoint *ep, struct rail *rail);
+/* For a CQ whose next @summary may be new. They return whether it held anything. */
+bool rail_poll_efa(struct dvl_endpoint *ep, struct rail *rail, uint64_t summary);
+bool rail_poll_mlx5(struct dvl_endpoint *ep, struct rail *rail, uint64_t summary);
 void rail_take(struct dvl_endpoint *ep, struct rail *rail, const struct dv_completion *done,
 	       int count);
 void rail_drain(struct dvl_endpoint *ep, struct rail *rail);
@@ -220,9 +219,13 @@ DV_ALWAYS_INLINE bool nic_poll(struct dvl_endpoint *ep)
 {
 	bool worked = false;
 
-	for (struct rail *rail = ep->nic->polled; rail; rail = rail->next)
-		if (!dv_is_empty(&rail->first.queues.cq))
-			worked |= rail->poll(ep, rail);
+	for (struct rail *rail = ep->nic->polled; rail; rail = rail->next) {
+		const struct dv_cq *cq = &rail->first.queues.cq;
+		const uint64_t summary = dv_summary_at(cq, cq->ring.next);
+
+		if (!(summary & cq->phase_bit))
+			worked |= rail->poll(ep, rail, summary);
+	}
 	return worked;
 }
 
@@ -275,24 +278,31 @@ DV_ALWAYS_INLINE struct request *nic_reserve_quickly(struct dvl_endpoint *ep, st
 	return post;
 }
 
+DV_ALWAYS_INLINE void nic_ring(struct dvl_endpoint *ep, struct initiator *initiator,
+			       int staging_error)
+{
+	if (dv_unlikely(staging_error))
+		rail_break(ep, initiator->rail, dv_last_error());
+	else
+		dv_sq_ring(&initiator->queues.sq);
+}
+
 /* The packet stays in its buffer, also when sent inline, until we know that it arrived. */
 DV_ALWAYS_INLINE void nic_send_from(struct dvl_endpoint *ep, struct request *post,
 				    const struct path *path, struct initiator *initiator,
 				    const uint8_t *buffer, size_t body_len)
 {
 	struct dv_sq *sq = &initiator->queues.sq;
-	const struct dv_buf buf = { (uintptr_t)buffer, sizeof(struct wire_header) + body_len,
-				    initiator->lkey };
-	int err;
+	const uint32_t len = sizeof(struct wire_header) + body_len;
+	const struct dv_buf buf = { (uintptr_t)buffer, len, initiator->lkey },
+			    bare = { buf.addr, len, 0 };
 
 	post->path = path;
-	err = buf.len <= ep->nic->inline_limit
-		      ? dv_sq_send(sq, &path->to, buf, (uintptr_t)post, DV_INLINE)
-		      : dv_sq_send(sq, &path->to, buf, (uintptr_t)post, 0);
-	if (dv_unlikely(err))
-		rail_break(ep, initiator->rail, dv_last_error());
+	if (len <= ep->nic->inline_limit)
+		nic_ring(ep, initiator,
+			 dv_sq_send(sq, &path->to, bare, (uintptr_t)post, DV_INLINE));
 	else
-		dv_sq_ring(sq);
+		nic_ring(ep, initiator, dv_sq_send(sq, &path->to, buf, (uintptr_t)post, 0));
 }
 
 static inline void nic_send(struct dvl_endpoint *ep, struct request *post, const struct path *path)

@@ -100,7 +100,7 @@ void rail_post_receives(const struct nic *nic, struct rail *rail)
 		dv_rq_recv(&rail->first.queues.rq,
 			   (struct dv_buf){ buffer, LONG_BUFFER, rail->recv_lkey }, buffer);
 	}
-	rail->used_count = 0;
+	rail->until_doorbell = rail->repost_batch;
 	dv_rq_ring(&rail->first.queues.rq);
 }
 

@@ -175,26 +175,16 @@ DV_ALWAYS_INLINE void take_sent(struct dvl_endpoint *ep, const struct dv_complet
 		post_ended(ep, done->id, 0, 0);
 }
 
-/* The queue has a place for every buffer, so this cannot fail. */
-static __attribute__((noinline)) void repost(struct rail *rail)
+/* The queue has a place for every buffer, so this cannot fail. They share a doorbell. */
+DV_ALWAYS_INLINE void release_buffer(struct rail *rail, uint64_t buffer)
 {
 	struct dv_rq *rq = &rail->first.queues.rq;
-	const uint32_t lkey = rail->recv_lkey;
 
-	for (const uint64_t *at = rail->used, *end = at + rail->used_count; at < end; at++) {
-		const uint64_t buffer = *at;
-
-		dv_rq_recv(rq, (struct dv_buf){ buffer, LONG_BUFFER, lkey }, buffer);
+	dv_rq_recv(rq, (struct dv_buf){ buffer, LONG_BUFFER, rail->recv_lkey }, buffer);
+	if (dv_unlikely(!--rail->until_doorbell)) {
+		rail->until_doorbell = rail->repost_batch;
+		dv_rq_ring(rq);
 	}
-	rail->used_count = 0;
-	dv_rq_ring(rq);
-}
-
-DV_ALWAYS_INLINE void release_buffer(struct rail *rail, uint64_t id)
-{
-	rail->used[rail->used_count++] = id;
-	if (dv_unlikely(rail->used_count == rail->repost_batch))
-		repost(rail);
 }
 
 DV_ALWAYS_INLINE bool take_received_quickly(struct dvl_endpoint *ep, struct rail *rail, uint64_t id,
@@ -264,10 +254,10 @@ static __attribute__((noinline)) bool poll_after(struct dvl_endpoint *ep, struct
 }
 
 /* Short messages are handled as they leave the CQ, until something else comes. */
-DV_ALWAYS_INLINE bool poll_rail(bool efa, struct dvl_endpoint *ep, struct rail *rail)
+DV_ALWAYS_INLINE bool poll_rail(bool efa, struct dvl_endpoint *ep, struct rail *rail,
+				uint64_t summary)
 {
 	struct dv_cq *cq = &rail->first.queues.cq;
-	uint64_t summary = dv_summary_at(cq, cq->ring.next);
 	uint32_t taken = 0;
 
 	do {
@@ -300,14 +290,14 @@ DV_ALWAYS_INLINE bool poll_rail(bool efa, struct dvl_endpoint *ep, struct rail *
 	return true;
 }
 
-bool rail_poll_efa(struct dvl_endpoint *ep, struct rail *rail)
+bool rail_poll_efa(struct dvl_endpoint *ep, struct rail *rail, uint64_t summary)
 {
-	return poll_rail(true, ep, rail);
+	return poll_rail(true, ep, rail, summary);
 }
 
-bool rail_poll_mlx5(struct dvl_endpoint *ep, struct rail *rail)
+bool rail_poll_mlx5(struct dvl_endpoint *ep, struct rail *rail, uint64_t summary)
 {
-	return poll_rail(false, ep, rail);
+	return poll_rail(false, ep, rail, summary);
 }
 
 void rail_drain(struct dvl_endpoint *ep, struct rail *rail)

@@ -82,14 +82,20 @@ DV_ALWAYS_INLINE bool channel_has_credit(const struct peer *peer)
 	return peer->sent - peer->acked < WINDOW;
 }
 
-/* Takes the ack of a header with this @word. Packets overtake one another, so only news counts. */
-DV_ALWAYS_INLINE void channel_take_credit(struct dvl_endpoint *ep, struct peer *peer, uint32_t word,
-					  uint32_t ack)
+/* Packets overtake one another, so only news counts. Returns whether @ack was that. */
+DV_ALWAYS_INLINE bool channel_take_ack(struct peer *peer, uint32_t ack)
 {
 	if (ack - peer->acked - 1 >= peer->sent - peer->acked)
-		return;
+		return false;
 	peer->acked = ack;
-	if (dv_unlikely(peer->busy || peer->slowed || word & HEADER_SLOW_DOWN))
+	return true;
+}
+
+/* Takes the ack of a header with this @word. */
+static inline void channel_take_credit(struct dvl_endpoint *ep, struct peer *peer, uint32_t word,
+				       uint32_t ack)
+{
+	if (channel_take_ack(peer, ack) && (peer->busy || peer->slowed || word & HEADER_SLOW_DOWN))
 		channel_take_news(ep, peer, word);
 }
 
@@ -126,15 +132,19 @@ DV_ALWAYS_INLINE bool channel_take_quickly(struct dvl_endpoint *ep,
 	struct dvl_completion *result;
 	struct request *receive;
 
-	if (dv_unlikely(!peer || (word & ~(HEADER_SHOWN | DVL_INJECT)) != peer->quick_word ||
-			header->seq != peer->expected || !list_empty(&ep->posted.kinds)))
+	if (dv_unlikely(!peer ||
+			(word & ~(DVL_UNTAGGED | DVL_DATA | DVL_INJECT)) != peer->quick_word ||
+			header->seq != peer->expected || !list_empty(&ep->posted->kinds)))
 		return false;
-	receive = posted_match_recent(ep, source_of(peer, word), header->tag);
+	receive =
+		posted_match_recent(ep->posted, source_of(peer, word & DVL_UNTAGGED), header->tag);
 	if (dv_unlikely(!receive || len > receive->len || receive->flags))
 		return false;
-	posted_remove_recent(ep, receive);
+	posted_remove_recent(ep->posted, receive);
 	copy_bytes(receive->buffer, body, len);
-	channel_take_credit(ep, peer, word, header->ack);
+	/* With a quick word, flow control is off and stays so. */
+	if (channel_take_ack(peer, header->ack) && dv_unlikely(peer->busy))
+		channel_take_news(ep, peer, word);
 	channel_count(ep, peer);
 	result = request_report(ep, receive);
 	*result = (struct dvl_completion){ .context = receive->result.context,

@@ -65,7 +65,7 @@ static inline bool matches(struct pattern pattern, uint64_t source, uint64_t tag
 /* posted.c */
 void match_init(struct dvl_endpoint *ep);
 void match_free_all(struct dvl_endpoint *ep);
-void posted_index_oldest(struct dvl_endpoint *ep);
+void posted_index_oldest(struct dvl_endpoint *ep, struct posted *posted);
 /* Takes out the oldest receive that a message from @source matches. NULL if there is none. */
 struct request *posted_take(struct dvl_endpoint *ep, uint64_t source, uint64_t tag);
 struct request *posted_find_recent(struct dvl_endpoint *ep, const void *context);
@@ -74,21 +74,27 @@ void posted_withdraw(struct dvl_endpoint *ep, struct request *receive, int statu
 /* The same for all that name @peer. */
 void posted_end(struct dvl_endpoint *ep, struct peer *peer, int status);
 
-DV_ALWAYS_INLINE void posted_add(struct dvl_endpoint *ep, struct request *receive,
-				 struct pattern pattern)
+/* By the flags of a receive or a message, or by its source_of(). */
+DV_ALWAYS_INLINE struct posted *posted_for(struct dvl_endpoint *ep, uint64_t flags)
+{
+	return &ep->posted[!!(flags & DVL_CONTROL)];
+}
+
+DV_ALWAYS_INLINE void posted_add(struct dvl_endpoint *ep, struct posted *posted,
+				 struct request *receive, struct pattern pattern)
 {
 	receive->source = pattern.source;
 	receive->result.tag = pattern.tag;
 	receive->mask = pattern.mask;
-	list_append(&ep->posted.recent, &receive->link);
-	if (dv_unlikely(--ep->posted.room < 0))
-		posted_index_oldest(ep);
+	list_append(&posted->recent, &receive->link);
+	if (dv_unlikely(--posted->room < 0))
+		posted_index_oldest(ep, posted);
 }
 
-DV_ALWAYS_INLINE struct request *posted_match_recent(struct dvl_endpoint *ep, uint64_t source,
+DV_ALWAYS_INLINE struct request *posted_match_recent(struct posted *posted, uint64_t source,
 						     uint64_t tag)
 {
-	for (struct list *at = ep->posted.recent.next; at != &ep->posted.recent; at = at->next) {
+	for (struct list *at = posted->recent.next; at != &posted->recent; at = at->next) {
 		struct request *receive = request_of(at);
 
 		if (matches((struct pattern){ receive->source, receive->result.tag, receive->mask },
@@ -98,10 +104,10 @@ DV_ALWAYS_INLINE struct request *posted_match_recent(struct dvl_endpoint *ep, ui
 	return NULL;
 }
 
-DV_ALWAYS_INLINE void posted_remove_recent(struct dvl_endpoint *ep, struct request *receive)
+DV_ALWAYS_INLINE void posted_remove_recent(struct posted *posted, struct request *receive)
 {
 	list_remove(&receive->link);
-	ep->posted.room++;
+	posted->room++;
 }
 
 /* unexpected.c */

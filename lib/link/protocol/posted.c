@@ -14,9 +14,11 @@ struct posted_kind {
 
 void match_init(struct dvl_endpoint *ep)
 {
-	ep->posted.room = RECENT;
-	list_init(&ep->posted.recent);
-	list_init(&ep->posted.kinds);
+	for (size_t i = 0; i < ARRAY_SIZE(ep->posted); i++) {
+		ep->posted[i].room = RECENT;
+		list_init(&ep->posted[i].recent);
+		list_init(&ep->posted[i].kinds);
+	}
 	list_init(&ep->unexpected.recent);
 	list_init(&ep->unexpected.older);
 	list_init(&ep->unexpected.claimed);
@@ -32,8 +34,9 @@ static void kind_free(struct posted_kind *kind)
 
 void match_free_all(struct dvl_endpoint *ep)
 {
-	LIST_FOR_EACH(kind, &ep->posted.kinds, struct posted_kind, link)
-		kind_free(kind);
+	for (size_t i = 0; i < ARRAY_SIZE(ep->posted); i++)
+		LIST_FOR_EACH(kind, &ep->posted[i].kinds, struct posted_kind, link)
+			kind_free(kind);
 	unexpected_free_all(ep);
 }
 
@@ -55,17 +58,17 @@ static struct posted_kind *kind_of(struct posted *posted, uint64_t mask)
 }
 
 /* Without memory the plain list just gets longer. */
-void posted_index_oldest(struct dvl_endpoint *ep)
+void posted_index_oldest(struct dvl_endpoint *ep, struct posted *posted)
 {
-	struct request *receive = request_of(ep->posted.recent.next);
-	struct posted_kind *kind = kind_of(&ep->posted, receive->mask);
+	struct request *receive = request_of(posted->recent.next);
+	struct posted_kind *kind = kind_of(posted, receive->mask);
 
 	if (!kind)
 		return;
-	posted_remove_recent(ep, receive);
+	posted_remove_recent(posted, receive);
 	kind->count++;
 	receive->kind = kind;
-	receive->order = ep->posted.indexed++;
+	receive->order = posted->indexed++;
 	index_add(&kind->index, &receive->by_match, receive->result.tag & kind->mask,
 		  receive->source);
 	request_make_cancellable(ep, receive);
@@ -76,7 +79,7 @@ void posted_index_oldest(struct dvl_endpoint *ep)
 static void unpost(struct dvl_endpoint *ep, struct request *receive)
 {
 	if (!(receive->flags & REQUEST_CANCELLABLE)) {
-		posted_remove_recent(ep, receive);
+		posted_remove_recent(posted_for(ep, receive->source), receive);
 		return;
 	}
 	request_make_final(ep, receive);
@@ -97,14 +100,15 @@ static struct request *older_of(struct request *best, struct keyed *found)
 
 struct request *posted_take(struct dvl_endpoint *ep, uint64_t source, uint64_t tag)
 {
+	struct posted *posted = posted_for(ep, source);
 	struct request *best = NULL;
 
-	LIST_FOR_EACH(kind, &ep->posted.kinds, struct posted_kind, link) {
+	LIST_FOR_EACH(kind, &posted->kinds, struct posted_kind, link) {
 		best = older_of(best, index_find(&kind->index, tag & kind->mask, source));
 		best = older_of(best,
 				index_find(&kind->index, tag & kind->mask, any_source(source)));
 	}
-	best = best ?: posted_match_recent(ep, source, tag);
+	best = best ?: posted_match_recent(posted, source, tag);
 	if (best)
 		unpost(ep, best);
 	return best;
@@ -112,9 +116,10 @@ struct request *posted_take(struct dvl_endpoint *ep, uint64_t source, uint64_t t
 
 struct request *posted_find_recent(struct dvl_endpoint *ep, const void *context)
 {
-	LIST_FOR_EACH(receive, &ep->posted.recent, struct request, link)
-		if (receive->result.context == context)
-			return receive;
+	for (size_t i = 0; i < ARRAY_SIZE(ep->posted); i++)
+		LIST_FOR_EACH(receive, &ep->posted[i].recent, struct request, link)
+			if (receive->result.context == context)
+				return receive;
 	return NULL;
 }
 
@@ -136,7 +141,8 @@ void posted_end(struct dvl_endpoint *ep, struct peer *peer, int status)
 {
 	LIST_FOR_EACH(receive, &peer->receives, struct request, more.sibling)
 		posted_withdraw(ep, receive, status);
-	LIST_FOR_EACH(receive, &ep->posted.recent, struct request, link)
-		if (receive->peer == peer)
-			posted_withdraw(ep, receive, status);
+	for (size_t i = 0; i < ARRAY_SIZE(ep->posted); i++)
+		LIST_FOR_EACH(receive, &ep->posted[i].recent, struct request, link)
+			if (receive->peer == peer)
+				posted_withdraw(ep, receive, status);
 }

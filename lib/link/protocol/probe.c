@@ -89,9 +89,10 @@ void peers_probe(struct dvl_endpoint *ep)
 {
 	const uint64_t now = now_ns();
 
-	LIST_FOR_EACH(receive, &ep->posted.recent, struct request, link)
-		if (receive->peer)
-			peer_await(ep, receive->peer);
+	for (size_t i = 0; i < ARRAY_SIZE(ep->posted); i++)
+		LIST_FOR_EACH(receive, &ep->posted[i].recent, struct request, link)
+			if (receive->peer)
+				peer_await(ep, receive->peer);
 	for (uint32_t i = 0; i < ep->indexed.count; i++) {
 		struct peer *peer = ep->indexed.items[i];
 

@@ -138,7 +138,8 @@ int dvl_recvv(struct dvl_endpoint *ep, dvl_peer number, const struct dvl_local *
 	if (message)
 		take_message(ep, receive, message);
 	else
-		posted_add(ep, receive, pattern_of(peer, tag, options));
+		posted_add(ep, posted_for(ep, options->flags), receive,
+			   pattern_of(peer, tag, options));
 	return 0;
 }
 
@@ -150,25 +151,36 @@ static __attribute__((noinline)) int receive_any(struct dvl_endpoint *ep, dvl_pe
 			 context, options);
 }
 
-/* The usual case of dvl_recvv(): one buffer that needs no check, and no message to look at. */
-int dvl_recv(struct dvl_endpoint *ep, dvl_peer number, void *buf, size_t len, uint64_t tag,
-	     void *context, const struct dvl_options *options)
+DV_ALWAYS_INLINE int post_plain(struct dvl_endpoint *ep, struct peer *peer, void *buf, size_t len,
+				void *context, struct pattern pattern)
 {
-	struct peer *peer = table_get(&ep->numbered, number);
-	struct request *receive;
+	struct request *receive = request_take(ep);
 
-	options = options ?: &no_options;
-	if (dv_unlikely(peer ? peer->status : number != DVL_ANY_PEER))
-		return receive_any(ep, number, buf, len, tag, context, options);
-	if (dv_unlikely(!buf || !ep->spare || ep->unexpected.count ||
-			options->flags & ~HEADER_QUEUE || options->region))
-		return receive_any(ep, number, buf, len, tag, context, options);
-	receive = request_take(ep);
 	receive->result.context = context;
 	receive->peer = peer;
 	receive->buffer = buf;
 	receive->len = len;
 	receive->flags = 0;
-	posted_add(ep, receive, pattern_of(peer, tag, options));
+	posted_add(ep, ep->posted, receive, pattern);
 	return 0;
+}
+
+/* The usual case of dvl_recvv(): one buffer that needs no check, and no message to look at. */
+int dvl_recv(struct dvl_endpoint *ep, dvl_peer number, void *buf, size_t len, uint64_t tag,
+	     void *context, const struct dvl_options *options)
+{
+	struct peer *peer = table_get(&ep->numbered, number);
+
+	options = options ?: &no_options;
+	if (dv_unlikely(peer ? peer->status : number != DVL_ANY_PEER))
+		return receive_any(ep, number, buf, len, tag, context, options);
+	if (dv_unlikely(!buf || !ep->spare || ep->unexpected.count || options->region))
+		return receive_any(ep, number, buf, len, tag, context, options);
+	if (dv_likely(!options->flags))
+		return post_plain(ep, peer, buf, len, context,
+				  (struct pattern){ source_of(peer, 0), tag, ~options->ignore });
+	if (options->flags == DVL_UNTAGGED)
+		return post_plain(ep, peer, buf, len, context,
+				  (struct pattern){ source_of(peer, DVL_UNTAGGED), 0, 0 });
+	return receive_any(ep, number, buf, len, tag, context, options);
 }

@@ -167,10 +167,29 @@ static OUT_OF_LINE void set_any_sge(struct ibv_qp_ex *qp, uint32_t lkey, uint64_
 		fail_batch(sq, set_sges(sq, &(struct ibv_sge){ addr, len, lkey }, 1, 0));
 }
 
+/* For a signal: an empty write, which only loses the unit that the builder set aside. */
+static OUT_OF_LINE void set_empty_sge(struct ibv_qp_ex *qp, uint32_t lkey, uint64_t addr)
+{
+	struct send_queue *sq = queue_of(qp);
+	const struct wqe wqe = sq->last;
+
+	if (dv_unlikely(wqe.payload == sq->nowhere.payload ||
+			(uintptr_t)wqe.payload % DV_MLX5_BLOCK_SIZE == 0 ||
+			wqe.payload == wqe.control + 1 ||
+			*units_field(wqe.control) > sq->slot_units)) {
+		set_any_sge(qp, lkey, addr, 0);
+		return;
+	}
+	sq->last.payload = sq->nowhere.payload;
+	--*units_field(wqe.control);
+}
+
 static void set_sge(struct ibv_qp_ex *qp, uint32_t lkey, uint64_t addr, uint32_t len)
 {
 	if (dv_likely(is_plain_length(len)))
 		dv_mlx5_put_data(queue_of(qp)->last.payload, addr, len, lkey);
+	else if (!len)
+		set_empty_sge(qp, lkey, addr);
 	else
 		set_any_sge(qp, lkey, addr, len);
 }

@@ -60,6 +60,8 @@ function(suite_test name mpi transport label)
 	mpi_test(${mpi}.${name}.${transport} ${label} 7200 ${CMAKE_CURRENT_SOURCE_DIR}/mpich_suite.py
 		${ARGN} ${judges}/mpich ${${mpi}} ${CMAKE_CURRENT_BINARY_DIR}/${mpi}-suite --
 		${dvlink} ${sim_${transport}} -- env ${reach_${transport}})
+	# Ranks spin, so a job beside them would slow both many times over.
+	set_tests_properties(interop.dvlink.${mpi}.${name}.${transport} PROPERTIES RUN_SERIAL ON)
 endfunction()
 
 foreach(transport ${transports})
