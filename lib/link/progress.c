@@ -108,12 +108,20 @@ int dvl_poll(struct dvl_endpoint *ep, struct dvl_completion *done, int max)
 		progress(ep);
 		return 0;
 	}
-	for (struct list *at; (at = ep->done.next) != &ep->done;) {
-		if (dv_unlikely(out == done + max))
+	if (!list_empty(&ep->done)) {
+		struct list *const first = ep->done.next, *last, *at = first;
+
+		do {
+			*out++ = request_of(last = at)->result;
+			at = at->next;
+		} while (at != &ep->done && out != done + max);
+		/* They are linked as spare requests are. */
+		last->next = (struct list *)ep->spare;
+		ep->spare = request_of(first);
+		ep->done.next = at;
+		at->prev = &ep->done;
+		if (at != &ep->done)
 			return max;
-		list_remove(at);
-		*out++ = request_of(at)->result;
-		request_return(ep, request_of(at));
 	}
 	ep->out = out;
 	ep->end = done + max;

@@ -176,7 +176,6 @@ static inline struct path *path_for_packet(struct peer *peer, size_t len)
 int32_t nic_room(struct dvl_endpoint *ep, struct peer *peer, struct path *path, int32_t own);
 /* A buffer of @size bytes, for one of those requests; or NULL, as for no room. */
 uint8_t *nic_take_buffer(struct dvl_endpoint *ep, struct peer *peer, size_t size);
-void nic_return_buffer(struct nic *nic, struct peer *peer, uint8_t *buffer);
 /* A request with a buffer for a body of @len bytes, which nic_send() must now get; or NULL. */
 struct request *nic_reserve_packet(struct dvl_endpoint *ep, struct peer *peer, struct path *path,
 				   size_t len);
@@ -243,6 +242,15 @@ DV_ALWAYS_INLINE void pool_return(struct pool *pool, uint8_t *buffer)
 	pool->next = buffer;
 }
 
+static inline void nic_return_buffer(struct nic *nic, struct peer *peer, uint8_t *buffer)
+{
+	const bool is_long = buffer >= nic->first_long;
+
+	nic->longs.free += is_long;
+	peer->long_buffers -= is_long;
+	pool_return(is_long ? &nic->longs : &nic->shorts, buffer);
+}
+
 /* Counts @count requests as on the NIC or, if it is negative, as back. */
 DV_ALWAYS_INLINE void count_in_flight(struct nic *nic, struct peer *peer,
 				      struct initiator *initiator, int32_t count)
@@ -259,21 +267,25 @@ DV_ALWAYS_INLINE bool nic_has_room(const struct nic *nic, const struct peer *pee
 	return peer->in_flight < nic->shorts.free && initiator->in_flight < initiator->limit;
 }
 
-/* The usual case of nic_reserve_packet(), for a short one on peer->path, with a spare request. */
+/* The usual case of nic_reserve_packet(). There must be a spare request. */
 DV_ALWAYS_INLINE struct request *nic_reserve_quickly(struct dvl_endpoint *ep, struct peer *peer,
-						     size_t len)
+						     const struct path *path, size_t len)
 {
-	struct initiator *initiator = peer->path->initiator;
+	struct initiator *initiator = path->initiator;
 	struct nic *nic = ep->nic;
+	const bool is_long = len > SHORT_BODY;
 	struct request *post;
 
-	if (dv_unlikely(!nic_has_room(nic, peer, initiator)))
+	if (dv_unlikely(!nic_has_room(nic, peer, initiator) ||
+			(is_long && peer->long_buffers >= nic->longs.free)))
 		return NULL;
 	count_in_flight(nic, peer, initiator, 1);
+	nic->longs.free -= is_long;
+	peer->long_buffers += is_long;
 	post = request_take(ep);
 	post->peer = peer;
 	post->initiator = initiator;
-	post->buffer = pool_take(&nic->shorts);
+	post->buffer = pool_take(is_long ? &nic->longs : &nic->shorts);
 	post->len = len;
 	return post;
 }

@@ -142,6 +142,12 @@ static __attribute__((noinline)) void post_ended(struct dvl_endpoint *ep, uint64
 		run_ended(ep, post);
 }
 
+/* And nothing waits behind it. */
+DV_ALWAYS_INLINE bool is_oldest(const struct request *post)
+{
+	return post->peer->unacked.next == &post->link && !post->peer->busy;
+}
+
 /* The usual case of packet_ended(). Returns false, having done nothing, for all else. */
 DV_ALWAYS_INLINE bool take_sent_quickly(struct dvl_endpoint *ep, uint64_t id)
 {
@@ -149,11 +155,13 @@ DV_ALWAYS_INLINE bool take_sent_quickly(struct dvl_endpoint *ep, uint64_t id)
 	struct peer *peer = post->peer;
 	struct nic *nic = ep->nic;
 
-	if (dv_unlikely(post->step != PACKET_SHORT_SEND || peer->unacked.next != &post->link ||
-			peer->busy))
+	if (dv_likely(post->step == PACKET_SHORT_SEND) && dv_likely(is_oldest(post)))
+		pool_return(&nic->shorts, post->buffer);
+	else if (post->step == PACKET_LONG_SEND && is_oldest(post))
+		nic_return_buffer(nic, peer, post->buffer);
+	else
 		return false;
 	count_in_flight(nic, peer, post->initiator, -1);
-	pool_return(&nic->shorts, post->buffer);
 	list_remove(&post->link);
 	post->step = STEP_NONE;
 	if (post->flags & (DVL_QUIET | REQUEST_INTERNAL))
@@ -193,8 +201,9 @@ DV_ALWAYS_INLINE bool take_received_quickly(struct dvl_endpoint *ep, struct rail
 	const struct wire_header *header = (const void *)(uintptr_t)id;
 	const size_t len = size - sizeof(*header);
 
-	if (dv_unlikely(len > SHORT_BODY ||
-			!channel_take_quickly(ep, header, (const uint8_t *)(header + 1), len)))
+	if (dv_unlikely(len > MAX_BODY ||
+			!channel_take_quickly(ep, sender_of(ep, header), header,
+					      (const uint8_t *)(header + 1), len)))
 		return false;
 	release_buffer(rail, id);
 	return true;
@@ -212,7 +221,8 @@ DV_ALWAYS_INLINE void take_received(struct dvl_endpoint *ep, struct rail *rail,
 	}
 	if (done->status || done->kind != DV_RECEIVED || len > MAX_BODY)
 		ep->counters.rejected_packets++;
-	else if (!channel_take_quickly(ep, header, (const uint8_t *)(header + 1), len))
+	else if (!channel_take_quickly(ep, sender_of(ep, header), header,
+				       (const uint8_t *)(header + 1), len))
 		channel_receive(ep, header, (const uint8_t *)(header + 1), len, NO_LANE);
 	release_buffer(rail, done->id);
 }
@@ -253,7 +263,7 @@ static __attribute__((noinline)) bool poll_after(struct dvl_endpoint *ep, struct
 	return true;
 }
 
-/* Short messages are handled as they leave the CQ, until something else comes. */
+/* Eager messages are handled as they leave the CQ, until something else comes. */
 DV_ALWAYS_INLINE bool poll_rail(bool efa, struct dvl_endpoint *ep, struct rail *rail,
 				uint64_t summary)
 {

@@ -160,15 +160,6 @@ uint8_t *nic_take_buffer(struct dvl_endpoint *ep, struct peer *peer, size_t size
 	return pool_take(longs);
 }
 
-void nic_return_buffer(struct nic *nic, struct peer *peer, uint8_t *buffer)
-{
-	const bool is_long = buffer >= nic->first_long;
-
-	nic->longs.free += is_long;
-	peer->long_buffers -= is_long;
-	pool_return(is_long ? &nic->longs : &nic->shorts, buffer);
-}
-
 static uint8_t *reserve(struct dvl_endpoint *ep, struct peer *peer, struct path *path, size_t len)
 {
 	uint8_t *buffer = nic_room(ep, peer, path, peer->in_flight - peer->rdma_in_flight)

@@ -99,6 +99,13 @@ static inline void channel_take_credit(struct dvl_endpoint *ep, struct peer *pee
 		channel_take_news(ep, peer, word);
 }
 
+/* Whom a header names as its sender, or NULL. */
+DV_ALWAYS_INLINE struct peer *sender_of(const struct dvl_endpoint *ep,
+					const struct wire_header *header)
+{
+	return table_get(&ep->indexed, header->word >> HEADER_INDEX_SHIFT);
+}
+
 /* Starts the next numbered packet. It carries all the credit that we owe. */
 DV_ALWAYS_INLINE void channel_number(struct peer *peer, struct wire_header *header, uint32_t word,
 				     uint32_t data, uint64_t tag)
@@ -121,14 +128,14 @@ DV_ALWAYS_INLINE void channel_count(struct dvl_endpoint *ep, struct peer *peer)
 /*
  * The usual case of channel_receive(): an eager message that is next in line, wants no answer, and
  * fits a plain receive among the recent ones. Returns false, having done nothing, for all else.
+ * @peer, which may be NULL, is the presumed sender.
  */
-DV_ALWAYS_INLINE bool channel_take_quickly(struct dvl_endpoint *ep,
+DV_ALWAYS_INLINE bool channel_take_quickly(struct dvl_endpoint *ep, struct peer *peer,
 					   const struct wire_header *header, const uint8_t *body,
 					   size_t len)
 {
 	/* Read once, as a local sender could change it after our check. */
 	const uint32_t word = __atomic_load_n(&header->word, __ATOMIC_RELAXED);
-	struct peer *peer = table_get(&ep->indexed, word >> HEADER_INDEX_SHIFT);
 	struct dvl_completion *result;
 	struct request *receive;
 

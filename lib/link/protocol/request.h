@@ -35,6 +35,7 @@ enum step {
 	STEP_DRAIN, /* it has failed, but a NIC still has its buffer */
 	/* Numbered packets, in the peer's list of those without an acknowledgement. */
 	PACKET_SHORT_SEND, /* in flight in a short buffer, and itself the caller's send */
+	PACKET_LONG_SEND,  /* the same in a long one */
 	PACKET_IN_FLIGHT,
 	PACKET_BOUNCED, /* it did not arrive, and its bytes are on the heap until the next try */
 	PACKET_ACKED,	/* but an older one is not */

@@ -115,12 +115,9 @@ DV_ALWAYS_INLINE void start_message(struct peer *peer, struct wire_header *heade
 	tag = flags & DVL_UNTAGGED ? 0 : tag;
 	data = flags & DVL_DATA ? data : 0;
 	channel_number(peer, header, peer->word | (flags & HEADER_SHOWN), data, tag);
-	if (result)
-		*result = (struct dvl_completion){ .context = context,
-						   .tag = tag,
-						   .len = len,
-						   .peer = peer->number,
-						   .data = data };
+	*result = (struct dvl_completion){
+		.context = context, .tag = tag, .len = len, .peer = peer->number, .data = data
+	};
 }
 
 /* The message is in the receiver's own memory at once, so the send is complete. */
@@ -128,15 +125,15 @@ DV_ALWAYS_INLINE void send_by_lane(struct dvl_endpoint *ep, struct peer *peer, u
 				   const void *buf, size_t len, uint64_t tag, void *context,
 				   const struct dvl_options *options)
 {
-	const uint32_t flags = options->flags;
 	struct shm_link *link = peer->shm;
-	struct request *send = flags & DVL_QUIET ? NULL : request_take(ep);
+	struct wire_header *header = &link->next->header;
+	uint32_t flags;
 
-	start_message(peer, &link->next->header, send ? &send->result : NULL, len, tag, context,
-		      flags, options->data);
-	if (send)
-		list_append(&ep->done, &send->link);
 	copy_bytes(body, buf, len);
+	flags = options->flags;
+	start_message(peer, header, &ep->spare->result, len, tag, context, flags, options->data);
+	if (!(flags & DVL_QUIET))
+		list_append(&ep->done, &request_take(ep)->link);
 	shm_send(link, len);
 }
 
@@ -149,6 +146,7 @@ DV_ALWAYS_INLINE void send_by_nic(struct dvl_endpoint *ep, struct request *packe
 	struct wire_header *header = post_header(packet);
 	struct peer *peer = packet->peer;
 
+	packet->step = len > SHORT_BODY ? PACKET_LONG_SEND : PACKET_SHORT_SEND;
 	packet->flags = options->flags;
 	packet->seq = peer->sent;
 	list_append(&peer->unacked, &packet->link);
@@ -183,7 +181,6 @@ static bool send_at_once(struct dvl_endpoint *ep, struct peer *peer, const void 
 	packet = nic_reserve_packet(ep, peer, path, len);
 	if (!packet)
 		return false;
-	packet->step = PACKET_IN_FLIGHT;
 	send_by_nic(ep, packet, path, buf, len, tag, context, options);
 	return true;
 }
@@ -221,30 +218,60 @@ static __attribute__((noinline)) int send_any(struct dvl_endpoint *ep, dvl_peer 
 	return dvl_sendv(ep, number, &span, 1, tag, context, options);
 }
 
-/* The usual case of dvl_sendv(): one short buffer that needs no check, and room for it at hand. */
+/* The usual case of send_at_once(): there is room at hand. */
+DV_ALWAYS_INLINE bool send_quickly(struct dvl_endpoint *ep, struct peer *peer, bool by_lane,
+				   const void *buf, size_t len, uint64_t tag, void *context,
+				   const struct dvl_options *options)
+{
+	struct request *packet;
+	struct path *path;
+
+	if (by_lane) {
+		uint8_t *body = shm_reserve_quickly(peer->shm, len);
+
+		if (dv_unlikely(!body))
+			return false;
+		send_by_lane(ep, peer, body, buf, len, tag, context, options);
+		return true;
+	}
+	path = path_for_packet(peer, len);
+	packet = nic_reserve_quickly(ep, peer, path, len);
+	if (dv_unlikely(!packet))
+		return false;
+	send_by_nic(ep, packet, path, buf, len, tag, context, options);
+	return true;
+}
+
+/* A function for each transport, and one for a copy that calls, so that each saves few registers.
+ */
+#define DEFINE_SEND(name, by_lane, longest)                                                   \
+	static __attribute__((noinline)) int name(                                            \
+		struct dvl_endpoint *ep, struct peer *peer, const void *buf, size_t len,      \
+		uint64_t tag, void *context, const struct dvl_options *options)               \
+	{                                                                                     \
+		DV_ASSUME(len <= (longest));                                                  \
+		return send_quickly(ep, peer, by_lane, buf, len, tag, context, options)       \
+			       ? 0                                                            \
+			       : send_any(ep, peer->number, buf, len, tag, context, options); \
+	}
+
+DEFINE_SEND(send_short_by_lane, true, SHORT_BODY)
+DEFINE_SEND(send_short_by_nic, false, SHORT_BODY)
+DEFINE_SEND(send_long, peer->shm, MAX_PAYLOAD)
+
+/* The usual case of dvl_sendv(): one buffer that needs no check, and nothing that waits before it.
+ */
 int dvl_send(struct dvl_endpoint *ep, dvl_peer number, const void *buf, size_t len, uint64_t tag,
 	     void *context, const struct dvl_options *options)
 {
 	struct peer *peer = table_get(&ep->numbered, number);
 
 	options = options ?: &no_options;
-	if (dv_unlikely(!peer || !buf || options->region || len > SHORT_BODY ||
+	if (dv_unlikely(!peer || !buf || options->region ||
 			!may_send_at_once(ep, peer, len, options)))
 		return send_any(ep, number, buf, len, tag, context, options);
-	if (peer->shm) {
-		uint8_t *body = shm_reserve_quickly(peer->shm, len);
-
-		if (dv_unlikely(!body))
-			return send_any(ep, number, buf, len, tag, context, options);
-		send_by_lane(ep, peer, body, buf, len, tag, context, options);
-	} else {
-		struct path *path = peer->path;
-		struct request *packet = nic_reserve_quickly(ep, peer, len);
-
-		if (dv_unlikely(!packet))
-			return send_any(ep, number, buf, len, tag, context, options);
-		packet->step = PACKET_SHORT_SEND;
-		send_by_nic(ep, packet, path, buf, len, tag, context, options);
-	}
-	return 0;
+	if (len > SHORT_BODY)
+		return send_long(ep, peer, buf, len, tag, context, options);
+	return peer->shm ? send_short_by_lane(ep, peer, buf, len, tag, context, options)
+			 : send_short_by_nic(ep, peer, buf, len, tag, context, options);
 }

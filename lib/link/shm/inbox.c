@@ -116,7 +116,7 @@ static __attribute__((cold)) void break_off(struct dvl_endpoint *ep, struct inbo
 
 void shm_take(struct dvl_endpoint *ep, struct inbox *inbox, int most)
 {
-	const struct peer *peer = inbox->peer;
+	struct peer *peer = inbox->peer;
 
 	/* A peer that takes turns with us will get an answer, so its slot can be on its way. */
 	if (peer && peer->told == peer->expected && peer->shm)
@@ -133,12 +133,12 @@ void shm_take(struct dvl_endpoint *ep, struct inbox *inbox, int most)
 			}
 			body = lane_body(inbox->lane, &inbox->taken, len);
 		}
-		if (!channel_take_quickly(ep, &slot->header, body, len))
+		if (dv_unlikely(!channel_take_quickly(ep, inbox->peer, &slot->header, body, len)))
 			channel_receive(ep, &slot->header, body, len, inbox->number);
 		inbox->next = &inbox->lane->slots[++inbox->taken.slots % LANE_SLOTS];
 		inbox->stamp = inbox->taken.slots + 1;
-		if (dv_unlikely(!(inbox->taken.slots % TELL_SLOTS) ||
-				inbox->taken.bytes - inbox->told_bytes >= TELL_BYTES))
+		if (dv_unlikely(!(inbox->taken.slots % TELL_SLOTS)) ||
+		    (len > SLOT_BODY && inbox->taken.bytes - inbox->told_bytes >= TELL_BYTES))
 			tell_room(ep, inbox);
 	} while (inbox_has_packet(inbox) && --most);
 }
