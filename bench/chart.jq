@@ -1,7 +1,7 @@
 # Draws the rows of `dverbs bench --json` as an SVG bar chart of instructions:
 #   jq --slurp --raw-output --from-file bench/chart.jq rows.json
 
-def cases: ["post_send", "wr_write", "wr_write_x16", "post_recv", "poll_send", "poll_empty"];
+def cases: ["wr_write", "wr_write_x16", "wr_send_inline", "post_recv", "poll_send_singly", "poll_recv"];
 def paths: [
 	{path: "stock", name: "rdma-core", colour: "#8c8c8c"},
 	{path: "libfabric", name: "libfabric", colour: "#d9a441"},
@@ -18,8 +18,8 @@ map(select(.instructions and (.case as $case | cases | index($case)))) as $rows
   "<rect width=\"820\" height=\"450\" fill=\"white\"/>",
   (paths | to_entries[] | (110 + .key * 130) as $x
 	| (.value | bar($x; 10; 11)), (.value.name | text($x + 16; 20; "start"))),
-  (["efa", "mlx5"] | to_entries[] | .value as $nic | (110 + .key * 410) as $left
-	| ("\($nic): instructions for each operation" | text($left; 48; "start")),
+  (["efa", "mlx5"] | to_entries[] | .value as $nic | (120 + .key * 410) as $left
+	| ("\($nic), on its default queues: instructions for each operation" | text($left; 48; "start")),
 	  (cases | to_entries[] | .value as $case | (60 + .key * 65) as $top
 		| ($case | text($left - 8; $top + 28; "end")),
 		  ([paths[] as $path | $rows[]

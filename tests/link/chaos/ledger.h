@@ -51,7 +51,8 @@ struct entry {
 	uint64_t session; /* it cannot have begun before this time */
 	_Atomic int status;
 	_Atomic int arrivals;
-	uint64_t receive; /* how many the receiver had posted before the one that took it */
+	uint64_t receive;     /* how many the receiver had posted before the one that took it */
+	_Atomic bool written; /* its sender may be killed while it fills this in */
 };
 
 enum deed {

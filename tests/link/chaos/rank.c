@@ -199,6 +199,7 @@ static void add_entry(struct slot *slot)
 				       .len = slot->len,
 				       .session = peers[slot->peer].session,
 				       .status = UNDER_WAY };
+	slot->entry->written = true;
 }
 
 static void start_send(void)

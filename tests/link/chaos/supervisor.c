@@ -109,7 +109,7 @@ static bool is_owed(const struct entry *entry)
 	const bool vouched = entry->status == 0 || (entry->injected && entry->status == UNDER_WAY &&
 						    from->state != KILLED && !cut_off);
 
-	return vouched && ledger->ranks[entry->to].state == DRAINED &&
+	return entry->written && vouched && ledger->ranks[entry->to].state == DRAINED &&
 	       !was_removed(ledger, entry->from, entry->to, entry->session);
 }
 
