@@ -143,7 +143,8 @@ static void unlist_queue(struct efa_queue *queue, struct ibv_cq *ibv_cq, bool re
 
 	spin_lock(&cq->lock);
 	may_have_entries = queue->limit - queue->posted != queue->depth ||
-			   (receive && queue->qp->rq.unsolicited);
+			   (receive && queue->qp->rq.unsolicited &&
+			    queue->qp->base.ibv.state != IBV_QPS_RESET);
 	/* If the kernel has freed the QP number, another thread's new QP may have the place. */
 	__atomic_compare_exchange_n(efa_cq_listing(cq, queue->qp->base.ibv.qp_num, receive),
 				    &expected, &efa_no_queue, false, __ATOMIC_RELAXED,
@@ -244,17 +245,17 @@ static void enter_state(struct ibv_qp *qp, enum ibv_qp_state state)
 
 int efa_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
 {
-	bool was_reset = qp->state == IBV_QPS_RESET;
+	const bool was_reset = qp->state == IBV_QPS_RESET;
 	int err = cmd_modify_qp(qp, attr, mask);
 
 	if (err || !(mask & IBV_QP_STATE))
 		return err;
-	enter_state(qp, attr->qp_state);
 	/* The deepest queues have one generation bit, which a second restart would flip back. */
 	if (attr->qp_state == IBV_QPS_RESET && !was_reset) {
 		stop_queues(efa_qp_of(qp));
 		start_queues(efa_qp_of(qp));
 	}
+	enter_state(qp, attr->qp_state);
 	return 0;
 }
 
