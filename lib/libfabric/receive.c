@@ -138,6 +138,7 @@ static int receive_locked(struct endpoint *ep, const struct fi_msg_tagged *messa
 	int err =
 		endpoint_check(ep, FI_RECV | (flags & MESSAGE_CAPS)) ?: check_flags(message, flags);
 
+	buffers.count = buffers.len = 0;
 	if (!err && !claimed && ep->caps & FI_DIRECTED_RECV && message->addr != FI_ADDR_UNSPEC)
 		err = find_peer(ep, message->addr, &peer);
 	if (!err && !(flags & (FI_PEEK | FI_DISCARD)))

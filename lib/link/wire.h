@@ -127,7 +127,7 @@ static inline enum packet_type type_of(const struct wire_header *header)
 }
 
 enum {
-	GREETING_CONFIRMED = 1 << 0, /* you have answered this session, so its packets come bare */
+	GREETING_CONFIRMED = 1 << 0, /* you have answered, so the packets come bare */
 	GREETING_GOODBYE = 1 << 1,   /* the session is over, and we no longer listen to @echo */
 	GREETING_CLOSED = 1 << 2,    /* and so is the endpoint */
 	GREETING_FIRST_EFA = 1 << 3, /* 0xefa0, which has no RDMA with later devices */

@@ -358,7 +358,7 @@ void efa_request_execute(struct efa_request *request)
 	if (!status)
 		status = request->qp->is_srd ? deliver(&message) : deliver_datagram(&message);
 	sim_current_work = NULL;
-	if (status != DV_EFA_RNR || !retry_later(&message))
+	if (status != DV_EFA_RNR || !message.target || !retry_later(&message))
 		efa_request_complete(request, status);
 }
 

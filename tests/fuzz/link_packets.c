@@ -150,7 +150,7 @@ static void deliver(struct move move, const uint8_t *bytes)
 		memcpy(body, &greeting, sizeof(greeting));
 		header.word |= (uint32_t)NO_INDEX << HEADER_INDEX_SHIFT;
 	}
-	if (!channel_take_quickly(victim, &header, body, move.len))
+	if (!channel_take_quickly(victim, sender_of(victim, &header), &header, body, move.len))
 		channel_receive(victim, &header, body, move.len, 0);
 	free(body);
 }

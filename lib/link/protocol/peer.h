@@ -79,7 +79,7 @@ struct peer {
 	struct contact *contact;
 	struct list attention;
 	struct list queues[QUEUES];
-	struct list requests; /* all that are under way in this session */
+	struct list requests; /* all that are under way in the session */
 	struct list later;    /* those made since it was inserted again, for the next session */
 	struct list receives; /* the older of those that are posted for it */
 	uint32_t index;
@@ -192,7 +192,7 @@ static inline void peer_owe(struct dvl_endpoint *ep, struct peer *peer, uint8_t 
 void session_start(struct dvl_endpoint *ep, struct peer *peer);
 /* Safe anywhere, as it only marks the peer. Progress takes what has arrived, then ends it. */
 void session_fail(struct dvl_endpoint *ep, struct peer *peer, int status, const char *why);
-/* The same once the peer has said that it has ended this session. */
+/* The same once the peer has said that it has ended the session. */
 void session_refused(struct dvl_endpoint *ep, struct peer *peer, const char *why);
 /* The same on proof that the peer has closed or died. */
 void session_lose(struct dvl_endpoint *ep, struct peer *peer, const char *why);
