@@ -182,10 +182,10 @@ START_TEST(the_cpu_leaves_a_gpu_pointer_alone)
 }
 END_TEST
 
-/* The limit is 120 MiB. */
+/* The limit is 1 GiB, which is too high to make it take smaller buffers. */
 START_TEST(eight_rails_pin_at_most_5_mib_each)
 {
-	const size_t rest = 80 << 20;
+	const size_t rest = (1024 - 5 * RAILS) << 20;
 	struct dvl_endpoint *ep = open_endpoint(ATTR());
 	struct ibv_context *context = test_open_device(NULL);
 	struct ibv_pd *pd = test_alloc_pd(context);
