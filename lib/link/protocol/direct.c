@@ -265,6 +265,9 @@ static void rdma_failed(struct dvl_endpoint *ep, struct request *request,
 		issue_again(ep, request, post);
 	else
 		more->error = post->outcome == -ETIMEDOUT ? -EFAULT : post->outcome;
+	/* The key of an offer is refused only once that is withdrawn. */
+	if (more->error == -EACCES && request->result.kind == DVL_RECEIVED)
+		more->error = -ECONNRESET;
 }
 
 void transfer_rdma_ended(struct dvl_endpoint *ep, struct request *request,

@@ -121,7 +121,7 @@ void receive_moved(struct dvl_endpoint *ep, struct request *receive)
 
 	if (!error && receive->flags & REQUEST_LASTING && receive->flags & REQUEST_READ)
 		request_step(ep, receive, STEP_CHECK);
-	else /* The key of an offer is refused only once that is withdrawn. */
+	else /* A copy or a fetch is refused only once the offer is withdrawn. */
 		landed(ep, receive, error == -EACCES ? -ECONNRESET : error);
 }
 

@@ -91,6 +91,13 @@ static bool may_still_land(const struct request *request)
 		(request->flags & REQUEST_ENDED && peer->rails));
 }
 
+/* A receive that only has to answer has its result. */
+static bool is_unfinished(const struct request *request)
+{
+	return request->flags & REQUEST_PENDING ||
+	       (request->result.kind == DVL_RECEIVED && request->step != STEP_ANSWER);
+}
+
 static void end_requests(struct dvl_endpoint *ep, struct peer *peer, int status)
 {
 	bool lost = channel_abandon(ep, peer, status);
@@ -100,7 +107,7 @@ static void end_requests(struct dvl_endpoint *ep, struct peer *peer, int status)
 		/* Otherwise, what a NIC said of a peer that was leaving is beside the point. */
 		if (may_still_land(request))
 			request->more.error = -ETIMEDOUT;
-		else if (request->flags & REQUEST_PENDING && request->more.error != -ECANCELED)
+		else if (is_unfinished(request) && request->more.error != -ECANCELED)
 			request->more.error = status;
 		request_finish(ep, request, status);
 	}
