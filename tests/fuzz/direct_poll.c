@@ -113,7 +113,8 @@ void *provider_symbol(const struct provider *provider, const char *name)
 int query_limits(const struct provider *provider, struct ibv_context *context, uint8_t port,
 		 enum qp_kind kind, struct dv_limits *limits)
 {
-	*limits = (struct dv_limits){ .caps = DV_CAN_READ | DV_CAN_WRITE,
+	*limits = (struct dv_limits){ .nic = provider->nic->id,
+				      .caps = DV_CAN_READ | DV_CAN_WRITE,
 				      .max_send = MESSAGE,
 				      .max_rdma = MESSAGE };
 	return 0;

@@ -17,7 +17,7 @@ enum {
 
 static struct client client;
 static uint8_t *const in = client_memory + AT_INPUT;
-static uint32_t umem;
+static uint32_t umem, uar;
 
 /* Attribute N of these methods has the id of the first plus N. */
 static int call(uint16_t object, uint16_t method, const struct ib_uverbs_attr *attrs, size_t count)
@@ -52,6 +52,21 @@ static void register_umem(void)
 	memcpy(&umem, client_memory + AT_RESPONSE, sizeof(umem));
 }
 
+static void allocate_uar(void)
+{
+	const struct ib_uverbs_attr attrs[] = {
+		{ 0 },
+		{ .len = 8 }, /* for BlueFlame */
+		{ .len = 8, .data = AT_RESPONSE + 8 },
+		{ .len = 4, .data = AT_RESPONSE + 16 },
+		{ .len = 4, .data = AT_RESPONSE },
+	};
+
+	if (call(MLX5_IB_OBJECT_UAR, MLX5_IB_METHOD_UAR_OBJ_ALLOC, attrs, SIM_COUNT(attrs)))
+		abort();
+	memcpy(&uar, client_memory + AT_RESPONSE, sizeof(uar));
+}
+
 static const struct sim_object *object_at(uint32_t handle)
 {
 	return sim_ids_find(&client.context->objects, handle);
@@ -68,7 +83,9 @@ static void describe_creation(uint16_t opcode, uint32_t srq)
 	} fields[] = {
 		{ OP_CREATE_CQ, CQC_RECORD_UMEM, umem },
 		{ OP_CREATE_CQ, CQC_EQN, MLX5_FIRST_EQN },
+		{ OP_CREATE_CQ, CQC_UAR, uar },
 		{ OP_CREATE_CQ, CQ_UMEM, umem },
+		{ OP_CREATE_QP, QPC_UAR, uar },
 		{ OP_CREATE_QP, QPC_MIGRATION, 3 },
 		{ OP_CREATE_QP, QPC_PD, pd },
 		{ OP_CREATE_QP, QPC_SEND_CQ, cq },
@@ -189,8 +206,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	client_open(&client, data, size);
 	if (!client.is_efa) {
 		register_umem();
-		/* If the sound ones stopped working, the fuzzer would pass while reaching little.
-		 */
+		allocate_uar();
+		/* If the sound ones failed, the fuzzer would pass while reaching little. */
 		for (size_t i = 0; opcodes[i] != OP_RST2INIT_QP; i++)
 			if (send_command(opcodes[i], &made, false))
 				sim_die("the sound command %#x has failed", opcodes[i]);

@@ -48,7 +48,7 @@ void await_queue(const struct queue *queue)
 	uint32_t seen;
 
 	while ((seen = dv_swap32(__atomic_load_n(end, __ATOMIC_ACQUIRE))) >> 16 != queue->last ||
-	       (uint8_t)seen >> DV_MLX5_CQE_KIND_SHIFT == DV_MLX5_CQE_INVALID)
+	       (uint8_t)seen >> DV_MLX5_CQE_KIND_SHIFT == DV_MLX5_CQE_UNUSED)
 		test_pause(&turns, "a completion");
 	ck_assert_msg((uint8_t)seen >> DV_MLX5_CQE_KIND_SHIFT == DV_MLX5_CQE_SENT, "syndrome %#x",
 		      entry->syndrome);
