@@ -77,7 +77,7 @@ switch_the_host() {
 	as_admin chown root /usr
 	prints 'efa: .* get dverbs' as_admin dverbs enable --nic efa <<<yes
 	host_gives dverbs stock
-	prints 'NVSHMEM' as_admin dverbs enable --yes
+	prints 'stay with the stock mlx5 provider' as_admin dverbs enable --yes
 	host_gives dverbs dverbs
 	prints 'because +dverbs enable' as_user "${unpreloaded[@]}" env -u DVERBS_PROVIDER dverbs info
 	prints 'dverbs is enabled on efa and enabled on mlx5' as_user dverbs info
