@@ -419,7 +419,8 @@ DV_INLINE_CALL void dv_rq_ring(struct dv_rq *rq)
  * dv_cq_poll() - Move up to @max completions to @done. It runs no callback and never blocks.
  *
  * Return: their number, which is below @max only if the CQ is now empty or its next entry is bad.
- * -EPROTO if the first entry is one that we cannot read; it is dropped. -EINVAL for a copy of @cq.
+ * -EPROTO if the first entry is one that we cannot read; it is dropped. -EINVAL for a copy of @cq
+ * that was made before its first completion; a later copy may go unnoticed.
  */
 DV_INLINE_CALL int dv_cq_poll(struct dv_cq *cq, struct dv_completion *done, int max)
 {

@@ -59,7 +59,7 @@ struct dvl_attr {
 	uint64_t unexpected_bytes; /* held for later receives before senders are slowed; 64 MiB */
 	uint32_t max_inline;	   /* lowers the longest message that travels in a descriptor */
 	uint32_t max_eager;	   /* lowers the longest that is sent before its receive is known */
-	uint32_t max_pending;	   /* sends, puts and gets under way; 16,384 */
+	uint32_t max_pending;	   /* puts, gets, and sends that cannot leave at once; 16,384 */
 	uint32_t send_depth;	   /* requests on all NICs together; 256 */
 	uint32_t recv_depth;	   /* packet buffers on each NIC; 256 */
 	uint32_t max_initiators;   /* mlx5: on each NIC; 8, and more while dead peers hold some */

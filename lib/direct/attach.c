@@ -32,7 +32,7 @@ void reset_slots(struct dv_queue_state *queue)
 		pending->last = &queue->slots[pending->mask];
 }
 
-void allow_inline(struct dv_queue_state *queue, enum dv_format format)
+void allow_fast_path(struct dv_queue_state *queue, enum dv_format format)
 {
 	const struct dv_limits *limits = &queue->limits;
 	uint32_t(*most)[2] = queue->sq->most[format];

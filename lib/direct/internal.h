@@ -211,7 +211,7 @@ int make_slots(struct dv_queue_state *queue);
 /* Links all slots in order, as a circle. */
 void reset_slots(struct dv_queue_state *queue);
 /* Lets requests within the queue's limits go inline, as descriptors of @format. */
-void allow_inline(struct dv_queue_state *queue, enum dv_format format);
+void allow_fast_path(struct dv_queue_state *queue, enum dv_format format);
 int attach_sq(struct dv_sq *sq, struct ibv_qp *qp, struct dv_cq *cq,
 	      const struct attach_hints *hints);
 int attach_rq(struct dv_rq *rq, struct ibv_qp *qp, struct dv_cq *cq,

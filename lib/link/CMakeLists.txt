@@ -3,10 +3,10 @@ add_library(dvlink-objects OBJECT
 	containers.c endpoint.c progress.c memory/cache.c memory/domain.c memory/region.c
 	nic/devices.c nic/health.c nic/open.c nic/path.c nic/place.c nic/poll.c nic/rdma.c nic/room.c
 	nic/survey.c shm/copy.c shm/inbox.c shm/link.c shm/process.c
-	protocol/address.c protocol/direct.c protocol/fetch.c protocol/greeting.c protocol/incoming.c
+	protocol/address.c protocol/fetch.c protocol/greeting.c protocol/incoming.c
 	protocol/offer.c protocol/outgoing.c protocol/parting.c protocol/peer.c protocol/posted.c
 	protocol/probe.c protocol/receive.c protocol/relay.c protocol/request.c protocol/send.c
-	protocol/session.c protocol/target.c protocol/transfer.c protocol/unexpected.c)
+	protocol/session.c protocol/target.c protocol/transfer.c protocol/unexpected.c protocol/zero_copy.c)
 # Packing neighbouring fields into vectors costs the short paths more than it saves.
 target_compile_options(dvlink-objects PRIVATE
 	-fno-semantic-interposition -fno-plt -fno-tree-slp-vectorize)

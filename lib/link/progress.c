@@ -99,7 +99,7 @@ void transports_drain(struct dvl_endpoint *ep)
 		rail_drain(ep, &ep->nic->rails[i]);
 }
 
-/* A caller who left completions behind lets no more in, so signals cannot pile up. */
+/* If the waiting completions do not all fit, it does not poll, so that their list cannot grow. */
 int dvl_poll(struct dvl_endpoint *ep, struct dvl_completion *done, int max)
 {
 	struct dvl_completion *out = done;
@@ -126,7 +126,7 @@ int dvl_poll(struct dvl_endpoint *ep, struct dvl_completion *done, int max)
 	ep->out = out;
 	ep->end = done + max;
 	progress_inline(ep);
-	ep->end = ep->out;
+	ep->end = ep->out; /* outside this call, request_report() must queue completions */
 	return ep->out - done;
 }
 

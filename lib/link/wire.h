@@ -85,7 +85,7 @@ static inline uint64_t io_offset(const struct wire_key *key)
 /* All but the notice are numbered, take a credit, and are handled in order and once. */
 enum packet_type {
 	PACKET_EAGER,	/* tag, data; with DVL_DELIVERED or DVL_ARRIVED the send's id; payload */
-	PACKET_NOTICE,	/* only the header's ack, and perhaps a greeting */
+	PACKET_NOTICE,	/* only the header's credit, and perhaps a greeting */
 	PACKET_OFFER,	/* tag, data; wire_offer; a wire_key for each part of the message */
 	PACKET_HELP,	/* tag: a send's id; wire_help */
 	PACKET_FETCH,	/* tag: a receive's id; wire_get, whose handle is the id of a send */
@@ -105,7 +105,9 @@ enum {
 	HEADER_QUEUE = DVL_UNTAGGED | DVL_CONTROL,
 	HEADER_SHOWN = HEADER_QUEUE | DVL_DATA, /* the receiver's completion has them */
 	HEADER_ANSWER = DVL_DELIVERED | DVL_ARRIVED,
-	HEADER_SLOW_DOWN = 1 << 3, /* we hold too many of your messages: send offers */
+	/* We hold too many of your messages: send offers. The bit is DVL_QUIET's, which is not
+	 * sent. */
+	HEADER_SLOW_DOWN = 1 << 3,
 	HEADER_TYPE_SHIFT = 8,
 	HEADER_INDEX_SHIFT = 12,  /* the receiver's index for the sender */
 	NO_INDEX = (1 << 20) - 1, /* the body starts with a wire_greeting instead */
@@ -115,8 +117,8 @@ enum {
 struct wire_header {
 	dv_le32 word;
 	dv_le32 data;
-	dv_le32 seq; /* starts at random, so that a stray packet is outside the window */
-	dv_le32 ack; /* the next that the sender of this packet expects */
+	dv_le32 seq;	/* starts at random, so that a stray packet is outside the window */
+	dv_le32 credit; /* the next that the sender of this packet expects */
 	dv_le64 tag;
 };
 static_assert(sizeof(struct wire_header) == 24, "a header on the wire");
@@ -221,7 +223,7 @@ struct lane {
 	_Atomic uint32_t refused;			/* the receiver has ended the session */
 	/* The sender writes these. */
 	alignas(SEGMENT_ALIGN) _Atomic uint32_t left; /* its goodbye, as flags of a greeting */
-	dv_le32 session, echo, ack;		      /* the rest of that goodbye */
+	dv_le32 session, echo, credit;		      /* the rest of that goodbye */
 	_Atomic uint64_t withdrawn[2]; /* its offers are void: ordinary ones, injected ones */
 	_Atomic uint64_t help;
 	_Atomic uint64_t

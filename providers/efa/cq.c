@@ -206,7 +206,7 @@ int efa_arm_cq(struct ibv_cq *ibv, int solicited_only)
 	if (!cq->doorbell)
 		return refuse(EOPNOTSUPP, "the CQ has no doorbell to arm it with: it needs a "
 					  "completion channel, and cannot be in external memory");
-	efa_cq_ring(cq, DV_EFA_CQ_DB_ARM);
+	efa_cq_doorbell(cq, DV_EFA_CQ_DB_ARM);
 	return 0;
 }
 

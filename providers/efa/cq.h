@@ -83,7 +83,7 @@ DV_ALWAYS_INLINE void efa_cq_consume(struct efa_cq *cq, uint32_t count)
 }
 
 /* arm is DV_EFA_CQ_DB_ARM or 0. */
-DV_ALWAYS_INLINE void efa_cq_ring(struct efa_cq *cq, uint32_t arm)
+DV_ALWAYS_INLINE void efa_cq_doorbell(struct efa_cq *cq, uint32_t arm)
 {
 	uint32_t consumed = __atomic_load_n(&cq->consumed, __ATOMIC_RELAXED);
 	uint32_t events = __atomic_load_n(&cq->events, __ATOMIC_RELAXED);

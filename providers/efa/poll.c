@@ -89,12 +89,15 @@ DV_ALWAYS_INLINE bool take_receives(struct efa_cq *cq, uint64_t summary, struct 
 DV_ALWAYS_INLINE int finish(struct efa_cq *cq, int count)
 {
 	if (dv_unlikely(cq->doorbell) && count > 0)
-		efa_cq_ring(cq, 0);
+		efa_cq_doorbell(cq, 0);
 	spin_unlock(&cq->lock);
 	return count;
 }
 
-/* Entries of any kind, after @count others. A bad one fails the poll only if it is the first. */
+/*
+ * Entries of any kind, after @count others. As in stock, a bad one is dropped, and fails the poll
+ * only if it is the first.
+ */
 static OUT_OF_LINE int take_any(struct efa_cq *cq, int most, struct ibv_wc *wcs, int count)
 {
 	int err = efa_check_readable(cq);

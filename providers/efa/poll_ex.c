@@ -76,7 +76,7 @@ static void end_poll(struct ibv_cq_ex *ex)
 
 	leave_current(cq);
 	if (cq->doorbell && cq->current)
-		efa_cq_ring(cq, 0);
+		efa_cq_doorbell(cq, 0);
 	spin_unlock(&cq->lock);
 }
 

@@ -66,6 +66,7 @@ DV_ALWAYS_INLINE void store_request(struct efa_sq *sq, uint32_t position,
 	uint64_t word[DV_EFA_WIDE_WQE_WORDS];
 
 	if (wr->opcode == IBV_WR_SEND_WITH_IMM) {
+		/* Set here and not in @op, which so stays a constant for the encoder. */
 		request.head |= dv_efa_shape(DV_EFA_CTRL1_IMM, 0) ^ dv_efa_shape(0, 0);
 		request.imm = dv_swap32(wr->imm_data);
 	}

@@ -29,8 +29,11 @@ struct mlx5_cq {
 	/* The next entry's address, plus the owner bit that it will have. Read without the lock. */
 	uintptr_t cursor;
 	const struct dv_mlx5_cqe *last; /* of the ring */
-	/* That entry's op_own if it reports a successful send. No byte equals it if foreign. */
-	uint32_t sent;
+	/*
+	 * The op_own of a successful send on this lap. Bit 8 is set if the ring is foreign, so that
+	 * no entry matches, and each gets the full barrier.
+	 */
+	uint32_t send_op_own;
 	struct spinlock lock;
 	uint32_t consumed;
 	uint32_t mask;
@@ -96,7 +99,7 @@ DV_ALWAYS_INLINE void move_cursor(struct mlx5_cq *cq)
 	const uint32_t lap = cq_lap(cq, cq->consumed);
 
 	cq->last = cq_entry(cq, cq->mask);
-	cq->sent = lap | cq->foreign << 8;
+	cq->send_op_own = lap | cq->foreign << 8;
 	__atomic_store_n(&cq->cursor, (uintptr_t)cq_entry(cq, cq->consumed) + lap,
 			 __ATOMIC_RELEASE);
 }

@@ -128,7 +128,7 @@ static void deliver(struct move move, const uint8_t *bytes)
 	struct wire_header header = {
 		.word = ours->word | move.flags | move.type % 16 << HEADER_TYPE_SHIFT,
 		.seq = theirs->expected + (move.kind & KEEP_SEQ ? 0 : move.seq),
-		.ack = theirs->acked + move.seq,
+		.credit = theirs->credited + move.seq,
 		.data = move.where,
 		.tag = move.request
 	};

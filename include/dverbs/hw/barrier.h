@@ -20,8 +20,9 @@
  *                 stores on x86-64                                   UCX's bf_post_mt mode
  *
  * The providers poll that way, unless the program supplied the ring's memory or it has sub-CQs. The
- * other two are the direct API's. Each of these drivers either always changes halves or never, so
- * a program that mixes the two on one queue has no precedent among them.
+ * direct API uses all three, and the mlx5 provider that BlueFlame on a register without a lock.
+ * Each of these drivers either always changes halves or never, so a program that mixes the two on
+ * one queue has no precedent among them.
  */
 #ifndef DVERBS_BARRIER_H
 #define DVERBS_BARRIER_H

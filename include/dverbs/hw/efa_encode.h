@@ -5,7 +5,7 @@
  * words, which stay in registers until they are stored to the device. No limit is checked here.
  *
  *   word 0      request id (16 bits) | dv_efa_phase | dv_efa_shape | dv_efa_dest
- *   word 1      immediate in host order | dv_efa_ah | dv_efa_hints
+ *   word 1      immediate in host order | dv_efa_ah
  *   word 2      Q_Key
  *   word 3      dv_efa_id_high, or 0
  *   words 4...  spans, or inline bytes; a read or write starts with the remote span
@@ -43,11 +43,6 @@ DV_HW_INLINE uint64_t dv_efa_dest(uint16_t qpn)
 DV_HW_INLINE uint64_t dv_efa_ah(uint16_t number)
 {
 	return (uint64_t)number << 32;
-}
-
-DV_HW_INLINE uint64_t dv_efa_hints(uint8_t ctrl3)
-{
-	return (uint64_t)ctrl3 << 48;
 }
 
 DV_HW_INLINE uint64_t dv_efa_id_high(uint64_t id)

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The encoder of mlx5 WQEs, for the provider, the direct API and GPU kernels: dv_mlx5_encode(), and
- * the segments that it is made of. Fields of a request that are constants cost nothing. No limit is
- * checked here.
+ * The encoder of mlx5 WQEs, for the provider, the direct API and GPU kernels. A dv_mlx5_request is
+ * written by dv_mlx5_encode_control(), _operands() and _payload(), in that order. Fields of a
+ * request that are constants cost nothing. No limit is checked here.
  */
 #ifndef DVERBS_MLX5_ENCODE_H
 #define DVERBS_MLX5_ENCODE_H
@@ -20,7 +20,7 @@ struct dv_mlx5_unit {
 
 /*
  * The first word of a control segment is also the doorbell. It is the OR, or the sum, of these
- * three parts.
+ * three parts. They serve a doorbell that stands alone; a WQE is built from dv_mlx5_head().
  */
 DV_HW_INLINE uint64_t dv_mlx5_ctrl_qpn(uint32_t qpn)
 {
@@ -171,7 +171,7 @@ DV_HW_INLINE uint32_t dv_mlx5_header_units(const struct dv_mlx5_request *request
 	return 1 + request->address_units + dv_mlx5_operand_units(request->op);
 }
 
-/* The units that dv_mlx5_encode() may write to. The WQE has one less if its payload is empty. */
+/* The units that the encoder may write to. The WQE has one less if its payload is empty. */
 DV_HW_INLINE uint32_t dv_mlx5_written_units(const struct dv_mlx5_request *request)
 {
 	return dv_mlx5_header_units(request) +
@@ -243,14 +243,6 @@ DV_HW_INLINE void dv_mlx5_encode_payload(struct dv_mlx5_unit *payload,
 				   (uint32_t)request->len_key);
 	else
 		dv_mlx5_put_packed_data(payload, request->addr, request->len_key);
-}
-
-/* Write a whole WQE. */
-DV_HW_INLINE void dv_mlx5_encode(struct dv_mlx5_unit *first, struct dv_mlx5_unit *second,
-				 const struct dv_mlx5_request *request)
-{
-	dv_mlx5_encode_payload(
-		dv_mlx5_encode_header(first, second, request, dv_mlx5_units(request)), request);
 }
 
 #endif

@@ -52,7 +52,7 @@ enum dv_op {
 };
 
 enum {
-	DV_BLOCK = 64, /* what a send queue's doorbell counts; an EFA descriptor is always one */
+	DV_BLOCK = 64, /* what a send queue's doorbell counts; an EFA descriptor counts as one */
 	/* EFA completes every request. This bit of the tag has the poll hide a success. */
 	DV_EFA_TAG_UNSIGNALED = 1,
 };
@@ -92,11 +92,19 @@ struct dv_pending {
 	struct dv_queue_state *state;
 };
 
-/* Where a send queue stages. Positions are addresses in the ring. */
+/*
+ * Where a send queue stages. Positions are addresses in the ring, but an EFA descriptor of 128
+ * bytes counts as one block too, and so lies at twice its position's offset.
+ */
 struct dv_cursor {
 	uintptr_t at;
 	uintptr_t stop; /* up to here nothing needs a second look: room, the ring's end, a fence */
-	uint64_t head;	/* what each descriptor of this lap has in its first word */
+	/*
+	 * Added to form a descriptor's first word. EFA: this lap's phase bit, and
+	 * dv_efa_write_shape(). mlx5: the QP number and this lap's first WQE index, less
+	 * dv_mlx5_head_of() the ring's address, so that adding that of @at gives the WQE's index.
+	 */
+	uint64_t head;
 	uint64_t control; /* mlx5: the first word of the last WQE, which is never 0. EFA: 0 */
 };
 
@@ -115,10 +123,10 @@ struct dv_sq {
 	struct dv_pending pending;
 
 	/* mlx5 */
-	uintptr_t id_origin;	  /* plus an eighth of a position is where that WQE's id lies */
+	uintptr_t id_origin;	  /* the id of the WQE at address A lies at id_origin + A / 8 */
 	uint64_t signal_period;	  /* a completion is forced at each multiple of this */
 	volatile dv_be16 *record; /* its low half; the other stays 0 */
-	uint64_t blueflame_size;  /* a block with a register of its own, else never met */
+	uint64_t blueflame_size;  /* DV_BLOCK with a register of its own, else UINT64_MAX */
 	uintptr_t half_size;	  /* toggles @doorbell between the halves of such a register */
 
 	/* EFA */
@@ -128,7 +136,10 @@ struct dv_sq {
 		uint64_t addr, len_key;
 	} empty; /* registered memory for an empty read or write to name */
 
-	/* What may go inline, by DV_INLINE or not. Zero for all formats but the queue's. */
+	/*
+	 * The longest request that is staged without calling the library, by format, operation and
+	 * whether it has DV_INLINE. Zero for all formats but the queue's.
+	 */
 	uint32_t most[DV_FORMATS][DV_OPS][2];
 	bool takes_empty[DV_FORMATS][DV_OPS][2];
 };

@@ -4,6 +4,7 @@
  *
  * dv_cq_poll() does that inline for a lone entry, and the library's loops use the same functions.
  * A @summary here has been XORed with the ring's phase, so its phase bit is 0 if the entry is new.
+ * Only what ignores that bit may be given a summary as it was loaded.
  */
 #ifndef DVERBS_INLINE_POLL_H
 #define DVERBS_INLINE_POLL_H
@@ -39,7 +40,8 @@ DV_ALWAYS_INLINE uint64_t dv_phase_bit(bool efa)
 		   : dv_mlx5_summary(0, DV_MLX5_CQE_OWNER);
 }
 
-/* Whether an entry can only be a plain success if it is a receive. */
+/* Which table to try: receivers or senders. An error may pick the wrong one, and fails in either.
+ */
 DV_ALWAYS_INLINE bool dv_looks_received(bool efa, uint64_t summary)
 {
 	return summary & (efa ? dv_efa_summary(0, 0, DV_EFA_CQE_RECV_QUEUE, 0)
@@ -189,7 +191,7 @@ DV_ALWAYS_INLINE void dv_consume(bool efa, struct dv_cq *cq, uint32_t entries)
 /*
  * For dvlink, which acts on each completion while it is still in registers. Takes the next entry if
  * it is a send's or a message's plain success, of which it reports the id and the length.
- * dv_consume() must follow, before any other call on the CQ.
+ * dv_consume() must follow, before any other call on the CQ. On EFA it knows only one send queue.
  */
 DV_ALWAYS_INLINE bool dv_take_next(bool efa, bool received, struct dv_cq *cq, uint64_t summary,
 				   struct dv_completion *out)

@@ -167,13 +167,15 @@ DV_ALWAYS_INLINE bool dv_efa_stage(struct dv_sq *sq, struct dv_cursor *cursor,
 {
 	const uintptr_t at = cursor->at;
 
+	/* Each doorbell sets @stop to @at, so being there is usual: the request starts a batch. */
 	if (dv_unlikely(at != cursor->stop)) {
 		dv_efa_put((dv_mmio64 *)at, DV_EFA_WQE_WORDS, cursor->head, &sq->pending,
 			   &peer->efa, request);
 	} else if (dv_likely(dv_efa_resume(sq, cursor))) {
 		dv_efa_put((dv_mmio64 *)at, DV_EFA_WQE_WORDS, cursor->head, &sq->pending,
 			   &peer->efa, request);
-		cursor->stop = sq->batch_end; /* this late, a ring that follows makes it needless */
+		/* Last, so that the compiler drops this store if dv_sq_ring() follows. */
+		cursor->stop = sq->batch_end;
 	} else {
 		return false;
 	}
@@ -205,7 +207,8 @@ DV_ALWAYS_INLINE bool dv_mlx5_has_short_address(const struct dv_peer *peer)
 	return !(peer->mlx5.dest & dv_swap32(DV_MLX5_AV_FULL));
 }
 
-/* What an address in the ring adds to dv_mlx5_head(). A queue's head makes up for its high bits. */
+/* What a WQE's address adds to the cursor's head: its number in blocks, in the place of the index.
+ */
 DV_ALWAYS_INLINE uint64_t dv_mlx5_head_of(uintptr_t at)
 {
 	return at * (dv_mlx5_head(0, 1) / DV_BLOCK);
@@ -254,7 +257,10 @@ DV_ALWAYS_INLINE dv_id *dv_mlx5_id_at(const struct dv_sq *sq, uintptr_t at)
 DV_ALWAYS_INLINE uint64_t dv_mlx5_head_at(const struct dv_cursor *cursor,
 					  const struct dv_request *request)
 {
-	/* This adds dv_mlx5_head_of(at) and the opcode without a 64-bit constant. */
+	/*
+	 * The index is at bit 40 and counts 64-byte blocks, so dv_mlx5_head_of(at) is at * 4 << 32.
+	 * The opcode is at bit 32 too, so one shift places both, without a 64-bit constant.
+	 */
 	return dv_opaque((dv_opaque(cursor->at * 4 + dv_mlx5_op_of(request)) << 32) + cursor->head);
 }
 

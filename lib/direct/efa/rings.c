@@ -101,7 +101,7 @@ static int open_sq(struct dv_queue_state *queue, const struct attach_hints *hint
 	limits->max_inline_send = MIN(limits->max_inline_send, most_inline);
 	limits->max_inline_write = wide ? MIN(limits->max_inline_write, most_inline) : 0;
 	if (!wide)
-		allow_inline(queue, DV_FORMAT_EFA);
+		allow_fast_path(queue, DV_FORMAT_EFA);
 	err = make_send_slots(queue);
 	if (!err && limits->caps & (DV_CAN_READ | DV_CAN_WRITE))
 		err = efa_get_empty_buffer(queue);

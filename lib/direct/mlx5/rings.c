@@ -119,7 +119,7 @@ static int open_sq(struct dv_queue_state *queue, const struct attach_hints *hint
 	sq->record = low_half(&rings.dbrec[DV_MLX5_RECORD_SEND]);
 	sq->signal_period = signal_period(queue->depth, queue->longest);
 	set_register(queue, &rings, hints->private_register, details.blueflame_offset);
-	allow_inline(queue, addressed ? DV_FORMAT_ADDRESSED : DV_FORMAT_CONNECTED);
+	allow_fast_path(queue, addressed ? DV_FORMAT_ADDRESSED : DV_FORMAT_CONNECTED);
 	return 0;
 }
 

@@ -16,6 +16,7 @@ enum {
 	USUAL_INITIATORS = 8,
 	MAX_INITIATORS = 128,
 	MAX_REPOST_BATCH = 16,
+	CQ_BATCH = 32, /* completions that a poll takes before it frees their entries */
 	SHORT_BUFFER = 128,
 	SHORT_BODY = SHORT_BUFFER - sizeof(struct wire_header),
 	LONG_BUFFER = 8576,    /* any packet, in whole cache lines */

@@ -128,6 +128,8 @@ static int start_queues(struct dvl_endpoint *ep, struct rail *rail)
 
 	rail->pool_limit = usual_initiators(ep) + ep->nic->spare_initiators;
 	attr.recv_depth = ep->nic->recv_depth;
+	/* A buffer is posted again before the CQ entry of its last packet is free. */
+	attr.cq_extra = CQ_BATCH;
 	for (uint32_t i = 1; i < rail->pool_limit; i++)
 		attr.cq_extra += initiator_depth(ep, i);
 	attr.flags |= ep->epoll_fd >= 0 ? DV_CREATE_CHANNEL : 0;

@@ -2,10 +2,6 @@
 /* Takes completions, and tells from a failure's status what became of the request. */
 #include <lib/link/protocol/channel.h>
 
-enum {
-	CQ_BATCH = 32,
-};
-
 /* The peer's NIC answered that it has no queue of that number and key. */
 static bool says_absent(const struct nic *nic, const struct request *post, int status)
 {
@@ -142,7 +138,7 @@ static __attribute__((noinline)) void post_ended(struct dvl_endpoint *ep, uint64
 		run_ended(ep, post);
 }
 
-/* And nothing waits behind it. */
+/* Whether it is the peer's oldest unfinished packet, and the peer has no queued work. */
 DV_ALWAYS_INLINE bool is_oldest(const struct request *post)
 {
 	return post->peer->unacked.next == &post->link && !post->peer->busy;
@@ -183,7 +179,7 @@ DV_ALWAYS_INLINE void take_sent(struct dvl_endpoint *ep, const struct dv_complet
 		post_ended(ep, done->id, 0, 0);
 }
 
-/* The queue has a place for every buffer, so this cannot fail. They share a doorbell. */
+/* The queue has a place for every buffer, so this cannot fail. It rings once for a batch. */
 DV_ALWAYS_INLINE void release_buffer(struct rail *rail, uint64_t buffer)
 {
 	struct dv_rq *rq = &rail->first.queues.rq;
@@ -323,7 +319,7 @@ void rail_drain(struct dvl_endpoint *ep, struct rail *rail)
 
 static bool is_on(const struct request *post, const struct rail *rail)
 {
-	return is_packet(post) && post->step != PACKET_BOUNCED && post->step != PACKET_ACKED &&
+	return is_post(post) && post->step != PACKET_BOUNCED && post->step != PACKET_ACKED &&
 	       post->initiator->rail == rail;
 }
 

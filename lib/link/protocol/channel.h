@@ -79,23 +79,24 @@ DV_ALWAYS_INLINE void copy_bytes(void *to, const void *from, size_t len)
 
 DV_ALWAYS_INLINE bool channel_has_credit(const struct peer *peer)
 {
-	return peer->sent - peer->acked < WINDOW;
+	return peer->sent - peer->credited < WINDOW;
 }
 
-/* Packets overtake one another, so only news counts. Returns whether @ack was that. */
-DV_ALWAYS_INLINE bool channel_take_ack(struct peer *peer, uint32_t ack)
+/* Packets overtake one another, so only news counts. Returns whether @credit was that. */
+DV_ALWAYS_INLINE bool channel_note_credit(struct peer *peer, uint32_t credit)
 {
-	if (ack - peer->acked - 1 >= peer->sent - peer->acked)
+	if (credit - peer->credited - 1 >= peer->sent - peer->credited)
 		return false;
-	peer->acked = ack;
+	peer->credited = credit;
 	return true;
 }
 
-/* Takes the ack of a header with this @word. */
+/* Takes the credit of a header with this @word. */
 static inline void channel_take_credit(struct dvl_endpoint *ep, struct peer *peer, uint32_t word,
-				       uint32_t ack)
+				       uint32_t credit)
 {
-	if (channel_take_ack(peer, ack) && (peer->busy || peer->slowed || word & HEADER_SLOW_DOWN))
+	if (channel_note_credit(peer, credit) &&
+	    (peer->busy || peer->slowed || word & HEADER_SLOW_DOWN))
 		channel_take_news(ep, peer, word);
 }
 
@@ -113,7 +114,7 @@ DV_ALWAYS_INLINE void channel_number(struct peer *peer, struct wire_header *head
 	header->word = word;
 	header->data = data;
 	header->seq = peer->sent++;
-	header->ack = peer->expected;
+	header->credit = peer->expected;
 	header->tag = tag;
 	peer->told = peer->expected;
 }
@@ -134,8 +135,9 @@ DV_ALWAYS_INLINE bool channel_take_quickly(struct dvl_endpoint *ep, struct peer 
 					   const struct wire_header *header, const uint8_t *body,
 					   size_t len)
 {
-	/* Read once, as a local sender could change it after our check. */
+	/* Read once, as a local sender could change them after our check. */
 	const uint32_t word = __atomic_load_n(&header->word, __ATOMIC_RELAXED);
+	uint64_t tag;
 	struct dvl_completion *result;
 	struct request *receive;
 
@@ -143,19 +145,19 @@ DV_ALWAYS_INLINE bool channel_take_quickly(struct dvl_endpoint *ep, struct peer 
 			(word & ~(DVL_UNTAGGED | DVL_DATA | DVL_INJECT)) != peer->quick_word ||
 			header->seq != peer->expected || !list_empty(&ep->posted->kinds)))
 		return false;
-	receive =
-		posted_match_recent(ep->posted, source_of(peer, word & DVL_UNTAGGED), header->tag);
+	tag = __atomic_load_n(&header->tag, __ATOMIC_RELAXED);
+	receive = posted_match_recent(ep->posted, source_of(peer, word & DVL_UNTAGGED), tag);
 	if (dv_unlikely(!receive || len > receive->len || receive->flags))
 		return false;
 	posted_remove_recent(ep->posted, receive);
 	copy_bytes(receive->buffer, body, len);
 	/* With a quick word, flow control is off and stays so. */
-	if (channel_take_ack(peer, header->ack) && dv_unlikely(peer->busy))
+	if (channel_note_credit(peer, header->credit) && dv_unlikely(peer->busy))
 		channel_take_news(ep, peer, word);
 	channel_count(ep, peer);
 	result = request_report(ep, receive);
 	*result = (struct dvl_completion){ .context = receive->result.context,
-					   .tag = header->tag,
+					   .tag = tag,
 					   .len = len,
 					   .sent_len = len,
 					   .peer = peer->number,

@@ -31,7 +31,7 @@ void greeting_fill(const struct dvl_endpoint *ep, const struct peer *peer,
 		.index = peer->index,
 		.session = peer->session,
 		.echo = peer->listening || over ? peer->their_session : 0,
-		.first = peer->acked,
+		.first = peer->credited,
 		.delivered = list_empty(&peer->unacked) ? peer->sent
 							: request_of(peer->unacked.next)->seq,
 		.max_payload = ep->max_payload,
@@ -66,9 +66,10 @@ static void defer(struct dvl_endpoint *ep, const struct wire_greeting *greeting,
 }
 
 void greeting_defer_goodbye(struct dvl_endpoint *ep, const struct wire_greeting *goodbye,
-			    uint32_t ack)
+			    uint32_t credit)
 {
-	const struct packet packet = { { .word = PACKET_NOTICE << HEADER_TYPE_SHIFT, .ack = ack },
+	const struct packet packet = { { .word = PACKET_NOTICE << HEADER_TYPE_SHIFT,
+					 .credit = credit },
 				       (const uint8_t *)goodbye,
 				       sizeof(*goodbye),
 				       NO_LANE };
@@ -101,7 +102,8 @@ static void refuse_session(struct dvl_endpoint *ep, const struct wire_greeting *
 		session_ended(ep, peer);
 }
 
-static void take_goodbye(struct dvl_endpoint *ep, const struct wire_greeting *goodbye, uint32_t ack)
+static void take_goodbye(struct dvl_endpoint *ep, const struct wire_greeting *goodbye,
+			 uint32_t credit)
 {
 	struct peer *peer = peer_find(ep, goodbye->from.id);
 	bool ours, theirs;
@@ -110,7 +112,7 @@ static void take_goodbye(struct dvl_endpoint *ep, const struct wire_greeting *go
 		return;
 	ours = goodbye->echo == peer->session;
 	theirs = goodbye->session >= peer->their_session && goodbye->session;
-	channel_take_credit(ep, peer, 0, ack);
+	channel_take_credit(ep, peer, 0, credit);
 	if (theirs) {
 		peer->their_session = goodbye->session;
 		session_stop_listening(peer);
@@ -212,7 +214,7 @@ static struct peer *take(struct dvl_endpoint *ep, const struct wire_greeting *gr
 		return NULL;
 	}
 	if (goodbye) {
-		take_goodbye(ep, greeting, packet->header.ack);
+		take_goodbye(ep, greeting, packet->header.credit);
 		return NULL;
 	}
 	if (greeting->session < known)
@@ -229,7 +231,7 @@ static struct peer *take(struct dvl_endpoint *ep, const struct wire_greeting *gr
 		return NULL;
 	hear(ep, peer, greeting, packet);
 	if (greeting->echo != peer->session)
-		packet->header.ack = peer->acked; /* it is not about our packets */
+		packet->header.credit = peer->credited; /* it is not about our packets */
 	return peer;
 }
 

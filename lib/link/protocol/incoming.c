@@ -58,7 +58,7 @@ static void handle(struct dvl_endpoint *ep, struct peer *peer, struct packet *pa
 	const bool slowed = packet->header.word & HEADER_SLOW_DOWN;
 	int err;
 
-	channel_take_credit(ep, peer, packet->header.word, packet->header.ack);
+	channel_take_credit(ep, peer, packet->header.word, packet->header.credit);
 	if (slowed != peer->slowed) {
 		peer->slowed = slowed;
 		peer->quick_word = NO_QUICK_WORD;
@@ -104,7 +104,7 @@ void channel_accept(struct dvl_endpoint *ep, struct peer *peer, struct packet *p
 	const uint32_t seq = packet->header.seq;
 
 	if (type_of(&packet->header) == PACKET_NOTICE) {
-		channel_take_credit(ep, peer, packet->header.word, packet->header.ack);
+		channel_take_credit(ep, peer, packet->header.word, packet->header.credit);
 	} else if (seq == peer->expected) {
 		handle(ep, peer, packet);
 		if (peer->early)

@@ -31,8 +31,8 @@ static void compose(struct dvl_endpoint *ep, struct peer *peer, const struct out
 	copy_bytes(body + out->prefix_len, out->payload, out->len);
 }
 
-static bool send_by_lane(struct dvl_endpoint *ep, struct peer *peer, const struct outgoing *out,
-			 bool greets, size_t len)
+static bool packet_by_lane(struct dvl_endpoint *ep, struct peer *peer, const struct outgoing *out,
+			   bool greets, size_t len)
 {
 	uint8_t *body = shm_reserve(peer->shm, len);
 
@@ -45,8 +45,8 @@ static bool send_by_lane(struct dvl_endpoint *ep, struct peer *peer, const struc
 	return true;
 }
 
-static bool send_by_nic(struct dvl_endpoint *ep, struct peer *peer, const struct outgoing *out,
-			bool greets, size_t len)
+static bool packet_by_nic(struct dvl_endpoint *ep, struct peer *peer, const struct outgoing *out,
+			  bool greets, size_t len)
 {
 	struct path *path = out->path ?: path_for_packet(peer, len);
 	struct request *post = path ? nic_reserve_packet(ep, peer, path, len) : NULL;
@@ -85,7 +85,7 @@ bool channel_send(struct dvl_endpoint *ep, struct peer *peer, const struct outgo
 	    (!notice &&
 	     (peer->state != SESSION_OPEN || peer->bounced || !channel_has_credit(peer))))
 		return false;
-	if (!(peer->shm && !probe ? send_by_lane : send_by_nic)(ep, peer, out, greets, len))
+	if (!(peer->shm && !probe ? packet_by_lane : packet_by_nic)(ep, peer, out, greets, len))
 		return false;
 	if (!probe)
 		peer->owes = 0;
@@ -166,7 +166,7 @@ static void packet_finish(struct dvl_endpoint *ep, struct request *packet, int s
 /* The peer has handled it, whatever its NIC has said so far. */
 static bool has_credit_back(const struct peer *peer, const struct request *packet)
 {
-	return (int32_t)(packet->seq - peer->acked) < 0;
+	return (int32_t)(packet->seq - peer->credited) < 0;
 }
 
 bool channel_abandon(struct dvl_endpoint *ep, struct peer *peer, int status)
@@ -299,10 +299,10 @@ static void flush_open(struct dvl_endpoint *ep, struct peer *peer)
 		paths_probe(ep, peer);
 	if (peer->bounced && !peer->resume_ns && !has_packets_in_flight(peer))
 		resend(ep, peer);
-	if (!list_empty(&peer->queues[QUEUE_DIRECT])) {
+	if (!list_empty(&peer->queues[QUEUE_ZERO_COPY])) {
 		/* Any packet pays a debt, but RDMA sends none, and could take all the room. */
 		pay_debts(ep, peer);
-		run_queue(ep, peer, QUEUE_DIRECT);
+		run_queue(ep, peer, QUEUE_ZERO_COPY);
 	}
 	peer->answers_first = !peer->answers_first;
 	run_queue(ep, peer, peer->answers_first ? QUEUE_PACKETS : QUEUE_MESSAGES);

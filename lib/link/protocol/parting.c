@@ -16,7 +16,7 @@ enum {
 static bool is_promised(const struct request *request)
 {
 	return request->result.kind == DVL_SENT && request->flags & (DVL_INJECT | DVL_QUIET) &&
-	       (request->flags & DVL_INJECT || is_packet(request));
+	       (request->flags & DVL_INJECT || is_post(request));
 }
 
 static void cancel_send(struct dvl_endpoint *ep, struct request *send)

@@ -8,7 +8,8 @@
 
 #include <lib/link/endpoint.h>
 
-/* A body lies in a transport's buffer, perhaps a shared one, and is valid for one call. */
+/* A packet that has arrived. Its body lies in a transport's buffer, perhaps a shared one, and is
+ * valid for one call. */
 struct packet {
 	struct wire_header header;
 	const uint8_t *body;
@@ -55,15 +56,15 @@ enum {
 /* Requests wait for their turn in one of these, so that none waits for what another kind lacks. */
 enum queue {
 	QUEUE_MESSAGES,
-	QUEUE_PACKETS, /* answers, and the bytes of transfers that go in packets */
-	QUEUE_DIRECT,  /* RDMA and copies between processes, which need no credit */
+	QUEUE_PACKETS,	 /* answers, and the bytes of transfers that go in packets */
+	QUEUE_ZERO_COPY, /* RDMA and copies between processes, which need no credit */
 	QUEUES,
 };
 
 struct peer {
 	/* What a short message needs comes first. */
 	uint32_t sent, expected; /* the numbers of our next packet and of theirs */
-	uint32_t acked;		 /* our packets before this one have their credit back */
+	uint32_t credited;	 /* our packets before this one have their credit back */
 	uint32_t word;		 /* how our headers start */
 	uint32_t quick_below;	 /* a message shorter than this can be sent at once */
 	uint32_t quick_word;	 /* how the header of a message starts that can be taken at once */
@@ -112,10 +113,10 @@ struct peer {
 
 	/* Probes. */
 	bool awaited;
-	uint8_t doubts;	       /* probes through which a promised packet has stayed away */
-	uint32_t promised;     /* its NICs have acknowledged its packets before this one */
-	uint32_t checked;      /* the same of ours, as our latest greeting told it */
-	uint32_t acked_before; /* @acked at the last round of probes */
+	uint8_t doubts;		  /* probes through which a promised packet has stayed away */
+	uint32_t promised;	  /* its NICs have acknowledged its packets before this one */
+	uint32_t checked;	  /* the same of ours, as our latest greeting told it */
+	uint32_t credited_before; /* @credited at the last round of probes */
 	uint64_t forget_ns;
 
 	/* Shared memory and NICs. */
@@ -210,7 +211,7 @@ void greeting_fill(const struct dvl_endpoint *ep, const struct peer *peer,
 struct peer *greeting_take(struct dvl_endpoint *ep, struct packet *packet);
 /* A local sender has left its lane, or has died. */
 void greeting_defer_goodbye(struct dvl_endpoint *ep, const struct wire_greeting *goodbye,
-			    uint32_t ack);
+			    uint32_t credit);
 /* Takes all that has arrived, and then the greetings that had to wait for that. */
 void greetings_settle(struct dvl_endpoint *ep);
 

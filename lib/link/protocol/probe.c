@@ -44,14 +44,14 @@ static void check_promise(struct dvl_endpoint *ep, struct peer *peer)
  */
 static void probe_by_nic(struct dvl_endpoint *ep, struct peer *peer)
 {
-	const bool unchecked = peer->sent != peer->acked && peer->sent != peer->checked;
+	const bool unchecked = peer->sent != peer->credited && peer->sent != peer->checked;
 	const bool wanted = peer->awaited || peer->number == DVL_UNKNOWN_PEER ||
 			    !list_empty(&peer->requests) || !list_empty(&peer->receives);
 
-	if ((wanted || unchecked) && peer->acked == peer->acked_before &&
+	if ((wanted || unchecked) && peer->credited == peer->credited_before &&
 	    !has_packets_in_flight(peer) && !peer->bounced)
 		peer_owe(ep, peer, OWES_GREETING);
-	peer->acked_before = peer->acked;
+	peer->credited_before = peer->credited;
 }
 
 static void probe(struct dvl_endpoint *ep, struct peer *peer)

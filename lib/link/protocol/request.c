@@ -158,7 +158,7 @@ static enum queue queue_of(enum step step)
 		return QUEUES;
 	return step == STEP_SEND    ? QUEUE_MESSAGES
 	       : step < STEP_CHOOSE ? QUEUE_PACKETS
-				    : QUEUE_DIRECT;
+				    : QUEUE_ZERO_COPY;
 }
 
 void request_step(struct dvl_endpoint *ep, struct request *request, enum step step)

@@ -9,22 +9,23 @@
 
 #include <lib/link/protocol/peer.h>
 
+/* What a request does next or, from PACKET_SHORT_SEND on, what it is on a NIC. The order counts. */
 enum step {
 	STEP_NONE,
 	STEP_LATER, /* it waits for the next session */
 	/* These wait for their turn in one of the peer's queues. */
 	STEP_SEND,
-	STEP_ANSWER,
-	STEP_PULL,
+	STEP_ANSWER, /* send PACKET_DONE */
+	STEP_PULL,   /* these four send the packets of their names */
 	STEP_PUT,
 	STEP_PUT_END,
 	STEP_GET,
-	STEP_CONFIRM,
-	STEP_SERVE,
-	STEP_CHOOSE,
+	STEP_CONFIRM, /* ask the sender whether its offer still stands */
+	STEP_SERVE,   /* send the bytes that a peer has asked for */
+	STEP_CHOOSE,  /* between a copy between processes, RDMA and packets */
 	STEP_RDMA,
-	STEP_FLUSH,
-	STEP_CHECK,
+	STEP_FLUSH, /* read from each rail, to push the writes on it through */
+	STEP_CHECK, /* read the sender's counter, to see whether its offer still stands */
 	/* These wait for the peer or a NIC. */
 	STEP_AWAIT_DONE,
 	STEP_AWAIT_PULLS,
@@ -157,7 +158,8 @@ static inline struct request *request_of(struct list *link)
 	return CONTAINER_OF(link, struct request, link);
 }
 
-static inline bool is_packet(const struct request *request)
+/* Whether it stands for a packet or a run of RDMA, and not for an operation. */
+static inline bool is_post(const struct request *request)
 {
 	return request->step >= PACKET_SHORT_SEND;
 }
@@ -290,7 +292,7 @@ int transfer_split(struct dvl_endpoint *ep, struct request *request,
 bool transfer_keep_readable(struct request *request, size_t piece, struct dvl_region *region);
 void transfer_free_pieces(struct request *request);
 
-/* direct.c */
+/* zero_copy.c */
 step_function step_choose, step_rdma, step_flush;
 /* Issues the RDMA of a request that is in no queue, as far as there is room. */
 void transfer_start_rdma(struct dvl_endpoint *ep, struct request *request);

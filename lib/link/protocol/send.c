@@ -115,9 +115,12 @@ DV_ALWAYS_INLINE void start_message(struct peer *peer, struct wire_header *heade
 	tag = flags & DVL_UNTAGGED ? 0 : tag;
 	data = flags & DVL_DATA ? data : 0;
 	channel_number(peer, header, peer->word | (flags & HEADER_SHOWN), data, tag);
-	*result = (struct dvl_completion){
-		.context = context, .tag = tag, .len = len, .peer = peer->number, .data = data
-	};
+	*result = (struct dvl_completion){ .kind = DVL_SENT,
+					   .context = context,
+					   .tag = tag,
+					   .len = len,
+					   .peer = peer->number,
+					   .data = data };
 }
 
 /* The message is in the receiver's own memory at once, so the send is complete. */
@@ -132,7 +135,7 @@ DV_ALWAYS_INLINE void send_by_lane(struct dvl_endpoint *ep, struct peer *peer, u
 	copy_bytes(body, buf, len);
 	flags = options->flags;
 	start_message(peer, header, &ep->spare->result, len, tag, context, flags, options->data);
-	if (!(flags & DVL_QUIET))
+	if (!(flags & DVL_QUIET)) /* else the request that was just filled in stays spare */
 		list_append(&ep->done, &request_take(ep)->link);
 	shm_send(link, len);
 }
@@ -242,8 +245,7 @@ DV_ALWAYS_INLINE bool send_quickly(struct dvl_endpoint *ep, struct peer *peer, b
 	return true;
 }
 
-/* A function for each transport, and one for a copy that calls, so that each saves few registers.
- */
+/* Apart, each saves few registers. Only the copy of a long message may call memcpy(). */
 #define DEFINE_SEND(name, by_lane, longest)                                                   \
 	static __attribute__((noinline)) int name(                                            \
 		struct dvl_endpoint *ep, struct peer *peer, const void *buf, size_t len,      \

@@ -24,7 +24,7 @@ void session_start(struct dvl_endpoint *ep, struct peer *peer)
 		return;
 	peer->state = SESSION_OPEN;
 	peer->session = ++ep->sessions;
-	peer->sent = peer->acked = peer->checked = hash_of(++ep->serial) >> 32;
+	peer->sent = peer->credited = peer->checked = hash_of(++ep->serial) >> 32;
 	peer->status = peer->word = peer->pause_level = peer->rdma_rails = 0;
 	peer->confirmed = peer->said_parting = peer->slowed = false;
 	peer->gone = peer->ended_by_peer = false;

@@ -214,7 +214,7 @@ static void free_lane(struct dvl_endpoint *ep, struct inbox *inbox)
 	struct inbox **at = place_of(shm, inbox);
 
 	take_all(ep, inbox);
-	greeting_defer_goodbye(ep, &goodbye, lane->ack);
+	greeting_defer_goodbye(ep, &goodbye, lane->credit);
 	for (; *at; at++)
 		at[0] = at[1];
 	if (inbox->peer)

@@ -150,7 +150,7 @@ void shm_disconnect(struct dvl_endpoint *ep, struct peer *peer)
 	if (!link)
 		return;
 	link->lane->echo = peer->their_session;
-	link->lane->ack = peer->expected;
+	link->lane->credit = peer->expected;
 	atomic_store(&link->lane->left, goodbye_flags(ep, peer));
 	shm_ring(link);
 	link_free(link);

@@ -102,7 +102,7 @@ bool shm_probe(struct dvl_endpoint *ep, struct peer *peer);
 uint8_t *shm_reserve(struct shm_link *link, size_t len);
 void shm_ring(struct shm_link *link);
 
-/* The same as far as we know without looking at the receiver's progress. */
+/* shm_reserve() without reading the receiver's counters again. */
 DV_ALWAYS_INLINE uint8_t *shm_reserve_quickly(struct shm_link *link, size_t len)
 {
 	struct lane_position put = link->put;
@@ -119,7 +119,9 @@ DV_ALWAYS_INLINE uint8_t *shm_reserve_quickly(struct shm_link *link, size_t len)
 	return body;
 }
 
-/* A receiver that stops polling the lane clears its flag and then looks again, so one of us sees.
+/*
+ * We store the stamp and then load @polled. A receiver that stops polling the lane clears @polled
+ * and then loads the stamp. With sequential consistency, one of us sees the other's store.
  */
 DV_ALWAYS_INLINE void shm_send(struct shm_link *link, size_t len)
 {

@@ -110,7 +110,7 @@ DV_ALWAYS_INLINE bool take_receives(const struct mlx5_cq *cq, uint8_t op_own, st
 			 : take_receives_of(cq, owner, op_own, true, false, at);
 }
 
-/* Takes up to @most entries, none of them the ring's last. @sent is as in the CQ. */
+/* Takes up to @most entries, none of them the ring's last. @sent is the CQ's send_op_own. */
 static OUT_OF_LINE int take_runs(struct mlx5_cq *cq, int most, struct ibv_wc *wcs, uint32_t sent)
 {
 	struct place at = { entry_at_cursor(cq), wcs, wcs + most, cq->stride, false };
@@ -150,7 +150,8 @@ static OUT_OF_LINE int take_any(struct mlx5_cq *cq, int most, struct ibv_wc *wcs
 		const int straight =
 			MIN(cq->foreign ? 1 : most - count, (int)(~cq->consumed & cq->mask));
 		const int taken =
-			straight ? take_runs(cq, straight, &wcs[count], (uint8_t)cq->sent) : 0;
+			straight ? take_runs(cq, straight, &wcs[count], (uint8_t)cq->send_op_own)
+				 : 0;
 		enum cqe_outcome outcome;
 
 		count += taken;
@@ -170,7 +171,8 @@ static OUT_OF_LINE int take_any(struct mlx5_cq *cq, int most, struct ibv_wc *wcs
 static OUT_OF_LINE int take_many(struct mlx5_cq *cq, int most, struct ibv_wc *wcs)
 {
 	const int straight = MIN(most, (int)(~cq->consumed & cq->mask));
-	const int count = dv_likely(straight > 0) ? take_runs(cq, straight, wcs, cq->sent) : 0;
+	const int count =
+		dv_likely(straight > 0) ? take_runs(cq, straight, wcs, cq->send_op_own) : 0;
 
 	if (count != most && dv_unlikely(!looks_empty(cq, false)))
 		return take_any(cq, most, wcs, count);
@@ -182,7 +184,7 @@ static OUT_OF_LINE int take_many(struct mlx5_cq *cq, int most, struct ibv_wc *wc
 static OUT_OF_LINE int take_lone_receive(struct mlx5_cq *cq, uint32_t op_own, struct ibv_wc *wc,
 					 const struct dv_mlx5_cqe *cqe)
 {
-	if (dv_unlikely(!is_plain_receive(op_own ^ cq->sent) ||
+	if (dv_unlikely(!is_plain_receive(op_own ^ cq->send_op_own) ||
 			!take_receives(cq, op_own, &(struct place){ cqe, wc, .lone = true })))
 		return take_any(cq, 1, wc, 0);
 	step(cq, false);
@@ -197,11 +199,12 @@ DV_ALWAYS_INLINE int take(struct mlx5_cq *cq, int most, struct ibv_wc *wcs)
 	if (dv_unlikely(cqe == cq->last))
 		return take_any(cq, most, wcs, 0);
 	op_own = load_op_own(cqe);
-	if (most != 1 && (most < 1 || !((load_op_own(entry_after(cqe, cq->stride)) ^ cq->sent) &
-					DV_MLX5_CQE_OWNER)))
+	if (most != 1 &&
+	    (most < 1 ||
+	     !((load_op_own(entry_after(cqe, cq->stride)) ^ cq->send_op_own) & DV_MLX5_CQE_OWNER)))
 		return take_many(cq, most, wcs);
 	dv_host_acquire();
-	if (op_own != cq->sent)
+	if (op_own != cq->send_op_own)
 		return take_lone_receive(cq, op_own, wcs, cqe);
 	if (dv_unlikely(!take_sends(cq, op_own, &(struct place){ cqe, wcs, .lone = true })))
 		return take_any(cq, 1, wcs, 0);

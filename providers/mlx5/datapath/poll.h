@@ -74,7 +74,10 @@ DV_ALWAYS_INLINE bool is_plain_receive(uint32_t difference)
 
 /* Sends. A user index with other bits beside it is out of range here; owner_of() masks them. */
 
-/* False if the index is out of range. A missing queue's stand-in has only a raw WQE. */
+/*
+ * False if the index is out of range. An unused index leads to a dummy queue whose one slot says
+ * MLX5DV_WC_RAW_WQE, which sends the entry to complete_any().
+ */
 DV_ALWAYS_INLINE bool find_sender(const struct mlx5_cq *cq, const struct dv_mlx5_cqe *cqe,
 				  struct send_queue **sq)
 {
@@ -248,7 +251,7 @@ DV_ALWAYS_INLINE void report_source(struct ibv_wc *wc, const struct dv_mlx5_cqe 
 	}
 	wc->src_qp = done.src_qpn;
 	wc->wc_flags = flags | (done.has_grh ? IBV_WC_GRH : 0);
-	wc->pkey_index = dv_swap32(done.imm);
+	wc->pkey_index = dv_swap32(done.imm); /* the entry has one field for both */
 	wc->slid = done.slid;
 	wc->sl = done.service_level;
 	wc->dlid_path_bits = done.path_bits;

@@ -91,7 +91,7 @@ static int next_poll(struct ibv_cq_ex *ex)
 {
 	struct mlx5_cq *cq = to_cq(ex);
 	const struct dv_mlx5_cqe *cqe = entry_at_cursor(cq);
-	const uint32_t difference = load_op_own(cqe) ^ cq->sent;
+	const uint32_t difference = load_op_own(cqe) ^ cq->send_op_own;
 
 	dv_host_acquire();
 	return dv_likely(!difference) ? take_send(cq, cqe) : take_other(cq, cqe, difference);
