@@ -19,7 +19,8 @@ enum {
 struct posted {
 	struct list recent;
 	int32_t room;	   /* in @recent */
-	struct list kinds; /* of the older ones */
+	uint32_t older;	   /* how many have left @recent for a table */
+	struct list kinds; /* of those */
 	uint64_t indexed;  /* so far, which numbers them */
 };
 

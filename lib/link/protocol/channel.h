@@ -143,7 +143,7 @@ DV_ALWAYS_INLINE bool channel_take_quickly(struct dvl_endpoint *ep, struct peer 
 
 	if (dv_unlikely(!peer ||
 			(word & ~(DVL_UNTAGGED | DVL_DATA | DVL_INJECT)) != peer->quick_word ||
-			header->seq != peer->expected || !list_empty(&ep->posted->kinds)))
+			header->seq != peer->expected || ep->posted->older))
 		return false;
 	tag = __atomic_load_n(&header->tag, __ATOMIC_RELAXED);
 	receive = posted_match_recent(ep->posted, source_of(peer, word & DVL_UNTAGGED), tag);
@@ -152,7 +152,8 @@ DV_ALWAYS_INLINE bool channel_take_quickly(struct dvl_endpoint *ep, struct peer 
 	posted_remove_recent(ep->posted, receive);
 	copy_bytes(receive->buffer, body, len);
 	/* With a quick word, flow control is off and stays so. */
-	if (channel_note_credit(peer, header->credit) && dv_unlikely(peer->busy))
+	if (header->credit != peer->credited && channel_note_credit(peer, header->credit) &&
+	    dv_unlikely(peer->busy))
 		channel_take_news(ep, peer, word);
 	channel_count(ep, peer);
 	result = request_report(ep, receive);

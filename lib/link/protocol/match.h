@@ -9,6 +9,8 @@
 #ifndef LINK_MATCH_H
 #define LINK_MATCH_H
 
+#include <dverbs/direct.h>
+
 #include <lib/link/protocol/request.h>
 
 enum {
@@ -59,7 +61,7 @@ struct pattern {
 static inline bool matches(struct pattern pattern, uint64_t source, uint64_t tag)
 {
 	return !((pattern.tag ^ tag) & pattern.mask) &&
-	       (pattern.source == source || pattern.source == any_source(source));
+	       (pattern.source == source || pattern.source == any_source(dv_opaque(source)));
 }
 
 /* posted.c */
@@ -97,8 +99,9 @@ DV_ALWAYS_INLINE struct request *posted_match_recent(struct posted *posted, uint
 	for (struct list *at = posted->recent.next; at != &posted->recent; at = at->next) {
 		struct request *receive = request_of(at);
 
-		if (matches((struct pattern){ receive->source, receive->result.tag, receive->mask },
-			    source, tag))
+		if (dv_likely(matches(
+			    (struct pattern){ receive->source, receive->result.tag, receive->mask },
+			    source, tag)))
 			return receive;
 	}
 	return NULL;

@@ -66,6 +66,7 @@ void posted_index_oldest(struct dvl_endpoint *ep, struct posted *posted)
 	if (!kind)
 		return;
 	posted_remove_recent(posted, receive);
+	posted->older++;
 	kind->count++;
 	receive->kind = kind;
 	receive->order = posted->indexed++;
@@ -83,6 +84,7 @@ static void unpost(struct dvl_endpoint *ep, struct request *receive)
 		return;
 	}
 	request_make_final(ep, receive);
+	posted_for(ep, receive->source)->older--;
 	index_remove(&receive->kind->index, &receive->by_match);
 	if (!--receive->kind->count)
 		kind_free(receive->kind);

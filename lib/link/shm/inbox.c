@@ -93,10 +93,12 @@ void shm_close_segment(struct dvl_endpoint *ep)
 	free(shm);
 }
 
+/* It runs at each multiple of TELL_SLOTS, and so is also where the lane wraps. */
 static void tell_room(struct dvl_endpoint *ep, struct inbox *inbox)
 {
 	struct lane *lane = inbox->lane;
 
+	inbox->next = &lane->slots[inbox->taken.slots % LANE_SLOTS];
 	inbox->told_bytes = inbox->taken.bytes;
 	atomic_store_explicit(&lane->taken_slots, inbox->taken.slots, memory_order_release);
 	atomic_store(&lane->taken_bytes, inbox->taken.bytes);
@@ -126,7 +128,7 @@ void shm_take(struct dvl_endpoint *ep, struct inbox *inbox, int most)
 		const uint32_t len = atomic_load_explicit(&slot->len, memory_order_relaxed);
 		const uint8_t *body = slot->body;
 
-		if (len > SLOT_BODY) {
+		if (dv_unlikely(len > SLOT_BODY)) {
 			if (dv_unlikely(len > MAX_BODY)) {
 				break_off(ep, inbox);
 				return;
@@ -135,8 +137,8 @@ void shm_take(struct dvl_endpoint *ep, struct inbox *inbox, int most)
 		}
 		if (dv_unlikely(!channel_take_quickly(ep, inbox->peer, &slot->header, body, len)))
 			channel_receive(ep, &slot->header, body, len, inbox->number);
-		inbox->next = &inbox->lane->slots[++inbox->taken.slots % LANE_SLOTS];
-		inbox->stamp = inbox->taken.slots + 1;
+		inbox->next++;
+		inbox->stamp = ++inbox->taken.slots + 1;
 		if (dv_unlikely(!(inbox->taken.slots % TELL_SLOTS)) ||
 		    (len > SLOT_BODY && inbox->taken.bytes - inbox->told_bytes >= TELL_BYTES))
 			tell_room(ep, inbox);

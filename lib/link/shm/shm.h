@@ -110,7 +110,7 @@ DV_ALWAYS_INLINE uint8_t *shm_reserve_quickly(struct shm_link *link, size_t len)
 
 	if (dv_unlikely(put.slots - link->taken.slots >= LANE_SLOTS))
 		return NULL;
-	if (len <= SLOT_BODY)
+	if (dv_likely(len <= SLOT_BODY))
 		return link->next->body;
 	body = lane_body(link->lane, &put, len);
 	if (dv_unlikely(put.bytes - link->taken.bytes > LANE_BYTES))
@@ -129,7 +129,7 @@ DV_ALWAYS_INLINE void shm_send(struct shm_link *link, size_t len)
 	struct lane *lane = link->lane;
 	const uint32_t stamp = ++link->put.slots;
 
-	link->next = &lane->slots[stamp % LANE_SLOTS];
+	link->next = dv_likely(stamp % LANE_SLOTS) ? slot + 1 : lane->slots;
 	atomic_store_explicit(&slot->len, len, memory_order_relaxed);
 	atomic_store(&slot->stamp, stamp);
 	if (dv_unlikely(!atomic_load(&lane->polled)))
@@ -167,12 +167,11 @@ DV_ALWAYS_INLINE bool inbox_has_packet(const struct inbox *inbox)
 /* Takes up to @most packets from each lane. Returns whether it did anything. */
 DV_ALWAYS_INLINE bool shm_poll(struct dvl_endpoint *ep, int most)
 {
-	struct shm *shm = ep->shm;
-	bool worked = atomic_load(&shm->segment->bell);
+	bool worked = atomic_load(&ep->shm->segment->bell);
 
 	if (dv_unlikely(worked))
 		shm_answer_bell(ep, most);
-	for (struct inbox **inbox = shm->polled; *inbox; inbox++) {
+	for (struct inbox **inbox = ep->shm->polled; *inbox; inbox++) {
 		if (inbox_has_packet(*inbox)) {
 			shm_take(ep, *inbox, most);
 			worked = true;
