@@ -110,7 +110,9 @@ sanitize() {
 gpu() {
 	local nvcc nic program
 
-	install_packages "${build_packages[@]}"
+	# Machines with GPUs often have no network, and tools that dpkg does not know of.
+	{ hash cmake ninja && pkg-config --exists libibverbs jansson; } 2>/dev/null ||
+		install_packages "${build_packages[@]}"
 	if ! nvcc=$(command -v nvcc); then
 		install_peers "$peers" "$cuda_environment"
 		nvcc=$peers/cuda/bin/nvcc
@@ -121,7 +123,7 @@ gpu() {
 	for nic in efa mlx5; do
 		heading "Kernels on the GPU, against a simulated $nic"
 		for program in gpu_write on_gpu; do
-			build/bin/dverbs run --sim $nic --seed 1 -- build/bin/$program
+			timeout 240 build/bin/dverbs run --sim $nic --seed 1 -- build/bin/$program
 		done
 	done
 }

@@ -7,6 +7,8 @@
  *            failed completion the queue is stopped, and posts, polls and waits return -EIO.
  * Threads    The flags of each call say who else uses the queue. Make them constants, so that the
  *            other cases compile to nothing. A post waits for those that reserved a slot before it.
+ * Warps      Only posts give all lanes one result. Before a lane leaves on another call's error,
+ *            have the warp agree on it, as with __any_sync(), or the next post will lack that lane.
  * Order      Requests arrive and complete in any order, but for dv_gpu_signal().
  * Sources    The NIC reads what this thread has written, and what others wrote before a barrier
  *            with it. For a source in host memory, call __threadfence_system() first.

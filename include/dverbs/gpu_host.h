@@ -18,7 +18,7 @@ enum {
 
 /* Flags of dv_gpu_create(). */
 enum {
-	DV_GPU_HOST_MEMORY = 1 << 0, /* give the NIC no GPU memory, even if it could use it */
+	DV_GPU_HOST_MEMORY = 1 << 0, /* keep the ring and the CQ out of GPU memory */
 	DV_GPU_NO_THREAD = 1 << 1,   /* fail rather than have a CPU thread ring */
 };
 
@@ -60,7 +60,8 @@ int dv_internal_gpu_create(struct dv_gpu_queue *queue, struct dv_queues *queues,
  *
  * @queues must be DV_RELIABLE, have both a send and a receive queue, and outlive @queue. Their
  * peers serve @queue too, and their address is the one to give out. @depth is from 32 to 16,384,
- * and is rounded up to a power of two. @memory is copied.
+ * and is rounded up to a power of two. @memory is copied. This call and dv_gpu_destroy() may wait
+ * for every kernel that is running on the GPU, as cudaFree() does.
  *
  * Return: 0, -EINVAL, -EOPNOTSUPP if the NIC cannot read and write or the GPU cannot reach it, or
  * what the failed verb or call of @memory returned.

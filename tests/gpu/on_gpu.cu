@@ -31,13 +31,14 @@ template <uint32_t flags> __global__ void time_posts(const __grid_constant__ str
 {
 	struct poster *me = traffic.posters;
 	const long long start = clock64();
+	int error = 0; /* not in @me, which is host memory */
 
 	for (uint32_t i = 0; i < TIMED_POSTS; i++)
-		me->error |= dv_gpu_write(&traffic.queue, &traffic.peer,
-					  local_at(&traffic, me->source[i % CELLS], 8 + i % 32),
-					  remote_at(&traffic, me->target[i % CELLS]), flags);
+		error |= dv_gpu_write(&traffic.queue, &traffic.peer,
+				      local_at(&traffic, me->source[i % CELLS], 8 + i % 32),
+				      remote_at(&traffic, me->target[i % CELLS]), flags);
 	me->sum = (clock64() - start) / TIMED_POSTS;
-	me->error |= dv_gpu_wait(&traffic.queue, flags);
+	me->error = error | dv_gpu_wait(&traffic.queue, flags);
 }
 
 static struct dv_queues queues;
@@ -45,11 +46,13 @@ static struct dv_peer peer;
 static struct dv_gpu_memory memory;
 static struct traffic shared;
 static struct poster *posters;
+static bool cpu_rings;
 
 static void launch(void (*kernel)(struct traffic), int blocks, int threads, const char *name)
 {
 	memset(posters, 0, MOST_POSTERS * sizeof(*posters));
 	MUST(dv_gpu_create(&shared.queue, &queues, &memory, DEPTH, DV_GPU_HOST_MEMORY));
+	cpu_rings = shared.queue.placement & DV_GPU_CPU_RINGS;
 	dv_gpu_peer_init(&shared.peer, &shared.queue, &peer);
 	kernel<<<blocks, threads>>>(shared);
 	if (cudaGetLastError() || cudaDeviceSynchronize())
@@ -73,7 +76,7 @@ template <uint32_t flags> static void check(int blocks, int threads, const char 
 		launch(time_posts<flags>, 1, 1, name);
 		printf("; %d cycles for a write", (int)posters->sum);
 	}
-	putchar('\n');
+	puts(cpu_rings ? "; a CPU thread rang" : "");
 }
 
 int main(void)

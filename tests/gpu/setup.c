@@ -62,6 +62,34 @@ START_TEST(queues_come_and_go_beside_each_other)
 }
 END_TEST
 
+static int map_from_another_file(void *context, void *host, size_t size, bool io, void **to)
+{
+	ck_assert_msg(!fake_gpu_maps(&gpu, host), "a page is mapped twice");
+	return memory.map(context, host, size, io, to);
+}
+
+START_TEST(queues_from_two_source_files_share_their_pages)
+{
+	struct dv_gpu_memory other_memory = memory;
+	struct dv_gpu_queue other;
+
+	other_memory.map = map_from_another_file;
+	create_queue(HOST_MEMORY, 32);
+	SUCCEEDS(dv_gpu_create(&other, &near_queues, &other_memory, 32, DV_GPU_HOST_MEMORY));
+	expect_working(&other, 1);
+	dv_gpu_destroy(&other);
+}
+END_TEST
+
+START_TEST(a_gpu_without_order_is_flushed_wherever_the_queue_lies)
+{
+	memory.orders_writes = false;
+	create_queue(_i, 32);
+	ck_assert_int_eq(dv_gpu_flush(&gpu_queue, 0), 0);
+	ck_assert_uint_eq(gpu_queue.counts->completed, 1);
+}
+END_TEST
+
 START_TEST(each_call_of_the_gpu_may_fail)
 {
 	unsigned int calls, refusals = 0;
@@ -120,6 +148,9 @@ void add_setup_tests(Suite *suite)
 
 	tcase_add_loop_test(tests, it_takes_the_best_placement_that_works, 0, SETUPS);
 	tcase_add_loop_test(tests, queues_come_and_go_beside_each_other, 0, SETUPS);
+	tcase_add_test(tests, queues_from_two_source_files_share_their_pages);
+	tcase_add_loop_test(tests, a_gpu_without_order_is_flushed_wherever_the_queue_lies, 0,
+			    SETUPS);
 	tcase_add_loop_test(tests, each_call_of_the_gpu_may_fail, 0, SETUPS);
 	tcase_add_test(tests, a_gpu_that_cannot_ring_is_told_the_setting);
 	tcase_add_test(tests, wrong_arguments_are_named);

@@ -153,7 +153,7 @@ void add_thread_tests(Suite *suite)
 
 	tcase_add_loop_test(tests, each_way_of_sharing_moves_every_byte, 0, COUNT(sharings));
 	tcase_add_loop_test(tests, each_placement_moves_every_byte, ANYTHING + 1, SETUPS);
-	tcase_add_loop_test(tests, a_failure_ends_every_poster, 0, 2);
+	tcase_add_loop_test(tests, a_failure_ends_every_poster, 0, COUNT(sharings));
 	if (test_runs_if(getenv("GPU_POSTS"), "a_long_run_passes_every_wrap", "GPU_POSTS"))
 		tcase_add_loop_test(soak, a_long_run_passes_every_wrap, setup, setup + 1);
 }

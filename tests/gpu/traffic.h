@@ -104,6 +104,12 @@ DV_GPU_CALL void check_cells(struct poster *me, uint8_t (*cells)[CELL_SIZE], uin
 	}
 }
 
+/* The lanes of a warp must leave together. */
+DV_GPU_CALL int agreed(int err, uint32_t flags)
+{
+	return flags & DV_GPU_WARP && dv_gpu_ballot(err != 0) ? -EIO : err;
+}
+
 DV_GPU_CALL void run_round(const struct traffic *traffic, uint32_t number, uint32_t round,
 			   uint32_t flags)
 {
@@ -114,8 +120,11 @@ DV_GPU_CALL void run_round(const struct traffic *traffic, uint32_t number, uint3
 	prepare_round(me, number, round);
 	for (uint32_t cell = 0; cell < CELLS && !me->error; cell++)
 		RETRY(me, queue, write_cell(traffic, number, cell, round, flags));
-	if (me->error || (me->error = dv_gpu_signal(queue, peer, round + 1,
-						    remote_at(traffic, &me->signal), flags)))
+	if (!me->error)
+		me->error = agreed(dv_gpu_signal(queue, peer, round + 1,
+						 remote_at(traffic, &me->signal), flags),
+				   flags);
+	if (me->error)
 		return;
 	/* Not dv_gpu_wait_signal(), whose flush would give late data the time to arrive. */
 	while (dv_gpu_load_system(&me->signal) <= round && !dv_gpu_poll(queue))
@@ -130,7 +139,7 @@ DV_GPU_CALL void run_round(const struct traffic *traffic, uint32_t number, uint3
 		RETRY(me, queue,
 		      dv_gpu_fetch_add(queue, peer, local_at(traffic, &me->fetched, 8),
 				       remote_at(traffic, &traffic->posters->sum), 1, flags));
-	if (!me->error && !(me->error = dv_gpu_wait(queue, flags)))
+	if (!me->error && !(me->error = agreed(dv_gpu_wait(queue, flags), flags)))
 		check_cells(me, me->read_back, number, round, flags);
 }
 

@@ -170,7 +170,7 @@ DV_GPU_CALL void dv_gpu_efa_post(const struct dv_gpu_queue *queue, const struct 
 		}
 		dv_gpu_sync(team);
 		if (team->leads) {
-			dv_gpu_put32(queue->doorbell, team->first + to);
+			dv_gpu_put32(queue->doorbell, (uint16_t)(team->first + to));
 			dv_gpu_fence(true);
 		}
 	}

@@ -69,6 +69,8 @@ static void copy_and_ring(const struct dv_gpu_state *state, uint32_t from, uint3
 {
 	const struct gpu_ringer *ringer = &state->ringer;
 
+	/* The doorbell counts in 16 bits. */
+	to = from + (uint16_t)(to - from);
 	while (from != to) {
 		const uint32_t end = from + MIN(to - from, state->queue.batch);
 
@@ -80,7 +82,7 @@ static void copy_and_ring(const struct dv_gpu_state *state, uint32_t from, uint3
 			dv_mmio_store_block(ringer->device_ring + word, ringer->staged + word);
 		}
 		dv_wc_fence();
-		dv_mmio_store32(ringer->doorbell, end);
+		dv_mmio_store32(ringer->doorbell, (uint16_t)end);
 	}
 }
 

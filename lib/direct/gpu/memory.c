@@ -60,8 +60,8 @@ static int find_or_map(const struct dv_gpu_memory *memory, char *host, size_t si
 	int err;
 
 	LIST_FOR_EACH(mapping, &mappings, struct gpu_mapping, link) {
+		/* Not by the calls, since each file that includes gpu.cuh has its own copies. */
 		if (mapping->host == host && mapping->size >= size &&
-		    mapping->memory.map == memory->map &&
 		    mapping->memory.context == memory->context) {
 			*found = mapping;
 			return 0;

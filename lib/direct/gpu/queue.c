@@ -106,20 +106,21 @@ static int open_rings(struct dv_gpu_state *state)
 }
 
 /* Through its dma-buf, or else through nvidia-peermem. */
-static bool place_scratch_on_gpu(struct dv_gpu_state *state, size_t size)
+static int try_scratch_on_gpu(struct dv_gpu_state *state, size_t size)
 {
 	struct ibv_pd *pd = state->base->pd;
 	const struct dv_gpu_block *block;
+	const int err = gpu_alloc(state, size, &block);
 
-	if (state->flags & DV_GPU_HOST_MEMORY || gpu_alloc(state, size, &block))
-		return false;
+	if (err)
+		return err;
 	state->queue.scratch = block->addr;
 	state->queue.scratch_addr = (uintptr_t)block->addr;
 	if (block->dmabuf >= 0)
 		state->scratch = ibv_reg_dmabuf_mr(pd, 0, size, (uintptr_t)block->addr,
 						   block->dmabuf, SCRATCH_ACCESS);
 	state->scratch = state->scratch ?: ibv_reg_mr(pd, block->addr, size, SCRATCH_ACCESS);
-	return state->scratch;
+	return 0;
 }
 
 static int place_scratch(struct dv_gpu_state *state)
@@ -127,10 +128,15 @@ static int place_scratch(struct dv_gpu_state *state)
 	struct dv_gpu_queue *queue = &state->queue;
 	const size_t size = (queue->slot_mask + 1 + FLUSH_WORDS) * sizeof(uint64_t);
 	void *host;
-	int err;
+	int err = 0;
 
-	/* Otherwise the NIC cannot write to the GPU, so there is nothing to flush. */
-	if (place_scratch_on_gpu(state, size)) {
+	/* A flush must read GPU memory, and the payload may lie there wherever the queue does. */
+	if (!(state->flags & DV_GPU_HOST_MEMORY) || !state->memory.orders_writes)
+		err = try_scratch_on_gpu(state, size);
+	if (err)
+		return err;
+	/* A NIC that cannot reach the GPU has nothing to flush. */
+	if (state->scratch) {
 		queue->needs_flush = !state->memory.orders_writes;
 	} else {
 		err = gpu_alloc_host(state, size, &host, &queue->scratch);
