@@ -59,7 +59,7 @@ struct dvl_attr {
 	uint64_t unexpected_bytes; /* held for later receives before senders are slowed; 64 MiB */
 	uint32_t max_inline;	   /* lowers the longest message that travels in a descriptor */
 	uint32_t max_eager;	   /* lowers the longest that is sent before its receive is known */
-	uint32_t max_pending;	   /* puts, gets, and sends that cannot leave at once; 16,384 */
+	uint32_t max_pending;	   /* for each peer: puts, gets, and sends that wait; 16,384 */
 	uint32_t send_depth;	   /* requests on all NICs together; 256 */
 	uint32_t recv_depth;	   /* packet buffers on each NIC; 256 */
 	uint32_t max_initiators;   /* mlx5: on each NIC; 8, and more while dead peers hold some */
@@ -257,8 +257,9 @@ int dvl_query(struct dvl_endpoint *endpoint, dvl_peer peer, struct dvl_info *inf
  * is in the peer's memory, and can be received whatever becomes of this process. One that failed
  * may be received too, but never with other bytes than were sent.
  *
- * Return: 0, -EAGAIN with max_pending under way (poll, then retry), -EINVAL, -ENOMEM, or the status
- * of a peer that was given up.
+ * Return: 0, -EAGAIN with max_pending under way for @peer (poll, then retry), -EINVAL, -ENOMEM, or
+ * the status of a peer that was given up. Also -ECONNRESET, once, if @peer has removed us, dropped
+ * messages that had completed, and started afresh.
  */
 int dvl_send(struct dvl_endpoint *endpoint, dvl_peer peer, const void *buf, size_t len,
 	     uint64_t tag, void *context, const struct dvl_options *options);
@@ -365,7 +366,8 @@ void dvl_invalidate(struct dvl_endpoint *endpoint, const void *addr, size_t len)
  *
  * Puts and gets are not ordered with one another or with messages. A signal follows all the data of
  * its own put, and is not given if any of that fails. The first over a NIC waits until the peer has
- * polled; after that the target need not.
+ * polled; after that the target need not. But a signal, or a failure over a NIC, counts among the
+ * 128 packets that a peer may be behind.
  *
  * Return: as dvl_send(), or -EACCES for a range that its key does not open.
  */
@@ -394,8 +396,8 @@ int dvl_poll(struct dvl_endpoint *endpoint, struct dvl_completion *done, int max
  * DVL_ANY_PEER stands for all peers. Completions stay for dvl_poll(). A negative @timeout_ms never
  * ends, and 0 makes progress once.
  *
- * Return: 0; the status of a peer that was given up with some of them under way, since the last
- * flush; -ETIMEDOUT; or -EINVAL for no such peer.
+ * Return: 0; the status of a peer that, since the last flush, was given up with some of them under
+ * way or has dropped some; -ETIMEDOUT; or -EINVAL for no such peer.
  */
 int dvl_flush(struct dvl_endpoint *endpoint, dvl_peer peer, int timeout_ms);
 

@@ -49,7 +49,7 @@ struct dvl_endpoint {
 	struct nic *nic;
 	struct list attention; /* peers for which the next progress has something to do */
 	uint32_t polls_to_clock;
-	uint32_t pending;
+	uint32_t signals_waiting; /* in @done */
 	/* The second is for DVL_CONTROL, where a receive may stay for good and must slow no others.
 	 */
 	struct posted posted[2];
@@ -63,12 +63,14 @@ struct dvl_endpoint {
 	struct list paused[PAUSE_LEVELS]; /* peers that had no buffer for us, by length of pause */
 	uint32_t paused_count;
 	uint32_t sessions;
+	uint32_t silent_peers; /* given up without proof, and of no more use to the caller */
 	uint16_t max_payload;
 	bool news; /* a wait should end, though there may be no completion */
 	bool closing;
 	int flush_status;
 	uint64_t serial; /* starts at random */
 	uint64_t next_probe_ns;
+	uint64_t impatient_until_ns; /* with peers that are being removed */
 	int epoll_fd, timer_fd;
 	struct domain *domain;
 	struct list in_domain, in_process;

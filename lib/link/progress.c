@@ -99,7 +99,20 @@ void transports_drain(struct dvl_endpoint *ep)
 		rail_drain(ep, &ep->nic->rails[i]);
 }
 
-/* If the waiting completions do not all fit, it does not poll, so that their list cannot grow. */
+/*
+ * A caller who always leaves completions behind needs progress too. Only signals come unasked, so
+ * it pauses while many of them wait.
+ */
+static __attribute__((noinline)) int poll_behind(struct dvl_endpoint *ep,
+						 const struct dvl_completion *done, int count)
+{
+	for (int i = 0; ep->signals_waiting && i < count; i++)
+		ep->signals_waiting -= done[i].kind == DVL_SIGNALED;
+	if (ep->signals_waiting < WINDOW)
+		progress(ep);
+	return count;
+}
+
 int dvl_poll(struct dvl_endpoint *ep, struct dvl_completion *done, int max)
 {
 	struct dvl_completion *out = done;
@@ -121,7 +134,8 @@ int dvl_poll(struct dvl_endpoint *ep, struct dvl_completion *done, int max)
 		ep->done.next = at;
 		at->prev = &ep->done;
 		if (at != &ep->done)
-			return max;
+			return poll_behind(ep, done, max);
+		ep->signals_waiting = 0;
 	}
 	ep->out = out;
 	ep->end = done + max;

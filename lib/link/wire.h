@@ -133,6 +133,7 @@ enum {
 	GREETING_GOODBYE = 1 << 1,   /* the session is over, and we no longer listen to @echo */
 	GREETING_CLOSED = 1 << 2,    /* and so is the endpoint */
 	GREETING_FIRST_EFA = 1 << 3, /* 0xefa0, which has no RDMA with later devices */
+	GREETING_DROPPED = 1 << 4,   /* with a goodbye: we have thrown away messages of @echo */
 };
 
 /* Rides on each packet until it is answered. Later it serves as the probe, and as the goodbye. */

@@ -70,8 +70,8 @@ foreach(device efa mlx5)
 endforeach()
 
 dverbs_test_program(link-defaults LIBRARIES link-world dvlink SOURCES defaults/suite.c
-	defaults/bystanders.c defaults/endings.c defaults/processes.c defaults/rails.c
-	defaults/registrations.c)
+	defaults/bystanders.c defaults/endings.c defaults/fairness.c defaults/processes.c
+	defaults/rails.c defaults/registrations.c)
 function(defaults_test name)
 	dverbs_add_test(link-defaults-${name} COMMAND link-defaults ${ARGN} LINK_DEFAULTS=1)
 endfunction()

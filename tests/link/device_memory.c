@@ -104,6 +104,16 @@ START_TEST(puts_and_gets_reach_it_without_the_cpu)
 }
 END_TEST
 
+/* An eager message gets there by a read from the endpoint itself. */
+START_TEST(messages_reach_it_after_the_own_address_is_removed)
+{
+	world_setup();
+	send_between(1, 100, false, true, true);
+	ok(dvl_remove(EP(0), 0));
+	send_between(1, 100, false, true, true);
+}
+END_TEST
+
 START_TEST(a_peer_without_a_nic_gets_an_error_for_it)
 {
 	struct op sent = { 0 }, received = { 0 };
@@ -128,5 +138,7 @@ void add_device_memory_tests(Suite *suite)
 
 	add_for_each_sender(tests, messages_reach_and_leave_it_without_the_cpu);
 	add_for_each_sender(tests, puts_and_gets_reach_it_without_the_cpu);
+	test_add_if(!mode_is("shm") && has_rdma(), tests,
+		    messages_reach_it_after_the_own_address_is_removed);
 	test_add_if(mode_is("linked"), tests, a_peer_without_a_nic_gets_an_error_for_it);
 }

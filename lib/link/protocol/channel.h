@@ -82,6 +82,12 @@ DV_ALWAYS_INLINE bool channel_has_credit(const struct peer *peer)
 	return peer->sent - peer->credited < WINDOW;
 }
 
+/* Whether the peer takes no packets for now. */
+static inline bool channel_is_blocked(const struct peer *peer)
+{
+	return !channel_has_credit(peer) || peer->resume_ns;
+}
+
 /* Packets overtake one another, so only news counts. Returns whether @credit was that. */
 DV_ALWAYS_INLINE bool channel_note_credit(struct peer *peer, uint32_t credit)
 {

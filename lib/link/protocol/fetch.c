@@ -33,7 +33,11 @@ static void join_session(struct request *receive, struct peer *peer)
 	receive->peer = peer;
 }
 
-/* The one way to tell a sender that its bytes are in the caller's buffer. */
+/*
+ * The one way to tell a sender that its bytes are in the caller's buffer. The receive completes
+ * once that answer has left, since its caller may then stop polling; or sooner, if the sender is to
+ * blame.
+ */
 static void conclude(struct dvl_endpoint *ep, struct request *receive, int error)
 {
 	struct peer *sender = receive->flags & REQUEST_UPLOAD ? receive->sender : receive->peer;
@@ -46,6 +50,18 @@ static void conclude(struct dvl_endpoint *ep, struct request *receive, int error
 	request_step(ep, receive, STEP_NONE);
 	join_session(receive, sender);
 	request_step(ep, receive, STEP_ANSWER);
+	if (!channel_is_blocked(sender))
+		sender->holds_receives = true;
+	else if (!error)
+		request_detach(ep, receive, 0);
+}
+
+void receives_release(struct dvl_endpoint *ep, struct peer *peer)
+{
+	peer->holds_receives = false;
+	LIST_FOR_EACH(request, &peer->queues[QUEUE_PACKETS], struct request, link)
+		if (request->step == STEP_ANSWER && !request->more.error)
+			request_detach(ep, request, 0);
 }
 
 bool step_answer(struct dvl_endpoint *ep, struct request *request)
@@ -71,6 +87,12 @@ static int upload(struct dvl_endpoint *ep, struct request *receive)
 
 	if (!self || !ep->nic || ep->closing)
 		return self ? -EOPNOTSUPP : -ENOMEM;
+	/* The caller may have removed its own address. */
+	if (self->state != SESSION_OPEN) {
+		self->removed = false;
+		self->status = 0;
+		session_ended(ep, self);
+	}
 	session_start(ep, self);
 	region = region_for_transfer(ep, copy.addr, copy.len, DVL_ALLOW_GET, self->rails, true);
 	if (self->state != SESSION_OPEN || !region) {
@@ -300,8 +322,10 @@ int on_message(struct dvl_endpoint *ep, struct peer *peer, struct packet *packet
 	struct request *receive;
 	int err;
 
-	if (peer->parting)
+	if (peer->parting) {
+		peer->dropped = true;
 		return 0;
+	}
 	err = envelope.offered ? read_offer(packet, &envelope) : read_eager(ep, packet, &envelope);
 	if (err)
 		return err;
@@ -373,8 +397,15 @@ void receive_ending(struct dvl_endpoint *ep, struct request *receive, int error)
 		for (size_t i = 0; i < receive->more.span_count; i++)
 			if (!region_is_device(receive->more.spans[i].region))
 				memset(receive->more.spans[i].addr, 0, receive->more.spans[i].len);
-	if (flags & REQUEST_UPLOAD)
-		receive->sender->holds--;
+	if (flags & REQUEST_UPLOAD) {
+		struct peer *sender = receive->sender;
+
+		/* The session with ourselves has ended, and the sender's goes on. */
+		if (receive->peer != sender && receive->more.their_id &&
+		    can_answer(sender, receive->heard))
+			answer(ep, sender, receive->more.their_id, error);
+		sender->holds--;
+	}
 	if (flags & REQUEST_RESCUE)
 		rescue_ended(ep, receive, error);
 }

@@ -17,7 +17,8 @@ uint8_t goodbye_flags(const struct dvl_endpoint *ep, const struct peer *peer)
 	const bool last =
 		ep->closing && list_empty(&peer->later) && peer_find(ep, peer->id) == peer;
 
-	return GREETING_GOODBYE | (last ? GREETING_CLOSED : 0);
+	return GREETING_GOODBYE | (last ? GREETING_CLOSED : 0) |
+	       (peer->dropped ? GREETING_DROPPED : 0);
 }
 
 void greeting_fill(const struct dvl_endpoint *ep, const struct peer *peer,
@@ -117,12 +118,16 @@ static void take_goodbye(struct dvl_endpoint *ep, const struct wire_greeting *go
 		peer->their_session = goodbye->session;
 		session_stop_listening(peer);
 	}
+	if (goodbye->flags & GREETING_DROPPED && ours)
+		session_note_loss(ep, peer);
 	if (goodbye->flags & GREETING_CLOSED)
 		session_lose(ep, peer, "it has closed or died");
 	else if (ours)
 		session_refused(ep, peer, "it has removed us, or given us up");
-	/* One that echoes an older session of ours has yet to hear of this one. */
-	else if (theirs && !peer->parting && (!goodbye->echo || peer->number == DVL_UNKNOWN_PEER))
+	/* One that echoes an older session of ours has yet to hear of this one. Our own is no news.
+	 */
+	else if (theirs && !peer->parting && peer->id != ep->address.id &&
+		 (!goodbye->echo || peer->number == DVL_UNKNOWN_PEER))
 		session_fail(ep, peer, -ECONNRESET, "it has removed us, or given us up");
 	if (peer->failure)
 		session_end(ep, peer);
@@ -140,7 +145,7 @@ static void make_way(struct dvl_endpoint *ep, struct peer *peer,
 		session_ended(ep, peer);
 	session_stop_listening(peer);
 	LIST_FOR_EACH(request, &peer->requests, struct request, more.sibling)
-		if (peer->their_session && !(request->flags & REQUEST_PENDING))
+		if (peer->their_session && !(request->flags & (REQUEST_PENDING | REQUEST_UPLOAD)))
 			request_finish(ep, request, -ECONNRESET);
 	if (peer->state == SESSION_OPEN)
 		return;
@@ -186,8 +191,10 @@ static void hear(struct dvl_endpoint *ep, struct peer *peer, const struct wire_g
 {
 	if (packet->lane != NO_LANE && !peer->inbox)
 		shm_adopt_inbox(ep, peer, packet->lane);
-	if (peer->state != SESSION_OPEN) {
-		refuse_session(ep, greeting, packet, peer->session, greeting->session);
+	/* Our goodbye to this session was lost, though we may have started another since. */
+	if (peer->state != SESSION_OPEN || !peer->serving) {
+		refuse_session(ep, greeting, packet,
+			       peer->state == SESSION_OPEN ? 0 : peer->session, greeting->session);
 		return;
 	}
 	if (greeting->echo == peer->session) {

@@ -307,6 +307,8 @@ static void flush_open(struct dvl_endpoint *ep, struct peer *peer)
 	peer->answers_first = !peer->answers_first;
 	run_queue(ep, peer, peer->answers_first ? QUEUE_PACKETS : QUEUE_MESSAGES);
 	run_queue(ep, peer, peer->answers_first ? QUEUE_MESSAGES : QUEUE_PACKETS);
+	if (peer->holds_receives && channel_is_blocked(peer))
+		receives_release(ep, peer);
 	if (peer->parting)
 		parting_go_on(ep, peer);
 	pay_debts(ep, peer);
@@ -342,7 +344,8 @@ void channel_flush(struct dvl_endpoint *ep, struct peer *peer)
 	list_leave(&peer->attention);
 	work = has_work(peer);
 	peer->busy = work || peer->acked_early;
-	peer->quick_below = !work && peer->confirmed && !peer->slowed && (peer->shm || peer->rails)
+	peer->quick_below = !work && peer->confirmed && !peer->slowed && !peer->lost_sends &&
+					    (peer->shm || peer->rails)
 				    ? peer->max_eager + 1
 				    : 0;
 	peer->quick_word = peer->listening && !peer->parting && !peer->early && !peer->slowed

@@ -10,6 +10,7 @@ enum {
 		2000,	 /* for what was not promised: answers, and sends that had not completed */
 	GOODBYE_MS = 20, /* the peer may be closing too, and its probes would tell it the same */
 	STANDSTILL_MS = 20,
+	IMPATIENT_MS = 1000,
 };
 
 /* Its caller was told that it is on its way, or will not be told that it is not. */
@@ -37,7 +38,8 @@ static void cancel(struct dvl_endpoint *ep, struct request *request)
 {
 	if (request->step == STEP_ANSWER)
 		request_detach(ep, request, request->more.error);
-	else if (request->step == STEP_SERVE && request->flags & REQUEST_OFFERED)
+	else if ((request->step == STEP_SERVE && request->flags & REQUEST_OFFERED) ||
+		 (request->flags & REQUEST_UPLOAD && !ep->closing))
 		return;
 	else if (request->result.kind == DVL_SENT)
 		cancel_send(ep, request);
@@ -62,7 +64,7 @@ void parting_cancel_packets(struct dvl_endpoint *ep, struct peer *peer)
 static void part_from(struct dvl_endpoint *ep, struct peer *peer)
 {
 	peer->removed = true;
-	peer->status = peer->flush_status = 0;
+	peer->status = peer->flush_status = peer->lost_sends = 0;
 	posted_end(ep, peer, -ECANCELED);
 	unexpected_drop(ep, peer);
 	LIST_FOR_EACH(request, &peer->later, struct request, more.sibling)
@@ -107,11 +109,17 @@ static bool is_leaving(const struct peer *peer)
 	return peer->parting || peer->state == SESSION_ENDING || !list_empty(&peer->later);
 }
 
-/* Stays while the peer keeps taking our packets. Later calls finish what is left. */
+/*
+ * Stays while the peer keeps taking our packets. Later calls finish what is left. After one that
+ * has stood still it waits less for a while, so that removing many stopped peers holds up no
+ * others.
+ */
 static void see_off(struct dvl_endpoint *ep, struct peer *peer)
 {
 	const uint64_t end = deadline_of(ep->attr.linger_ms ?: COURTESY_MS);
-	uint64_t standstill = deadline_of(STANDSTILL_MS);
+	const uint64_t patience =
+		STANDSTILL_MS * NS_PER_MS / (now_ns() < ep->impatient_until_ns ? 100 : 1);
+	uint64_t standstill = now_ns() + patience;
 
 	peer->holds++;
 	channels_serve(ep);
@@ -120,8 +128,10 @@ static void see_off(struct dvl_endpoint *ep, struct peer *peer)
 
 		back_off(progress(ep), &idle);
 		if (peer->sent != before)
-			standstill = deadline_of(STANDSTILL_MS);
+			standstill = now_ns() + patience;
 	}
+	if (is_leaving(peer))
+		ep->impatient_until_ns = deadline_of(IMPATIENT_MS);
 	peer->holds--;
 }
 
@@ -232,7 +242,11 @@ int dvl_flush(struct dvl_endpoint *ep, dvl_peer number, int timeout_ms)
 	status = peer ? &peer->flush_status : &ep->flush_status;
 	err = *status;
 	*status = 0;
-	return err ? refuse(err, "a peer was given up (%s) with operations under way",
+	if (peer)
+		peer->lost_sends = false;
+	return err ? refuse(err,
+			    "a session ended (%s) with operations under way, or its peer dropped "
+			    "messages",
 			    strerror(-err))
 		   : 0;
 }

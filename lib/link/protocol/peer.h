@@ -84,7 +84,8 @@ struct peer {
 	struct list later;    /* those made since it was inserted again, for the next session */
 	struct list receives; /* the older of those that are posted for it */
 	uint32_t index;
-	uint32_t holds; /* messages and requests that point here though the session may be over */
+	uint32_t pending; /* its requests with REQUEST_PENDING */
+	uint32_t holds;	  /* messages and requests that point here though the session may be over */
 	uint16_t max_eager, max_payload;
 
 	enum session_state state;
@@ -103,6 +104,9 @@ struct peer {
 	bool removed; /* and not inserted since */
 	bool gone;    /* it has closed or died */
 	bool slowed;  /* it wants offers at every length */
+	bool dropped; /* we have dropped a message or signal of its, which our goodbye tells it */
+	bool lost_sends;     /* it has dropped ours, and the caller has yet to be told */
+	bool holds_receives; /* some may be waiting for their answer to leave */
 	bool put_refused;
 	bool answers_first; /* it takes turns with messages for credit */
 	struct held_packet *early;
@@ -118,6 +122,7 @@ struct peer {
 	uint32_t checked;	  /* the same of ours, as our latest greeting told it */
 	uint32_t credited_before; /* @credited at the last round of probes */
 	uint64_t forget_ns;
+	uint64_t connect_by_ns; /* 0 unless its session has no transport yet */
 
 	/* Shared memory and NICs. */
 	struct inbox *inbox;
@@ -191,12 +196,16 @@ static inline void peer_owe(struct dvl_endpoint *ep, struct peer *peer, uint8_t 
 /* session.c */
 /* At first use: chooses the transports, and greets. A failure shows in peer_status(). */
 void session_start(struct dvl_endpoint *ep, struct peer *peer);
+/* Another try, while @connect_by_ns is set. */
+void session_reconnect(struct dvl_endpoint *ep, struct peer *peer);
 /* Safe anywhere, as it only marks the peer. Progress takes what has arrived, then ends it. */
 void session_fail(struct dvl_endpoint *ep, struct peer *peer, int status, const char *why);
 /* The same once the peer has said that it has ended the session. */
 void session_refused(struct dvl_endpoint *ep, struct peer *peer, const char *why);
 /* The same on proof that the peer has closed or died. */
 void session_lose(struct dvl_endpoint *ep, struct peer *peer, const char *why);
+/* The peer has dropped, or may have, what completed here. A flush or the next operation tells. */
+void session_note_loss(struct dvl_endpoint *ep, struct peer *peer);
 /* Ends the session of a peer that has a failure. */
 void session_end(struct dvl_endpoint *ep, struct peer *peer);
 /* Our goodbye has arrived, or cannot. */

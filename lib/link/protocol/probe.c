@@ -5,6 +5,7 @@
 enum {
 	MAX_DOUBTS = 3,
 	GRACE_TIMEOUTS = 8,
+	SILENT_RECORDS = 4096,
 };
 
 void peer_await(struct dvl_endpoint *ep, struct peer *peer)
@@ -56,7 +57,9 @@ static void probe_by_nic(struct dvl_endpoint *ep, struct peer *peer)
 
 static void probe(struct dvl_endpoint *ep, struct peer *peer)
 {
-	if (peer->shm)
+	if (peer->connect_by_ns)
+		session_reconnect(ep, peer);
+	else if (peer->shm)
 		shm_probe(ep, peer);
 	else
 		probe_by_nic(ep, peer);
@@ -70,25 +73,30 @@ static void probe(struct dvl_endpoint *ep, struct peer *peer)
 
 /*
  * A record stays for one more round, so that dvl_get_sender() finds it. If we gave the peer up
- * without proof it stays longer, since that may still be sending.
+ * without proof it stays longer, since that may send again; and the fewer such there are, the
+ * longer.
  */
-static void forget_in_time(struct dvl_endpoint *ep, struct peer *peer, uint64_t now)
+static void forget_in_time(struct dvl_endpoint *ep, struct peer *peer, uint64_t now,
+			   uint32_t silent)
 {
-	const uint64_t grace_ms =
-		peer->listening ? GRACE_TIMEOUTS * (uint64_t)ep->attr.timeout_ms : 0;
+	const uint64_t grace_ms = peer->listening ? GRACE_TIMEOUTS * (uint64_t)ep->attr.timeout_ms *
+							    (1 + SILENT_RECORDS / (1 + silent))
+						  : 0;
 
 	if (!peer_is_unused(peer) || peer->inbox || !list_empty(&ep->done))
 		peer->forget_ns = 0;
 	else if (!peer->forget_ns)
 		peer->forget_ns = now;
-	else if (now >= peer->forget_ns + grace_ms * NS_PER_MS)
+	else if ((now - peer->forget_ns) / NS_PER_MS >= grace_ms)
 		peer_free(ep, peer);
 }
 
 void peers_probe(struct dvl_endpoint *ep)
 {
 	const uint64_t now = now_ns();
+	const uint32_t silent = ep->silent_peers;
 
+	ep->silent_peers = 0;
 	for (size_t i = 0; i < ARRAY_SIZE(ep->posted); i++)
 		LIST_FOR_EACH(receive, &ep->posted[i].recent, struct request, link)
 			if (receive->peer)
@@ -100,9 +108,10 @@ void peers_probe(struct dvl_endpoint *ep)
 			continue;
 		if (!list_empty(&peer->receives))
 			peer_await(ep, peer);
+		ep->silent_peers += peer->listening && peer->forget_ns;
 		if (peer->state == SESSION_OPEN)
 			probe(ep, peer);
 		else
-			forget_in_time(ep, peer, now);
+			forget_in_time(ep, peer, now, silent);
 	}
 }

@@ -73,6 +73,7 @@ static int new_receive(struct dvl_endpoint *ep, const struct dvl_local *spans, s
 		return refuse_memory();
 	receive = request_take(ep);
 	receive->result.context = context;
+	receive->peer = NULL;
 	receive->len = len;
 	receive->flags = is_plain(spans, count) ? 0 : REQUEST_SPANS;
 	receive->buffer = receive->flags ? NULL : spans->addr;

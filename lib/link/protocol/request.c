@@ -93,14 +93,25 @@ struct request *request_new_internal(struct dvl_endpoint *ep, struct peer *peer,
 	return request;
 }
 
+/* A new session must not carry a message past a gap that the caller does not know of. */
+static __attribute__((cold)) int refuse_peer(struct peer *peer)
+{
+	peer->lost_sends = false;
+	if (peer_status(peer))
+		return peer_refusal(peer);
+	return refuse(-ECONNRESET,
+		      "peer %u has started afresh, and dropped messages of ours before that",
+		      peer->number);
+}
+
 int request_new(struct dvl_endpoint *ep, struct peer *peer, enum dvl_kind kind, void *context,
 		const struct dvl_options *options, struct request **request)
 {
 	if (dv_unlikely(peer->state == SESSION_NONE))
 		session_start(ep, peer);
-	if (dv_unlikely(peer_status(peer)))
-		return peer_refusal(peer);
-	if (dv_unlikely(ep->pending >= ep->attr.max_pending))
+	if (dv_unlikely(peer_status(peer) || peer->lost_sends))
+		return refuse_peer(peer);
+	if (dv_unlikely(peer->pending >= ep->attr.max_pending))
 		return -EAGAIN;
 	if (dv_unlikely(!requests_have_spare(ep)))
 		return refuse_memory();
@@ -125,7 +136,7 @@ void request_submit(struct dvl_endpoint *ep, struct request *request)
 {
 	struct peer *peer = request->peer;
 
-	ep->pending++;
+	peer->pending++;
 	if (dv_unlikely(peer->parting || peer->state != SESSION_OPEN)) {
 		list_append(&peer->later, &request->more.sibling);
 		request->step = STEP_LATER;
@@ -222,6 +233,11 @@ void request_finish(struct dvl_endpoint *ep, struct request *request, int error)
 	if (!more->error && request->step != STEP_ANSWER)
 		more->error = error;
 	error = more->error;
+	if (dv_unlikely(error == -ECONNRESET) && request->flags & REQUEST_PENDING &&
+	    request->step != STEP_DRAIN) {
+		ep->flush_status = error;
+		peer->flush_status = peer->parting ? 0 : error;
+	}
 	more->id = 0;
 	if (more->packet)
 		more->packet->parent = NULL;
@@ -236,7 +252,7 @@ void request_finish(struct dvl_endpoint *ep, struct request *request, int error)
 	if (request->result.kind == DVL_RECEIVED)
 		receive_ending(ep, request, error);
 	/* A caller who was told to retry may be asleep, and a quiet request gives no completion. */
-	if (request->flags & REQUEST_PENDING && ep->pending-- == ep->attr.max_pending)
+	if (request->flags & REQUEST_PENDING && peer->pending-- == ep->attr.max_pending)
 		ep->news = true;
 	if (dv_unlikely(peer && peer->parting))
 		peer_attend(ep, peer);

@@ -279,6 +279,8 @@ void receive_deliver(struct dvl_endpoint *ep, struct request *receive,
 void receive_read(struct dvl_endpoint *ep, struct request *receive);
 void receive_moved(struct dvl_endpoint *ep, struct request *receive);
 void receive_checked(struct dvl_endpoint *ep, struct request *receive, bool stands);
+/* Completes the receives whose answers wait for a peer that takes no packets. */
+void receives_release(struct dvl_endpoint *ep, struct peer *peer);
 /* Fetches an injected offer before its receive, since the sender wants to leave. */
 void receive_rescue(struct dvl_endpoint *ep, struct dvl_message *message);
 /* Tidies up after a receive that has ended in any way. */

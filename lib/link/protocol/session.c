@@ -2,24 +2,40 @@
 /* Our own direction of a session, from its start to its goodbye. */
 #include <lib/link/protocol/channel.h>
 
-static void connect_transports(struct dvl_endpoint *ep, struct peer *peer)
+/* Returns false if none leads to the peer. For want of files or memory, probes try for a while. */
+static bool connect_transports(struct dvl_endpoint *ep, struct peer *peer)
 {
 	const struct wire_address *address = &peer->contact->address;
 	const uint8_t common = address->transports & ep->address.transports;
 	struct wire_rail rails[MAX_RAILS];
+	const int err = common & DVL_OVER_SHM ? shm_connect(ep, peer) : 0;
 
-	if (common & DVL_OVER_SHM)
-		shm_connect(ep, peer);
 	/* A local peer gets paths too, for device memory. */
 	if (common & ~DVL_OVER_SHM &&
 	    !devices_check_network(ep->address.network, address->network)) {
 		address_unpack(address, rails);
 		paths_open(ep, peer, rails);
 	}
+	if (peer->shm || peer->rails) {
+		peer->connect_by_ns = 0;
+		return true;
+	}
+	peer->connect_by_ns = peer->connect_by_ns ?: deadline_of(ep->attr.timeout_ms);
+	return (err == -EMFILE || err == -ENFILE || err == -ENOMEM) &&
+	       now_ns() < peer->connect_by_ns;
+}
+
+void session_reconnect(struct dvl_endpoint *ep, struct peer *peer)
+{
+	if (!connect_transports(ep, peer))
+		session_fail(ep, peer, -ECONNRESET, NULL);
+	peer_attend(ep, peer);
 }
 
 void session_start(struct dvl_endpoint *ep, struct peer *peer)
 {
+	bool connected;
+
 	if (peer->state != SESSION_NONE)
 		return;
 	peer->state = SESSION_OPEN;
@@ -27,12 +43,12 @@ void session_start(struct dvl_endpoint *ep, struct peer *peer)
 	peer->sent = peer->credited = peer->checked = hash_of(++ep->serial) >> 32;
 	peer->status = peer->word = peer->pause_level = peer->rdma_rails = 0;
 	peer->confirmed = peer->said_parting = peer->slowed = false;
-	peer->gone = peer->ended_by_peer = false;
-	peer->forget_ns = 0;
+	peer->gone = peer->ended_by_peer = peer->dropped = false;
+	peer->forget_ns = peer->connect_by_ns = 0;
 	peer->max_payload = ep->max_payload;
 	peer->caps = ep->nic ? ep->domain->caps : 0;
 	list_leave(&peer->in_slowed);
-	connect_transports(ep, peer);
+	connected = connect_transports(ep, peer);
 	peer_owe(ep, peer, OWES_GREETING);
 	LIST_FOR_EACH(request, &peer->later, struct request, more.sibling) {
 		list_move(&peer->requests, &request->more.sibling);
@@ -40,7 +56,7 @@ void session_start(struct dvl_endpoint *ep, struct peer *peer)
 	}
 	/* It was inserted again and removed again, and these are what was promised between. */
 	peer->parting = peer->removed;
-	if (!peer->shm && !peer->rails)
+	if (!connected)
 		session_fail(ep, peer, -ECONNRESET, NULL);
 }
 
@@ -67,6 +83,14 @@ void session_lose(struct dvl_endpoint *ep, struct peer *peer, const char *why)
 {
 	peer->gone = true;
 	session_refused(ep, peer, why);
+}
+
+void session_note_loss(struct dvl_endpoint *ep, struct peer *peer)
+{
+	if (peer->state != SESSION_OPEN || peer->parting || peer->number == DVL_UNKNOWN_PEER)
+		return;
+	peer->lost_sends = true;
+	peer->flush_status = ep->flush_status = -ECONNRESET;
 }
 
 void session_stop_listening(struct peer *peer)
@@ -129,6 +153,8 @@ void session_end(struct dvl_endpoint *ep, struct peer *peer)
 	const bool by_nic = !peer->shm && peer->rails && !peer->gone;
 	const int status = peer->failure;
 
+	if (peer->ended_by_peer && !peer->gone && peer->sent != peer->credited)
+		session_note_loss(ep, peer);
 	offers_withdraw(ep, peer, true);
 	/* It may reach us though we cannot reach it, and then only its own lane can tell it. */
 	if (!peer->shm && peer->inbox)

@@ -78,6 +78,7 @@ static int give_signal(struct dvl_endpoint *ep, const struct peer *peer,
 {
 	if (!requests_have_spare(ep))
 		return -ENOMEM;
+	ep->signals_waiting += ep->out == ep->end;
 	*request_report(ep, request_take(ep)) = (struct dvl_completion){
 		.tag = header->tag,
 		.len = len,
@@ -100,8 +101,10 @@ int on_put_end(struct dvl_endpoint *ep, struct peer *peer, struct packet *packet
 	if (!packet_take(packet, words, answered ? sizeof(words) : sizeof(words[0])))
 		return -EPROTO;
 	/* One that wants no answer is complete at its sender, so its signal is due in any case. */
-	if (answered ? !is_served(peer) : peer->parting)
+	if (answered ? !is_served(peer) : peer->parting) {
+		peer->dropped |= !answered && packet->header.word & DVL_SIGNAL;
 		return 0;
+	}
 	if (packet->header.word & DVL_SIGNAL && !status)
 		err = give_signal(ep, peer, &packet->header, words[0]);
 	if (err || !answered)

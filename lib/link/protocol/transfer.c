@@ -281,7 +281,7 @@ DV_ALWAYS_INLINE int start(struct dvl_endpoint *ep, dvl_peer number, bool put,
 	if (dv_unlikely(err)) {
 		request_discard(ep, request);
 	} else if (is_plain_rdma(request, put ? DV_CAN_WRITE : DV_CAN_READ)) {
-		ep->pending++;
+		peer->pending++;
 		list_append(&peer->requests, &request->more.sibling);
 		transfer_start_rdma(ep, request);
 	} else {

@@ -57,18 +57,24 @@ int shm_check(const struct wire_address *address)
 	return fd < 0 ? fd : close(fd);
 }
 
-/* The lock comes first, so that the receiver never finds a claimed lane without one. */
-static bool try_lane(struct shm_link *link, int fd, uint32_t number, uint64_t id)
+/* The lock and the mapping that keeps it come first, so that no claimed lane is without them. */
+static int try_lane(struct shm_link *link, int fd, uint32_t number, uint64_t id)
 {
 	uint64_t nobody = 0;
+	int err = -EBUSY;
 
 	if (atomic_load(&link->segment->senders[number]) || !segment_lock(fd, number, true))
-		return false;
-	if (!fallocate(fd, 0, lane_offset(number + 1) - 1, 1) &&
-	    atomic_compare_exchange_strong(&link->segment->senders[number], &nobody, id))
-		return true;
+		return err;
+	if (fallocate(fd, 0, lane_offset(number + 1) - 1, 1) ||
+	    !(link->lane = segment_map(fd, lane_offset(number), sizeof(struct lane), NULL)))
+		err = refuse_errno("map a lane in the peer's shared segment");
+	else if (atomic_compare_exchange_strong(&link->segment->senders[number], &nobody, id))
+		return 0;
+	else
+		munmap(link->lane, sizeof(struct lane));
+	link->lane = NULL;
 	segment_lock(fd, number, false);
-	return false;
+	return err;
 }
 
 /* Through a file of its own, which only the mapping keeps open. */
@@ -77,21 +83,21 @@ static int claim_lane(struct shm_link *link, const struct wire_address *address,
 	const int fd = open_file_of(link->thread, address->fd, SEGMENT_KIND);
 	_Atomic uint32_t *used = &link->segment->lanes_used;
 	uint32_t number = 0;
+	int err;
 
 	if (fd < 0)
 		return refuse_errno("open the peer's shared segment");
-	while (number < MAX_LANES && !try_lane(link, fd, number, id))
-		number++;
-	if (number < MAX_LANES) {
-		for (uint32_t seen = *used; seen <= number;)
-			if (atomic_compare_exchange_weak(used, &seen, number + 1))
-				break;
-		link->lane = segment_map(fd, lane_offset(number), sizeof(struct lane), NULL);
-		link->number = number;
-	}
+	while ((err = try_lane(link, fd, number, id)) == -EBUSY && ++number < MAX_LANES)
+		continue;
 	close(fd);
-	if (!link->lane)
+	if (err == -EBUSY)
 		return refuse(-ENOSPC, "the peer's shared segment has no room for another sender");
+	if (err)
+		return err;
+	for (uint32_t seen = *used; seen <= number;)
+		if (atomic_compare_exchange_weak(used, &seen, number + 1))
+			break;
+	link->number = number;
 	link->next = link->lane->slots;
 	return 0;
 }
@@ -107,40 +113,36 @@ static void link_free(struct shm_link *link)
 	free(link);
 }
 
-static void close_unless_affordable(int *fd)
-{
-	if (*fd >= 0 && !file_is_affordable(*fd)) {
-		close(*fd);
-		*fd = -1;
-	}
-}
-
-void shm_connect(struct dvl_endpoint *ep, struct peer *peer)
+int shm_connect(struct dvl_endpoint *ep, struct peer *peer)
 {
 	const struct wire_address *address = &peer->contact->address;
 	struct shm_link *link = allocate(sizeof(*link), "a local peer");
+	int err;
 
 	if (!link)
-		return;
+		return -ENOMEM;
 	link->wake_fd = -1;
 	link->address = address;
-	link->fd = open_segment(address, &link->thread);
+	err = link->fd = open_segment(address, &link->thread);
 	if (link->fd >= 0) {
 		link->segment = segment_map(link->fd, 0, sizeof(struct segment), NULL);
-		if (!link->segment)
-			refuse_errno("map the peer's shared segment");
+		err = link->segment ? claim_lane(link, address, ep->address.id)
+				    : refuse_errno("map the peer's shared segment");
 	}
-	if (!link->segment || claim_lane(link, address, ep->address.id)) {
+	if (!link->lane) {
 		link_free(link);
-		return;
+		return err;
 	}
 	link->guard = link->segment->header.guard;
 	link->lane->session = peer->session;
 	if (link->segment->header.wake_fd >= 0)
 		link->wake_fd = open_file_of(link->thread, link->segment->header.wake_fd, "pipe:");
-	close_unless_affordable(&link->fd);
-	close_unless_affordable(&link->wake_fd);
+	if (link->wake_fd >= 0 && !file_is_affordable(link->wake_fd)) {
+		close(link->wake_fd);
+		link->wake_fd = -1;
+	}
 	peer->shm = link;
+	return 0;
 }
 
 void shm_disconnect(struct dvl_endpoint *ep, struct peer *peer)

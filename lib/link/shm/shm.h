@@ -92,8 +92,8 @@ bool thread_may_be_copying(pid_t thread, bool patient);
 /* link.c */
 /* Returns why the segment at @address is out of reach, or 0. */
 int shm_check(const struct wire_address *address);
-/* Sets peer->shm, or leaves an error text. */
-void shm_connect(struct dvl_endpoint *ep, struct peer *peer);
+/* Sets peer->shm, or returns why not. */
+int shm_connect(struct dvl_endpoint *ep, struct peer *peer);
 /* Leaves the lane, with our goodbye in it. */
 void shm_disconnect(struct dvl_endpoint *ep, struct peer *peer);
 /* Fails the session if the peer has gone or refuses it. Returns false then. */

@@ -29,6 +29,7 @@ void await_child(pid_t child);
 void outlast_a_probe(void);
 
 void add_ending_tests(Suite *suite);
+void add_fairness_tests(Suite *suite);
 void add_registration_tests(Suite *suite);
 void add_process_tests(Suite *suite);
 void add_bystander_tests(Suite *suite);

@@ -168,6 +168,48 @@ START_TEST(a_sender_that_was_never_inserted_can_be_answered)
 }
 END_TEST
 
+/* With _i, the old session is still delivering an injected message when node 1 sends. */
+START_TEST(no_message_passes_a_dropped_one_untold)
+{
+	struct op first = { 0 }, greeted = { 0 }, received = { 0 }, second = { 0 };
+	dvl_peer again;
+
+	setup(2);
+	settle(0, 1);
+	nodes[1].paused = true;
+	if (_i)
+		ok(dvl_send(EP(0), 1, zeroed(SIZE), SIZE, 7, NULL,
+			    OPTIONS(.flags = DVL_INJECT | DVL_QUIET)));
+	ok(dvl_remove(EP(0), 1));
+	again = introduce(EP(0), EP(1));
+	ok(dvl_send(EP(0), again, NULL, 0, 2, &greeted, OPTIONS(.flags = DVL_ARRIVED)));
+	ok(dvl_recv(EP(0), again, NULL, 0, 0, &received, OPTIONS(.ignore = UINT64_MAX)));
+	ok(dvl_send(EP(1), 0, NULL, 0, 3, &first, NULL));
+	nodes[1].paused = false;
+	await(&first);
+	await_status(&greeted, 0);
+	refused(dvl_send(EP(1), 0, NULL, 0, 4, NULL, NULL), ECONNRESET, "dropped messages");
+	ok(dvl_send(EP(1), 0, NULL, 0, 5, &second, NULL));
+	await_status(&second, 0);
+	ck_assert_uint_eq(await(&received).tag, 5);
+}
+END_TEST
+
+START_TEST(a_flush_tells_of_a_peer_that_had_closed_before)
+{
+	struct op put = { 0 };
+	struct window window;
+
+	setup(2);
+	open_window(&window, 1, zeroed(64), 64);
+	settle(0, 1);
+	node_close(1);
+	ok(put_all(0, 1, zeroed(64), &window, &put, 0));
+	ck_assert_int_eq(dvl_flush(EP(0), 1, -1), -ECONNRESET);
+	await_status(&put, -ECONNRESET);
+}
+END_TEST
+
 void add_ending_tests(Suite *suite)
 {
 	TCase *tests = world_case(suite, "endings");
@@ -177,5 +219,7 @@ void add_ending_tests(Suite *suite)
 	tcase_add_loop_test(tests, a_failed_sends_buffer_is_never_received, 0, 4);
 	tcase_add_loop_test(tests, a_busy_receiver_loses_nothing_to_senders_that_close, 0, 2);
 	tcase_add_test(tests, a_flush_tells_how_the_operations_ended);
+	tcase_add_test(tests, a_flush_tells_of_a_peer_that_had_closed_before);
+	tcase_add_loop_test(tests, no_message_passes_a_dropped_one_untold, 0, 2);
 	tcase_add_test(tests, a_sender_that_was_never_inserted_can_be_answered);
 }

@@ -139,6 +139,54 @@ START_TEST(clients_that_were_never_inserted_are_reaped)
 }
 END_TEST
 
+static struct dvl_address *childs_address;
+
+static void stop_at_once(void)
+{
+	dvl_get_address(EP(0), childs_address);
+	raise(SIGSTOP);
+}
+
+/* Nobody reaps it, so its process number stays. */
+START_TEST(a_zombie_that_never_answered_is_dead_however_many_files_are_open)
+{
+	struct op sent = { 0 };
+	dvl_peer peer;
+	pid_t child;
+
+	ok(setrlimit(RLIMIT_NOFILE, &(struct rlimit){ FILE_LIMIT, FILE_LIMIT }));
+	world_open(1, (struct dvl_attr){ 0 });
+	childs_address = shared_bytes(sizeof(*childs_address));
+	child = start_child(stop_at_once);
+	expect(waitpid(child, NULL, WUNTRACED) == child);
+	for (int file = 0; file < FILE_LIMIT / 2;)
+		expect((file = dup(STDERR_FILENO)) >= 0);
+	ok(dvl_insert(EP(0), childs_address, &peer));
+	ok(dvl_send(EP(0), peer, zeroed(LARGE), LARGE, 0, &sent, NULL));
+	ok(kill(child, SIGKILL));
+	await_status(&sent, -ECONNRESET);
+}
+END_TEST
+
+START_TEST(a_passing_lack_of_files_ends_no_session)
+{
+	struct op sent = { 0 }, received = { 0 };
+	uint8_t *landing = zeroed(LARGE);
+	struct rlimit limit;
+
+	world_open(2, (struct dvl_attr){ 0 });
+	ok(dvl_send(EP(0), 1, filled(LARGE, 1), LARGE, 0, &sent, NULL));
+	ok(getrlimit(RLIMIT_NOFILE, &limit));
+	ok(setrlimit(RLIMIT_NOFILE, &(struct rlimit){ 3, limit.rlim_max }));
+	dvl_poll(EP(1), NULL, 0);
+	ok(setrlimit(RLIMIT_NOFILE, &limit));
+	ok(dvl_recv(EP(1), 0, landing, LARGE, 0, &received, NULL));
+	await_status(&received, 0);
+	await_status(&sent, 0);
+	test_expect_filled(landing, LARGE, 1);
+}
+END_TEST
+
 static void stream(void)
 {
 	uint8_t *bytes = filled(STREAMED, 1);
@@ -202,5 +250,8 @@ void add_process_tests(Suite *suite)
 
 	test_add_loop_if(!mode_is("nic"), tests, a_peer_that_cannot_be_seen_is_not_dead, 2);
 	test_add_if(mode_is("shm"), tests, clients_that_were_never_inserted_are_reaped);
+	test_add_if(mode_is("shm"), tests,
+		    a_zombie_that_never_answered_is_dead_however_many_files_are_open);
+	test_add_if(mode_is("shm"), tests, a_passing_lack_of_files_ends_no_session);
 	test_add_if(mode_is("shm"), tests, a_stopped_sender_holds_up_no_call);
 }

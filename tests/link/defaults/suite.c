@@ -81,6 +81,7 @@ Suite *test_suite(void)
 		return suite;
 	}
 	add_ending_tests(suite);
+	add_fairness_tests(suite);
 	add_registration_tests(suite);
 	add_process_tests(suite);
 	add_bystander_tests(suite);
