@@ -19,8 +19,9 @@ enum {
 	CQ_BATCH = 32, /* completions that a poll takes before it frees their entries */
 	SHORT_BUFFER = 128,
 	SHORT_BODY = SHORT_BUFFER - sizeof(struct wire_header),
-	LONG_BUFFER = 8576,    /* any packet, in whole cache lines */
-	STRIPED_PACKET = 2048, /* from this length packets take turns on the rails */
+	LONG_BUFFER = 8576,	/* any packet, in whole cache lines */
+	STRIPED_PACKET = 2048,	/* from this length packets take turns on the rails */
+	MIN_STRIPE = 32 * 1024, /* no read or write is cut shorter to share it among them */
 	/* In the id of an RDMA request whose success is implied by the last of its run. */
 	NOT_LAST = 1,
 };

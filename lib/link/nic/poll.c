@@ -101,7 +101,7 @@ static void run_ended(struct dvl_endpoint *ep, struct request *post)
 
 	count_in_flight(ep->nic, peer, post->initiator, -post->count);
 	peer->rdma_in_flight -= post->count;
-	if (post->step != POST_RDMA)
+	if (post->step >= POST_BUFFERED_RDMA)
 		take_buffered(ep, post);
 	else if (!post->outcome)
 		ep->counters.direct_bytes += post->len;
@@ -144,6 +144,35 @@ DV_ALWAYS_INLINE bool is_oldest(const struct request *post)
 	return post->peer->unacked.next == &post->link && !post->peer->busy;
 }
 
+/* The usual case of run_ended(), and of request_finish() after it. */
+DV_ALWAYS_INLINE bool take_whole_quickly(struct dvl_endpoint *ep, struct request *post)
+{
+	struct request *request = post->parent;
+	struct peer *peer = post->peer;
+
+	if (dv_unlikely(peer->busy || request->step != STEP_AWAIT_RDMA))
+		return false;
+	count_in_flight(ep->nic, peer, post->initiator, -1);
+	peer->rdma_in_flight--;
+	ep->counters.direct_bytes += post->len;
+	post->parent = NULL;
+	post->step = request->step = STEP_NONE;
+	request_return(ep, post);
+	list_remove(&request->more.sibling);
+	/* These are all the extras that it has; zeroing the lot takes a slow string store. */
+	request->more.sibling = (struct list){ 0 };
+	request->more.pieces = NULL;
+	request->more.piece_count = request->more.out.piece = request->more.in_flight = 0;
+	request->more.rails = request->more.rails_written = 0;
+	region_release(request->piece.region);
+	request_end_pending(ep, peer);
+	if (request->flags & DVL_QUIET)
+		request_return(ep, request);
+	else
+		*request_report(ep, request) = request->result;
+	return true;
+}
+
 /* The usual case of packet_ended(). Returns false, having done nothing, for all else. */
 DV_ALWAYS_INLINE bool take_sent_quickly(struct dvl_endpoint *ep, uint64_t id)
 {
@@ -156,7 +185,7 @@ DV_ALWAYS_INLINE bool take_sent_quickly(struct dvl_endpoint *ep, uint64_t id)
 	else if (post->step == PACKET_LONG_SEND && is_oldest(post))
 		nic_return_buffer(nic, peer, post->buffer);
 	else
-		return false;
+		return post->step == POST_WHOLE_RDMA && take_whole_quickly(ep, post);
 	count_in_flight(nic, peer, post->initiator, -1);
 	list_remove(&post->link);
 	post->step = STEP_NONE;

@@ -3,59 +3,11 @@
  * Posts reads and writes. Pieces with one region and one key go out as a run, with one doorbell and
  * one request of ours to stand for them all.
  */
-#include <lib/link/nic/nic.h>
+#include <lib/link/nic/rdma.h>
 
 enum {
 	MAX_RUN = 64,
 };
-
-DV_ALWAYS_INLINE struct request *new_post(struct dvl_endpoint *ep, struct request *request,
-					  const struct path *path, enum step step)
-{
-	struct request *post = request_take(ep);
-
-	post->step = step;
-	post->parent = request;
-	post->peer = request->peer;
-	post->initiator = path->initiator;
-	post->path = path;
-	post->start = request->more.out;
-	post->outcome = 0;
-	request->more.in_flight++;
-	return post;
-}
-
-/* A ConnectX completes in order, so there only the last of a run is signalled. */
-DV_ALWAYS_INLINE void ring(struct dvl_endpoint *ep, struct request *post, int32_t count, int err)
-{
-	struct initiator *initiator = post->initiator;
-
-	post->count = count;
-	post->unreported = ep->nic->is_mlx5 ? 1 : count;
-	post->peer->rdma_in_flight += count;
-	count_in_flight(ep->nic, post->peer, initiator, count);
-	if (dv_unlikely(err))
-		rail_break(ep, initiator->rail, dv_last_error());
-	dv_sq_ring(&initiator->queues.sq);
-}
-
-DV_ALWAYS_INLINE int stage(struct request *post, const struct path *path, bool write,
-			   struct dv_buf local, struct dv_remote remote, uint64_t not_last)
-{
-	struct dv_sq *sq = &post->initiator->queues.sq;
-	const uint64_t id = (uintptr_t)post | not_last;
-	const uint32_t flags = not_last ? DV_UNSIGNALED : 0;
-
-	return write ? dv_sq_write(sq, &path->to, local, remote, id, flags)
-		     : dv_sq_read(sq, &path->to, local, remote, id, flags);
-}
-
-DV_ALWAYS_INLINE struct dv_remote remote_of(const struct piece *piece, uint64_t offset,
-					    uint32_t rail)
-{
-	return (struct dv_remote){ piece->remote + offset + io_offset(piece->key),
-				   piece->key->rkey[rail] };
-}
 
 /* Memory without a region goes through a packet buffer, one at a time. */
 static __attribute__((noinline)) bool
@@ -96,14 +48,14 @@ static __attribute__((noinline)) int32_t stage_pages(const struct nic *nic, stru
 	struct dv_page pages[MAX_RUN];
 	struct dv_page_list list = { pages, 0, model.len, model.region->lkey[rail],
 				     model.key->rkey[rail] };
-	size_t count = 0;
+	size_t count = post->parent->more.alike ? most : 1;
 
-	for (const struct piece *piece = first;
-	     count < most && piece->len == model.len && piece->region == model.region &&
-	     piece->key == model.key;
-	     piece++)
-		pages[count++] =
-			(struct dv_page){ (uintptr_t)piece->local + here, piece->remote + there };
+	while (count < most && first[count].len == model.len &&
+	       first[count].region == model.region && first[count].key == model.key)
+		count++;
+	for (size_t i = 0; i < count - 1; i++)
+		pages[i] = (struct dv_page){ (uintptr_t)first[i].local + here,
+					     first[i].remote + there };
 	/* The last is left to the caller, who has it signalled. */
 	list.count = count - 1;
 	if (post->parent->result.kind == DVL_PUT) {
@@ -126,7 +78,6 @@ DV_ALWAYS_INLINE void post_run(struct dvl_endpoint *ep, struct request *request,
 	struct cursor *at = &request->more.out;
 	const struct piece *piece = &request->more.pieces[at->piece];
 	const size_t left = request->more.piece_count - at->piece;
-	const uint32_t rail = path->rail->index;
 	const uint32_t len = least(piece->len - at->offset, least(stripe, ep->nic->max_rdma));
 	int32_t before = 0;
 	int err = 0;
@@ -137,11 +88,7 @@ DV_ALWAYS_INLINE void post_run(struct dvl_endpoint *ep, struct request *request,
 		at->piece += before;
 		piece += before;
 	}
-	err |= stage(
-		post, path, request->result.kind == DVL_PUT,
-		(struct dv_buf){ (uintptr_t)piece->local + at->offset + piece->region->io_offset,
-				 len, piece->region->lkey[rail] },
-		remote_of(piece, at->offset, rail), 0);
+	err |= stage_piece(post, path, request->result.kind == DVL_PUT, piece, at->offset, len);
 	post->len = (size_t)len * (before + 1);
 	cursor_advance(at, piece, len);
 	ring(ep, post, before + 1, err);

@@ -251,9 +251,8 @@ void request_finish(struct dvl_endpoint *ep, struct request *request, int error)
 		list_remove(&more->sibling);
 	if (request->result.kind == DVL_RECEIVED)
 		receive_ending(ep, request, error);
-	/* A caller who was told to retry may be asleep, and a quiet request gives no completion. */
-	if (request->flags & REQUEST_PENDING && peer->pending-- == ep->attr.max_pending)
-		ep->news = true;
+	if (request->flags & REQUEST_PENDING)
+		request_end_pending(ep, peer);
 	if (dv_unlikely(peer && peer->parting))
 		peer_attend(ep, peer);
 	release_extras(request);

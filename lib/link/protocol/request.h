@@ -46,6 +46,7 @@ enum step {
 	POST_ABANDONED, /* a packet of a session that is over */
 	POST_PING,	/* from a rail to itself */
 	POST_RDMA,
+	POST_WHOLE_RDMA, /* all of a put or get, which is complete when this succeeds */
 	POST_BUFFERED_RDMA,
 	POST_STATUS_READ,
 };
@@ -133,6 +134,7 @@ struct request {
 		int error;
 		uint8_t rails; /* on which all its pieces are registered, at both ends */
 		uint8_t rails_written, retries;
+		bool alike; /* all pieces have one length, region and key */
 	} more;
 
 	/* Room for what most requests have at most one of. Not zeroed. */
@@ -189,6 +191,13 @@ static inline struct dvl_completion *request_report(struct dvl_endpoint *ep,
 	}
 	request_return(ep, request);
 	return ep->out++;
+}
+
+/* A caller who was told to retry may be asleep, and a quiet request gives no completion. */
+static inline void request_end_pending(struct dvl_endpoint *ep, struct peer *peer)
+{
+	if (dv_unlikely(peer->pending-- == ep->attr.max_pending))
+		ep->news = true;
 }
 
 /* request.c */

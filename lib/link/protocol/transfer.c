@@ -2,6 +2,7 @@
 /* The calls that put and get, and the cutting of their two lists into pieces. */
 #include <inttypes.h>
 
+#include <lib/link/nic/rdma.h>
 #include <lib/link/protocol/channel.h>
 
 enum {
@@ -15,7 +16,8 @@ void transfer_free_pieces(struct request *request)
 
 	if (!more->pieces)
 		return;
-	for (const struct piece *piece = more->pieces, *end = piece + more->piece_count;
+	for (const struct piece *piece = more->pieces,
+				*end = piece + (more->alike ? 1 : more->piece_count);
 	     piece < end; piece++) {
 		if (piece->region != held)
 			region_release(piece->region);
@@ -31,6 +33,7 @@ void transfer_free_pieces(struct request *request)
 		free(more->pieces);
 	more->pieces = NULL;
 	more->piece_count = 0;
+	more->alike = false;
 }
 
 bool transfer_keep_readable(struct request *request, size_t piece, struct dvl_region *region)
@@ -79,6 +82,18 @@ static __attribute__((cold)) int refuse_lengths(const struct dvl_transfer *lists
 		      local, remote);
 }
 
+DV_ALWAYS_INLINE bool region_suits(const struct dvl_endpoint *ep, const struct dvl_region *region,
+				   bool put)
+{
+	return region->domain == ep->domain && (put || !(region->key.flags & DVL_READ_ONLY));
+}
+
+DV_ALWAYS_INLINE bool key_suits(const struct peer *peer, const struct wire_key *key, bool put)
+{
+	return key->version == WIRE_VERSION && key->owner == (uint32_t)peer->id &&
+	       key->flags & (put ? DVL_ALLOW_PUT : DVL_ALLOW_GET);
+}
+
 /* Checks and holds the region of a run of pieces. */
 DV_ALWAYS_INLINE bool take_region(const struct dvl_endpoint *ep, struct request *request,
 				  struct dvl_region *region, bool put)
@@ -87,7 +102,7 @@ DV_ALWAYS_INLINE bool take_region(const struct dvl_endpoint *ep, struct request 
 		request->flags |= REQUEST_UNREGISTERED;
 		return true;
 	}
-	if (region->domain != ep->domain || (!put && region->key.flags & DVL_READ_ONLY))
+	if (!region_suits(ep, region, put))
 		return false;
 	request->flags |= region_is_device(region) ? REQUEST_DEVICE : 0;
 	request->more.rails &= region->key.rails;
@@ -104,8 +119,7 @@ DV_ALWAYS_INLINE bool take_key(struct request *request, const struct dvl_key *gi
 	memcpy(key, given, sizeof(*key));
 	request->flags |= key->flags & DVL_DEVICE_MEMORY ? REQUEST_DEVICE : 0;
 	request->more.rails &= key->rails;
-	return key->version == WIRE_VERSION && key->owner == (uint32_t)request->peer->id &&
-	       key->flags & (put ? DVL_ALLOW_PUT : DVL_ALLOW_GET);
+	return key_suits(request->peer, key, put);
 }
 
 /* One piece, the usual put or get, fits in the request. */
@@ -216,6 +230,7 @@ static int cut_lists(struct dvl_endpoint *ep, struct request *request,
 		else
 			piece++;
 		more->piece_count = piece - more->pieces;
+		more->alike = first && local->region;
 	}
 	request->result.len = total;
 	return cut.local < cut.local_end || cut.remote < cut.remote_end ? refuse_lengths(lists) : 0;
@@ -254,19 +269,24 @@ int transfer_split(struct dvl_endpoint *ep, struct request *request,
 	return split(ep, request, lists, false);
 }
 
-/* Whether RDMA can start with no choice to make, and nothing waits before it. */
-DV_ALWAYS_INLINE bool is_plain_rdma(const struct request *request, uint8_t cap)
+/* Whether there is no choice to make, and nothing waits. */
+DV_ALWAYS_INLINE bool takes_rdma_at_once(const struct peer *peer, bool put)
+{
+	return peer->quick_below && !peer->shm && peer->caps & (put ? DV_CAN_WRITE : DV_CAN_READ);
+}
+
+DV_ALWAYS_INLINE bool is_plain_rdma(const struct request *request, bool put)
 {
 	const struct peer *peer = request->peer;
 
-	return peer->quick_below && !peer->shm && peer->caps & cap && request->more.piece_count &&
+	return takes_rdma_at_once(peer, put) && request->more.piece_count &&
 	       request->more.rails & peer->rails & peer->rdma_rails &&
 	       !(request->flags & REQUEST_UNREGISTERED);
 }
 
-DV_ALWAYS_INLINE int start(struct dvl_endpoint *ep, dvl_peer number, bool put,
-			   const struct dvl_transfer *lists, void *context,
-			   const struct dvl_options *options)
+static __attribute__((noinline)) int start(struct dvl_endpoint *ep, dvl_peer number,
+					   const struct dvl_transfer *lists, void *context,
+					   const struct dvl_options *options, bool put)
 {
 	struct peer *peer = table_get(&ep->numbered, number);
 	struct request *request = NULL;
@@ -280,7 +300,7 @@ DV_ALWAYS_INLINE int start(struct dvl_endpoint *ep, dvl_peer number, bool put,
 	err = split(ep, request, lists, put);
 	if (dv_unlikely(err)) {
 		request_discard(ep, request);
-	} else if (is_plain_rdma(request, put ? DV_CAN_WRITE : DV_CAN_READ)) {
+	} else if (is_plain_rdma(request, put)) {
 		peer->pending++;
 		list_append(&peer->requests, &request->more.sibling);
 		transfer_start_rdma(ep, request);
@@ -290,14 +310,92 @@ DV_ALWAYS_INLINE int start(struct dvl_endpoint *ep, dvl_peer number, bool put,
 	return err;
 }
 
+/* The rails on which one read or write can move @local, with @key as the other end's; or 0. */
+DV_ALWAYS_INLINE uint8_t rails_for_whole(const struct dvl_endpoint *ep, const struct peer *peer,
+					 const struct dvl_local *local,
+					 const struct dvl_remote *remote, struct wire_key *key,
+					 bool put)
+{
+	const struct dvl_region *region = local->region;
+	const size_t len = local->len;
+
+	if (dv_unlikely(!region || !remote->key || len != remote->len ||
+			len - 1 >= MIN(MIN_STRIPE, ep->nic->max_rdma) || !local->addr ||
+			!region_suits(ep, region, put) || !region_holds(region, local->addr, len)))
+		return 0;
+	memcpy(key, remote->key, sizeof(*key));
+	if (dv_unlikely(!key_suits(peer, key, put) ||
+			!within(remote->addr, len, key->base, key->len) ||
+			(key->flags | region->key.flags) & DVL_DEVICE_MEMORY))
+		return 0;
+	return region->key.rails & key->rails;
+}
+
+/*
+ * The usual case of start(): one registered buffer, no signal, and room on a NIC. It leaves the
+ * request as start() would, so all that may go wrong later takes the general way.
+ */
+DV_ALWAYS_INLINE bool start_quickly(struct dvl_endpoint *ep, struct peer *peer,
+				    const struct dvl_transfer *lists, void *context, uint32_t flags,
+				    bool put)
+{
+	const struct dvl_local *local = lists->local;
+	const struct dvl_remote *remote = lists->remote;
+	struct request *request = ep->spare, *post;
+	struct path *path;
+	uint8_t rails;
+
+	if (dv_unlikely(!peer || flags & ~DVL_QUIET || lists->local_count != 1 ||
+			lists->remote_count != 1 || !local || !remote ||
+			!takes_rdma_at_once(peer, put) || peer->pending >= ep->attr.max_pending ||
+			!request || !request->link.next))
+		return false;
+	rails = rails_for_whole(ep, peer, local, remote, &request->key, put);
+	if (dv_unlikely(!(rails & peer->rails & peer->rdma_rails)))
+		return false;
+	path = path_in_turn(peer, rails & peer->rails & peer->rdma_rails);
+	if (dv_unlikely(!nic_has_room(ep->nic, peer, path->initiator)))
+		return false;
+
+	request_take(ep);
+	request->result = (struct dvl_completion){ .context = context,
+						   .len = local->len,
+						   .peer = peer->number,
+						   .kind = put ? DVL_PUT : DVL_GOT };
+	request->peer = peer;
+	request->step = STEP_AWAIT_RDMA;
+	request->flags = flags | REQUEST_PENDING;
+	request->piece = (struct piece){ local->addr, remote->addr, local->len, local->region,
+					 &request->key };
+	request->more.pieces = &request->piece;
+	request->more.piece_count = 1;
+	request->more.rails = rails;
+	request->more.rails_written = put << path->rail->index;
+	peer->pending++;
+	list_append(&peer->requests, &request->more.sibling);
+	post = new_post(ep, request, path,
+			put && needs_flush(ep, request) ? POST_RDMA : POST_WHOLE_RDMA);
+	post->len = request->piece.len;
+	request->more.out.piece = 1;
+	region_hold(request->piece.region);
+	ring(ep, post, 1, stage_piece(post, path, put, &request->piece, 0, post->len));
+	return true;
+}
+
 int dvl_put(struct dvl_endpoint *ep, dvl_peer number, const struct dvl_transfer *transfer,
 	    void *context, const struct dvl_options *options)
 {
-	return start(ep, number, true, transfer, context, options);
+	return start_quickly(ep, table_get(&ep->numbered, number), transfer, context,
+			     options ? options->flags : 0, true)
+		       ? 0
+		       : start(ep, number, transfer, context, options, true);
 }
 
 int dvl_get(struct dvl_endpoint *ep, dvl_peer number, const struct dvl_transfer *transfer,
 	    void *context, const struct dvl_options *options)
 {
-	return start(ep, number, false, transfer, context, options);
+	return start_quickly(ep, table_get(&ep->numbered, number), transfer, context,
+			     options ? options->flags : 0, false)
+		       ? 0
+		       : start(ep, number, transfer, context, options, false);
 }

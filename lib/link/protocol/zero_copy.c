@@ -3,10 +3,10 @@
  * Moves the pieces of a put, a get or an offer without the other end's CPU: by a copy between
  * processes, or by RDMA. What neither can do goes in packets (relay.c).
  */
+#include <lib/link/nic/rdma.h>
 #include <lib/link/protocol/channel.h>
 
 enum {
-	MIN_STRIPE = 32 * 1024,
 	MAX_RETRIES = 64,
 };
 
@@ -47,16 +47,6 @@ static void register_pieces(struct dvl_endpoint *ep, struct request *request)
 
 	while (piece < end)
 		piece = piece->region ? piece + 1 : register_run(ep, request, piece);
-}
-
-/*
- * An acknowledgement from a ConnectX does not show that the bytes are visible. What follows on the
- * same rail sees them; for anything else a read must push them through first.
- */
-static bool needs_flush(const struct dvl_endpoint *ep, const struct request *put)
-{
-	return ep->nic->is_mlx5 &&
-	       (ep->nic->rail_count > 1 || put->peer->shm || put->flags & DVL_DELIVERED);
 }
 
 void transfer_moved(struct dvl_endpoint *ep, struct request *request)
