@@ -92,6 +92,7 @@ enum {
 	DVL_SIGNAL = 1 << 5,	/* put: the target gets a completion after the data */
 	DVL_ARRIVED = 1 << 6,	/* send: complete once the peer has matched or buffered it */
 	DVL_CONTROL = 1 << 7,	/* send, receive, probe: a second queue with tags, for libraries */
+	DVL_AT_ONCE = 1 << 8,	/* send: -EAGAIN if it could leave only in a later call */
 };
 
 /* What most operations do without. NULL stands for all zeroes. */
@@ -233,6 +234,16 @@ int dvl_insert(struct dvl_endpoint *endpoint, const struct dvl_address *address,
 int dvl_remove(struct dvl_endpoint *endpoint, dvl_peer peer);
 
 /**
+ * dvl_forget() - Give up the number of @peer, but go on as with a sender that was never inserted.
+ *
+ * The peer notices nothing, and no message is dropped. Receives that name it end with -ECANCELED,
+ * except those with DVL_CONTROL. All else goes on. Its memory is freed once it has closed or died.
+ *
+ * Return: 0, or -EINVAL for no such peer.
+ */
+int dvl_forget(struct dvl_endpoint *endpoint, dvl_peer peer);
+
+/**
  * dvl_get_sender() - Give the address of the sender of a message, a probe's find or a signal.
  *
  * That tells who DVL_UNKNOWN_PEER is. Ask before the next call that makes progress: after it, a
@@ -256,6 +267,9 @@ int dvl_query(struct dvl_endpoint *endpoint, dvl_peer peer, struct dvl_info *inf
  * The completion, which carries @context, says that @buf may be reused. With status 0 the message
  * is in the peer's memory, and can be received whatever becomes of this process. One that failed
  * may be received too, but never with other bytes than were sent.
+ *
+ * A send that finds no credit or room leaves in a later dvl_poll(). A caller who may make none,
+ * since it wants no completion, should set DVL_AT_ONCE, and after -EAGAIN poll rather than sleep.
  *
  * Return: 0, -EAGAIN with max_pending under way for @peer (poll, then retry), -EINVAL, -ENOMEM, or
  * the status of a peer that was given up. Also -ECONNRESET, once, if @peer has removed us, dropped

@@ -79,11 +79,12 @@ static void remove_peer(struct endpoint *ep, fi_addr_t address)
 		return;
 	}
 	free(peer->keys);
-	*peer = (struct peer){ 0 };
+	*peer = (struct peer){ .forgotten = true };
 	LIST_FOR_EACH(op, &ep->held, struct operation, link)
 		if (op->peer == number)
 			end_held(ep, op, -ECANCELED);
-	dvl_remove(ep->link, number);
+	/* An AV is a local matter: the peer may go on sending to us. */
+	dvl_forget(ep->link, number);
 }
 
 /* The program was told that these addresses are good, so one that is not fails only when used. */

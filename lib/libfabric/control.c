@@ -152,8 +152,10 @@ static bool find_asker(struct endpoint *ep, const struct dvl_completion *arrival
 	struct dvl_address address;
 
 	*peer = arrival->peer;
-	return *peer != DVL_UNKNOWN_PEER || (!dvl_get_sender(ep->link, arrival, &address) &&
-					     !dvl_insert(ep->link, &address, peer));
+	if (*peer != DVL_UNKNOWN_PEER && (*peer >= ep->peer_slots || !ep->peers[*peer].forgotten))
+		return true;
+	return !dvl_get_sender(ep->link, arrival, &address) &&
+	       !dvl_insert(ep->link, &address, peer);
 }
 
 static int await_request(struct endpoint *ep, struct operation *op)

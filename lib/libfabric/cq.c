@@ -186,7 +186,7 @@ static void give_error_data(struct cq *cq, const struct event *event, struct fi_
 		error->err_data_size = len;
 }
 
-/* Fields after err_data_size are left alone: an older program's struct ends there. */
+/* The source follows err_data_size from version 1.20 on; an older program's struct ends there. */
 static ssize_t cq_read_error(struct fid_cq *fid, struct fi_cq_err_entry *error, uint64_t flags)
 {
 	struct cq *cq = (struct cq *)fid;
@@ -203,6 +203,9 @@ static ssize_t cq_read_error(struct fid_cq *fid, struct fi_cq_err_entry *error, 
 		error->err = error_of(event->status);
 		error->prov_errno = -event->status;
 		give_error_data(cq, event, error);
+		if (FI_VERSION_GE(cq->sink.domain->fabric->fid.api_version, FI_VERSION(1, 20)))
+			memcpy((char *)error + END_OF(struct fi_cq_err_entry, err_data_size),
+			       &event->source, sizeof(event->source));
 		pop(cq);
 		result = 1;
 	}
@@ -232,7 +235,7 @@ static ssize_t cq_wait_from(struct fid_cq *fid, void *buf, size_t count, fi_addr
 			    const void *condition, int timeout_ms)
 {
 	struct cq *cq = (struct cq *)fid;
-	const size_t asked = cq->has_threshold && condition ? *(const size_t *)condition : 1;
+	const size_t asked = cq->has_threshold ? (size_t)condition : 1;
 	struct cq_wait wait = { cq, MAX(1, MIN(asked, count)) };
 	ssize_t result;
 

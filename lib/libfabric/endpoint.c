@@ -52,22 +52,29 @@ void endpoint_choose_paths(struct endpoint *ep)
 	ep->short_send_flags = send_flags_of(default_flags(&ep->tx));
 }
 
+/* Closing may wait for another endpoint of the domain, which its thread can poll only with the
+ * lock. */
 static void close_link(struct endpoint *ep)
 {
 	if (!ep->link)
 		return;
-	dvl_close(ep->link);
-	ep->link = NULL;
 	list_remove(&ep->in_domain);
-	if (list_empty(&ep->domain->endpoints))
+	if (list_empty(&ep->domain->endpoints)) {
+		dvl_close(ep->link);
 		regions_forget(ep->domain);
+	} else {
+		domain_unlock(ep->domain);
+		dvl_close(ep->link);
+		domain_lock(ep->domain);
+	}
+	ep->link = NULL;
 }
 
 static int need_link(struct endpoint *ep, bool wakeable)
 {
 	const struct dvl_attr attr = { .flags = (wakeable ? 0 : DVL_NO_WAIT) |
 						(ep->no_shm ? DVL_NO_SHM : 0),
-				       .max_pending = QUEUE_SIZE,
+				       .max_pending = MAX_PENDING,
 				       .share_with = any_link(ep->domain) };
 	int err;
 

@@ -16,6 +16,9 @@ enum {
 	POLL_BATCH = 32,
 	POLLS_PER_CHORES = 64,
 	CONTROL_VERSION = 1,
+	/* After fi_inject() a program has no reason to poll, so the message must not wait for that.
+	 */
+	INJECTED = DVL_INJECT | DVL_QUIET | DVL_AT_ONCE,
 };
 
 enum counted {
@@ -69,6 +72,7 @@ struct peer {
 	size_t address_count;	 /* how often the AV holds it */
 	struct cached_key *keys; /* by key_index() */
 	size_t key_slots;
+	bool forgotten; /* dvlink knows it by this number no more */
 };
 
 struct direction {

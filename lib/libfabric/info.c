@@ -190,7 +190,8 @@ static int mr_mode_for(uint32_t version, const struct fi_info *hints)
 		return known == MR_MODE_SCALABLE ? 0 : MR_MODE_BASIC;
 	if ((known & MR_MODE) == MR_MODE)
 		return MR_MODE;
-	return known & MR_MODE_BASIC;
+	/* MPICH 4.3 asks for that, and then looks only for the bits that it stands for. */
+	return known & MR_MODE_BASIC ? MR_MODE_BASIC | MR_MODE : 0;
 }
 
 static uint64_t caps_asked(const struct fi_info *hints)

@@ -6,7 +6,8 @@
 #include "endpoint.h"
 
 #define SEND_FLAGS (TX_OP_FLAGS | FI_REMOTE_CQ_DATA | FI_MORE)
-#define RECEIVE_FLAGS (FI_COMPLETION | FI_MORE | COMPLETION_LEVELS)
+/* All but the first mean nothing to a receive, yet programs pass them. */
+#define RECEIVE_FLAGS (FI_COMPLETION | FI_MORE | FI_REMOTE_CQ_DATA | COMPLETION_LEVELS)
 #define MATCH_FLAGS (FI_PEEK | FI_CLAIM | FI_DISCARD)
 
 static struct endpoint *endpoint_of(struct fid_ep *fid)
@@ -248,7 +249,7 @@ static ssize_t tagged_inject(struct fid_ep *fid, const void *buf, size_t len, fi
 
 	if (dv_unlikely(to >= ep->short_sends || len > INJECT_SIZE))
 		return send_buffer(ep, buf, len, NULL, to, tag, 0, NULL, FI_TAGGED | FI_INJECT);
-	return send_directly(ep, buf, len, to, tag, 0, NULL, DVL_INJECT | DVL_QUIET);
+	return send_directly(ep, buf, len, to, tag, 0, NULL, INJECTED);
 }
 
 static ssize_t tagged_injectdata(struct fid_ep *fid, const void *buf, size_t len, uint64_t data,
@@ -259,7 +260,7 @@ static ssize_t tagged_injectdata(struct fid_ep *fid, const void *buf, size_t len
 	if (dv_unlikely(to >= ep->short_sends || len > INJECT_SIZE))
 		return send_buffer(ep, buf, len, NULL, to, tag, data, NULL,
 				   FI_TAGGED | FI_INJECT | FI_REMOTE_CQ_DATA);
-	return send_directly(ep, buf, len, to, tag, data, NULL, DVL_INJECT | DVL_QUIET | DVL_DATA);
+	return send_directly(ep, buf, len, to, tag, data, NULL, INJECTED | DVL_DATA);
 }
 
 struct fi_ops_tagged tagged_ops = {

@@ -81,6 +81,12 @@ static int register_with(struct dvl_endpoint *link, struct region *region)
 	if (!link || !region->len)
 		return 0;
 	err = dvl_register(link, region->start, region->len, flags, &region->registered);
+	/* Open MPI asks for every access to the source of a put, even if that is constant. */
+	if (err == -EFAULT && region->access & WRITING_ACCESS &&
+	    region->access & ~WRITING_ACCESS & ALL_ACCESS) {
+		region->access &= ~WRITING_ACCESS;
+		return register_with(link, region);
+	}
 	return err ? reject_as_link(err) : 0;
 }
 

@@ -12,6 +12,8 @@ uint32_t send_flags_of(uint64_t flags)
 		(flags & FI_MSG ? DVL_UNTAGGED : 0) | (flags & FI_REMOTE_CQ_DATA ? DVL_DATA : 0) |
 		(flags & FI_INJECT ? DVL_INJECT : 0) | (flags & FI_COMPLETION ? 0 : DVL_QUIET);
 
+	if ((flags & (FI_INJECT | FI_COMPLETION)) == FI_INJECT)
+		ours |= INJECTED;
 	if (flags & FI_MATCH_COMPLETE)
 		return ours | DVL_DELIVERED;
 	return flags & (FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE) ? ours | DVL_ARRIVED : ours;

@@ -12,9 +12,10 @@ function(libfabric_test name)
 		FI_PROVIDER_PATH=$<TARGET_FILE_DIR:dvlink-fi>)
 endfunction()
 
-# Cases tagged "local" do not depend on the transport, and "slow" ones wait for a timeout.
+# Cases tagged "local" do not depend on the transport, "slow" ones wait for a timeout, and
+# "flawless" ones need a run without faults.
 set(faults FAULT reorder=20%,delay=2%,rnr=5%)
-set(on_nic FI_DVLINK_SHM=0 "CK_EXCLUDE_TAGS=local slow")
+set(on_nic FI_DVLINK_SHM=0 "CK_EXCLUDE_TAGS=local slow flawless")
 libfabric_test(shm ENV)
 # libfabric's own efa provider leaks as it starts.
 libfabric_test(efa SIM efa SEED 1 ${faults} ENV ${on_nic} LSAN_OPTIONS=detect_leaks=0)
@@ -27,7 +28,7 @@ if(DVERBS_PEERS)
 	libfabric_test(newest.linked LABEL interop SIM efa SEED 3 ENV ${newest} FABRIC_LINKED=1)
 	foreach(nic efa mlx5)
 		libfabric_test(${nic}.rails LABEL soak SIM ${nic},${nic} SEED 4 ${faults}
-			ENV FI_DVLINK_SHM=0)
+			ENV FI_DVLINK_SHM=0 CK_EXCLUDE_TAGS=flawless)
 		libfabric_test(${nic}.strict LABEL soak SIM ${nic} STRICT ENV FABRIC_LINKED=1)
 		libfabric_test(${nic}.stock LABEL soak SIM ${nic} PROVIDER stock RDMA_CORE 65
 			ENV ${on_nic})

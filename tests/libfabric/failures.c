@@ -58,12 +58,42 @@ START_TEST(a_peer_that_closes_fails_all_that_waits_for_it)
 	expect_error(alice, NULL, FI_ECONNRESET);
 }
 
-START_TEST(a_peer_that_is_removed_cancels_it)
+START_TEST(a_peer_that_is_removed_notices_nothing)
 {
+	uint8_t one = 1, got = 0;
+	struct window window;
+
 	open_pair();
-	start_every_kind();
+	window = open_window(alice, 1, REMOTE_ACCESS);
+	catch_up(alice, bob);
+	expect_ok(fi_trecv(alice->ep, NULL, 0, NULL, 1, 7, 0, CONTEXT(0)));
+	expect_ok(fi_tinject(bob->ep, &one, 1, 0, 1));
 	expect_ok(fi_av_remove(alice->av, &(fi_addr_t){ 1 }, 1, 0));
-	expect_every_kind_to_fail(FI_ECANCELED, "removed");
+	expect_error(alice, CONTEXT(0), FI_ECANCELED);
+	expect_ok(fi_atomic(bob->ep, &one, 1, NULL, 0, window.address, window.key, FI_UINT8, FI_SUM,
+			    NULL));
+	expect_entries(bob, 1);
+	ck_assert_uint_eq(insert(alice, bob->name), 1);
+	expect_ok(fi_trecv(alice->ep, &got, 1, NULL, 1, 1, 0, CONTEXT(1)));
+	expect_entry(alice, CONTEXT(1), FI_TAGGED | FI_RECV);
+	ck_assert(got == 1 && window.bytes[0] == 1);
+	catch_up(alice, bob);
+	close_window(&window);
+}
+
+START_TEST(an_atomic_ends_as_it_would_have_though_its_target_is_removed)
+{
+	const uint8_t one = 1;
+	struct window window;
+
+	open_pair();
+	window = open_window(bob, 1, REMOTE_ACCESS);
+	expect_ok(fi_atomic(alice->ep, &one, 1, NULL, 1, window.address, window.key, FI_UINT8,
+			    FI_SUM, NULL));
+	expect_ok(fi_av_remove(alice->av, &(fi_addr_t){ 1 }, 1, 0));
+	expect_entries(alice, 1);
+	ck_assert_uint_eq(window.bytes[0], 1);
+	close_window(&window);
 }
 
 START_TEST(a_peer_that_is_killed_fails_it_too)
@@ -93,26 +123,21 @@ START_TEST(a_peer_that_is_killed_fails_it_too)
 }
 
 /* The target's own sends fill its queue, so its reply has to wait. */
-START_TEST(a_full_queue_loses_no_reply)
+START_TEST(waiting_sends_hold_up_no_other_send_or_reply)
 {
 	static const char bytes[LONG_SIZE];
 	const uint8_t one = 1;
 	struct window window;
-	ssize_t err;
+	ssize_t err = 0;
 
 	open_pair();
 	window = open_window(bob, 1, REMOTE_ACCESS);
-	do
+	for (size_t i = 0; !err && i <= bob->info->tx_attr->size; i++)
 		err = fi_tsend(bob->ep, bytes, sizeof(bytes), NULL, 1, 0, NULL);
-	while (!err);
-	expect_code(err, FI_EAGAIN);
+	expect_ok(err);
 	for (int i = 0; i < 2; i++)
 		expect_ok(fi_atomic(alice->ep, &one, 1, NULL, 1, window.address, window.key,
 				    FI_UINT8, FI_SUM, NULL));
-	for (int i = 0; i < 20; i++)
-		turn_world(NULL);
-	for (int i = 0; i < 2; i++)
-		expect_ok(fi_trecv(bob->ep, NULL, 0, NULL, 1, 0, 0, NULL));
 	expect_entries(alice, 2);
 	ck_assert_uint_eq(window.bytes[0], 2);
 	close_window(&window);
@@ -184,12 +209,13 @@ void add_failure_tests(Suite *suite)
 	TCase *tests = test_add_case(suite, "failures", NULL, close_world);
 
 	tcase_add_test(tests, a_peer_that_closes_fails_all_that_waits_for_it);
-	tcase_add_test(tests, a_peer_that_is_removed_cancels_it);
+	tcase_add_test(tests, a_peer_that_is_removed_notices_nothing);
+	tcase_add_test(tests, an_atomic_ends_as_it_would_have_though_its_target_is_removed);
 	tests = test_add_case(suite, "deaths", NULL, close_world);
 	tcase_set_tags(tests, "slow");
 	tcase_add_test(tests, a_peer_that_is_killed_fails_it_too);
 	tests = test_add_case(suite, "limits", NULL, close_world);
 	tcase_set_tags(tests, "local");
-	tcase_add_test(tests, a_full_queue_loses_no_reply);
+	tcase_add_test(tests, waiting_sends_hold_up_no_other_send_or_reply);
 	tcase_add_test(tests, malformed_requests_are_refused);
 }

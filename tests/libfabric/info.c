@@ -121,6 +121,11 @@ START_TEST(an_old_program_gets_basic_registration)
 	expect_ok(fi_getinfo(FI_VERSION(1, 4), NULL, NULL, 0, hints, &info));
 	ck_assert_int_eq(info->domain_attr->mr_mode, 1);
 	fi_freeinfo(info);
+	hints->domain_attr->mr_mode = 1;
+	expect_ok(fi_getinfo(FI_VERSION(1, 5), NULL, NULL, 0, hints, &info));
+	ck_assert_int_eq(info->domain_attr->mr_mode,
+			 1 | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY);
+	fi_freeinfo(info);
 	fi_freeinfo(hints);
 }
 

@@ -249,6 +249,32 @@ START_TEST(descriptors_are_optional)
 	close_window(&in);
 }
 
+/* As an MPI rank does that sends, and then computes. */
+START_TEST(an_injected_message_needs_no_later_poll)
+{
+	struct fi_cq_tagged_entry entry;
+	unsigned int turns = 0;
+	int sent = 0;
+
+	open_pair();
+	catch_up(alice, bob);
+	while (sent < 1000 && !fi_tinject(alice->ep, NULL, 0, 1, sent))
+		sent++;
+	ck_assert_int_gt(sent, 0);
+	for (int i = 0; i < sent; i++) {
+		const struct fi_msg_tagged message = { .tag = i };
+
+		expect_ok(fi_trecvmsg(bob->ep, &message, FI_COMPLETION | FI_REMOTE_CQ_DATA));
+		while (fi_cq_read(bob->cq, &entry, 1) != 1)
+			test_pause(&turns, "an injected message");
+	}
+	while (fi_tinject(alice->ep, NULL, 0, 1, sent) == -FI_EAGAIN) {
+		turn_world(NULL);
+		test_pause(&turns, "room to inject");
+	}
+	expect_silence(alice);
+}
+
 void add_message_tests(Suite *suite)
 {
 	TCase *tests = test_add_case(suite, "messages", NULL, close_world);
@@ -261,4 +287,8 @@ void add_message_tests(Suite *suite)
 	tcase_add_loop_test(tests, messages_are_peeked_claimed_and_discarded, 0, 2);
 	tcase_add_test(tests, a_cancelled_receive_takes_no_message);
 	tcase_add_loop_test(tests, descriptors_are_optional, 0, 2);
+	/* A NIC that is told to refuse packets makes their sender try again. */
+	tests = test_add_case(suite, "injecting", NULL, close_world);
+	tcase_set_tags(tests, "flawless");
+	tcase_add_test(tests, an_injected_message_needs_no_later_poll);
 }

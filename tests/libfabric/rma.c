@@ -181,6 +181,24 @@ START_TEST(a_region_belongs_to_the_domain)
 	close_window(&window);
 }
 
+START_TEST(constant_memory_is_a_source_whatever_access_was_asked)
+{
+	static const char text[] = "constant";
+	struct window remote;
+	struct fid_mr *mr;
+
+	open_pair();
+	remote = open_window(bob, sizeof(text), REMOTE_ACCESS);
+	expect_ok(fi_mr_reg(alice->domain, text, sizeof(text), FI_READ | FI_WRITE | REMOTE_ACCESS,
+			    0, 0, 0, &mr, NULL));
+	expect_ok(fi_write(alice->ep, text, sizeof(text), fi_mr_desc(mr), 1, remote.address,
+			   remote.key, alice));
+	expect_entry(alice, alice, WRITTEN);
+	ck_assert_str_eq((char *)remote.bytes, text);
+	expect_ok(fi_close(&mr->fid));
+	close_window(&remote);
+}
+
 void add_rma_tests(Suite *suite)
 {
 	TCase *tests = test_add_case(suite, "rma", NULL, close_world);
@@ -189,6 +207,7 @@ void add_rma_tests(Suite *suite)
 	tcase_add_test(tests, lists_are_cut_anywhere_and_span_regions);
 	tcase_add_test(tests, cq_data_follows_the_bytes);
 	tcase_add_test(tests, a_key_opens_its_range_and_access_alone);
+	tcase_add_test(tests, constant_memory_is_a_source_whatever_access_was_asked);
 	tcase_add_test(tests, a_closed_regions_key_stays_dead);
 	tcase_add_test(tests, a_region_belongs_to_the_domain);
 }

@@ -105,19 +105,19 @@ static void *signal_cq(void *argument)
 START_TEST(a_wait_ends_by_timeout_signal_or_threshold)
 {
 	struct fi_cq_tagged_entry entries[3];
-	const size_t threshold = 3;
+	const void *threshold = (void *)3;
 	pthread_t thread;
 
 	open_world(1, (struct style){ .wait_obj = FI_WAIT_FD, .wait_cond = FI_CQ_COND_THRESHOLD });
-	expect_code(fi_cq_sread(alice->cq, entries, 3, &threshold, 2), FI_EAGAIN);
+	expect_code(fi_cq_sread(alice->cq, entries, 3, threshold, 2), FI_EAGAIN);
 	thread = start(signal_cq, NULL);
-	expect_code(fi_cq_sread(alice->cq, entries, 3, &threshold, -1), FI_EAGAIN);
+	expect_code(fi_cq_sread(alice->cq, entries, 3, threshold, -1), FI_EAGAIN);
 	pthread_join(thread, NULL);
 	for (int i = 0; i < 3; i++) {
 		expect_ok(fi_recv(alice->ep, NULL, 0, NULL, 0, NULL));
 		expect_ok(fi_inject(alice->ep, NULL, 0, 0));
 	}
-	ck_assert_int_eq(fi_cq_sread(alice->cq, entries, 3, &threshold, -1), 3);
+	ck_assert_int_eq(fi_cq_sread(alice->cq, entries, 3, threshold, -1), 3);
 }
 
 static void *cancel_receive(void *argument)
@@ -203,6 +203,34 @@ START_TEST(threads_share_an_endpoint)
 	close_window(&tally);
 }
 
+enum {
+	BURST = 1000,
+};
+
+static void *receive_burst(void *argument)
+{
+	usleep(20000);
+	for (int i = 0; i < BURST; i++) {
+		expect_ok(fi_trecv(bob->ep, NULL, 0, NULL, FI_ADDR_UNSPEC, 0, 0, NULL));
+		wait_by_read(bob);
+	}
+	return NULL;
+}
+
+START_TEST(an_endpoint_that_closes_lets_another_of_its_domain_be_polled)
+{
+	pthread_t thread;
+
+	open_node(bob, (struct style){ .thread_safe = true, .wait_obj = FI_WAIT_UNSPEC });
+	open_node(carol, (struct style){ .in_domain_of = bob, .selective = true });
+	insert(carol, bob->name);
+	for (int i = 0; i < BURST; i++)
+		expect_ok(fi_tsend(carol->ep, NULL, 0, NULL, 0, 0, NULL));
+	thread = start(receive_burst, NULL);
+	close_node(carol);
+	pthread_join(thread, NULL);
+}
+
 void add_waiting_tests(Suite *suite)
 {
 	TCase *tests = test_add_case(suite, "waiting", NULL, close_world);
@@ -211,4 +239,5 @@ void add_waiting_tests(Suite *suite)
 	tcase_add_test(tests, a_wait_ends_by_timeout_signal_or_threshold);
 	tcase_add_test(tests, a_sleeper_wakes_for_what_another_thread_does);
 	tcase_add_test(tests, threads_share_an_endpoint);
+	tcase_add_test(tests, an_endpoint_that_closes_lets_another_of_its_domain_be_polled);
 }

@@ -73,8 +73,8 @@ struct request *posted_take(struct dvl_endpoint *ep, uint64_t source, uint64_t t
 struct request *posted_find_recent(struct dvl_endpoint *ep, const void *context);
 /* Completes a receive that got no message. */
 void posted_withdraw(struct dvl_endpoint *ep, struct request *receive, int status);
-/* The same for all that name @peer. */
-void posted_end(struct dvl_endpoint *ep, struct peer *peer, int status);
+/* The same for all that name @peer, but for those with a flag of @spared. */
+void posted_end(struct dvl_endpoint *ep, struct peer *peer, int status, uint32_t spared);
 
 /* By the flags of a receive or a message, or by its source_of(). */
 DV_ALWAYS_INLINE struct posted *posted_for(struct dvl_endpoint *ep, uint64_t flags)

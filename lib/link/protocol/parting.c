@@ -65,7 +65,7 @@ static void part_from(struct dvl_endpoint *ep, struct peer *peer)
 {
 	peer->removed = true;
 	peer->status = peer->flush_status = peer->lost_sends = 0;
-	posted_end(ep, peer, -ECANCELED);
+	posted_end(ep, peer, -ECANCELED, 0);
 	unexpected_drop(ep, peer);
 	LIST_FOR_EACH(request, &peer->later, struct request, more.sibling)
 		cancel(ep, request);
@@ -147,6 +147,20 @@ int dvl_remove(struct dvl_endpoint *ep, dvl_peer number)
 	see_off(ep, peer);
 	if (peer_is_unused(peer) && !peer->their_session)
 		peer_free(ep, peer);
+	return 0;
+}
+
+/* Probes free its record, as they do that of any sender without a number. */
+int dvl_forget(struct dvl_endpoint *ep, dvl_peer number)
+{
+	struct peer *peer = NULL;
+	const int err = contact_remove(ep, number, &peer);
+
+	if (err || !peer)
+		return err;
+	posted_end(ep, peer, -ECANCELED, DVL_CONTROL);
+	peer->flush_status = peer->lost_sends = 0;
+	peer->number = DVL_UNKNOWN_PEER;
 	return 0;
 }
 

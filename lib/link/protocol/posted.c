@@ -139,12 +139,13 @@ void posted_withdraw(struct dvl_endpoint *ep, struct request *receive, int statu
 	request_finish(ep, receive, status);
 }
 
-void posted_end(struct dvl_endpoint *ep, struct peer *peer, int status)
+void posted_end(struct dvl_endpoint *ep, struct peer *peer, int status, uint32_t spared)
 {
 	LIST_FOR_EACH(receive, &peer->receives, struct request, more.sibling)
-		posted_withdraw(ep, receive, status);
+		if (!(receive->source & spared))
+			posted_withdraw(ep, receive, status);
 	for (size_t i = 0; i < ARRAY_SIZE(ep->posted); i++)
 		LIST_FOR_EACH(receive, &ep->posted[i].recent, struct request, link)
-			if (receive->peer == peer)
+			if (receive->peer == peer && !(receive->source & spared))
 				posted_withdraw(ep, receive, status);
 }

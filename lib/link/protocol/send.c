@@ -3,7 +3,7 @@
 #include <lib/link/protocol/channel.h>
 
 enum {
-	QUICK_FLAGS = HEADER_SHOWN | DVL_QUIET | DVL_INJECT,
+	QUICK_FLAGS = HEADER_SHOWN | DVL_QUIET | DVL_INJECT | DVL_AT_ONCE,
 	SEND_FLAGS = QUICK_FLAGS | HEADER_ANSWER,
 };
 
@@ -104,7 +104,13 @@ static int send_in_steps(struct dvl_endpoint *ep, struct peer *peer, const struc
 	}
 	request_make_cancellable(ep, send);
 	request_submit(ep, send);
-	return 0;
+	/* One that has left may be spare again, or a packet, but is no send that waits. */
+	if (!(options->flags & DVL_AT_ONCE) || send->step != STEP_SEND || peer->failure)
+		return 0;
+	peer_await(ep, peer);
+	send->flags |= REQUEST_INTERNAL;
+	request_finish(ep, send, -ECANCELED);
+	return -EAGAIN;
 }
 
 /* Writes the header of an eager message, and into @result what its completion will say. */

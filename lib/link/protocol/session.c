@@ -139,7 +139,7 @@ static void end_requests(struct dvl_endpoint *ep, struct peer *peer, int status)
 		return;
 	if (lost)
 		peer->flush_status = ep->flush_status = status;
-	posted_end(ep, peer, status);
+	posted_end(ep, peer, status, 0);
 	peer->status = status;
 	ep->news = true;
 }

@@ -187,6 +187,46 @@ START_TEST(a_passing_lack_of_files_ends_no_session)
 }
 END_TEST
 
+static void answer_and_stop(void)
+{
+	struct op received = { 0 };
+
+	dvl_get_address(EP(0), childs_address);
+	raise(SIGSTOP);
+	ok(dvl_recv(EP(0), DVL_ANY_PEER, NULL, 0, 0, &received, NULL));
+	await_status(&received, 0);
+	raise(SIGSTOP);
+}
+
+/* Nothing of it is left waiting, which would have the peer probed anyway. */
+START_TEST(a_send_that_is_refused_for_now_learns_of_a_death)
+{
+	const struct dvl_options *at_once = OPTIONS(.flags = DVL_AT_ONCE | DVL_QUIET);
+	struct op sent = { 0 };
+	dvl_peer peer;
+	pid_t child;
+	int err;
+
+	world_open(1, (struct dvl_attr){ 0 });
+	childs_address = shared_bytes(sizeof(*childs_address));
+	child = start_child(answer_and_stop);
+	expect(waitpid(child, NULL, WUNTRACED) == child);
+	ok(dvl_insert(EP(0), childs_address, &peer));
+	ok(dvl_send(EP(0), peer, NULL, 0, 0, &sent, OPTIONS(.flags = DVL_DELIVERED)));
+	ok(kill(child, SIGCONT));
+	await_status(&sent, 0);
+	expect(waitpid(child, NULL, WUNTRACED) == child);
+	for (int i = 0; i < 2 * CREDITS; i++) {
+		err = dvl_send(EP(0), peer, NULL, 0, 0, NULL, at_once);
+		ok(dvl_flush(EP(0), peer, -1));
+	}
+	ck_assert_int_eq(err, -EAGAIN);
+	ok(kill(child, SIGKILL));
+	pump_until((err = dvl_send(EP(0), peer, NULL, 0, 0, NULL, at_once)) != -EAGAIN);
+	ck_assert_int_eq(err, -ECONNRESET);
+}
+END_TEST
+
 static void stream(void)
 {
 	uint8_t *bytes = filled(STREAMED, 1);
@@ -252,6 +292,7 @@ void add_process_tests(Suite *suite)
 	test_add_if(mode_is("shm"), tests, clients_that_were_never_inserted_are_reaped);
 	test_add_if(mode_is("shm"), tests,
 		    a_zombie_that_never_answered_is_dead_however_many_files_are_open);
+	tcase_add_test(tests, a_send_that_is_refused_for_now_learns_of_a_death);
 	test_add_if(mode_is("shm"), tests, a_passing_lack_of_files_ends_no_session);
 	test_add_if(mode_is("shm"), tests, a_stopped_sender_holds_up_no_call);
 }
