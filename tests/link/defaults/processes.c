@@ -221,6 +221,8 @@ START_TEST(a_send_that_is_refused_for_now_learns_of_a_death)
 		ok(dvl_flush(EP(0), peer, -1));
 	}
 	ck_assert_int_eq(err, -EAGAIN);
+	for (int i = 0; i < 2; i++)
+		outlast_a_probe(); /* that follows the last packet */
 	ok(kill(child, SIGKILL));
 	pump_until((err = dvl_send(EP(0), peer, NULL, 0, 0, NULL, at_once)) != -EAGAIN);
 	ck_assert_int_eq(err, -ECONNRESET);
