@@ -170,11 +170,12 @@ static bool names_provider(const char *file)
 	       starts_with(file, STEM ".so.1.") || starts_with(file, STEM "-rdmav");
 }
 
+/* Also by a copy that a bundle has renamed, with which our provider cannot register. */
 static bool is_called_by_libibverbs(const void *caller)
 {
 	const struct link_map *object = object_at(caller);
 
-	return object && starts_with(file_name(object->l_name), "libibverbs.so");
+	return object && starts_with(file_name(object->l_name), "libibverbs");
 }
 
 static bool leads_to_us(const char *name, int flags, const void *caller)

@@ -60,6 +60,16 @@ every_name_leads_to_the_provider() {
 	refuses 'No such file' "$dverbs" run -- "$opener" libmlx5.so.2
 }
 
+# Python's wheels and other bundles give their copies names of their own.
+a_renamed_libibverbs_gets_stock() {
+	local renamed=$scratch/libibverbs-a.so
+
+	LC_ALL=C sed 's/libibverbs\.so\.1/libibverbs-a.so/' "$system/$verbs" >"$renamed"
+	# shellcheck disable=SC2016 # the inner shell expands it
+	gives mlx5 "$by_stock" sh -c 'LD_PRELOAD=$LD_PRELOAD:$0 exec "$@"' "$renamed" \
+		"$opener" "$renamed" list
+}
+
 imports_hand_a_process_over() {
 	local call off steering=$folder/libimports-dr_domain_create.so
 
@@ -112,6 +122,7 @@ the_users_drivers_stay() {
 no_rdma_loads_no_libibverbs
 a_program_keeps_its_libibverbs
 every_name_leads_to_the_provider
+a_renamed_libibverbs_gets_stock
 imports_hand_a_process_over
 an_unseen_call_names_the_remedy_once
 vfio_as_the_first_call_reaches_stock
