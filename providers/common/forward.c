@@ -41,23 +41,37 @@ void *stock_function(const struct ibv_device *device, const char *name, const ch
 }
 
 /* Each rdma-core installs its providers beside its libibverbs. */
+static void *open_stock(char path[PATH_MAX])
+{
+	Dl_info place;
+
+	*path = '\0';
+	if (!dladdr(libibverbs_address(), &place))
+		return NULL;
+	snprintf(path, PATH_MAX, "%.*slib%s.so.1",
+		 (int)(basename(place.dli_fname) - place.dli_fname), place.dli_fname,
+		 provider_name());
+	return dlopen(path, RTLD_NOW | RTLD_NODELETE);
+}
+
 static void *load_stock(void)
 {
 	char path[PATH_MAX];
-	Dl_info place;
-	void *library;
+	void *library = open_stock(path);
 
-	if (!dladdr(libibverbs_address(), &place))
-		return NULL;
-	snprintf(path, sizeof(path), "%.*slib%s.so.1",
-		 (int)(basename(place.dli_fname) - place.dli_fname), place.dli_fname,
-		 provider_name());
-	library = dlopen(path, RTLD_NOW | RTLD_NODELETE);
 	/* A call passed on to ourselves would never end. */
 	if (!library || dlsym(library, "dverbs_provider_declined"))
 		return refuse_null(EOPNOTSUPP, "the stock provider does not load from %s", path);
 	__atomic_store_n(&noted_library, library, __ATOMIC_RELEASE);
 	return library;
+}
+
+void restore_linked_stock(void)
+{
+	char path[PATH_MAX];
+
+	if (provider_is_linked() && !open_stock(path))
+		dlerror();
 }
 
 bool stock_serves(void)

@@ -32,6 +32,11 @@ struct stock_lookup {
 /* NULL, with a text and errno EOPNOTSUPP, if the device's library has no such function. */
 void *stock_function(const struct ibv_device *device, const char *name, const char *version,
 		     struct stock_lookup *latest);
+/*
+ * Loads the stock library if the process links it and got us instead. libibverbs may have no driver
+ * file that leads there, as in a bundle.
+ */
+void restore_linked_stock(void);
 /* Whether a call that names no device, such as one on a DEVX handle, is for the stock library. */
 bool stock_serves(void);
 /* stock_function() for such a call. It loads the stock library if nothing else has. */

@@ -129,17 +129,33 @@ static int check_imports(struct dl_phdr_info *object, size_t size, void *provide
 	return 0;
 }
 
-const char *dverbs_provider_declined(void)
+static int check_links(struct dl_phdr_info *object, size_t size, void *provider_soname)
+{
+	const struct dynamic_strings strings = strings_of(object);
+
+	return strcmp(strings.soname, provider_soname) != 0 &&
+	       memmem(strings.start, strings.size, provider_soname, strlen(provider_soname) + 1);
+}
+
+static bool any_object(int (*check)(struct dl_phdr_info *object, size_t size, void *soname))
 {
 	char soname[32];
 
-	if (provider->stock_entry_points && may_hand_over()) {
-		snprintf(soname, sizeof(soname), "lib%s.so.1", provider->name);
-		if (dl_iterate_phdr(check_imports, soname) &&
-		    read_switch("DVERBS_VERBOSE", false) > 0)
-			fprintf(stderr, "dverbs: leaving %s devices to the stock provider: %s\n",
-				provider->name, reason);
-	}
+	snprintf(soname, sizeof(soname), "lib%s.so.1", provider->name);
+	return dl_iterate_phdr(check, soname);
+}
+
+bool provider_is_linked(void)
+{
+	return any_object(check_links);
+}
+
+const char *dverbs_provider_declined(void)
+{
+	if (provider->stock_entry_points && may_hand_over() && any_object(check_imports) &&
+	    read_switch("DVERBS_VERBOSE", false) > 0)
+		fprintf(stderr, "dverbs: leaving %s devices to the stock provider: %s\n",
+			provider->name, reason);
 	return __atomic_load_n(&handed_over, __ATOMIC_ACQUIRE) ? reason : NULL;
 }
 

@@ -20,6 +20,9 @@ COLD_PRINTF(1) void hand_over(const char *format, ...);
 /* The same because the program makes @call, unless it is too late or DVERBS_PROVIDER forbids. */
 void try_to_hand_over(const char *call);
 
+/* Whether the program or a loaded library needs a library of our soname. */
+bool provider_is_linked(void);
+
 void note_own_device(void);
 bool has_own_devices(void);
 

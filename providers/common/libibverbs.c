@@ -13,7 +13,7 @@
 #include <rdma/ib_user_ioctl_verbs.h>
 
 #include <common/error.h>
-#include <providers/common/handover.h>
+#include <providers/common/forward.h>
 
 enum {
 	MATCH_PCI = 1,
@@ -358,7 +358,10 @@ static void *import_device(struct ibv_device *device, int cmd_fd)
 /* After a refusal, libibverbs goes on to load the stock provider. */
 static bool wants_device(const struct found_device *found)
 {
-	return found->match && !dverbs_provider_declined();
+	if (!found->match || !dverbs_provider_declined())
+		return found->match;
+	restore_linked_stock();
+	return false;
 }
 
 static struct library_device *alloc_device(void *sysfs)
@@ -420,6 +423,8 @@ void provider_register(const struct provider *provider)
 			register_driver(provider);
 		}
 	}
+	if (!device_ops.name)
+		restore_linked_stock();
 	/* The program has not asked for any of this, so it must find no trace of the probes. */
 	dlerror();
 	errno = saved_errno;

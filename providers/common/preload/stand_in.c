@@ -69,14 +69,27 @@ static void provider_path(char path[PATH_MAX])
 }
 
 /* Asking the loader by name would make it search the disk, in every process of the job. */
-static int is_libibverbs(struct dl_phdr_info *object, size_t size, void *unused)
+static int is_libibverbs(struct dl_phdr_info *object, size_t size, void *path)
 {
+	*(const char **)path = object->dlpi_name;
 	return starts_with(file_name(object->dlpi_name), "libibverbs.so");
 }
 
-static bool has_libibverbs(void)
+/* Its path, or NULL. */
+static const char *loaded_libibverbs(void)
 {
-	return dl_iterate_phdr(is_libibverbs, NULL);
+	const char *path;
+
+	return dl_iterate_phdr(is_libibverbs, &path) ? path : NULL;
+}
+
+/* Each rdma-core installs its providers beside its libibverbs. */
+static bool find_stock(char path[PATH_MAX])
+{
+	const char *verbs = loaded_libibverbs() ?: "";
+
+	snprintf(path, PATH_MAX, "%.*s" STEM ".so.1", (int)(file_name(verbs) - verbs), verbs);
+	return !access(path, R_OK);
 }
 
 static bool find_libibverbs_in(const char *folder, size_t len, char path[PATH_MAX])
@@ -131,7 +144,7 @@ static void *load_provider(const char *name, const void *caller)
 
 	if (handle)
 		return handle;
-	if (!has_libibverbs())
+	if (!loaded_libibverbs())
 		load_libibverbs(name, caller);
 	provider_path(path);
 	handle = next_dlopen()(path, RTLD_NOW);
@@ -143,7 +156,7 @@ static void *load_provider(const char *name, const void *caller)
 /* With libibverbs there from the start, the provider registers before any stock one can. */
 static __attribute__((constructor)) void load_early(void)
 {
-	if (has_libibverbs() && !load_provider("", NULL))
+	if (loaded_libibverbs() && !load_provider("", NULL))
 		fprintf(stderr, "dverbs: leaving " NIC_NAME " devices to the stock provider: %s\n",
 			dlerror());
 }
@@ -178,40 +191,58 @@ static bool is_called_by_libibverbs(const void *caller)
 	return object && starts_with(file_name(object->l_name), "libibverbs");
 }
 
-static bool leads_to_us(const char *name, int flags, const void *caller)
+enum destination {
+	AS_NAMED,
+	OURS,
+	STOCK,
+};
+
+static enum destination destination_of(const char *name, int flags, const void *caller)
 {
+	const bool has_folder = file_name(name) != name;
 	const char *(*declined)(void);
-	char ours[PATH_MAX];
+	char path[PATH_MAX];
 	void *provider;
 
 	/* This only asks whether a library is loaded, so a path must mean that very file. */
 	if (flags & RTLD_NOLOAD)
-		return file_name(name) == name;
-	provider_path(ours);
-	if (!strncmp(name, ours, strlen(ours) - strlen(".so.1")))
-		return load_provider("", caller);
+		return has_folder ? AS_NAMED : OURS;
+	provider_path(path);
+	if (!strncmp(name, path, strlen(path) - strlen(".so.1")))
+		return load_provider("", caller) ? OURS : AS_NAMED;
 	/* A file that is not there fails as it would without us. The loader expands $ORIGIN. */
-	if (file_name(name) != name && !strchr(name, '$') && access(name, F_OK))
-		return false;
+	if (has_folder && !strchr(name, '$') && access(name, F_OK))
+		return AS_NAMED;
 	provider = load_provider(name, caller);
 	/* libibverbs opens the stock provider after ours, for the devices that ours leaves. */
 	if (!provider || is_called_by_libibverbs(caller))
-		return false;
+		return AS_NAMED;
 	declined = dlsym(provider, "dverbs_provider_declined");
-	return !declined();
+	if (!declined())
+		return OURS;
+	/* Left to itself, the loader would give this stand-in, or another rdma-core's provider. */
+	if (has_folder)
+		return AS_NAMED;
+	return find_stock(path) ? STOCK : OURS;
 }
 
-static __attribute__((noinline)) void *open_provider(int flags)
+static __attribute__((noinline)) void *open_provider(enum destination whose, int flags)
 {
 	char path[PATH_MAX];
 
-	provider_path(path);
+	if (whose == STOCK)
+		find_stock(path);
+	else
+		provider_path(path);
 	return next_dlopen()(path, flags);
 }
 
-static __attribute__((noinline)) bool is_for_us(const char *name, int flags, const void *caller)
+static __attribute__((noinline)) enum destination choose(const char *name, int flags,
+							 const void *caller)
 {
-	return name && names_provider(file_name(name)) && leads_to_us(name, flags, caller);
+	if (!name || !names_provider(file_name(name)))
+		return AS_NAMED;
+	return destination_of(name, flags, caller);
 }
 
 /*
@@ -220,7 +251,9 @@ static __attribute__((noinline)) bool is_for_us(const char *name, int flags, con
  */
 void *dlopen(const char *name, int flags)
 {
-	if (is_for_us(name, flags, __builtin_return_address(0)))
-		return open_provider(flags);
+	const enum destination destination = choose(name, flags, __builtin_return_address(0));
+
+	if (destination != AS_NAMED)
+		return open_provider(destination, flags);
 	return next_dlopen()(name, flags);
 }

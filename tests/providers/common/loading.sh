@@ -70,6 +70,23 @@ a_renamed_libibverbs_gets_stock() {
 		"$opener" "$renamed" list
 }
 
+# A bundle has no driver files. Its provider registers because the program loads it.
+a_bundle_gets_its_own_stock() {
+	local bundle=$scratch/bundle name own
+
+	mkdir "$bundle"
+	cp "$system/libmlx5.so.1" "$bundle"
+	LC_ALL=C sed 's,/libibverbs\.d,/libibverbs.x,' "$system/$verbs" >"$bundle/$verbs"
+	own="served by $bundle/libmlx5.so.1"
+	gives mlx5 "$own" "$opener" "$bundle/$verbs" "$folder/libimports-create_wq.so" list
+	gives mlx5 "$own" env DVERBS_PROVIDER=stock \
+		"$opener" "$bundle/$verbs" "$folder/libimports-query_device.so" list
+	for name in libmlx5.so{,.1}; do
+		gives mlx5 "$own.*is_supported of $bundle/libmlx5.so.1 gives 1" env DVERBS_PROVIDER=stock \
+			"$opener" "$bundle/$verbs" "$name" list @mlx5dv_is_supported
+	done
+}
+
 imports_hand_a_process_over() {
 	local call off steering=$folder/libimports-dr_domain_create.so
 
@@ -123,6 +140,7 @@ no_rdma_loads_no_libibverbs
 a_program_keeps_its_libibverbs
 every_name_leads_to_the_provider
 a_renamed_libibverbs_gets_stock
+a_bundle_gets_its_own_stock
 imports_hand_a_process_over
 an_unseen_call_names_the_remedy_once
 vfio_as_the_first_call_reaches_stock
