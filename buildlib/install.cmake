@@ -27,7 +27,7 @@ endfunction()
 
 # The folder NAME holds this provider alone, so that the loader can be given one NIC's.
 function(dverbs_install_provider name)
-	install(TARGETS ${name} LIBRARY DESTINATION ${private_dir} NAMELINK_SKIP)
+	install(TARGETS ${name} ${name}-alias LIBRARY DESTINATION ${private_dir} NAMELINK_SKIP)
 	foreach(abi ${DVERBS_PRIVATE_ABIS})
 		install(FILES ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/lib${name}-rdmav${abi}.so
 			DESTINATION ${private_dir})

@@ -7,6 +7,7 @@
 #include "libibverbs.h"
 
 #include <dlfcn.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -364,8 +365,27 @@ static bool wants_device(const struct found_device *found)
 	return false;
 }
 
+/*
+ * NCCL and others open libNIC.so, which their search path may lead to stock. The loader first looks
+ * for a loaded library of that soname, so we load one that has nothing but a need for us.
+ */
+static void claim_linkers_name(void)
+{
+	char self[PATH_MAX], alias[PATH_MAX];
+	Dl_info place;
+
+	if (!dladdr(&device_ops, &place) || !realpath(place.dli_fname, self))
+		return;
+	snprintf(alias, sizeof(alias), "%.*slib%s-alias.so", (int)(basename(self) - self), self,
+		 registered->name);
+	if (!dlopen(alias, RTLD_NOW))
+		dlerror();
+}
+
 static struct library_device *alloc_device(void *sysfs)
 {
+	if (!has_own_devices())
+		claim_linkers_name();
 	note_own_device();
 	return calloc(1, sizeof(struct library_device));
 }

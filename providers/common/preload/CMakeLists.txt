@@ -5,7 +5,7 @@ foreach(name ${providers})
 	set(exports ${CMAKE_CURRENT_BINARY_DIR}/${name}_exports)
 	add_custom_command(OUTPUT ${exports}.c ${exports}.map
 		COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/exports.sh ${CMAKE_NM} $<TARGET_FILE:${name}> ${exports}
-		DEPENDS ${name} exports.sh)
+		DEPENDS ${name} ${name}-alias exports.sh)
 	add_library(${name}-stand-in SHARED stand_in.c ${exports}.c)
 	set_target_properties(${name}-stand-in PROPERTIES OUTPUT_NAME ${name} SUFFIX .so.1
 		LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/preload)

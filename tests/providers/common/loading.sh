@@ -60,6 +60,18 @@ every_name_leads_to_the_provider() {
 	refuses 'No such file' "$dverbs" run -- "$opener" libmlx5.so.2
 }
 
+# As after dverbs enable, where only libibverbs knows of us and the search path may lead to stock.
+the_name_for_linkers_needs_no_stand_in() {
+	local shim
+
+	# A sanitizer's runtime would have to stay preloaded.
+	! "$dverbs" run -- printenv LD_PRELOAD | grep -q 'lib[at]san' || return 0
+	shim=$("$dverbs" run --sim mlx5 --provider stock -- printenv LD_PRELOAD)
+	gives mlx5 "served by $ours/.*is_supported of $ours/[^ ]* gives 1" \
+		env LD_PRELOAD="$shim" LD_LIBRARY_PATH="$system" \
+		"$opener" $verbs list libmlx5.so @mlx5dv_is_supported
+}
+
 # Python's wheels and other bundles give their copies names of their own.
 a_renamed_libibverbs_gets_stock() {
 	local renamed=$scratch/libibverbs-a.so
@@ -139,6 +151,7 @@ the_users_drivers_stay() {
 no_rdma_loads_no_libibverbs
 a_program_keeps_its_libibverbs
 every_name_leads_to_the_provider
+the_name_for_linkers_needs_no_stand_in
 a_renamed_libibverbs_gets_stock
 a_bundle_gets_its_own_stock
 imports_hand_a_process_over
