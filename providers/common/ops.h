@@ -14,7 +14,7 @@ struct verbs_ops {
 			 struct ibv_sge *, uint32_t count);
 	void *alloc_buf;
 	struct ibv_dm *(*alloc_dm)(struct ibv_context *, struct ibv_alloc_dm_attr *);
-	void *alloc_dmah;
+	void *(*alloc_dmah)(void *first, void *attr);
 	struct ibv_mw *(*alloc_mw)(struct ibv_pd *, enum ibv_mw_type);
 	struct ibv_mr *(*alloc_null_mr)(struct ibv_pd *);
 	struct ibv_pd *(*alloc_parent_domain)(struct ibv_context *,
@@ -35,7 +35,7 @@ struct verbs_ops {
 				    int vector);
 	struct ibv_cq_ex *(*create_cq_ex)(struct ibv_context *, struct ibv_cq_init_attr_ex *);
 	void *(*create_flow)(void *first, void *attr);
-	void *create_flow_action_esp;
+	void *(*create_flow_action_esp)(void *first, void *attr);
 	struct ibv_qp *(*create_qp)(struct ibv_pd *, struct ibv_qp_init_attr *);
 	struct ibv_qp *(*create_qp_ex)(struct ibv_context *, struct ibv_qp_init_attr_ex *);
 	void *(*create_rwq_ind_table)(void *first, void *attr);

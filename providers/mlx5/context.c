@@ -171,6 +171,8 @@ static struct ibv_context *import_context(struct ibv_device *device, int cmd_fd)
 
 NEEDS_STOCK(create_flow, "flow steering")
 NEEDS_STOCK(create_counters, "flow steering")
+NEEDS_STOCK(create_flow_action_esp, "crypto offload")
+NEEDS_STOCK(alloc_dmah, "DMA handles")
 NEEDS_STOCK(create_wq, "raw Ethernet")
 NEEDS_STOCK(create_rwq_ind_table, "raw Ethernet")
 
@@ -196,6 +198,8 @@ static const struct verbs_ops ops = {
 	.detach_mcast = cmd_detach_mcast,
 	.create_flow = refuse_create_flow,
 	.create_counters = refuse_create_counters,
+	.create_flow_action_esp = refuse_create_flow_action_esp,
+	.alloc_dmah = refuse_alloc_dmah,
 	.create_wq = refuse_create_wq,
 	.create_rwq_ind_table = refuse_create_rwq_ind_table,
 };

@@ -16,6 +16,7 @@
 struct ibv_comp_cntr;
 
 typedef struct ibv_mr *late_ibv_reg_mr_ex(struct ibv_pd *, struct recent_mr_init_attr *);
+typedef void *late_ibv_alloc_dmah(struct ibv_context *, void *attr);
 typedef int late_ibv_query_port_speed(struct ibv_context *, uint32_t port, uint64_t *speed);
 typedef int late__ibv_query_comp_cntr_caps(struct ibv_context *, struct recent_comp_cntr_caps *,
 					   size_t size);

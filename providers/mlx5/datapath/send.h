@@ -75,6 +75,8 @@ int stage_raw(struct send_queue *sq, uint64_t wr_id, const void *wqe);
 int stage_bind(struct send_queue *sq, const struct request *request, enum ibv_mw_type type,
 	       uint32_t new_key, const struct ibv_mw_bind_info *range);
 void set_key_builders(struct mlx5dv_qp_ex *dv);
+void refuse_memcpy(struct mlx5dv_qp_ex *dv, uint32_t to_key, uint64_t to, uint32_t from_key,
+		   uint64_t from, size_t length);
 
 /* wr.c */
 

@@ -282,6 +282,12 @@ static void set_crypto(struct mlx5dv_qp_ex *dv, const struct mlx5dv_crypto_attr 
 	refuse_feature(dv, "mlx5dv_wr_set_mkey_crypto", "crypto");
 }
 
+void refuse_memcpy(struct mlx5dv_qp_ex *dv, uint32_t to_key, uint64_t to, uint32_t from_key,
+		   uint64_t from, size_t length)
+{
+	refuse_feature(dv, "mlx5dv_wr_memcpy", "DMA offload");
+}
+
 void set_key_builders(struct mlx5dv_qp_ex *dv)
 {
 	dv->wr_mr_list = build_list;

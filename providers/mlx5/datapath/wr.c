@@ -387,6 +387,7 @@ void set_builders(struct mlx5_qp *qp)
 	ex->wr_set_inline_data = set_inline;
 	ex->wr_set_inline_data_list = set_inline_list;
 	qp->dv.wr_raw_wqe = build_raw;
+	qp->dv.wr_memcpy = refuse_memcpy;
 	if (sq->transport == TRANSPORT_RC) {
 		set_key_builders(&qp->dv);
 	} else if (sq->transport == TRANSPORT_UD) {

@@ -5,6 +5,8 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 
+#include <support/late.h>
+
 #define RC_SHAPE ((struct shape){ 0 })
 
 START_TEST(what_stays_with_stock_is_refused)
@@ -18,6 +20,12 @@ START_TEST(what_stays_with_stock_is_refused)
 	NOT_CREATED(mlx5dv_dr_action_create_drop(), EOPNOTSUPP, "flow steering");
 	NOT_CREATED(ibv_create_flow(near.qp, &(struct ibv_flow_attr){ 0 }), EOPNOTSUPP,
 		    "DVERBS_PROVIDER=stock");
+	NOT_CREATED(
+		ibv_create_flow_action_esp(near.context, &(struct ibv_flow_action_esp_attr){ 0 }),
+		EOPNOTSUPP, "crypto offload");
+	if (LATE_VERB(ibv_alloc_dmah))
+		NOT_CREATED(LATE_VERB(ibv_alloc_dmah)(near.context, (uint64_t[4]){ 0 }), EOPNOTSUPP,
+			    "DMA handles");
 	key.pd = near.pd;
 	NOT_CREATED(mlx5dv_create_mkey(&key), EOPNOTSUPP, "crypto or signature");
 	raw = near_attr((struct ibv_qp_cap){ 0 }, 0);
@@ -32,6 +40,18 @@ START_TEST(what_stays_with_stock_is_refused)
 		  !device.tso_caps.max_tso && !device.rss_caps.supported_qpts);
 	ck_assert(!dv.tunnel_offloads_caps && !dv.striding_rq_caps.supported_qpts &&
 		  !(dv.flags & MLX5DV_CONTEXT_FLAGS_ENHANCED_MPW));
+}
+END_TEST
+
+START_TEST(an_undeclared_memcpy_is_refused)
+{
+	struct ibv_qp_cap cap = { .max_send_wr = 1, .max_send_sge = 1 };
+	struct ibv_qp_ex *qp = open_with(RC_SHAPE, &cap, PLAIN_OPS);
+
+	ibv_wr_start(qp);
+	mlx5dv_wr_memcpy(mlx5dv_qp_ex_from_ibv_qp_ex(qp), near.mr->lkey, (uintptr_t)near.buffer,
+			 near.mr->lkey, (uintptr_t)near.buffer + 8, 8);
+	ck_assert_int_eq(ibv_wr_complete(qp), EOPNOTSUPP);
 }
 END_TEST
 
@@ -395,6 +415,7 @@ void add_difference_tests(Suite *suite)
 
 	tcase_set_tags(tests, "ours");
 	tcase_add_test(tests, what_stays_with_stock_is_refused);
+	tcase_add_test(tests, an_undeclared_memcpy_is_refused);
 	tcase_add_test(tests, reads_keep_to_max_sge_rd);
 	tcase_add_test(tests, caps_fit_the_size_field);
 	tcase_add_test(tests, an_unused_max_recv_wr_is_ignored);
