@@ -17,6 +17,7 @@
 
 enum {
 	MOST_REQUESTS = 4,
+	MOST_KEY_ENTRIES = 12,
 	RECEIVE_SIZE = 1024,
 };
 
@@ -404,6 +405,74 @@ static void fail_and_recover(void)
 	reconnect();
 }
 
+/* Gives @key a layout of up to @room entries in the target area. Returns the bytes that it maps. */
+static uint32_t build_layout(struct ibv_qp_ex *qp, struct mlx5dv_mkey *key, uint32_t room)
+{
+	const uint32_t rounds = room > 1 ? random_below(4) : 0; /* 0 for a plain list */
+	const uint16_t count = 1 + random_below(room - !!rounds);
+	struct mlx5dv_qp_ex *dv = mlx5dv_qp_ex_from_ibv_qp_ex(qp);
+	const uint32_t access = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE |
+				random_below(4) * IBV_ACCESS_REMOTE_READ;
+	struct mlx5dv_mr_interleaved strides[MOST_KEY_ENTRIES];
+	struct ibv_sge list[MOST_KEY_ENTRIES];
+	uint32_t length = 0;
+
+	for (uint32_t i = 0; i < count; i++) {
+		list[i] = (struct ibv_sge){ TARGET + i * 256, 1 + random_below(40), mr->lkey };
+		strides[i] = (struct mlx5dv_mr_interleaved){ list[i].addr, list[i].length,
+							     random_below(40), mr->lkey };
+		length += list[i].length;
+	}
+	if (one_in(2)) {
+		mlx5dv_wr_mkey_configure(dv, key, 2, &(struct mlx5dv_mkey_conf_attr){ 0 });
+		if (rounds)
+			mlx5dv_wr_set_mkey_layout_interleaved(dv, rounds, count, strides);
+		else
+			mlx5dv_wr_set_mkey_layout_list(dv, count, list);
+		mlx5dv_wr_set_mkey_access_flags(dv, access);
+	} else if (rounds) {
+		mlx5dv_wr_mr_interleaved(dv, key, access, rounds, count, strides);
+	} else {
+		mlx5dv_wr_mr_list(dv, key, access, count, list);
+	}
+	return length * MAX(rounds, 1);
+}
+
+/* Configures a key, writes through it and invalidates it. Old releases set fewer fields. */
+static void use_indirect_key(void)
+{
+	const uint32_t room = MIN((current.shape.cap.max_inline_data + 4) / 16, MOST_KEY_ENTRIES);
+	struct mlx5dv_mkey_init_attr attr = { pd, MLX5DV_MKEY_INIT_ATTR_FLAGS_INDIRECT, room };
+	struct ibv_qp_ex *qp = ibv_qp_to_qp_ex(current.sender);
+	struct mlx5dv_mkey *key;
+	struct request request;
+	uint32_t length;
+
+	if (current.shape.transport != RC || !qp || !room || stock_release < 65)
+		return;
+	drain();
+	key = log_created("create_mkey", mlx5dv_create_mkey(&attr));
+	if (!key)
+		return;
+	ibv_wr_start(qp);
+	qp->wr_id = ++next_id;
+	qp->wr_flags = IBV_SEND_INLINE | IBV_SEND_SIGNALED | one_in(3) * IBV_SEND_FENCE;
+	length = build_layout(qp, key, room);
+	REQUIRE(!ibv_wr_complete(qp) && log_new_wqes());
+	drain();
+	describe(&request, IBV_WR_RDMA_WRITE, (struct payload){ 1, length, false },
+		 IBV_SEND_SIGNALED);
+	request.wr.wr.rdma.rkey = key->rkey;
+	request.wr.wr.rdma.remote_addr = 0;
+	post(&request.wr, true, false);
+	drain();
+	ibv_wr_start(qp);
+	ibv_wr_local_inv(qp, key->lkey);
+	REQUIRE(!ibv_wr_complete(qp) && log_new_wqes());
+	drain();
+	REQUIRE(!mlx5dv_destroy_mkey(key));
+}
+
 static void resize_or_arm(void)
 {
 	struct ibv_cq *cq = ibv_cq_ex_to_cq(current.cq);
@@ -415,10 +484,13 @@ static void resize_or_arm(void)
 }
 
 const struct step nic_steps[] = {
-	{ send_some, 120 }, { receive, 80 },	     { poll_some, 60 },	   { drain, 5 },
-	{ reconnect, 1 },   { fail_and_recover, 1 }, { resize_or_arm, 3 }, { new_link, 2 },
-	{ attempt_qp, 4 },  { attempt_cq, 3 },	     { attempt_srq, 1 },   { attempt_ah, 2 },
-	{ NULL, 0 },
+	{ send_some, 120 },	  { receive, 80 },
+	{ poll_some, 60 },	  { drain, 5 },
+	{ reconnect, 1 },	  { fail_and_recover, 1 },
+	{ resize_or_arm, 3 },	  { new_link, 2 },
+	{ attempt_qp, 4 },	  { attempt_cq, 3 },
+	{ attempt_srq, 1 },	  { attempt_ah, 2 },
+	{ use_indirect_key, 10 }, { NULL, 0 },
 };
 
 /* A short run leaves the sweep out. */

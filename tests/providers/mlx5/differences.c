@@ -171,6 +171,36 @@ START_TEST(a_full_queue_is_left_alone)
 }
 END_TEST
 
+START_TEST(a_key_keeps_to_its_fields)
+{
+	struct mlx5dv_qp_init_attr dv = { .comp_mask = MLX5DV_QP_INIT_ATTR_MASK_SEND_OPS_FLAGS,
+					  .send_ops_flags = MLX5DV_QP_EX_WITH_MR_INTERLEAVED };
+	struct mlx5dv_mkey_init_attr key_attr = { .create_flags =
+							  MLX5DV_MKEY_INIT_ATTR_FLAGS_INDIRECT,
+						  .max_entries = UINT16_MAX };
+	struct mlx5dv_mr_interleaved entries[4] = { { .bytes_count = 1, .bytes_skip = _i << 16 } };
+	struct ibv_qp_init_attr_ex attr;
+	struct mlx5dv_mkey *key;
+	struct ibv_qp_ex *qp;
+
+	open_device(&near, 0, RC_SHAPE);
+	key_attr.pd = near.pd;
+	NOT_CREATED(mlx5dv_create_mkey(&key_attr), EINVAL, "the limit is 65532");
+	key_attr.max_entries = COUNT(entries);
+	ck_assert((key = mlx5dv_create_mkey(&key_attr)));
+	attr = near_attr((struct ibv_qp_cap){ .max_send_wr = 1, .max_inline_data = 128 },
+			 PLAIN_OPS);
+	ck_assert((near.qp = mlx5dv_create_qp(near.context, &attr, &dv)));
+	bring_up(&near, near.qp, &near, near.qp->qp_num);
+	qp = ibv_qp_to_qp_ex(near.qp);
+	ibv_wr_start(qp);
+	qp->wr_flags = IBV_SEND_INLINE;
+	mlx5dv_wr_mr_interleaved(mlx5dv_qp_ex_from_ibv_qp_ex(qp), key, 0, 2, _i ? 1 : 4, entries);
+	ck_assert_int_eq(ibv_wr_complete(qp), _i ? EINVAL : ENOMEM);
+	ck_assert_int_eq(mlx5dv_destroy_mkey(key), 0);
+}
+END_TEST
+
 START_TEST(an_undeclared_bind_counts_for_its_size)
 {
 	struct ibv_qp_cap cap = { .max_send_wr = 4, .max_send_sge = 1 };
@@ -423,6 +453,7 @@ void add_difference_tests(Suite *suite)
 	tcase_add_loop_test(tests, a_send_sge_of_2_gib_is_refused, 0, 2);
 	tcase_add_loop_test(tests, a_receive_sge_past_2_gib_takes_a_message, 0, 4);
 	tcase_add_test(tests, a_full_queue_is_left_alone);
+	tcase_add_loop_test(tests, a_key_keeps_to_its_fields, 0, 2);
 	tcase_add_test(tests, an_undeclared_bind_counts_for_its_size);
 	tcase_add_loop_test(tests, incomplete_requests_send_nothing_stale, 0, 2);
 	tcase_add_test(tests, a_refused_request_leaves_no_trace);
