@@ -58,7 +58,7 @@ static int explain(int err, const struct exchange *exchange)
 	if (exchange->command_size < HEADER_SIZE || exchange->reply_size < HEADER_SIZE)
 		return refuse(err, "a DEVX command of %zu bytes with a reply of %zu: each needs %d",
 			      exchange->command_size, exchange->reply_size, HEADER_SIZE);
-	if (err == EFAULT)
+	if (err == EFAULT || !exchange->command)
 		return refuse(err, "the kernel cannot reach the DEVX command or its reply");
 	if (err != EREMOTEIO)
 		return refuse(err, "the kernel refused the DEVX command %#" PRIx64 ": %m",

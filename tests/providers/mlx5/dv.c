@@ -189,6 +189,16 @@ START_TEST(data_direct_calls_reach_the_kernel)
 }
 END_TEST
 
+/* A kernel without DEVX refuses before it looks at the command. */
+START_TEST(a_null_command_is_refused)
+{
+	uint8_t reply[16];
+
+	open_device(&near, 0, (struct shape){ 0 });
+	ck_assert_int_ne(mlx5dv_devx_general_cmd(near.context, NULL, 16, reply, sizeof(reply)), 0);
+}
+END_TEST
+
 /* Our library is loaded, but stock serves the device: each call must end up there. */
 START_TEST(calls_for_a_stock_device_are_forwarded)
 {
@@ -214,6 +224,7 @@ void add_dv_tests(Suite *suite)
 	tcase_add_test(tests, rings_come_from_the_context_allocator);
 	tcase_add_test(tests, both_versions_of_init_obj_find_the_uar);
 	tcase_add_test(tests, another_owner_imports_the_objects);
+	tcase_add_test(tests, a_null_command_is_refused);
 	test_add_if(getenv("MLX5_TEST_FORWARDED"), tests, calls_for_a_stock_device_are_forwarded);
 	tcase_set_tags(recent, "recent");
 	tcase_add_test(recent, data_direct_calls_reach_the_kernel);
