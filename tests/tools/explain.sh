@@ -12,6 +12,7 @@ expect 0 '^IBV_WC_WR_FLUSH_ERR \(5\)$' explain status 5
 expect 0 '\(12\), vendor code 129 \(0x81\)' explain 12 0x81
 expect 0 '\(12\), vendor code 129' explain $'12, 129\r'
 expect 0 '\(12\), vendor code 129' explain 'IBV_WC_RETRY_EXC_ERR vendor_err=129'
+expect 0 '^IBV_WC_RETRY_EXC_ERR' explain $'\e[1;31mtransport retry counter exceeded\e[0m'
 
 # The same numbers on each NIC, and on an unknown one.
 expect 0 'Create an AH' explain --nic efa 11 14

@@ -29,6 +29,7 @@ enum {
 	LONGEST_LINE = 4096,
 };
 
+#define COLOUR "0123456789;"
 #define VENDOR_CODE "[ ,/]+(vend(or)?[ _]?(err|error|code)?[ =:]*)?" NUMBER "\\s*$"
 
 /* Reads "STATUS [VENDOR_CODE]", each with or without its label. */
@@ -74,7 +75,9 @@ static struct failure read_failure(char *text, enum dv_nic nic)
 			errx(1, "a line has %zu bytes; the limit is %d", strlen(line),
 			     LONGEST_LINE);
 		read_log_line(line, &next);
-		if (weight(&next) > weight(&best))
+		if (weight(&next) > weight(&best) ||
+		    (next.status == best.status && best.vendor == UNKNOWN && next.vendor > 0 &&
+		     next.status != UNKNOWN))
 			best = next;
 	}
 	return best;
@@ -98,7 +101,10 @@ static void print_failure(const struct failure *failure)
 		puts("Nothing here shows which NIC gave the vendor code; --nic may tell you more.");
 }
 
-/* The arguments as one text, in which a typed \n is a line break and a tab or CR is a space. */
+/*
+ * The arguments as one text, in which a typed \n is a line break, a tab or CR is a space, and a
+ * terminal's colours are left out.
+ */
 static char *join(char **words)
 {
 	size_t size;
@@ -111,6 +117,11 @@ static char *join(char **words)
 		for (const char *at = *words; *at; at++) {
 			const bool breaks = at[0] == '\\' && at[1] == 'n';
 
+			if (at[0] == '\033' && at[1] == '[' &&
+			    at[2 + strspn(at + 2, COLOUR)] == 'm') {
+				at += 2 + strspn(at + 2, COLOUR);
+				continue;
+			}
 			fputc(breaks ? '\n' : strchr("\t\r", *at) ? ' ' : *at, to);
 			at += breaks;
 		}

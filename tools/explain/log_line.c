@@ -9,9 +9,12 @@
 
 #include "explain.h"
 
-#define IS "[ =:(]+"
+#define IS "[ =:(\"]+"
 #define SYNDROME "\\bsynd(rome?)?" IS NUMBER
 #define VENDOR_FIELD "\\bvend(or)?[ _]?(err|synd)"
+#define STATUS_FIELD "\\bstatus( number)?" IS NUMBER
+/* bnxt_re prints wr_id[N] and cxgb4 wrid.hi, each beside a status of the hardware's own. */
+#define WR_ID_FIELD "\\bwr_?id\\b([^.[]|$)"
 
 /* A line that matches @context holds the number in the last group of @pattern. */
 struct form {
@@ -22,12 +25,17 @@ static const struct form status_forms[] = {
 	/* NCCL */
 	{ "got (probing )?completion", "(status|with error)[ =]+" NUMBER },
 	/* Programs that print a struct ibv_wc, such as Open MPI, perftest and IPoIB */
-	{ VENDOR_FIELD "|\\bwr_?id\\b", "\\bstatus( number)?" IS NUMBER },
+	{ "\\bvend(or)?_?err|" WR_ID_FIELD, STATUS_FIELD },
+	{ "(completion|\\b(cqe?|wc|qpn?|opcode)\\b).*" VENDOR_FIELD, STATUS_FIELD },
 	{ "\\b(wc|work completion)\\b",
 	  "\\b(wc(\\[\\w+\\])?|work completion)( error| failed)?( with)?(->|[ ._:,]+)status" IS
 		  NUMBER },
 	/* The kernel's mlx5 driver */
 	{ ", message: ", "\\bwc error: " NUMBER },
+	/* NVMe, iSER and SRP, whatever the text was in that kernel; SRP's target, and RDS */
+	{ "\\bfor cqe\\b|\\bvend_err\\b", "(status|failure:) [a-z ]+ \\(([0-9]+)\\)" },
+	{ "\\bib_srpt?\\b", "(failed (send|receive)|ioctx \\w+( failed)? with) status " NUMBER },
+	{ "\\brds/ib: ", "completion on .* had status " NUMBER },
 	/* SPDK, rping and NVSHMEM */
 	{ "\\bcq completion|poll_cq",
 	  "(cq completion (error|failed)|poll_cq failed,) status" IS NUMBER },
@@ -46,9 +54,12 @@ static const struct vendor_form {
 	int base;
 } vendor_forms[] = {
 	{ "\\b(vend_err|vendor syndrome)" IS "(0x[0-9a-f]+|[0-9a-f]+)\\b", 16 },
-	{ "\\b(vend|vendor[ _]?err(or)?(_synd| code)?)" IS NUMBER, 10 },
-	{ "wr_id [0-9]+ syndrom " NUMBER, 10 }, /* perftest */
-	{ "\\([0-9]+/(0x[0-9a-f]+)\\)", 16 },	/* NFS */
+	{ "\\bvendor code=(0x[0-9a-f]+|[0-9a-f]+)\\b", 16 }, /* MVAPICH */
+	/* UCX may leave out the space before it. */
+	{ "(\\bvend|vendor[ _]?err(or)?(_synd| code)?)" IS NUMBER, 10 },
+	{ "completion with error on qp .* syndrome " NUMBER, 10 }, /* UCX 1.2 */
+	{ "wr_id [0-9]+ syndrom " NUMBER, 10 },			   /* perftest */
+	{ "\\([0-9]+/(0x[0-9a-f]+)\\)", 16 },			   /* NFS */
 };
 
 /* The provider's own code in a libfabric completion. */
@@ -68,6 +79,9 @@ static enum dv_nic find_nic(const char *line)
 				       "\\brdmap[0-9]+s[0-9]");
 	const bool mlx5 = matches(line, "mlx5(_[0-9a-z]|:)");
 
+	/* NCCL's own transport needs RC, which EFA lacks. */
+	if (!mlx5 && matches(line, "\\bnet/ib"))
+		return DV_NIC_ANY;
 	return efa == mlx5 ? DV_NIC_ANY : efa ? DV_NIC_EFA : DV_NIC_MLX5;
 }
 
@@ -163,7 +177,7 @@ void read_log_line(const char *line, struct failure *failure)
 {
 	/* Connection events of libfabric, and asynchronous events, borrow the words of completions.
 	 */
-	if (matches(line, "eq_readerr|\\basync\\w* (fatal )?event"))
+	if (matches(line, "eq_readerr|:verbs:eq:|\\basync\\w* (fatal )?event"))
 		return;
 	failure->nic = find_nic(line) ?: failure->nic;
 	failure->vendor = find_vendor_code(line);

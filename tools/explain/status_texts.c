@@ -18,11 +18,16 @@ enum evidence {
 #define RDMA_WORDS                                                                              \
 	"\\b(cqe?|wc|wqe|qpn?|wr_?id|ucx|nccl|completion|slice|prov_err(no)?|isert?|srpt?)\\b|" \
 	"rdma|ibv?_|verbs|mlx[45]|rtrs|cq_read|vend(or)?[ _]err|completed with error"
+/* Other software has unresponsive receivers too. */
+#define LIBFABRIC_WORDS                                                                            \
+	"\\b(efa|ofi|cqe?|nccl)\\b|\\b(efa|ofi|fi|mtl|btl)_|libfabric|\\bmpi|prov_err|completion|" \
+	"completed"
 /* A status text follows one of these, and then a colon, a bracket or "status". */
 #define COMPLETION_WORDS                                                                  \
-	"completion[^:]* (with error|status|failed)|got completion|\\b(wc|cqe?) error|"   \
+	"\\b(send|recv|receive|read|write|work|rdma|cq|[rt]x) completion[^:]* "           \
+	"(with error|status|failed)|got completion|\\b(wc|cqe?) error|"                   \
 	"error (on cq|wqe)\\b|for (cqe|slice|wr_id)\\b|\\bwc(->|[. _])status|cq_readerr|" \
-	"completed with error|vend(or)?[ _]err"
+	"request[^:]* completed with error|vend(or)?[ _]err"
 
 #define STATUS(name, ...) [IBV_WC_##name] = { #name, __VA_ARGS__ }
 
@@ -176,8 +181,11 @@ long find_efa_text(const char *line, bool *certain)
 {
 	*certain = false;
 	for (size_t i = 0; i < COUNT(efa_texts); i++) {
-		if (find_words(line, efa_texts[i].words)) {
-			*certain = efa_texts[i].certain;
+		const char *at = find_words(line, efa_texts[i].words);
+
+		if (at) {
+			*certain = efa_texts[i].certain && (at == line + strspn(line, " ") ||
+							    matches(line, LIBFABRIC_WORDS));
 			return efa_texts[i].code;
 		}
 	}
