@@ -87,6 +87,19 @@ static int run(struct cm_call *call, const struct command *command, uint64_t add
 	return command->run(call, request);
 }
 
+/* The kernel wants the very credentials that opened the file, and fork() makes a copy of them. */
+static bool may_write(struct cm_channel *channel, const struct sim_process *process)
+{
+	if (!channel->owner)
+		channel->owner = process->pid;
+	if (channel->owner == process->pid)
+		return true;
+	sim_hint(sim_device_at(0), "rdma_cm",
+		 "Linux refuses an event channel that another process opened; "
+		 "create it after fork() or daemon()");
+	return false;
+}
+
 int cm_write(struct cm_channel *channel, struct sim_process *process, uint64_t address,
 	     uint64_t length)
 {
@@ -95,6 +108,8 @@ int cm_write(struct cm_channel *channel, struct sim_process *process, uint64_t a
 	struct rdma_ucm_cmd_hdr header;
 	int err;
 
+	if (!may_write(channel, process))
+		return EACCES;
 	if (length < sizeof(header))
 		return EINVAL;
 	if (sim_process_read(process, address, &header, sizeof(header)))

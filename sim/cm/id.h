@@ -73,6 +73,7 @@ enum {
 struct cm_channel {
 	int fd;
 	uint64_t inode;
+	pid_t owner; /* 0 until the first command */
 	struct list ids;
 	struct list events; /* not yet read */
 	struct list link;

@@ -9,9 +9,10 @@ set(compare ${CMAKE_CURRENT_SOURCE_DIR}/compare.sh)
 dverbs_add_test(sim.cm.script SIM mlx5-roce PROVIDER stock
 	COMMAND ${compare} $<TARGET_FILE:sim-cm-script>)
 if(EXISTS ${DVERBS_PEERS}/linux/vmlinuz)
+	# The kernel would log its refusal of the forked child amid the answers.
 	add_test(NAME interop.kernel.cm COMMAND ${compare}
 		${PROJECT_SOURCE_DIR}/tests/interop/kernel/boot.sh ${DVERBS_PEERS}/linux
-		$<TARGET_FILE:sim-cm-script> $<TARGET_FILE:sim-cm-script>)
+		"dmesg -n 3 && $<TARGET_FILE:sim-cm-script>" $<TARGET_FILE:sim-cm-script>)
 	set_tests_properties(interop.kernel.cm PROPERTIES TIMEOUT 300 LABELS interop)
 endif()
 

@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 enum {
@@ -364,6 +365,39 @@ static void migration(void)
 	say_events_read("it", (struct id){ server, id.number });
 }
 
+static void a_listener_that_migrates(void)
+{
+	const int other = open_channel();
+	uint32_t count, number;
+
+	listener = start_listener(server, RDMA_PS_TCP, PORT, 0);
+	prepare_caller(RDMA_PS_TCP, PORT);
+	say("calling", connect_id(caller, QP(1)));
+	say_readable("the old channel", server);
+	say("migrating",
+	    COMMAND(other, MIGRATE_ID, migrate_id, sizeof(count), .response = (uintptr_t)&count,
+		    .id = listener.number, .fd = server));
+	number = expect_event(other, RDMA_CM_EVENT_CONNECT_REQUEST, 0).id;
+	say("the new id on the new channel", destroy_id((struct id){ other, number }, NULL));
+	say("on the old one", destroy_id((struct id){ server, number }, NULL));
+	destroy_id(caller, NULL);
+	destroy_id((struct id){ other, listener.number }, NULL);
+	close(other);
+}
+
+static void a_forked_child(void)
+{
+	struct id id = create_id(client, RDMA_PS_TCP, CALLER_UID);
+	int status;
+
+	if (!fork())
+		_exit(bind_id(id, FIRST_IP, PORT));
+	wait(&status);
+	say("binding its parent's id", WEXITSTATUS(status));
+	say("the parent binding it", bind_id(id, FIRST_IP, PORT));
+	destroy_id(id, NULL);
+}
+
 static void datagram_services(void)
 {
 	listener = start_listener(server, RDMA_PS_UDP, PORT, 0);
@@ -437,6 +471,8 @@ int main(void)
 		{ "Refusals", refusals },
 		{ "Ids that go early", ids_that_go_early },
 		{ "Migration", migration },
+		{ "A listener that migrates", a_listener_that_migrates },
+		{ "A forked child", a_forked_child },
 		{ "Datagram services", datagram_services },
 		{ "Multicast", multicast },
 	};
