@@ -33,9 +33,12 @@ chooses mlx5:subnet=1,mlx5,mlx5 'mlx5_1 mlx5_2' 'another subnet or partition tha
 chooses mlx5:pkey=0x8005:pkey_index=3,mlx5 mlx5_0 'P_Key 0x8005' 'another subnet or partition'
 chooses mlx5-roce:ipv4=0,mlx5-roce:ipv4=0:ipv6 mlx5_1 'is link-local' '\(2001:db8::2\)'
 
-DVERBS_NICS=$' MLX5_1,\tmlx5_0\r' chooses mlx5:dc=0,mlx5,efa 'mlx5_0 mlx5_1' \
+DVERBS_NICS=$' MLX5_1,\tmlx5_0\r' chooses mlx5:gbps=100,mlx5,efa 'mlx5_0 mlx5_1' \
 	'rail 1: DVERBS_NICS names it' 'DVERBS_NICS does not name it'
 DVERBS_NICS=mlx5_9 chooses mlx5 'no NIC' "no NIC named 'mlx5_9', as in DVERBS_NICS"
+DVERBS_NICS=mlx5_0 chooses mlx5:dc=0,mlx5 'no NIC' 'would fail: mlx5_0: it refuses DC'
+DVERBS_NICS=mlx5_2,mlx5_1 chooses mixed 'no NIC' 'would fail: port 1 of mlx5_1 is down'
+DVERBS_NICS=mlx5_0,efa_0 chooses mlx5,efa 'no NIC' 'would fail: mlx5_0 and efa_0 are not both'
 DVERBS_GID=192.0.2.2 chooses mlx5-roce,mlx5-roce mlx5_1 'no such GID as 192.0.2.2'
 DVERBS_PKEY=0x8009 chooses mlx5,mlx5 'no NIC' 'would fail: .* not in the partition'
 DVERBS_SERVICE_LEVEL=3 DVERBS_TRAFFIC_CLASS=0 chooses mlx5-roce mlx5_0 'level 3, traffic class 0'

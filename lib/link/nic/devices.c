@@ -25,6 +25,16 @@ static void add_rail(struct choice *choice, struct candidate *nic)
 	choice->rails[choice->count++] = nic;
 }
 
+static int examine_named(const struct survey *survey, struct candidate *nic)
+{
+	const int err = examine(survey, nic);
+
+	if (err || nic->port.link.state == IBV_PORT_ACTIVE)
+		return err;
+	return refuse(-ENETDOWN, "port %u of %s is %s", nic->port.number, nic->device->name,
+		      ibv_port_state_str(nic->port.link.state));
+}
+
 static int take_by_name(struct choice *choice, const char *source, const char *name, int len)
 {
 	if (choice->count == MAX_DEVICES)
@@ -36,7 +46,7 @@ static int take_by_name(struct choice *choice, const char *source, const char *n
 			return 0;
 		add_rail(choice, nic);
 		snprintf(nic->why, sizeof(nic->why), "%s names it", source);
-		return examine(&choice->survey, nic);
+		return examine_named(&choice->survey, nic);
 	}
 	return refuse(-ENODEV, "there is no NIC named '%.*s', as in %s; `dverbs info` lists them",
 		      len, name, source);
@@ -325,6 +335,26 @@ static struct dvl_nic report(const struct candidate *nic)
 	return row;
 }
 
+/* What dvl_open() finds out about named NICs only as it sets them up. */
+static int try_rails(const struct choice *choice)
+{
+	int err = 0;
+
+	for (int i = 0; !err && i < choice->count; i++) {
+		struct candidate *nic = choice->rails[i];
+
+		if (nic->kind != choice->rails[0]->kind)
+			return refuse(-EINVAL, "%s and %s are not both EFA or both mlx5",
+				      choice->rails[0]->device->name, nic->device->name);
+		if (nic->kind != DV_NIC_MLX5 || nic->has_dc)
+			continue;
+		err = probe_dc(nic);
+		if (!err && !nic->has_dc)
+			return refuse(-EOPNOTSUPP, "%s: %s", nic->device->name, nic->why);
+	}
+	return err;
+}
+
 int dvl_list_nics(const struct dvl_attr *attr, struct dvl_nic *nics, size_t room)
 {
 	struct dvl_attr known = { 0 };
@@ -333,7 +363,7 @@ int dvl_list_nics(const struct dvl_attr *attr, struct dvl_nic *nics, size_t room
 
 	if (attr && !read_sized(&known, sizeof(known), attr, attr->size))
 		return refuse(-E2BIG, "the dvl_attr needs a newer libdvlink");
-	result = choose(&choice, &known) ?: choice.survey.count;
+	result = choose(&choice, &known) ?: try_rails(&choice) ?: choice.survey.count;
 	for (int i = 0; i < result && (size_t)i < room; i++)
 		nics[i] = report(&choice.survey.list[i]);
 	end_choice(&choice);
