@@ -35,4 +35,5 @@ expect 1 'FAILED: cannot register' run --sim efa:max_mr_size=4k,efa0 -- "$DVERBS
 expect 1 'not run: the port is not active' run --sim efa0 --fault port-down=1 -- \
 	sh -c "$DVERBS perf >/dev/null 2>&1 & until $DVERBS info | grep -q 'port down'; do :; done
 		kill \$!; $DVERBS check"
+DVERBS_NICS=efa_7 expect 1 "FAILED: dvlink cannot choose .* 'efa_7'" run --sim efa0 -- "$DVERBS" check
 expect 2 "no device 'efa_7'" check efa_7

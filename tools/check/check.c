@@ -9,6 +9,7 @@
 #include <infiniband/verbs.h>
 
 #include <dverbs/direct_types.h>
+#include <dverbs/link.h>
 
 #include "commands.h"
 #include "host/devices.h"
@@ -102,11 +103,17 @@ static void check_chosen_nics(const char *worker, json_t *devices, struct tally 
 	json_t *device;
 	size_t i;
 
+	/* The other passes name their NIC, and so hide a mistake in DVERBS_NICS. */
+	if (dvl_list_nics(NULL, NULL, 0) < 0) {
+		printf("\nFAILED: dvlink cannot choose its NICs: %s\n", dvl_last_error());
+		tally->failed++;
+		return;
+	}
 	json_array_foreach(devices, i, device) {
 		if (!first && is_chosen(device))
 			first = field(device, "name");
 	}
-	if (!first)
+	if (!first || json_array_size(devices) == 1)
 		return;
 	puts("\nThe NICs that dvlink chooses, together:");
 	for (size_t provider = 0; provider < 2; provider++) {
@@ -162,7 +169,7 @@ int check_command(int argc, char **argv)
 	json_array_foreach(devices, i, device) {
 		check_device(worker, device, &tally);
 	}
-	if (optind == argc && json_array_size(devices) > 1)
+	if (optind == argc)
 		check_chosen_nics(worker, devices, &tally);
 	printf("\n%d passed, %d failed, %d not run. Paste all of this into a report.\n",
 	       tally.passed, tally.failed, tally.unavailable);
