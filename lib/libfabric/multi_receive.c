@@ -87,17 +87,14 @@ static int claim_into(struct endpoint *ep, dvl_peer peer, const struct dvl_local
 }
 
 /* A message that does not fit waits for the next buffer, unless this one is still empty. */
-static int place_next(struct endpoint *ep, struct operation *op)
+static int place_next(struct endpoint *ep, struct operation *op, size_t len)
 {
 	struct held *held = op->state;
 	struct dvl_local place = held->buffers.at[0];
-	struct dvl_completion found;
 	struct operation *part;
-	int err = dvl_probe(ep->link, op->peer, 0, &found, NULL, &untagged);
+	int err;
 
-	if (err)
-		return err;
-	if (held->used && found.sent_len > place.len - held->used) {
+	if (held->used && len > place.len - held->used) {
 		end_held(ep, op, 0);
 		return 0;
 	}
@@ -105,7 +102,7 @@ static int place_next(struct endpoint *ep, struct operation *op)
 	if (!part)
 		return -EAGAIN;
 	place.addr = (void *)((uintptr_t)place.addr + held->used);
-	place.len = MIN(found.sent_len, place.len - held->used);
+	place.len = MIN(len, place.len - held->used);
 	part->on_done = message_placed;
 	part->parent = op;
 	part->place = place.addr;
@@ -121,13 +118,23 @@ static int place_next(struct endpoint *ep, struct operation *op)
 	return 0;
 }
 
-static int serve_one(struct endpoint *ep, struct operation *op)
+/* A probe makes progress, so its find may have come since an earlier receive looked for it. */
+static bool is_for_earlier(struct endpoint *ep, const struct operation *finder, dvl_peer sender)
+{
+	LIST_FOR_EACH(op, &ep->held, struct operation, link)
+		if (op == finder || op->peer == sender)
+			return op != finder;
+	return false;
+}
+
+/* Gives a message of @len bytes, which waits for it, to @op. */
+static int serve_one(struct endpoint *ep, struct operation *op, size_t len)
 {
 	const struct held *held = op->state;
 	int err;
 
 	if (op->flags & FI_MULTI_RECV)
-		return place_next(ep, op);
+		return place_next(ep, op, len);
 	err = claim_into(ep, op->peer, held->buffers.at, held->buffers.count, op);
 	if (!err)
 		stop_holding(op);
@@ -141,8 +148,14 @@ bool serve_held(struct endpoint *ep)
 
 	while (passed->next != &ep->held && served < POLL_BATCH) {
 		struct operation *op = CONTAINER_OF(passed->next, struct operation, link);
-		const int err = serve_one(ep, op);
+		struct dvl_completion found;
+		int err = dvl_probe(ep->link, op->peer, 0, &found, NULL, &untagged);
 
+		if (!err && is_for_earlier(ep, op, found.peer)) {
+			passed = &ep->held;
+			continue;
+		}
+		err = err ?: serve_one(ep, op, found.sent_len);
 		if (err == -EAGAIN || (err == -ENOMSG && op->peer == DVL_ANY_PEER))
 			break;
 		if (err == -ENOMSG) {

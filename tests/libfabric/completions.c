@@ -98,7 +98,7 @@ START_TEST(each_format_is_a_prefix_of_the_longest)
 	open_world(2, (struct style){ .format = _i });
 	for (int i = 0; i < COUNT; i++) {
 		expect_ok(fi_trecv(bob->ep, &byte, 1, NULL, 0, i, 0, CONTEXT(i)));
-		expect_ok(fi_tinjectdata(alice->ep, "x", 1, 2 * i, 1, i));
+		expect_injected(alice, fi_tinjectdata(alice->ep, "x", 1, 2 * i, 1, i));
 	}
 	for (int taken = 0; taken < COUNT; test_pause(&turns, "entries")) {
 		const ssize_t count = fi_cq_read(bob->cq, memset(got, GUARD, sizeof(got)), 3);
@@ -122,6 +122,7 @@ START_TEST(each_format_is_a_prefix_of_the_longest)
 
 START_TEST(an_error_waits_its_turn_and_has_a_text)
 {
+	union long_error sized;
 	struct fi_cq_err_entry error = { 0 };
 	struct fi_cq_tagged_entry entries[3];
 	char data[12], text[200];
@@ -139,9 +140,9 @@ START_TEST(an_error_waits_its_turn_and_has_a_text)
 			 text);
 	ck_assert_ptr_nonnull(strstr(text, "was cancelled"));
 
-	error = (struct fi_cq_err_entry){ .err_data = data, .err_data_size = sizeof(data) };
-	ck_assert_int_eq(fi_cq_readerr(alice->cq, &error, 0), 1);
-	ck_assert(error.err_data == data && error.err_data_size == sizeof(data));
+	sized.entry = (struct fi_cq_err_entry){ .err_data = data, .err_data_size = sizeof(data) };
+	ck_assert_int_eq(fi_cq_readerr(alice->cq, &sized.entry, 0), 1);
+	ck_assert(sized.entry.err_data == data && sized.entry.err_data_size == sizeof(data));
 	ck_assert(strlen(data) == sizeof(data) - 1 && !strncmp(data, text, strlen(data)));
 }
 
@@ -163,7 +164,7 @@ START_TEST(counters_count_what_has_no_entry_too)
 
 	open_world(2, (struct style){ .counted = true, .selective = true });
 	window = open_window(bob, sizeof(word), REMOTE_ACCESS);
-	expect_ok(fi_tinject(alice->ep, NULL, 0, 1, 0));
+	expect_injected(alice, fi_tinject(alice->ep, NULL, 0, 1, 0));
 	expect_ok(fi_send(alice->ep, NULL, 0, NULL, 1, NULL));
 	expect_ok(fi_trecv(bob->ep, NULL, 0, NULL, 0, 0, 0, NULL));
 	expect_ok(fi_recv(bob->ep, NULL, 0, NULL, 0, NULL));

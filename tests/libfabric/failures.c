@@ -34,6 +34,8 @@ static void expect_every_kind_to_fail(int err, const char *text)
 		const struct fi_cq_err_entry error = next_entry(alice->cq);
 
 		ck_assert_int_eq(error.err, err);
+		ck_assert_uint_eq(last_error_source,
+				  fi_version() < FI_VERSION(2, 0) ? 0 : FI_ADDR_NOTAVAIL);
 		ck_assert_ptr_nonnull(
 			strstr(fi_cq_strerror(alice->cq, error.prov_errno, error.err_data, NULL, 0),
 			       text));
@@ -54,7 +56,7 @@ START_TEST(a_peer_that_closes_fails_all_that_waits_for_it)
 		ck_assert_int_ne(next_entry(alice->cq).err, 0);
 	start_every_kind();
 	expect_every_kind_to_fail(FI_ECONNRESET, "the peer closed");
-	expect_ok(fi_tinject(alice->ep, NULL, 0, 1, 0));
+	expect_injected(alice, fi_tinject(alice->ep, NULL, 0, 1, 0));
 	expect_error(alice, NULL, FI_ECONNRESET);
 }
 
@@ -67,7 +69,7 @@ START_TEST(a_peer_that_is_removed_notices_nothing)
 	window = open_window(alice, 1, REMOTE_ACCESS);
 	catch_up(alice, bob);
 	expect_ok(fi_trecv(alice->ep, NULL, 0, NULL, 1, 7, 0, CONTEXT(0)));
-	expect_ok(fi_tinject(bob->ep, &one, 1, 0, 1));
+	expect_injected(bob, fi_tinject(bob->ep, &one, 1, 0, 1));
 	expect_ok(fi_av_remove(alice->av, &(fi_addr_t){ 1 }, 1, 0));
 	expect_error(alice, CONTEXT(0), FI_ECANCELED);
 	expect_ok(fi_atomic(bob->ep, &one, 1, NULL, 0, window.address, window.key, FI_UINT8, FI_SUM,

@@ -68,7 +68,7 @@ static void pass_in_forms(enum form sent, enum form received, bool tagged, size_
 	uint8_t *out = new_filled(len, sent), *in = new_filled(len, 99);
 	struct fi_cq_err_entry entry;
 
-	expect_ok(send_in_form(sent, tagged, out, len));
+	expect_injected(alice, send_in_form(sent, tagged, out, len));
 	if (sent >= INJECTED)
 		memset(out, 0, len);
 	expect_ok(receive_in_form(received, tagged, in, len + 1));
@@ -105,9 +105,9 @@ START_TEST(a_directed_receive_waits_for_its_source)
 
 	open_world(3, (struct style){ 0 });
 	expect_ok(fi_trecv(alice->ep, &got[0], 1, NULL, 2, 0, 0, carol));
-	expect_ok(fi_tinject(bob->ep, "b", 1, 0, 0));
+	expect_injected(bob, fi_tinject(bob->ep, "b", 1, 0, 0));
 	catch_up(bob, alice);
-	expect_ok(fi_tinject(carol->ep, "c", 1, 0, 0));
+	expect_injected(carol, fi_tinject(carol->ep, "c", 1, 0, 0));
 	expect_entry(alice, carol, FI_TAGGED | FI_RECV);
 	expect_ok(fi_trecv(alice->ep, &got[1], 1, NULL, FI_ADDR_UNSPEC, 0, 0, bob));
 	while (fi_cq_readfrom(alice->cq, &entry, 1, &source) != 1)
@@ -120,7 +120,7 @@ START_TEST(without_the_capability_a_source_is_ignored)
 {
 	open_world(2, (struct style){ .caps = FI_TAGGED });
 	expect_ok(fi_trecv(bob->ep, NULL, 0, NULL, 1, 0, 0, bob));
-	expect_ok(fi_tinject(alice->ep, NULL, 0, 1, 0));
+	expect_injected(alice, fi_tinject(alice->ep, NULL, 0, 1, 0));
 	expect_entry(bob, bob, FI_TAGGED | FI_RECV);
 }
 

@@ -2,6 +2,9 @@
 /* FI_MULTI_RECV. */
 #include "world.h"
 
+#include <pthread.h>
+#include <unistd.h>
+
 #include <support/random.h>
 
 #define RECEIVED (FI_MSG | FI_RECV)
@@ -17,7 +20,7 @@ static void post_buffer(void *bytes, size_t len, size_t min_free, fi_addr_t from
 
 static void say(struct node *node, const char *text)
 {
-	expect_ok(fi_inject(node->ep, text, strlen(text), 1));
+	expect_injected(node, fi_inject(node->ep, text, strlen(text), 1));
 }
 
 START_TEST(messages_are_packed_until_too_little_is_left)
@@ -75,6 +78,32 @@ START_TEST(a_directed_buffer_holds_up_no_other_source)
 	expect_error(bob, directed, FI_ECANCELED);
 }
 
+static void *say_later(void *argument)
+{
+	usleep(2000);
+	say(carol, "c");
+	return NULL;
+}
+
+/* It arrives while bob looks at one receive after another. */
+START_TEST(a_later_receive_never_takes_a_directed_buffers_message)
+{
+	char directed[8] = "", later[64][8];
+	struct fi_cq_tagged_entry entry;
+	pthread_t thread;
+
+	open_world(3, (struct style){ 0 });
+	catch_up(carol, bob);
+	post_buffer(directed, sizeof(directed), 1, 2);
+	for (size_t i = 0; i < TEST_COUNT(later); i++)
+		post_buffer(later[i], sizeof(later[i]), 1, 2);
+	expect_ok(pthread_create(&thread, NULL, say_later, NULL));
+	while (fi_cq_read(bob->cq, &entry, 1) == -FI_EAGAIN)
+		continue;
+	pthread_join(thread, NULL);
+	ck_assert_ptr_eq(entry.op_context, directed);
+}
+
 START_TEST(only_the_release_is_reported_if_completions_are_selective)
 {
 	char bytes[2];
@@ -130,4 +159,7 @@ void add_multi_receive_tests(Suite *suite)
 	tcase_add_test(tests, a_directed_buffer_holds_up_no_other_source);
 	tcase_add_test(tests, only_the_release_is_reported_if_completions_are_selective);
 	tcase_add_test(tests, a_buffer_comes_back_after_all_its_messages);
+	tests = test_add_case(suite, "multi-receive races", NULL, close_world);
+	tcase_set_tags(tests, "flawless");
+	tcase_add_test(tests, a_later_receive_never_takes_a_directed_buffers_message);
 }

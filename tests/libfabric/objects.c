@@ -89,7 +89,7 @@ START_TEST(a_table_reuses_its_lowest_free_index)
 	expect_code(fi_tinject(alice->ep, NULL, 0, 1, 0), FI_EINVAL);
 	expect_code(fi_av_lookup(alice->av, 1, names[1], &len), FI_EINVAL);
 	expect_ok(fi_trecv(bob->ep, NULL, 0, NULL, 0, 0, 0, bob));
-	expect_ok(fi_tinject(alice->ep, NULL, 0, 3, 0));
+	expect_injected(alice, fi_tinject(alice->ep, NULL, 0, 3, 0));
 	expect_entry(bob, bob, FI_TAGGED | FI_RECV);
 
 	ck_assert_uint_eq(insert(alice, bob->name), 1);

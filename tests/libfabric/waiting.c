@@ -68,13 +68,13 @@ static void *play(void *argument)
 	for (int i = 0; i < ROUNDS; i++) {
 		if (node == bob)
 			way->wait(node);
-		expect_ok(fi_inject(node->ep, "x", 1, node == alice));
+		expect_injected(node, fi_inject(node->ep, "x", 1, node == alice));
 		if (node == alice)
 			way->wait(node);
 	}
 	/* The last message may need its sender. */
 	if (node == alice)
-		expect_ok(fi_inject(node->ep, "x", 1, 1));
+		expect_injected(node, fi_inject(node->ep, "x", 1, 1));
 	else
 		way->wait(node);
 	return NULL;
@@ -115,7 +115,7 @@ START_TEST(a_wait_ends_by_timeout_signal_or_threshold)
 	pthread_join(thread, NULL);
 	for (int i = 0; i < 3; i++) {
 		expect_ok(fi_recv(alice->ep, NULL, 0, NULL, 0, NULL));
-		expect_ok(fi_inject(alice->ep, NULL, 0, 0));
+		expect_injected(alice, fi_inject(alice->ep, NULL, 0, 0));
 	}
 	ck_assert_int_eq(fi_cq_sread(alice->cq, entries, 3, threshold, -1), 3);
 }

@@ -9,6 +9,7 @@ enum {
 };
 
 struct node nodes[NODES];
+fi_addr_t last_error_source;
 
 struct fi_info *new_hints(uint64_t caps)
 {
@@ -163,7 +164,11 @@ struct fi_cq_err_entry next_entry(struct fid_cq *cq)
 		test_pause(&turns, "an entry of a CQ");
 	}
 	if (result == -FI_EAVAIL) {
-		result = fi_cq_readerr(cq, &entry, 0);
+		union long_error error = { .words = { 0 } };
+
+		result = fi_cq_readerr(cq, &error.entry, 0);
+		entry = error.entry;
+		last_error_source = error.words[ERROR_SOURCE_WORD];
 		ck_assert_int_gt(entry.err, 0);
 	}
 	ck_assert_int_eq(result, 1);
@@ -211,7 +216,7 @@ static void pass_token(struct node *from, struct node *to)
 					       .context = CONTEXT(CATCH_UP_TAG) };
 
 	expect_ok(fi_trecvmsg(to->ep, &message, FI_COMPLETION));
-	expect_ok(fi_tinject(from->ep, NULL, 0, to - nodes, CATCH_UP_TAG));
+	expect_injected(from, fi_tinject(from->ep, NULL, 0, to - nodes, CATCH_UP_TAG));
 	expect_entry(to, message.context, FI_TAGGED | FI_RECV);
 }
 

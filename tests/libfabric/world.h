@@ -18,6 +18,7 @@
 enum {
 	NODES = 3,
 	NAME_SIZE = 64,
+	ERROR_SOURCE_WORD = offsetof(struct fi_cq_err_entry, err_data_size) / sizeof(fi_addr_t) + 1,
 	INJECT_SIZE = 8192,
 	LONG_SIZE = 100000, /* takes a rendezvous */
 };
@@ -25,7 +26,22 @@ enum {
 #define REMOTE_ACCESS (FI_REMOTE_READ | FI_REMOTE_WRITE)
 #define expect_ok(call) ck_assert_int_eq(call, 0)
 #define expect_code(call, code) ck_assert_int_eq(call, -(code))
+/* Only its sender is polled for room, since other nodes may belong to other threads. */
+#define expect_injected(sender, call)                                           \
+	do {                                                                    \
+		ssize_t result_;                                                \
+		for (unsigned int turns_ = 0; (result_ = (call)) == -FI_EAGAIN; \
+		     test_pause(&turns_, "room to inject"))                     \
+			fi_cq_read((sender)->cq, NULL, 0);                      \
+		expect_ok(result_);                                             \
+	} while (0)
 #define CONTEXT(number) ((void *)(uintptr_t)(number))
+
+/* From version 1.20 on, an error entry is longer than the distro's header knows. */
+union long_error {
+	struct fi_cq_err_entry entry;
+	fi_addr_t words[ERROR_SOURCE_WORD + 1];
+};
 
 /* How a node differs from the usual. */
 struct style {
@@ -57,6 +73,8 @@ struct window {
 };
 
 extern struct node nodes[NODES];
+/* Of the latest error entry. Only libfabric 2 is asked for a version that sets it. */
+extern fi_addr_t last_error_source;
 #define alice (&nodes[0])
 #define bob (&nodes[1])
 #define carol (&nodes[2])

@@ -129,7 +129,7 @@ int shm_connect(struct dvl_endpoint *ep, struct peer *peer)
 		err = link->segment ? claim_lane(link, address, ep->address.id)
 				    : refuse_errno("map the peer's shared segment");
 	}
-	if (!link->lane) {
+	if (!link->segment || !link->lane) {
 		link_free(link);
 		return err;
 	}
