@@ -23,7 +23,8 @@ static uint8_t *slot_from(const uint8_t *data, size_t available, size_t size)
 	return memcpy(slot, data, MIN(size, available));
 }
 
-static void check_list(const struct mlx5_list *list, const uint8_t *start, size_t size)
+/* Only in a key's interleaved list does a length of 0 mean that, and not 2 GiB. */
+static void check_list(const struct mlx5_list *list, const uint8_t *start, size_t size, bool of_key)
 {
 	uint64_t total = 0;
 
@@ -31,7 +32,7 @@ static void check_list(const struct mlx5_list *list, const uint8_t *start, size_
 	for (unsigned int i = 0; i < list->count; i++) {
 		const struct mlx5_segment *segment = &list->at[i];
 
-		require(segment->len);
+		require(segment->len || of_key);
 		if (segment->inlined)
 			require(segment->inlined > start &&
 				segment->len <= (size_t)(start + size - segment->inlined));
@@ -59,7 +60,7 @@ static void decode_send(const uint8_t *data, size_t size, enum mlx5_transport tr
 			require(!wqe.list.at[i].inlined);
 	}
 	/* The trace describes a flawed WQE too. */
-	check_list(&wqe.list, slot, wqe.units * DV_MLX5_UNIT_SIZE);
+	check_list(&wqe.list, slot, wqe.units * DV_MLX5_UNIT_SIZE, wqe.opcode == DV_MLX5_OP_UMR);
 	mlx5_wqe_signature_holds(&wqe);
 	free(slot);
 }
@@ -71,7 +72,7 @@ static void decode_receive(const uint8_t *data, size_t size)
 	struct mlx5_list list;
 
 	mlx5_decode_receive(&list, slot, slot_size);
-	check_list(&list, slot, slot_size);
+	check_list(&list, slot, slot_size, false);
 	free(slot);
 }
 
