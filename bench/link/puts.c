@@ -10,17 +10,27 @@ enum {
 	PAGES = 64,
 	PAGE = 4096,
 	SETTLE_US = 30000,
+	KINDS = 3,
 };
+
+static const struct kind {
+	const char *name;
+	int pages;
+	struct dvl_options options;
+} kinds[KINDS] = { { "put", 1, { 0 } },
+		   { "put_list", PAGES, { 0 } },
+		   { "put_signal", 1, { .flags = DVL_SIGNAL } } };
 
 static uint8_t source[PAGES][PAGE], target[PAGES][PAGE];
 static struct dvl_local local[PAGES];
 static struct dvl_remote remote[PAGES];
 
-COUNTED void counted_puts(struct dvl_endpoint *ep, dvl_peer peer, size_t each)
+COUNTED void counted_puts(struct dvl_endpoint *ep, dvl_peer peer, size_t each,
+			  const struct dvl_options *options)
 {
 	for (size_t i = 0; i < PAGES; i += each)
 		check(dvl_put(ep, peer, &(struct dvl_transfer){ &local[i], each, &remote[i], each },
-			      NULL, NULL));
+			      NULL, options));
 }
 
 COUNTED int counted_poll(struct dvl_endpoint *ep)
@@ -47,17 +57,18 @@ int main(void)
 		local[i] = (struct dvl_local){ source[i], PAGE, here };
 		remote[i] = (struct dvl_remote){ (uintptr_t)target[i * 5 % PAGES], PAGE, &key };
 	}
-	for (int round = 0; round < 2 * (REPEATS + 1); round++) {
-		const int each = round % 2 ? PAGES : 1;
+	for (int round = 0; round < KINDS * (REPEATS + 1); round++) {
+		const struct kind *kind = &kinds[round % KINDS];
+		const int each = kind->pages;
 
 		memset(source, round + 1, sizeof(source));
 		begin_case();
-		counted_puts(from, peer, each);
+		counted_puts(from, peer, each, &kind->options);
 		for (int left = PAGES / each; left; left -= counted_poll(from)) {
 			usleep(SETTLE_US);
 			dvl_poll(to, NULL, 0);
 		}
-		end_case(PAGES, each == 1 ? "put" : "put_list");
+		end_case(PAGES, "%s", kind->name);
 		if (memcmp(source, target, sizeof(source)) != 0)
 			errx(1, "the wrong bytes arrived");
 	}

@@ -194,11 +194,65 @@ START_TEST(the_target_need_not_poll)
 }
 END_TEST
 
+static void move_one_buffer(int from, struct window *near, struct window *far, size_t len, bool put,
+			    uint32_t flags)
+{
+	const struct dvl_local local = { near->bytes + 3, len, near->region };
+	struct dvl_remote remote = { (uintptr_t)far->bytes + SPACE - len + 1, len, &far->key };
+	const struct dvl_transfer transfer = { &local, 1, &remote, 1 };
+	const struct dvl_options options = { .flags = flags, .data = 7, .signal = len };
+	int (*const start)(struct dvl_endpoint *, dvl_peer, const struct dvl_transfer *, void *,
+			   const struct dvl_options *) = put ? dvl_put : dvl_get;
+	uint8_t *there = far->bytes + SPACE - len - 1, *to = put ? there : local.addr;
+	struct op op = { 0 };
+
+	memset(to - 1, 0, len + 2);
+	test_fill(put ? local.addr : there, len, flags);
+	settle(from, 0);
+	refused(start(EP(from), 0, &transfer, &op, &options), EACCES, "outside its region");
+	remote.addr = (uintptr_t)there;
+	nodes[0].signal_count = 0;
+	ok(start(EP(from), 0, &transfer, &op, &options));
+	if (flags & DVL_QUIET)
+		ok(dvl_flush(EP(from), 0, -1));
+	else
+		expect(!await(&op).status && op.result.len == len && op.result.peer == 0);
+	settle(from, 0);
+	test_expect_filled(to, len, flags);
+	expect(!to[-1] && !to[len] && op.done == !(flags & DVL_QUIET));
+	ck_assert_uint_eq(nodes[0].signal_count, !!(flags & DVL_SIGNAL));
+	expect(!(flags & DVL_SIGNAL) ||
+	       (nodes[0].signals[0].tag == len && nodes[0].signals[0].data == 7));
+}
+
+/* Between ends that have met, such a transfer takes a path of its own to the NIC. */
+START_TEST(one_registered_buffer_moves_exactly)
+{
+	static const size_t lens[] = { 1, 4096, 32769, LARGE };
+	static const uint32_t flags[] = { 0, DVL_DELIVERED, DVL_SIGNAL | DVL_DATA };
+	struct window near, far;
+
+	world_setup();
+	open_window(&far, 0, zeroed(SPACE), OPEN_TO_PEERS);
+	open_window(&near, _i, zeroed(SPACE), 0);
+	for (size_t i = 0; i < TEST_COUNT(lens); i++) {
+		for (size_t j = 0; j < TEST_COUNT(flags); j++)
+			move_one_buffer(_i, &near, &far, lens[i], true, flags[j]);
+		move_one_buffer(_i, &near, &far, lens[i], false, 0);
+		/* A flush polls no target, and one without RDMA would have to copy. */
+		if (has_rdma())
+			move_one_buffer(_i, &near, &far, lens[i], false, DVL_QUIET);
+	}
+	ok(dvl_deregister(EP(_i), near.region));
+}
+END_TEST
+
 void add_transfer_tests(Suite *suite)
 {
 	TCase *tests = world_case(suite, "transfers");
 
 	add_for_each_sender(tests, random_lists_match_memcpy);
+	add_for_each_sender(tests, one_registered_buffer_moves_exactly);
 	add_for_each_sender(tests, a_signal_never_overtakes_its_data);
 	add_for_each_sender(tests, a_stale_key_opens_nothing_and_signals_nothing);
 	tcase_add_test(tests, bad_transfers_are_named);

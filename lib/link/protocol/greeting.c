@@ -191,7 +191,7 @@ static void hear(struct dvl_endpoint *ep, struct peer *peer, const struct wire_g
 {
 	if (packet->lane != NO_LANE && !peer->inbox)
 		shm_adopt_inbox(ep, peer, packet->lane);
-	/* Our goodbye to this session was lost, though we may have started another since. */
+	/* The peer has missed our goodbye. We may have opened a new session since. */
 	if (peer->state != SESSION_OPEN || !peer->serving) {
 		refuse_session(ep, greeting, packet,
 			       peer->state == SESSION_OPEN ? 0 : peer->session, greeting->session);

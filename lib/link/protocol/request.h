@@ -307,6 +307,8 @@ void transfer_free_pieces(struct request *request);
 step_function step_choose, step_rdma, step_flush;
 /* Issues the RDMA of a request that is in no queue, as far as there is room. */
 void transfer_start_rdma(struct dvl_endpoint *ep, struct request *request);
+/* Posts its signal, if it has one, right behind its last write where the NIC keeps that order. */
+void put_signal_early(struct dvl_endpoint *ep, struct request *put, struct path *path);
 /* All bytes have moved, or more.error says why not. */
 void transfer_moved(struct dvl_endpoint *ep, struct request *request);
 /* A run of RDMA has ended. With -EAGAIN, all from its start on is issued again. */

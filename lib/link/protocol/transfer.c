@@ -320,7 +320,7 @@ DV_ALWAYS_INLINE uint8_t rails_for_whole(const struct dvl_endpoint *ep, const st
 	const size_t len = local->len;
 
 	if (dv_unlikely(!region || !remote->key || len != remote->len ||
-			len - 1 >= MIN(MIN_STRIPE, ep->nic->max_rdma) || !local->addr ||
+			len - 1 >= ep->nic->max_rdma || !local->addr ||
 			!region_suits(ep, region, put) || !region_holds(region, local->addr, len)))
 		return 0;
 	memcpy(key, remote->key, sizeof(*key));
@@ -332,23 +332,26 @@ DV_ALWAYS_INLINE uint8_t rails_for_whole(const struct dvl_endpoint *ep, const st
 }
 
 /*
- * The usual case of start(): one registered buffer, no signal, and room on a NIC. It leaves the
- * request as start() would, so all that may go wrong later takes the general way.
+ * The usual case of start(): one registered buffer that needs no striping, and room on a NIC. It
+ * leaves the request as start() would, so all that may go wrong later takes the general way.
  */
 DV_ALWAYS_INLINE bool start_quickly(struct dvl_endpoint *ep, struct peer *peer,
-				    const struct dvl_transfer *lists, void *context, uint32_t flags,
-				    bool put)
+				    const struct dvl_transfer *lists, void *context,
+				    const struct dvl_options *options, bool put)
 {
+	const uint32_t flags = options ? options->flags : 0;
 	const struct dvl_local *local = lists->local;
 	const struct dvl_remote *remote = lists->remote;
 	struct request *request = ep->spare, *post;
 	struct path *path;
 	uint8_t rails;
 
-	if (dv_unlikely(!peer || flags & ~DVL_QUIET || lists->local_count != 1 ||
-			lists->remote_count != 1 || !local || !remote ||
+	if (dv_unlikely(!peer || flags & ~(put ? PUT_FLAGS : DVL_QUIET) ||
+			lists->local_count != 1 || lists->remote_count != 1 || !local || !remote ||
 			!takes_rdma_at_once(peer, put) || peer->pending >= ep->attr.max_pending ||
 			!request || !request->link.next))
+		return false;
+	if (dv_unlikely(local->len > MIN_STRIPE) && peer->rails & (peer->rails - 1))
 		return false;
 	rails = rails_for_whole(ep, peer, local, remote, &request->key, put);
 	if (dv_unlikely(!(rails & peer->rails & peer->rdma_rails)))
@@ -374,19 +377,25 @@ DV_ALWAYS_INLINE bool start_quickly(struct dvl_endpoint *ep, struct peer *peer,
 	peer->pending++;
 	list_append(&peer->requests, &request->more.sibling);
 	post = new_post(ep, request, path,
-			put && needs_flush(ep, request) ? POST_RDMA : POST_WHOLE_RDMA);
+			put && (flags & DVL_SIGNAL || needs_flush(ep, request)) ? POST_RDMA
+										: POST_WHOLE_RDMA);
 	post->len = request->piece.len;
 	request->more.out.piece = 1;
 	region_hold(request->piece.region);
 	ring(ep, post, 1, stage_piece(post, path, put, &request->piece, 0, post->len));
+	if (flags & (DVL_SIGNAL | DVL_DATA)) {
+		request->result.tag = flags & DVL_SIGNAL ? options->signal : 0;
+		request->result.data = flags & DVL_DATA ? options->data : 0;
+		put_signal_early(ep, request, path);
+		request->step = STEP_AWAIT_RDMA; /* its write is judged before its signal */
+	}
 	return true;
 }
 
 int dvl_put(struct dvl_endpoint *ep, dvl_peer number, const struct dvl_transfer *transfer,
 	    void *context, const struct dvl_options *options)
 {
-	return start_quickly(ep, table_get(&ep->numbered, number), transfer, context,
-			     options ? options->flags : 0, true)
+	return start_quickly(ep, table_get(&ep->numbered, number), transfer, context, options, true)
 		       ? 0
 		       : start(ep, number, transfer, context, options, true);
 }
@@ -394,8 +403,8 @@ int dvl_put(struct dvl_endpoint *ep, dvl_peer number, const struct dvl_transfer 
 int dvl_get(struct dvl_endpoint *ep, dvl_peer number, const struct dvl_transfer *transfer,
 	    void *context, const struct dvl_options *options)
 {
-	return start_quickly(ep, table_get(&ep->numbered, number), transfer, context,
-			     options ? options->flags : 0, false)
+	return start_quickly(ep, table_get(&ep->numbered, number), transfer, context, options,
+			     false)
 		       ? 0
 		       : start(ep, number, transfer, context, options, false);
 }

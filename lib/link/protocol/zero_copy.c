@@ -112,10 +112,10 @@ static uint64_t stripe_of(const struct request *request, uint8_t rails)
 
 /* A ConnectX completes a receive only after the writes that came before it on the same initiator.
  */
-static void signal_behind_writes(struct dvl_endpoint *ep, struct request *put, struct path *path)
+void put_signal_early(struct dvl_endpoint *ep, struct request *put, struct path *path)
 {
-	if (ep->nic->is_mlx5 && !put->peer->shm && !(put->flags & DVL_DELIVERED) &&
-	    put->more.rails_written == 1 << path->rail->index)
+	if (put->flags & DVL_SIGNAL && ep->nic->is_mlx5 && !put->peer->shm &&
+	    !(put->flags & DVL_DELIVERED) && put->more.rails_written == 1 << path->rail->index)
 		put_send_end(ep, put, path);
 }
 
@@ -131,8 +131,7 @@ DV_ALWAYS_INLINE bool issue(struct dvl_endpoint *ep, struct request *request, ui
 		if (!nic_post_rdma(ep, request, path, stripe))
 			return false;
 	} while (more->out.piece < more->piece_count);
-	if (request->flags & DVL_SIGNAL)
-		signal_behind_writes(ep, request, path);
+	put_signal_early(ep, request, path);
 	return true;
 }
 
