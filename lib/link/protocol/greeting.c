@@ -128,15 +128,18 @@ static void take_goodbye(struct dvl_endpoint *ep, const struct wire_greeting *go
 	 */
 	else if (theirs && !peer->parting && peer->id != ep->address.id &&
 		 (!goodbye->echo || peer->number == DVL_UNKNOWN_PEER))
-		session_fail(ep, peer, -ECONNRESET, "it has removed us, or given us up");
+		session_dismissed(ep, peer);
 	if (peer->failure)
 		session_end(ep, peer);
+	else if (peer->dismissed)
+		peer_attend(ep, peer);
 }
 
 /* The peer has a new session. Ours goes on only if it had not been paired with the old one. */
 static void make_way(struct dvl_endpoint *ep, struct peer *peer,
 		     const struct wire_greeting *greeting)
 {
+	peer->dismissed = false;
 	if (peer->confirmed && greeting->echo != peer->session)
 		session_refused(ep, peer, "it has started a new session");
 	if (peer->failure)

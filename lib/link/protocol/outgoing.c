@@ -311,6 +311,8 @@ static void flush_open(struct dvl_endpoint *ep, struct peer *peer)
 		receives_release(ep, peer);
 	if (peer->parting)
 		parting_go_on(ep, peer);
+	else if (peer->dismissed)
+		session_dismissed(ep, peer);
 	pay_debts(ep, peer);
 }
 
@@ -320,7 +322,7 @@ static bool has_work(const struct peer *peer)
 		if (!list_empty(&peer->queues[i]))
 			return true;
 	return peer->state != SESSION_OPEN || peer->parting || peer->owes || peer->bounced ||
-	       peer->rails_to_try || peer->resume_ns;
+	       peer->rails_to_try || peer->resume_ns || peer->dismissed;
 }
 
 void channel_flush(struct dvl_endpoint *ep, struct peer *peer)

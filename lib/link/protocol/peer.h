@@ -99,6 +99,7 @@ struct peer {
 	bool listening;	    /* we take the packets of @their_session */
 	bool serving;	    /* and carry out its puts and gets, which we do only until ours ends */
 	bool ended_by_peer; /* it has said that it serves our session no more */
+	bool dismissed;	    /* it has ended its session before it heard of ours */
 	bool parting;	    /* it was removed, and the session only finishes what was promised */
 	bool said_parting;
 	bool removed; /* and not inserted since */
@@ -169,7 +170,9 @@ __attribute__((cold)) int peer_refusal(const struct peer *peer);
 /* Why it takes no new send, put or get; or 0. */
 static inline int peer_status(const struct peer *peer)
 {
-	return peer->status ?: peer->parting ? 0 : peer->failure;
+	if (peer->status || peer->parting)
+		return peer->status;
+	return peer->dismissed ? -ECONNRESET : peer->failure;
 }
 
 /* Probes do not count, as one for a path that has failed is under way most of the time. */
@@ -202,6 +205,8 @@ void session_reconnect(struct dvl_endpoint *ep, struct peer *peer);
 void session_fail(struct dvl_endpoint *ep, struct peer *peer, int status, const char *why);
 /* The same once the peer has said that it has ended the session. */
 void session_refused(struct dvl_endpoint *ep, struct peer *peer, const char *why);
+/* The same if the peer may yet take our session for a new one, but only once no put can land. */
+void session_dismissed(struct dvl_endpoint *ep, struct peer *peer);
 /* The same on proof that the peer has closed or died. */
 void session_lose(struct dvl_endpoint *ep, struct peer *peer, const char *why);
 /* The peer has dropped, or may have, what completed here. A flush or the next operation tells. */

@@ -115,6 +115,18 @@ static bool may_still_land(const struct request *request)
 		(request->flags & REQUEST_ENDED && peer->rails));
 }
 
+void session_dismissed(struct dvl_endpoint *ep, struct peer *peer)
+{
+	LIST_FOR_EACH(request, &peer->requests, struct request, more.sibling) {
+		if (peer->state != SESSION_OPEN || !may_still_land(request))
+			continue;
+		peer->dismissed = true;
+		posted_end(ep, peer, -ECONNRESET, 0);
+		return;
+	}
+	session_fail(ep, peer, -ECONNRESET, "it has removed us, or given us up");
+}
+
 /* A receive that only has to answer has its result. */
 static bool is_unfinished(const struct request *request)
 {
@@ -165,7 +177,7 @@ void session_end(struct dvl_endpoint *ep, struct peer *peer)
 	end_requests(ep, peer, status);
 	if (peer->parting || peer->gone)
 		session_stop_listening(peer);
-	peer->parting = peer->serving = false;
+	peer->parting = peer->serving = peer->dismissed = false;
 	peer_owe(ep, peer, OWES_GREETING);
 	if (!by_nic)
 		session_ended(ep, peer);

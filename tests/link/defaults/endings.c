@@ -210,6 +210,30 @@ START_TEST(a_flush_tells_of_a_peer_that_had_closed_before)
 }
 END_TEST
 
+/* Node 0 takes leave before it has heard of node 1's session, and has no buffer for the signal. */
+START_TEST(a_signal_that_crosses_a_goodbye_has_a_definite_end)
+{
+	struct op put = { 0 }, awaited = { 0 };
+	struct dvl_completion found;
+
+	setup(2 + SENDERS);
+	nodes[0].paused = nodes[1].paused = true;
+	ok(dvl_send(EP(0), 1, NULL, 0, 1, NULL, OPTIONS(.flags = DVL_QUIET)));
+	ok(dvl_remove(EP(0), 1));
+	for (int i = 0; i < SENDERS * EACH; i++, pump())
+		ok(dvl_send(EP(2 + i % SENDERS), 0, NULL, 0, 9, NULL, OPTIONS(.flags = DVL_QUIET)));
+	ok(dvl_recv(EP(1), 0, NULL, 0, 2, &awaited, NULL));
+	ok(dvl_put(EP(1), 0, &(struct dvl_transfer){ 0 }, &put, OPTIONS(.flags = DVL_SIGNAL)));
+	nodes[1].paused = false;
+	await_status(&awaited, -ECONNRESET);
+	ck_assert_int_eq(dvl_send(EP(1), 0, NULL, 0, 3, NULL, NULL), -ECONNRESET);
+	ok(dvl_probe(EP(1), 0, 1, &found, NULL, NULL));
+	nodes[0].paused = false;
+	await_status(&put, 0);
+	pump_until(nodes[0].signal_count == 1);
+}
+END_TEST
+
 void add_ending_tests(Suite *suite)
 {
 	TCase *tests = world_case(suite, "endings");
@@ -221,5 +245,6 @@ void add_ending_tests(Suite *suite)
 	tcase_add_test(tests, a_flush_tells_how_the_operations_ended);
 	tcase_add_test(tests, a_flush_tells_of_a_peer_that_had_closed_before);
 	tcase_add_loop_test(tests, no_message_passes_a_dropped_one_untold, 0, 2);
+	tcase_add_test(tests, a_signal_that_crosses_a_goodbye_has_a_definite_end);
 	tcase_add_test(tests, a_sender_that_was_never_inserted_can_be_answered);
 }
