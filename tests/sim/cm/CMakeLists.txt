@@ -45,6 +45,14 @@ if(NOT DVERBS_PEERS)
 	return()
 endif()
 
+add_library(sim-cm-second-listen MODULE second_listen.c)
+target_link_libraries(sim-cm-second-listen PRIVATE PkgConfig::RDMACM ${CMAKE_DL_LIBS})
+target_compile_options(sim-cm-second-listen PRIVATE -fno-sanitize=all)
+target_link_options(sim-cm-second-listen PRIVATE -fno-sanitize=all)
+set_target_properties(sim-cm-second-listen PROPERTIES
+	LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+set(environment SECOND_LISTEN_LIBRARY=$<TARGET_FILE:sim-cm-second-listen>)
+
 set(quick rping rping_loopback ucmatose udaddy rdma_server rstream)
 set(slow mckey write_bw read_bw send_bw_ud fio libfabric)
 set(label interop)

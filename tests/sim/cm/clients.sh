@@ -79,8 +79,13 @@ client_rstream() {
 	pair rstream "${options[@]}" -b $server -- rstream "${options[@]}" -b $client -s $server
 }
 
+# Its server listens twice: see second_listen.c.
 perftest() {
-	pair "$@" -R -F -n 20 -d mlx5_0 -- "$@" -R -F -n 20 -d mlx5_0 $server
+	local command=(env LD_PRELOAD="$LD_PRELOAD:$SECOND_LISTEN_LIBRARY" SECOND_LISTEN="$scratch/fifo"
+		"$@" -R -F -n 20 -d mlx5_0)
+
+	mkfifo "$scratch/fifo"
+	pair "${command[@]}" -- "${command[@]}" "$server"
 }
 
 client_write_bw() {
