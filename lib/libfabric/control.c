@@ -10,6 +10,7 @@ enum {
 /* One request is served at a time, which keeps a peer's atomics in order. */
 struct server {
 	union request_buffer in;
+	struct dvl_completion arrival;
 	uint8_t reply[ATOMIC_SIZE];
 	size_t reply_len;
 	int status;
@@ -166,21 +167,31 @@ static int await_request(struct endpoint *ep, struct operation *op)
 			&control_queue);
 }
 
+/* The asker's number is found anew for each try, since fi_av_remove() may have given it up. */
+static int send_reply(struct endpoint *ep, const struct server *server)
+{
+	dvl_peer asker;
+
+	if (!find_asker(ep, &server->arrival, &asker))
+		return -ENOENT;
+	return send_control(ep, asker, server->reply, server->reply_len,
+			    server->in.request.reply_tag, server->status);
+}
+
 static void request_arrived(struct endpoint *ep, struct operation *op,
 			    const struct dvl_completion *arrival)
 {
 	struct server *server = op->state;
-	int err = 0;
+	int err;
 
 	if (arrival && (!arrival->status || arrival->status == -EMSGSIZE) &&
 	    arrival->len >= sizeof(server->in.request.reply_tag)) {
+		server->arrival = *arrival;
 		server->reply_len = 0;
 		server->status = serve(ep, server, arrival);
-		server->owes_reply = find_asker(ep, arrival, &op->peer);
+		server->owes_reply = true;
 	}
-	if (server->owes_reply)
-		err = send_control(ep, op->peer, server->reply, server->reply_len,
-				   server->in.request.reply_tag, server->status);
+	err = server->owes_reply ? send_reply(ep, server) : 0;
 	server->owes_reply = err == -EAGAIN || err == -ENOMEM;
 	if (server->owes_reply || await_request(ep, op))
 		list_move(&ep->stalled, &op->link);

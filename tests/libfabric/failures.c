@@ -2,6 +2,7 @@
 /* Peers that close or die, queues that fill, and requests that are malformed. */
 #include "world.h"
 
+#include <dlfcn.h>
 #include <signal.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -10,7 +11,27 @@
 
 enum {
 	KINDS = 6,
+	SHORT_QUEUE = 4,
 };
+
+static bool wants_short_queue;
+
+/*
+ * The provider calls this one, since its own queue would take a million sends to fill. On a NIC,
+ * room might come back at any moment.
+ */
+int dvl_open(struct dvl_endpoint **ep, const struct dvl_attr *attr)
+{
+	typeof(dvl_open) *real = dlsym(RTLD_NEXT, "dvl_open");
+	struct dvl_attr shorter;
+
+	if (!wants_short_queue)
+		return real(ep, attr);
+	shorter = *attr;
+	shorter.max_pending = SHORT_QUEUE;
+	shorter.flags &= ~DVL_NO_SHM;
+	return real(ep, &shorter);
+}
 
 /* None of them can complete while the peer makes no progress. */
 static void start_every_kind(void)
@@ -124,7 +145,7 @@ START_TEST(a_peer_that_is_killed_fails_it_too)
 	expect_every_kind_to_fail(FI_ECONNRESET, "died");
 }
 
-/* The target's own sends fill its queue, so its reply has to wait. */
+/* The target has more sends that await their receives than it says that its queue holds. */
 START_TEST(waiting_sends_hold_up_no_other_send_or_reply)
 {
 	static const char bytes[LONG_SIZE];
@@ -143,6 +164,79 @@ START_TEST(waiting_sends_hold_up_no_other_send_or_reply)
 	expect_entries(alice, 2);
 	ck_assert_uint_eq(window.bytes[0], 2);
 	close_window(&window);
+}
+
+static struct {
+	struct window window; /* of bob */
+	int sends;
+	uint8_t old_values[3];
+} stall;
+
+/* Adds 1 to the window. */
+static void fetch_add(struct node *node, int index)
+{
+	static const uint8_t one = 1;
+
+	stall.old_values[index] = UINT8_MAX;
+	expect_ok(fi_fetch_atomic(node->ep, &one, 1, NULL, &stall.old_values[index], NULL, 1,
+				  stall.window.address, stall.window.key, FI_UINT8, FI_SUM,
+				  CONTEXT(index)));
+}
+
+/* While alice does not poll, bob fills his queue to her. He then cannot answer her first atomic. */
+static void stall_a_reply(void)
+{
+	ssize_t err;
+
+	wants_short_queue = true;
+	open_world(3, (struct style){ 0 });
+	wants_short_queue = false;
+	stall.window = open_window(bob, 1, REMOTE_ACCESS);
+	catch_up(bob, alice); /* she speaks last, so her atomics bring him no credit */
+	for (stall.sends = 0; !(err = fi_tsend(bob->ep, NULL, 0, NULL, 0, 0, NULL));)
+		stall.sends++;
+	expect_code(err, FI_EAGAIN);
+	fetch_add(alice, 0);
+	fetch_add(alice, 1);
+	for (int i = 0; i < 20; i++)
+		turn_world(alice);
+	ck_assert_uint_eq(stall.window.bytes[0], 1);
+}
+
+static void end_stall(void)
+{
+	close_window(&stall.window);
+	close_world();
+}
+
+/* The second time, the target removes the address of the peer meanwhile. */
+START_TEST(replies_that_wait_for_room_come_once_and_in_order)
+{
+	if (_i)
+		expect_ok(fi_av_remove(bob->av, &(fi_addr_t){ 0 }, 1, 0));
+	expect_entry(alice, CONTEXT(0), FI_ATOMIC | FI_READ);
+	expect_entry(alice, CONTEXT(1), FI_ATOMIC | FI_READ);
+	expect_silence(alice);
+	ck_assert_mem_eq(stall.old_values, "\0\1", 2);
+	ck_assert_uint_eq(stall.window.bytes[0], 2);
+	expect_entries(bob, stall.sends);
+	expect_silence(bob);
+}
+
+START_TEST(a_reply_that_waits_is_dropped_if_its_peer_closes)
+{
+	close_node(alice);
+	fetch_add(carol, 2);
+	expect_entry(carol, CONTEXT(2), FI_ATOMIC | FI_READ);
+	ck_assert_uint_eq(stall.window.bytes[0], stall.old_values[2] + 1);
+}
+
+START_TEST(an_endpoint_may_close_while_a_reply_waits)
+{
+	expect_ok(fi_close(&bob->ep->fid));
+	bob->ep = NULL;
+	for (int i = 0; i < 2; i++)
+		ck_assert_int_eq(next_entry(alice->cq).err, FI_ECONNRESET);
 }
 
 /* Sends a request as a bare dvlink endpoint, and returns the errno of its reply. */
@@ -220,4 +314,9 @@ void add_failure_tests(Suite *suite)
 	tcase_set_tags(tests, "local");
 	tcase_add_test(tests, waiting_sends_hold_up_no_other_send_or_reply);
 	tcase_add_test(tests, malformed_requests_are_refused);
+	tests = test_add_case(suite, "stalls", stall_a_reply, end_stall);
+	tcase_set_tags(tests, "local");
+	tcase_add_loop_test(tests, replies_that_wait_for_room_come_once_and_in_order, 0, 2);
+	tcase_add_test(tests, a_reply_that_waits_is_dropped_if_its_peer_closes);
+	tcase_add_test(tests, an_endpoint_may_close_while_a_reply_waits);
 }
