@@ -32,7 +32,7 @@ static void enter(struct cm_id *id, enum cm_state state)
 
 static void leave_timewait(struct sim_task *timer)
 {
-	struct cm_id *id = sim_container(timer, struct cm_id, timer);
+	struct cm_id *id = CONTAINER_OF(timer, struct cm_id, timer);
 
 	id->state = CM_ENDED;
 	if (id->disconnected)
@@ -310,7 +310,7 @@ static void transmit(struct cm_id *id)
 
 static void time_out(struct sim_task *timer)
 {
-	struct cm_id *id = sim_container(timer, struct cm_id, timer);
+	struct cm_id *id = CONTAINER_OF(timer, struct cm_id, timer);
 
 	if (id->retries++ < MAX_RETRIES) {
 		transmit(id);

@@ -6,7 +6,6 @@
 #include <string.h>
 
 #include <cm/address.h>
-#include <common/list.h>
 
 /* librdmacm's enum rdma_cm_event_type. */
 enum cm_event_type {

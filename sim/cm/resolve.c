@@ -20,10 +20,11 @@ static void hint_at_addresses(const struct cm_id *id)
 	inet_ntop(ipv4 ? AF_INET : AF_INET6, gid.s6_addr + (ipv4 ? CM_IPV4_IN_GID : 0), asked,
 		  sizeof(asked));
 	if (device && cm_device_ipv4(device, &known))
-		sim_unmodelled(NULL, "a peer at %s; %s has %s", asked, device->name,
-			       inet_ntoa(known));
+		sim_unmodelled(NULL, SIM_TEXT("a peer at %s; %s has %s", asked, device->name,
+					      inet_ntoa(known)));
 	else
-		sim_unmodelled(NULL, "a peer at %s; only mlx5 devices have IP addresses", asked);
+		sim_unmodelled(
+			NULL, SIM_TEXT("a peer at %s; only mlx5 devices have IP addresses", asked));
 }
 
 /* A wildcard or loopback address stands for the id's own device. */

@@ -41,10 +41,8 @@ bool sim_udata_in(struct sim_call *call, void *to, size_t size)
 {
 	if (size)
 		memcpy(to, call->udata, size);
-	for (size_t i = size; i < call->udata_length; i++)
-		if (call->udata[i])
-			return false;
-	return true;
+	return size >= call->udata_length ||
+	       sim_is_zero(call->udata + size, call->udata_length - size);
 }
 
 int sim_udata_out(struct sim_call *call, const void *from, size_t size)
@@ -102,9 +100,14 @@ uint64_t sim_attr_handle(struct sim_call *call, uint16_t id)
 	return UINT64_MAX;
 }
 
-uint64_t sim_attr_address(const struct sim_call *call, const struct ib_uverbs_attr *attr)
+static uint64_t address_of(const struct sim_call *call, const void *in_attrs)
 {
-	return call->attrs_address + (attr - call->attrs) * sizeof(*attr);
+	return call->attrs_address + ((const char *)in_attrs - (const char *)call->attrs);
+}
+
+uint64_t sim_attr_data_address(const struct sim_call *call, const struct ib_uverbs_attr *attr)
+{
+	return address_of(call, &attr->data);
 }
 
 int sim_attr_out(struct sim_call *call, uint16_t id, const void *from, size_t size)
@@ -116,8 +119,7 @@ int sim_attr_out(struct sim_call *call, uint16_t id, const void *from, size_t si
 		return call->error;
 	flags = attr->flags | UVERBS_ATTR_F_VALID_OUTPUT;
 	fill(call, (struct sim_user_buffer){ attr->data, attr->len }, from, size);
-	return put(call, sim_attr_address(call, attr) + offsetof(struct ib_uverbs_attr, flags),
-		   &flags, sizeof(flags));
+	return put(call, address_of(call, &attr->flags), &flags, sizeof(flags));
 }
 
 int sim_attr_out_handle(struct sim_call *call, uint16_t id, uint64_t handle)
@@ -126,8 +128,7 @@ int sim_attr_out_handle(struct sim_call *call, uint16_t id, uint64_t handle)
 
 	if (!attr)
 		return sim_call_fail(call, EINVAL);
-	return put(call, sim_attr_address(call, attr) + offsetof(struct ib_uverbs_attr, data),
-		   &handle, sizeof(handle));
+	return put(call, address_of(call, &attr->data), &handle, sizeof(handle));
 }
 
 void sim_call_note(struct sim_call *call, json_t *fields)

@@ -63,9 +63,10 @@ uint64_t sim_attr_handle(struct sim_call *call, uint16_t id); /* an object handl
 size_t sim_attr_in(struct sim_call *call, uint16_t id, void *to, size_t size);
 /* Does nothing if the caller did not ask for it. Cut or padded to fit. Returns call->error. */
 int sim_attr_out(struct sim_call *call, uint16_t id, const void *from, size_t size);
+#define sim_attr_put(call, id, value) sim_attr_out(call, id, &(value), sizeof(value))
 int sim_attr_out_handle(struct sim_call *call, uint16_t id, uint64_t handle);
-/* Where the attribute itself lies in the caller's memory. */
-uint64_t sim_attr_address(const struct sim_call *call, const struct ib_uverbs_attr *attr);
+/* Where the attribute's own data field lies in the caller's memory. */
+uint64_t sim_attr_data_address(const struct sim_call *call, const struct ib_uverbs_attr *attr);
 
 /* Adds the fields of a json_pack() object format to this command's line in the trace. */
 #define sim_note(call, ...)                                          \

@@ -43,35 +43,30 @@ static uint64_t *value_of(struct sim_device *device, const struct sim_setting *s
 	return (uint64_t *)((char *)device + setting->offset);
 }
 
-static const struct sim_setting *search_settings(const struct sim_setting *table, const char *name)
+/* The model's own settings come first, and then the common ones. */
+static const struct sim_setting *next_setting(const struct sim_setting *setting)
 {
-	for (; table->name; table++)
-		if (sim_text_is(name, table->name))
-			return table;
-	return NULL;
-}
-
-static void list_settings(FILE *list, struct sim_device *device, const struct sim_setting *setting)
-{
-	for (; setting->name; setting++)
-		fprintf(list, "  %-20s %-12ju %s%s\n", setting->name,
-			(uintmax_t)*value_of(device, setting), setting->help,
-			setting->our_choice ? " (our choice)" : "");
+	if ((++setting)->name)
+		return setting;
+	return setting == &common_settings[SIM_COUNT(common_settings) - 1] ? NULL : common_settings;
 }
 
 static const struct sim_setting *find_setting(const struct sim_model *model, const char *name)
 {
-	const struct sim_setting *setting = search_settings(model->settings, name);
+	const struct sim_setting *setting = model->settings;
 
-	return setting ? setting : search_settings(common_settings, name);
+	while (setting && !sim_text_is(name, setting->name))
+		setting = next_setting(setting);
+	return setting;
 }
 
 static void refuse_setting(struct sim_device *device, const char *name)
 {
 	FILE *list = sim_text_start_choices("setting", name);
 
-	list_settings(list, device, device->model->settings);
-	list_settings(list, device, common_settings);
+	for (const struct sim_setting *at = device->model->settings; at; at = next_setting(at))
+		fprintf(list, "  %-20s %-12ju %s%s\n", at->name, (uintmax_t)*value_of(device, at),
+			at->help, at->our_choice ? " (our choice)" : "");
 	sim_text_end_choices(list);
 }
 
@@ -115,11 +110,8 @@ static bool host_has_setting(const struct sim_host *host, const char *name)
 {
 	for (const struct sim_nic_group *group = host->groups; group->spec; group++) {
 		const struct sim_model *model;
-		char profile[32];
 
-		snprintf(profile, sizeof(profile), "%.*s", (int)strcspn(group->spec, ":"),
-			 group->spec);
-		find_profile(profile, &model);
+		find_profile(SIM_TEXT("%.*s", (int)strcspn(group->spec, ":"), group->spec), &model);
 		if (find_setting(model, name))
 			return true;
 	}
@@ -147,12 +139,6 @@ static void apply_settings(struct sim_device *device, const char *list, const st
 	}
 }
 
-static void set_initial_values(struct sim_device *device, const struct sim_setting *setting)
-{
-	for (; setting->name; setting++)
-		*value_of(device, setting) = setting->initial;
-}
-
 /* Returns a device with its settings, whose model has yet to see it. */
 static struct sim_device *add_device(const char *profile_name, const char *settings)
 {
@@ -169,11 +155,12 @@ static struct sim_device *add_device(const char *profile_name, const char *setti
 	device->model = model;
 	device->index = device_count;
 	device->pkeys[0] = 0xffff;
+	list_init(&device->contexts);
 	snprintf(device->name, sizeof(device->name), "%s_%u", model->name, siblings);
 	devices[device_count++] = device;
 
-	set_initial_values(device, common_settings);
-	set_initial_values(device, model->settings);
+	for (const struct sim_setting *at = model->settings; at; at = next_setting(at))
+		*value_of(device, at) = at->initial;
 	apply_settings(device, profile->settings, NULL);
 	if (sim_strict)
 		apply_settings(device, model->strict_settings, NULL);
@@ -259,13 +246,6 @@ void sim_devices_create(const char *spec)
 	}
 }
 
-static void describe_settings(json_t *into, struct sim_device *device,
-			      const struct sim_setting *setting)
-{
-	for (; setting->name; setting++)
-		json_object_set_new(into, setting->name, json_integer(*value_of(device, setting)));
-}
-
 json_t *sim_devices_describe(void)
 {
 	json_t *all = json_object();
@@ -273,8 +253,10 @@ json_t *sim_devices_describe(void)
 	for (unsigned int i = 0; i < device_count; i++) {
 		json_t *settings = json_object();
 
-		describe_settings(settings, devices[i], devices[i]->model->settings);
-		describe_settings(settings, devices[i], common_settings);
+		for (const struct sim_setting *at = devices[i]->model->settings; at;
+		     at = next_setting(at))
+			json_object_set_new(settings, at->name,
+					    json_integer(*value_of(devices[i], at)));
 		json_object_set_new(all, devices[i]->name, settings);
 	}
 	return all;
@@ -287,9 +269,7 @@ struct sim_device *sim_device_at(unsigned int index)
 
 bool sim_gid_is_empty(const uint8_t gid[16])
 {
-	static const uint8_t empty[16];
-
-	return !memcmp(gid, empty, sizeof(empty));
+	return sim_is_zero(gid, sizeof(union ibv_gid));
 }
 
 struct sim_device *sim_device_by_gid(const struct sim_device *from, const uint8_t gid[16])

@@ -6,18 +6,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include <core/loop.h>
 #include <core/process.h>
 
-struct sim_event_file {
-	struct sim_watch watch; /* the write end */
-	ino_t inode;
-	enum sim_event_kind kind;
-	uint32_t references; /* one of them is the client's */
-	LIST_ENTRY(sim_event_file) link;
-};
-
-static LIST_HEAD(, sim_event_file) open_files;
+static struct list open_files = LIST_INITIALIZER(open_files);
 
 static size_t event_size(const struct sim_event_file *file)
 {
@@ -27,45 +18,47 @@ static size_t event_size(const struct sim_event_file *file)
 
 static void client_closed(struct sim_watch *watch)
 {
-	struct sim_event_file *file = sim_container(watch, struct sim_event_file, watch);
+	struct sim_event_file *file = CONTAINER_OF(watch, struct sim_event_file, watch);
 
 	sim_watch_stop(watch);
-	LIST_REMOVE(file, link);
+	list_remove(&file->link);
+	if (file->closed)
+		file->closed(file);
 	sim_event_file_release(file);
 }
 
-struct sim_event_file *sim_event_file_create(struct sim_call *call, enum sim_event_kind kind,
-					     uint64_t fd_address)
+void *sim_event_file_create(struct sim_call *call, enum sim_event_kind kind, size_t size,
+			    uint64_t fd_address)
 {
+	const int packets = kind >= SIM_DEVX_REPLIES ? O_DIRECT : 0;
 	struct sim_event_file *file;
 	struct stat status;
 	int ends[2];
 
-	if (pipe2(ends, O_CLOEXEC)) {
+	if (pipe2(ends, O_CLOEXEC | packets)) {
 		sim_call_fail(call, errno);
 		return NULL;
 	}
-	fcntl(ends[1], F_SETFL, O_NONBLOCK);
+	fcntl(ends[1], F_SETFL, O_NONBLOCK | packets);
 	fstat(ends[1], &status);
 	call->new_fd = ends[0];
 	call->new_fd_address = fd_address;
 
-	file = sim_alloc(sizeof(*file));
+	file = sim_alloc(MAX(size, sizeof(*file)));
 	*file = (struct sim_event_file){ .inode = status.st_ino, .kind = kind, .references = 1 };
 	sim_watch_start(&file->watch, ends[1], false, client_closed);
-	LIST_INSERT_HEAD(&open_files, file, link);
+	list_append(&open_files, &file->link);
 	return file;
 }
 
-struct sim_event_file *sim_event_file_find(struct sim_call *call, enum sim_event_kind kind, int fd)
+void *sim_event_file_find(struct sim_call *call, enum sim_event_kind kind, int fd)
 {
-	struct sim_event_file *file;
 	struct stat status;
 
 	if (!sim_process_stat_fd(call->process, fd, &status) && S_ISFIFO(status.st_mode))
-		LIST_FOREACH(file, &open_files, link)
-	if (file->inode == status.st_ino && file->kind == kind)
-		return file;
+		LIST_FOR_EACH(file, &open_files, struct sim_event_file, link)
+			if (file->inode == status.st_ino && file->kind == kind)
+				return file;
 	sim_call_fail(call, EBADF);
 	return NULL;
 }
@@ -82,15 +75,21 @@ void sim_event_file_release(struct sim_event_file *file)
 		free(file);
 }
 
-bool sim_event_send(struct sim_event_file *file, uint64_t element, uint32_t type)
+bool sim_event_write(const struct sim_event_file *file, const void *bytes, size_t size)
 {
-	struct ib_uverbs_async_event_desc event = { .element = element, .event_type = type };
-	int fd = file->watch.fd;
+	const int fd = file->watch.fd;
 
-	while (write(fd, &event, event_size(file)) < 0)
+	while (write(fd, bytes, size) < 0)
 		if (errno != EAGAIN || fcntl(fd, F_SETPIPE_SZ, 2 * fcntl(fd, F_GETPIPE_SZ)) < 0)
 			return false;
 	return true;
+}
+
+bool sim_event_send(struct sim_event_file *file, uint64_t element, uint32_t type)
+{
+	struct ib_uverbs_async_event_desc event = { .element = element, .event_type = type };
+
+	return sim_event_write(file, &event, event_size(file));
 }
 
 int sim_pipe_open_reader(int fd)

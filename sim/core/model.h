@@ -79,7 +79,7 @@ struct sim_device {
 
 	bool cut_off; /* no packet leaves or reaches it, whatever its port says */
 	bool failed;  /* after a fatal error, every command but a destroy is EIO */
-	LIST_HEAD(, sim_context) contexts;
+	struct list contexts;
 	struct sim_ids pds;
 	struct sim_ids keys;
 	uint32_t keys_made;

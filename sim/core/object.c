@@ -127,12 +127,10 @@ void sim_object_event(struct sim_object *object, uint32_t event)
 
 void sim_device_event(struct sim_device *device, uint32_t event, uint32_t port)
 {
-	struct sim_context *context;
-
 	sim_trace(device, "async_event", "{si si}", "type", event, "port", port);
-	LIST_FOREACH(context, &device->contexts, link)
-	if (context->async_file)
-		sim_event_send(context->async_file, port, event);
+	LIST_FOR_EACH(context, &device->contexts, struct sim_context, link)
+		if (context->async_file)
+			sim_event_send(context->async_file, port, event);
 }
 
 struct sim_context *sim_context_open(struct sim_device *device, uint64_t id)
@@ -140,7 +138,7 @@ struct sim_context *sim_context_open(struct sim_device *device, uint64_t id)
 	struct sim_context *context = sim_alloc(sizeof(*context));
 
 	*context = (struct sim_context){ .device = device, .id = id, .region_fd = -1 };
-	LIST_INSERT_HEAD(&device->contexts, context, link);
+	list_append(&device->contexts, &context->link);
 	return context;
 }
 
@@ -168,6 +166,6 @@ void sim_context_close(struct sim_context *context)
 	sim_regions_close(context);
 	sim_event_file_release(context->async_file);
 	sim_ids_free(&context->objects);
-	LIST_REMOVE(context, link);
+	list_remove(&context->link);
 	free(context);
 }

@@ -14,13 +14,12 @@ struct sim_context {
 	struct sim_ids objects;
 	struct sim_event_file *async_file;
 	bool closing; /* its objects are going because the client closed it or died */
-	LIST_ENTRY(sim_context) link;
+	struct list link;
 
 	uint64_t id;
 	int region_fd;
 	uint64_t region_end;
 	void *regions;
-	uint64_t registered_bytes;
 };
 
 enum {

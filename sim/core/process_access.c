@@ -9,10 +9,6 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-struct proc_path {
-	char text[64];
-};
-
 static bool has_memory(pid_t thread)
 {
 	char byte;
@@ -26,14 +22,12 @@ static bool has_memory(pid_t thread)
 static pid_t living_thread(const struct sim_process *process)
 {
 	const struct dirent *entry;
-	struct proc_path path;
 	pid_t found = 0;
 	DIR *threads;
 
 	if (!process->pid || has_memory(process->pid))
 		return process->pid;
-	snprintf(path.text, sizeof(path.text), "/proc/%d/task", process->pid);
-	threads = opendir(path.text);
+	threads = opendir(SIM_TEXT("/proc/%d/task", process->pid));
 	if (!threads)
 		return 0;
 	while (!found && (entry = readdir(threads))) {
@@ -90,14 +84,11 @@ int sim_process_write(const struct sim_process *process, const struct iovec *to,
 int sim_process_check_range(const struct sim_process *process, uint64_t address, uint64_t length,
 			    bool writable)
 {
+	FILE *maps = fopen(SIM_TEXT("/proc/%d/maps", living_thread(process)), "re");
 	uint64_t end = address + length;
-	struct proc_path path;
 	char *line = NULL;
 	size_t size = 0;
-	FILE *maps;
 
-	snprintf(path.text, sizeof(path.text), "/proc/%d/maps", living_thread(process));
-	maps = fopen(path.text, "re");
 	if (!maps)
 		return errno == EMFILE ? EMFILE : EFAULT;
 	while (address < end && getline(&line, &size, maps) > 0) {
@@ -116,24 +107,19 @@ int sim_process_check_range(const struct sim_process *process, uint64_t address,
 	return address >= end ? 0 : EFAULT;
 }
 
-static const char *fd_path(struct proc_path *path, const struct sim_process *process, int fd)
+static struct sim_text fd_path(const struct sim_process *process, int fd)
 {
-	snprintf(path->text, sizeof(path->text), "/proc/%d/fd/%d", living_thread(process), fd);
-	return path->text;
+	return sim_text_of("/proc/%d/fd/%d", living_thread(process), fd);
 }
 
 int sim_process_stat_fd(const struct sim_process *process, int fd, struct stat *status)
 {
-	struct proc_path path;
-
-	return stat(fd_path(&path, process, fd), status);
+	return stat(fd_path(process, fd).chars, status);
 }
 
 int sim_process_open_fd(const struct sim_process *process, int fd, int flags)
 {
-	struct proc_path path;
-
-	return open(fd_path(&path, process, fd), flags | O_CLOEXEC);
+	return open(fd_path(process, fd).chars, flags | O_CLOEXEC);
 }
 
 int sim_process_take_fd(const struct sim_process *process, int fd)

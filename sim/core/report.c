@@ -2,7 +2,6 @@
 #include <core/model.h>
 
 #include <fcntl.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,7 +11,6 @@ enum {
 	MAX_PRINTED = 20,
 	MAX_HINTS = 10,
 	MAX_UNMODELLED = 32,
-	MAX_TEXT = 512,
 };
 
 bool sim_strict;
@@ -112,15 +110,9 @@ static void print_violation(const struct sim_device *device, const char *rule, c
 	free(decoded);
 }
 
-void sim_violation(const struct sim_device *device, const char *rule, const char *queue,
-		   json_t *descriptor, const char *format, ...)
+void sim_report_violation(const struct sim_device *device, const char *rule, const char *queue,
+			  json_t *descriptor, const char *text)
 {
-	va_list arguments;
-	char text[MAX_TEXT];
-
-	va_start(arguments, format);
-	vsnprintf(text, sizeof(text), format, arguments);
-	va_end(arguments);
 	if (++violations <= MAX_PRINTED)
 		print_violation(device, rule, queue, descriptor, text);
 	sim_trace(device, "violation", "{ss ss ss sO*}", "rule", rule, "queue", queue, "text", text,
@@ -128,38 +120,30 @@ void sim_violation(const struct sim_device *device, const char *rule, const char
 	json_decref(descriptor);
 }
 
-void sim_hint(const struct sim_device *device, const char *queue, const char *format, ...)
+void sim_report_hint(const struct sim_device *device, const char *queue, const char *text)
 {
 	static unsigned int hints;
-	va_list arguments;
-	char text[MAX_TEXT];
 
 	if (hints == MAX_HINTS)
 		return;
-	va_start(arguments, format);
-	vsnprintf(text, sizeof(text), format, arguments);
-	va_end(arguments);
 	fprintf(stderr, "dverbs: hint: %s, %s: %s\n", device->name, queue, text);
 	if (++hints == MAX_HINTS)
 		fputs("dverbs: hint: further hints are left out\n", stderr);
 }
 
-void sim_unmodelled(const struct sim_device *device, const char *format, ...)
+void sim_unmodelled(const struct sim_device *device, const char *text)
 {
-	static char told[MAX_UNMODELLED][MAX_TEXT];
+	static struct sim_text told[MAX_UNMODELLED];
 	static unsigned int count;
-	va_list arguments;
 
 	if (count == MAX_UNMODELLED)
 		return;
-	va_start(arguments, format);
-	vsnprintf(told[count], MAX_TEXT, format, arguments);
-	va_end(arguments);
 	for (unsigned int i = 0; i < count; i++)
-		if (!strcmp(told[i], told[count]))
+		if (!strcmp(told[i].chars, text))
 			return;
+	told[count++] = sim_text_of("%s", text);
 	fprintf(stderr, "dverbs: hint: %s: the simulator does not model %s\n", name_of(device),
-		told[count++]);
+		text);
 }
 
 uint64_t sim_violation_count(void)

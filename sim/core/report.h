@@ -38,19 +38,19 @@ json_t *sim_json_inline(const void *bytes, size_t length);
  * @rule is a short fixed name such as "wrong-phase", @queue reads like "send queue of QP 3", and
  * @descriptor, which may be NULL, is taken over.
  */
-void sim_violation(const struct sim_device *device, const char *rule, const char *queue,
-		   json_t *descriptor, const char *format, ...)
-	__attribute__((format(printf, 5, 6)));
+#define sim_violation(device, rule, queue, descriptor, ...) \
+	sim_report_violation(device, rule, queue, descriptor, SIM_TEXT(__VA_ARGS__))
+void sim_report_violation(const struct sim_device *device, const char *rule, const char *queue,
+			  json_t *descriptor, const char *text);
 /* Points at what breaks no rule, but is probably why the program hangs or fails. */
-void sim_hint(const struct sim_device *device, const char *queue, const char *format, ...)
-	__attribute__((format(printf, 3, 4)));
+#define sim_hint(device, queue, ...) sim_report_hint(device, queue, SIM_TEXT(__VA_ARGS__))
+void sim_report_hint(const struct sim_device *device, const char *queue, const char *text);
 
 /*
  * Says that the simulator refuses what a real NIC would do, once for each text. The text completes
  * "the simulator does not model".
  */
-void sim_unmodelled(const struct sim_device *device, const char *format, ...)
-	__attribute__((format(printf, 2, 3)));
+void sim_unmodelled(const struct sim_device *device, const char *text);
 
 /* The descriptor that is being executed, for what the core finds meanwhile; else NULL. */
 struct sim_work {

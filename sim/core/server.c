@@ -21,7 +21,7 @@ struct client {
 	struct sim_process *process;
 	bool is_member;
 	uint64_t violations_before;
-	LIST_ENTRY(client) link;
+	struct list link;
 };
 
 /* An open device node. */
@@ -31,7 +31,7 @@ struct node {
 	/* One of these. */
 	struct sim_context *context;
 	struct cm_channel *channel;
-	LIST_ENTRY(node) link;
+	struct list link;
 };
 
 struct answer {
@@ -40,16 +40,16 @@ struct answer {
 	bool gives_fd_away;
 };
 
-static LIST_HEAD(, client) clients;
-static LIST_HEAD(, node) nodes;
+static struct list clients = LIST_INITIALIZER(clients);
+static struct list nodes = LIST_INITIALIZER(nodes);
 static unsigned int members;
 
 static void close_node(struct sim_watch *watch)
 {
-	struct node *node = sim_container(watch, struct node, watch);
+	struct node *node = CONTAINER_OF(watch, struct node, watch);
 
 	sim_watch_stop(watch);
-	LIST_REMOVE(node, link);
+	list_remove(&node->link);
 	if (node->channel)
 		cm_channel_close(node->channel);
 	else
@@ -79,7 +79,7 @@ static int open_node(uint64_t index, struct answer *answer)
 	else
 		node->channel = cm_channel_open(ends[1], node->inode);
 	sim_watch_start(&node->watch, ends[1], false, close_node);
-	LIST_INSERT_HEAD(&nodes, node, link);
+	list_append(nodes.next, &node->link);
 	answer->fd = ends[0];
 	answer->gives_fd_away = true;
 	return 0;
@@ -88,13 +88,10 @@ static int open_node(uint64_t index, struct answer *answer)
 /* The list is kept in order of last use. */
 static struct node *find_node(uint64_t inode)
 {
-	struct node *node;
-
-	LIST_FOREACH(node, &nodes, link)
-	{
+	LIST_FOR_EACH(node, &nodes, struct node, link) {
 		if (node->inode == inode) {
-			LIST_REMOVE(node, link);
-			LIST_INSERT_HEAD(&nodes, node, link);
+			list_remove(&node->link);
+			list_append(nodes.next, &node->link);
 			return node;
 		}
 	}
@@ -238,10 +235,8 @@ static void leave(struct client *client)
 		return;
 	if (fcntl(client->watch.fd, F_DUPFD_CLOEXEC, 0) < 0)
 		warn("the simulator is short of files");
-	for (struct node *node = LIST_FIRST(&nodes), *next; node; node = next) {
-		next = LIST_NEXT(node, link);
+	LIST_FOR_EACH(node, &nodes, struct node, link)
 		close_node(&node->watch);
-	}
 	sim_loop_quit();
 }
 
@@ -292,13 +287,13 @@ static void drop_client(struct client *client)
 	client->process->pid = 0;
 	sim_process_release(client->process);
 	sim_watch_stop(&client->watch);
-	LIST_REMOVE(client, link);
+	list_remove(&client->link);
 	free(client);
 }
 
 static void client_spoke(struct sim_watch *watch)
 {
-	struct client *client = sim_container(watch, struct client, watch);
+	struct client *client = CONTAINER_OF(watch, struct client, watch);
 	struct answer answer = { .fd = -1 };
 	struct sim_request request;
 
@@ -322,7 +317,7 @@ static struct client *add_client(int fd)
 	getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size);
 	client->process = sim_process_create(peer.pid);
 	sim_watch_start(&client->watch, fd, true, client_spoke);
-	LIST_INSERT_HEAD(&clients, client, link);
+	list_append(&clients, &client->link);
 	return client;
 }
 
@@ -346,9 +341,7 @@ void sim_serve(int listener_fd, int founder_fd)
 	sim_watch_start(&listener, listener_fd, true, accept_client);
 	join(add_client(founder_fd));
 	sim_loop_run();
-	for (struct client *client = LIST_FIRST(&clients), *next; client; client = next) {
-		next = LIST_NEXT(client, link);
+	LIST_FOR_EACH(client, &clients, struct client, link)
 		drop_client(client);
-	}
 	sim_trace_flush();
 }

@@ -3,7 +3,7 @@
 
 #include <time.h>
 
-static TAILQ_HEAD(, sim_task) ready = TAILQ_HEAD_INITIALIZER(ready);
+static struct list ready = LIST_INITIALIZER(ready);
 static size_t ready_count;
 
 /* Tasks that wait for a time: a binary heap, counted from 1. */
@@ -46,7 +46,7 @@ static void heap_place(uint32_t position, struct sim_task *task)
 void sim_task_cancel(struct sim_task *task)
 {
 	if (task->ready) {
-		TAILQ_REMOVE(&ready, task, link);
+		list_remove(&task->link);
 		ready_count--;
 		task->ready = false;
 	} else if (task->heap_position) {
@@ -66,7 +66,7 @@ void sim_task_schedule(struct sim_task *task, uint64_t delay_ns)
 		return;
 	if (!delay_ns) {
 		sim_task_cancel(task);
-		TAILQ_INSERT_TAIL(&ready, task, link);
+		list_append(&ready, &task->link);
 		ready_count++;
 		task->ready = true;
 		return;
@@ -89,7 +89,7 @@ static bool run_one_turn(void)
 	bool ran = ready_count;
 
 	for (size_t left = ready_count; left && ready_count; left--) {
-		struct sim_task *task = TAILQ_FIRST(&ready);
+		struct sim_task *task = CONTAINER_OF(ready.next, struct sim_task, link);
 
 		sim_task_cancel(task);
 		task->run(task);

@@ -19,7 +19,7 @@ struct sim_task {
 	uint64_t due_ns;
 	uint32_t heap_position; /* from 1; 0 if it is not waiting for a time */
 	bool ready;
-	TAILQ_ENTRY(sim_task) link;
+	struct list link;
 };
 
 uint64_t sim_now_ns(void);

@@ -3,23 +3,9 @@
 
 #include <fcntl.h>
 #include <ftw.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
-
-#include <core/util.h>
-
-struct sim_text sim_text_of(const char *format, ...)
-{
-	struct sim_text text;
-	va_list arguments;
-
-	va_start(arguments, format);
-	vsnprintf(text.chars, sizeof(text.chars), format, arguments);
-	va_end(arguments);
-	return text;
-}
 
 static void make_parents(char *path)
 {
@@ -46,16 +32,10 @@ void sim_tree_put_bytes(const char *folder, const char *name, const void *bytes,
 		sim_die("the simulator cannot write its %s: %m", path.chars);
 }
 
-void sim_tree_put(const char *folder, const char *name, const char *format, ...)
+void sim_tree_put_line(const char *folder, const char *name, struct sim_text line)
 {
-	struct sim_text line;
-	va_list arguments;
-	size_t length;
+	const size_t length = strlen(line.chars);
 
-	va_start(arguments, format);
-	vsnprintf(line.chars, sizeof(line.chars), format, arguments);
-	va_end(arguments);
-	length = strlen(line.chars);
 	line.chars[length] = '\n';
 	sim_tree_put_bytes(folder, name, line.chars, length + 1);
 }

@@ -5,11 +5,16 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
-size_t sim_page_size(void)
+struct sim_text sim_text_of(const char *format, ...)
 {
-	return sysconf(_SC_PAGESIZE);
+	struct sim_text text;
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(text.chars, sizeof(text.chars), format, arguments);
+	va_end(arguments);
+	return text;
 }
 
 void sim_die(const char *format, ...)

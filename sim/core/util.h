@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Small tools for the device process: arithmetic, allocation and tables of numbered things. */
+/* Small tools for the device process: arithmetic, texts, allocation and tables of numbered things.
+ */
 #ifndef SIM_CORE_UTIL_H
 #define SIM_CORE_UTIL_H
 
@@ -7,20 +8,20 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
-#include <sys/param.h>
-#include <sys/queue.h>
+
+#include <common/list.h>
 
 #define SIM_COUNT(array) (sizeof(array) / sizeof((array)[0]))
-#define sim_container(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
 
 static inline bool sim_is_power_of_two(uint64_t value)
 {
 	return value && !(value & (value - 1));
 }
 
-static inline uint64_t sim_round_up_power_of_two(uint64_t value)
+static inline bool sim_is_zero(const void *bytes, size_t size)
 {
-	return value <= 1 ? 1 : UINT64_C(2) << (63 - __builtin_clzll(value - 1));
+	return !size ||
+	       (!*(const char *)bytes && !memcmp(bytes, (const char *)bytes + 1, size - 1));
 }
 
 /* Whether [offset, offset + length) lies inside [0, size). Nothing here can overflow. */
@@ -29,7 +30,15 @@ static inline bool sim_fits(uint64_t offset, uint64_t length, uint64_t size)
 	return offset <= size && length <= size - offset;
 }
 
-size_t sim_page_size(void);
+#define sim_page_size page_size
+
+struct sim_text {
+	char chars[512];
+};
+
+/* Formats a string that lives to the end of the statement, or of its variable. */
+struct sim_text sim_text_of(const char *format, ...) __attribute__((format(printf, 1, 2)));
+#define SIM_TEXT(...) (sim_text_of(__VA_ARGS__).chars)
 
 /* These end the process when memory runs out, so sizes that a client chose need a bound first. */
 void *sim_alloc(size_t size) __attribute__((returns_nonnull)); /* zeroed */

@@ -17,7 +17,6 @@ struct sim_mr {
 	struct sim_object object;
 	struct sim_key key; /* both lkey and rkey */
 	struct sim_memory memory;
-	uint64_t locked_bytes; /* counted against the memlock setting */
 };
 
 /*

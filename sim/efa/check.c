@@ -46,13 +46,6 @@ static bool is_fresh(struct efa_request *request)
 	return false;
 }
 
-static bool any_set(const void *field, size_t size)
-{
-	const uint8_t *bytes = field;
-
-	return bytes[0] || memcmp(bytes, bytes + 1, size - 1) != 0;
-}
-
 static const char *misused_field(const struct efa_request *request)
 {
 	const struct dv_efa_wqe *wqe = &request->wqe;
@@ -63,9 +56,9 @@ static const char *misused_field(const struct efa_request *request)
 		return "ctrl2";
 	if (wqe->ctrl3 & ~DV_EFA_CTRL3_HINT_MASK)
 		return "ctrl3";
-	if (wqe->reserved0 || any_set(wqe->reserved1, sizeof(wqe->reserved1)))
+	if (wqe->reserved0 || !sim_is_zero(wqe->reserved1, sizeof(wqe->reserved1)))
 		return "the reserved bytes";
-	if (!request->qp->wide_ids && any_set(wqe->req_id_high, sizeof(wqe->req_id_high)))
+	if (!request->qp->wide_ids && !sim_is_zero(wqe->req_id_high, sizeof(wqe->req_id_high)))
 		return "the upper request id of a queue with 16-bit ids";
 	return NULL;
 }

@@ -40,9 +40,9 @@ static int query_caps(struct sim_call *call)
 	uint32_t ops = set->counters ? set->counter_ops : 0;
 	uint32_t count = set->counters;
 
-	sim_attr_out(call, UAPI_ATTR_CNTR_CAPS_MAX_COUNTERS, &count, sizeof(count));
-	sim_attr_out(call, UAPI_ATTR_CNTR_CAPS_MAX_VALUE, &max_value, sizeof(max_value));
-	return sim_attr_out(call, UAPI_ATTR_CNTR_CAPS_OPS, &ops, sizeof(ops));
+	sim_attr_put(call, UAPI_ATTR_CNTR_CAPS_MAX_COUNTERS, count);
+	sim_attr_put(call, UAPI_ATTR_CNTR_CAPS_MAX_VALUE, max_value);
+	return sim_attr_put(call, UAPI_ATTR_CNTR_CAPS_OPS, ops);
 }
 
 static void release_counter(struct sim_object *object)

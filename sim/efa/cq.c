@@ -3,7 +3,6 @@
 #include <efa/efa.h>
 
 #include <fcntl.h>
-#include <stdio.h>
 #include <string.h>
 
 enum {
@@ -75,13 +74,10 @@ static void check_page(struct efa_cq *cq, uint32_t count, uint64_t offset)
  */
 static void check_burst(struct efa_cq *cq)
 {
-	char name[16];
-
 	if (++cq->since_post <= cq->base.entries)
 		return;
 	cq->overrun = true;
-	snprintf(name, sizeof(name), "CQ %u", cq->number);
-	sim_hint(cq->base.object.context->device, name,
+	sim_hint(cq->base.object.context->device, SIM_TEXT("CQ %u", cq->number),
 		 "more requests were outstanding than its %u entries hold, and completions that "
 		 "were not polled in time are lost; --strict says for sure [cq-overrun]",
 		 cq->base.entries);
@@ -117,9 +113,8 @@ void efa_cq_push(struct efa_cq *cq, uint16_t sub_cq, struct dv_efa_cqe *entry, c
 		entry->flags |= DV_EFA_CQE_PHASE;
 	if (gid && cq->wants_gid)
 		memcpy(entry->src_gid, gid, sizeof(entry->src_gid));
-	if (sim_tracing)
-		sim_trace_write(cq->base.object.context->device, "completion",
-				efa_describe_cqe(cq, sub_cq, entry));
+	sim_trace(cq->base.object.context->device, "completion", "o",
+		  efa_describe_cqe(cq, sub_cq, entry));
 	sim_memory_publish(&cq->ring, slot * cq->entry_size, entry, cq->entry_size,
 			   offsetof(struct dv_efa_cqe, flags));
 	cq->total++;
@@ -136,7 +131,6 @@ uint16_t efa_cq_add_queue(struct efa_cq *cq, uint32_t demand)
 static int check_command(struct sim_call *call, const struct sim_cq *cq,
 			 struct uapi_efa_cq_cmd *command)
 {
-	static const uint8_t zeroes[sizeof(command->reserved)];
 	const struct efa_settings *set = &efa_device_of(&cq->object)->set;
 	bool understood = sim_udata_in(call, command, sizeof(*command));
 
@@ -145,7 +139,7 @@ static int check_command(struct sim_call *call, const struct sim_cq *cq,
 	if (cq->flags)
 		return EOPNOTSUPP;
 	if (!sim_is_power_of_two(cq->entries) || cq->entries > set->max_cqe || !understood ||
-	    command->comp_mask || memcmp(command->reserved, zeroes, sizeof(zeroes)) != 0 ||
+	    command->comp_mask || !sim_is_zero(command->reserved, sizeof(command->reserved)) ||
 	    command->num_sub_cqs != set->sub_cqs)
 		return EINVAL;
 	if (command->entry_size == DV_EFA_CQE_SIZE)
@@ -213,19 +207,17 @@ int efa_create_cq(struct sim_call *call, struct sim_cq *base)
 	struct efa_cq *cq = (struct efa_cq *)base;
 	struct uapi_efa_cq_resp response = { 0 };
 	struct uapi_efa_cq_cmd command;
-	int err = check_command(call, base, &command);
+	int err = check_command(call, base, &command)
+			  ?: sim_ids_add(&device->cqs, cq, device->set.max_cq, &cq->number);
 
-	if (!err)
-		err = sim_ids_add(&device->cqs, cq, device->set.max_cq, &cq->number);
 	if (err)
 		return err;
 	sim_note(call, "{si}", "cqn", cq->number);
 	cq->entry_size = command.entry_size;
 	cq->wants_gid = command.flags & UAPI_EFA_CQ_SGID;
 	response.cqn = cq->number;
-	err = create_ring(call, cq, has_doorbell(base, &command), &response);
-	if (!err)
-		err = sim_udata_out(call, &response, sizeof(response));
+	err = create_ring(call, cq, has_doorbell(base, &command), &response)
+		      ?: sim_udata_out(call, &response, sizeof(response));
 	if (err)
 		efa_destroy_cq(base);
 	return err;

@@ -34,7 +34,7 @@ static int query_interconnects(struct sim_call *call)
 	if (!sim_attr_object(call, UAPI_EFA_ATTR_MR_HANDLE, UVERBS_OBJECT_MR))
 		return call->error;
 	for (int id = UAPI_EFA_ATTR_MR_VALIDITY; id <= UAPI_EFA_ATTR_MR_RDMA_RECV_IC; id++)
-		sim_attr_out(call, id, &none, sizeof(none));
+		sim_attr_put(call, id, none);
 	return call->error;
 }
 

@@ -3,7 +3,6 @@
 #ifndef SIM_EFA_EFA_H
 #define SIM_EFA_EFA_H
 
-#include <common/list.h>
 #include <dverbs/hw/efa_format.h>
 #include <uapi/efa.h>
 
@@ -246,6 +245,8 @@ void efa_land_tail(struct efa_request *request);
 /* Starts the requests of one doorbell: with a seed, in another order and some of them late. */
 void efa_launch(struct efa_qp *qp, struct efa_request **batch, uint32_t count);
 void efa_release_late(struct sim_task *task);
+/* Ends a request's wait, and has it run. */
+void efa_request_release(struct efa_request *request);
 
 /* check.c */
 

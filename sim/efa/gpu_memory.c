@@ -40,13 +40,11 @@ static bool read_mapping(char *line, uint64_t start, uint64_t length, struct map
 static bool find_mapping(const struct sim_process *process, uint64_t start, uint64_t length,
 			 struct mapped_file *file)
 {
-	char path[32], *line = NULL;
+	FILE *maps = fopen(SIM_TEXT("/proc/%d/maps", process->pid), "re");
+	char *line = NULL;
 	bool found = false;
 	size_t size = 0;
-	FILE *maps;
 
-	snprintf(path, sizeof(path), "/proc/%d/maps", process->pid);
-	maps = fopen(path, "re");
 	if (!maps)
 		return false;
 	while (!found && getline(&line, &size, maps) > 0)
@@ -59,14 +57,11 @@ static bool find_mapping(const struct sim_process *process, uint64_t start, uint
 /* -1 if the process has closed it. */
 static int find_descriptor(const struct sim_process *process, const struct mapped_file *file)
 {
+	DIR *folder = opendir(SIM_TEXT("/proc/%d/fd", process->pid));
 	const struct dirent *entry;
 	struct stat status;
-	char path[32];
 	int found = -1;
-	DIR *folder;
 
-	snprintf(path, sizeof(path), "/proc/%d/fd", process->pid);
-	folder = opendir(path);
 	if (!folder)
 		return -1;
 	while (found < 0 && (entry = readdir(folder)))

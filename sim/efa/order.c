@@ -17,7 +17,7 @@ enum {
 	MOST_DOORBELLS = 4,
 };
 
-static void release(struct efa_request *request)
+void efa_request_release(struct efa_request *request)
 {
 	efa_request_stop_waiting(request);
 	sim_task_schedule(&request->task, 0);
@@ -28,7 +28,7 @@ void efa_release_late(struct sim_task *task)
 	struct efa_qp *qp = CONTAINER_OF(task, struct efa_qp, release_late);
 
 	LIST_FOR_EACH(request, &qp->late, struct efa_request, in_wait)
-		release(request);
+		efa_request_release(request);
 }
 
 static bool is_late(struct efa_request *request)
@@ -76,7 +76,7 @@ void efa_launch(struct efa_qp *qp, struct efa_request **batch, uint32_t count)
 {
 	LIST_FOR_EACH(request, &qp->late, struct efa_request, in_wait)
 		if (!--request->doorbells_to_wait)
-			release(request);
+			efa_request_release(request);
 	if (sim_seeded && qp->is_srd)
 		qsort(batch, count, sizeof(void *), compare_order);
 	for (uint32_t i = 0; i < count; i++)

@@ -16,7 +16,7 @@ enum {
 /* Only these bits of a QP number are unique among live QPs. */
 static uint32_t id_mask(const struct efa_device *device)
 {
-	return sim_round_up_power_of_two(device->set.max_qp) - 1;
+	return round_up_pow2(device->set.max_qp) - 1;
 }
 
 struct efa_qp *efa_find_qp(struct sim_device *base, uint16_t number)
@@ -44,7 +44,6 @@ static int check_attributes(const struct sim_qp *qp, const struct efa_settings *
 static int check_command(struct sim_call *call, const struct sim_qp *qp,
 			 struct uapi_efa_qp_cmd *command)
 {
-	static const uint8_t zeroes[sizeof(command->reserved)];
 	const struct efa_settings *set = &efa_device_of(&qp->object)->set;
 	uint32_t supported = set->unsolicited * UAPI_EFA_QP_UNSOLICITED_WRITE_RECV |
 			     set->req_id_64 * UAPI_EFA_QP_REQ_ID_64;
@@ -57,7 +56,7 @@ static int check_command(struct sim_call *call, const struct sim_qp *qp,
 	if (err)
 		return err;
 	if (call->udata_length < offsetof(struct uapi_efa_qp_cmd, flags) || !understood ||
-	    command->comp_mask || memcmp(command->reserved, zeroes, sizeof(zeroes)) != 0)
+	    command->comp_mask || !sim_is_zero(command->reserved, sizeof(command->reserved)))
 		return EINVAL;
 	if ((command->flags & ~supported) ||
 	    (qp->type == IB_UVERBS_QPT_DRIVER && command->driver_qp_type != UAPI_EFA_QP_TYPE_SRD))
@@ -141,12 +140,8 @@ int efa_create_qp(struct sim_call *call, struct sim_qp *base)
 	struct efa_device *device = efa_device_of(&base->object);
 	struct efa_qp *qp = (struct efa_qp *)base;
 	struct uapi_efa_qp_cmd command;
-	int err = check_command(call, base, &command);
+	int err = check_command(call, base, &command) ?: size_queues(qp, &command) ?: sim_ids_add(&device->qps, qp, device->set.max_qp, &qp->id);
 
-	if (!err)
-		err = size_queues(qp, &command);
-	if (!err)
-		err = sim_ids_add(&device->qps, qp, device->set.max_qp, &qp->id);
 	if (err)
 		return err;
 	base->number = qp->id;
@@ -196,10 +191,8 @@ bool efa_queue_advance(struct efa_qp *qp, struct efa_queue *queue, uint32_t valu
 /* They will find out what has become of this QP. */
 static void dismiss_waiters(struct efa_qp *qp)
 {
-	LIST_FOR_EACH(request, &qp->waiters, struct efa_request, in_wait) {
-		efa_request_stop_waiting(request);
-		sim_task_schedule(&request->task, 0);
-	}
+	LIST_FOR_EACH(request, &qp->waiters, struct efa_request, in_wait)
+		efa_request_release(request);
 }
 
 void efa_qp_fail(struct efa_qp *qp)
@@ -261,10 +254,8 @@ int efa_modify_qp(struct sim_call *call, struct sim_qp *base,
 		  const struct ib_uverbs_ex_modify_qp *change)
 {
 	struct efa_qp *qp = (struct efa_qp *)base;
-	int err = efa_refuse_udata(call);
+	const int err = efa_refuse_udata(call) ?: check_change(qp, &change->base);
 
-	if (!err)
-		err = check_change(qp, &change->base);
 	if (err)
 		return err;
 	sim_doorbell_sample(&qp->sq.doorbell.watch);

@@ -107,8 +107,7 @@ static struct efa_request *fetch_one(struct efa_qp *qp)
 	list_init(&request->in_wait);
 	qp->request_count++;
 	find_dest(request);
-	if (sim_tracing)
-		sim_trace_write(device, "descriptor", describe_request(&request->report));
+	sim_trace(device, "descriptor", "o", describe_request(&request->report));
 	request->verdict = efa_check_wqe(request);
 	return request;
 }

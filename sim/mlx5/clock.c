@@ -51,7 +51,7 @@ uint64_t mlx5_clock_read(struct mlx5_context *context)
 
 static void tick(struct sim_task *task)
 {
-	struct mlx5_device *device = sim_container(task, struct mlx5_device, clock_tick);
+	struct mlx5_device *device = CONTAINER_OF(task, struct mlx5_device, clock_tick);
 
 	LIST_FOR_EACH(context, &device->contexts, struct mlx5_context, link) {
 		mlx5_clock_read(context);

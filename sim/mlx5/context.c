@@ -128,12 +128,9 @@ static int query_context(struct sim_call *call)
 	const struct mlx5_context *context = call->context->state;
 	uint64_t core_support = IB_UVERBS_CORE_SUPPORT_OPTIONAL_MR_ACCESS;
 
-	sim_attr_out(call, UVERBS_ATTR_QUERY_CONTEXT_NUM_COMP_VECTORS, &call->device->comp_vectors,
-		     sizeof(call->device->comp_vectors));
-	sim_attr_out(call, UVERBS_ATTR_QUERY_CONTEXT_CORE_SUPPORT, &core_support,
-		     sizeof(core_support));
-	return sim_attr_out(call, MLX5_IB_ATTR_QUERY_CONTEXT_RESP_UCTX, &context->terms,
-			    sizeof(context->terms));
+	sim_attr_put(call, UVERBS_ATTR_QUERY_CONTEXT_NUM_COMP_VECTORS, call->device->comp_vectors);
+	sim_attr_put(call, UVERBS_ATTR_QUERY_CONTEXT_CORE_SUPPORT, core_support);
+	return sim_attr_put(call, MLX5_IB_ATTR_QUERY_CONTEXT_RESP_UCTX, context->terms);
 }
 
 static int query_pd(struct sim_call *call)
@@ -142,7 +139,7 @@ static int query_pd(struct sim_call *call)
 
 	if (!pd)
 		return call->error;
-	return sim_attr_out(call, MLX5_IB_ATTR_QUERY_PD_RESP_PDN, &pd->number, sizeof(pd->number));
+	return sim_attr_put(call, MLX5_IB_ATTR_QUERY_PD_RESP_PDN, pd->number);
 }
 
 /* All that it can report is about the embedded switch, which is off. */
@@ -152,7 +149,7 @@ static int query_port(struct sim_call *call)
 
 	if (sim_attr_number(call, UAPI_MLX5_ATTR_QUERY_PORT_NUM) != SIM_PORT)
 		return sim_call_fail(call, EINVAL);
-	return sim_attr_out(call, UAPI_MLX5_ATTR_QUERY_PORT_RESP, &reply, sizeof(reply));
+	return sim_attr_put(call, UAPI_MLX5_ATTR_QUERY_PORT_RESP, reply);
 }
 
 static int refuse_steering(struct sim_call *call)

@@ -47,7 +47,7 @@ void mlx5_cq_arm(struct mlx5_cq *cq, uint32_t word)
 
 static void swept(struct mlx5_record *record, const uint32_t words[2])
 {
-	mlx5_cq_arm(sim_container(record, struct mlx5_cq, record), words[DV_MLX5_RECORD_ARM]);
+	mlx5_cq_arm(CONTAINER_OF(record, struct mlx5_cq, record), words[DV_MLX5_RECORD_ARM]);
 }
 
 static bool has_room(struct mlx5_cq *cq, uint32_t slots)
@@ -180,7 +180,7 @@ static int set_up(struct sim_call *call, struct mlx5_cq *cq,
 	struct mlx5_ib_create_cq_resp reply = { .cqn = cq->number };
 	int error = choose_uar(call, cq, request);
 
-	cq->slots = sim_round_up_power_of_two(cq->base.entries + 1);
+	cq->slots = round_up_pow2(cq->base.entries + 1);
 	cq->slot_size = request->cqe_size;
 	cq->base.entries = cq->slots - 1;
 	if (!error)
@@ -204,9 +204,7 @@ int mlx5_create_cq(struct sim_call *call, struct sim_cq *base)
 	sim_udata_in(call, &request, sizeof(request));
 	sim_note(call, "{s:I, s:i, s:i}", "cqe_size", (json_int_t)request.cqe_size, "driver_flags",
 		 request.flags, "uar", request.uar_page_index);
-	error = check_request(call, base, &request);
-	if (!error)
-		error = mlx5_cq_take_number(cq);
+	error = check_request(call, base, &request) ?: mlx5_cq_take_number(cq);
 	if (error)
 		return error;
 	error = set_up(call, cq, &request);
@@ -253,7 +251,7 @@ static int resize_cq(struct sim_call *call)
 {
 	const struct ib_uverbs_resize_cq *command = sim_request(call, ib_uverbs_resize_cq);
 	struct mlx5_cq *cq = sim_object_find(call, UVERBS_OBJECT_CQ, command->cq_handle);
-	uint64_t slots = sim_round_up_power_of_two((uint64_t)command->cqe + 1);
+	uint64_t slots = round_up_pow2((uint64_t)command->cqe + 1);
 	struct ib_uverbs_resize_cq_resp reply = { .cqe = slots - 1 };
 	struct mlx5_ib_resize_cq request;
 	int error;

@@ -77,7 +77,7 @@ void mlx5_push_writes(struct mlx5_device *device)
 
 static void device_is_due(struct sim_task *task)
 {
-	mlx5_push_writes(sim_container(task, struct mlx5_device, landing));
+	mlx5_push_writes(CONTAINER_OF(task, struct mlx5_device, landing));
 }
 
 static void wait_in_device(struct late_bytes *late)
@@ -110,7 +110,7 @@ void mlx5_catch_up(struct mlx5_qp *qp)
 
 static void qp_is_due(struct sim_task *task)
 {
-	mlx5_catch_up(sim_container(task, struct mlx5_qp, landing));
+	mlx5_catch_up(CONTAINER_OF(task, struct mlx5_qp, landing));
 }
 
 static void wait_in_network(struct mlx5_qp *qp, struct late_bytes *late)

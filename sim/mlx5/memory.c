@@ -60,9 +60,7 @@ static int take_memory_again(struct sim_call *call, struct sim_mr *mr, const str
 
 	mr->memory = (struct sim_memory){ 0 };
 	mr->key = *key;
-	error = mlx5_create_mr(call, mr);
-	if (!error)
-		error = sim_mr_take_memory(call, mr, start);
+	error = mlx5_create_mr(call, mr) ?: sim_mr_take_memory(call, mr, start);
 	if (!error) {
 		sim_memory_release(&before.memory);
 		return 0;
@@ -173,8 +171,8 @@ static int tell_place(struct sim_call *call, const struct device_memory *memory,
 	uint64_t start = (uint64_t)memory->index * sim_page_size();
 	uint16_t page = memory->index;
 
-	sim_attr_out(call, start_id, &start, sizeof(start));
-	return sim_attr_out(call, page_id, &page, sizeof(page));
+	sim_attr_put(call, start_id, start);
+	return sim_attr_put(call, page_id, page);
 }
 
 static int alloc_device_memory(struct sim_call *call)
@@ -222,8 +220,7 @@ static int query_device_memory(struct sim_call *call)
 		return call->error;
 	tell_place(call, memory, UAPI_MLX5_ATTR_QUERY_DM_START_OFFSET,
 		   UAPI_MLX5_ATTR_QUERY_DM_PAGE_INDEX);
-	return sim_attr_out(call, UAPI_MLX5_ATTR_QUERY_DM_LENGTH, &memory->length,
-			    sizeof(memory->length));
+	return sim_attr_put(call, UAPI_MLX5_ATTR_QUERY_DM_LENGTH, memory->length);
 }
 
 static int register_device_memory(struct sim_call *call)
@@ -247,8 +244,8 @@ static int register_device_memory(struct sim_call *call)
 		return call->error;
 	sim_object_use(&mr->object, memory);
 	sim_memory_from_local(&mr->memory, memory->region->bytes + offset, length);
-	sim_attr_out(call, UVERBS_ATTR_REG_DM_MR_RESP_LKEY, &mr->key.value, sizeof(mr->key.value));
-	sim_attr_out(call, UVERBS_ATTR_REG_DM_MR_RESP_RKEY, &mr->key.value, sizeof(mr->key.value));
+	sim_attr_put(call, UVERBS_ATTR_REG_DM_MR_RESP_LKEY, mr->key.value);
+	sim_attr_put(call, UVERBS_ATTR_REG_DM_MR_RESP_RKEY, mr->key.value);
 	return sim_attr_out_handle(call, UVERBS_ATTR_REG_DM_MR_HANDLE, mr->object.handle);
 }
 

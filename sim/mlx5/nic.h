@@ -5,7 +5,6 @@
 
 #include <string.h>
 
-#include <common/list.h>
 #include <core/model.h>
 #include <uapi/mlx5.h>
 

@@ -210,14 +210,8 @@ static void choose_scatter(struct mlx5_qp *qp)
 static int set_up(struct sim_call *call, struct mlx5_qp *qp, const struct uapi_mlx5_qp_cmd *request)
 {
 	struct mlx5_ib_create_qp_resp reply = { 0 };
-	int error = choose_transport(qp);
+	int error = choose_transport(qp) ?: mlx5_take_user_index(call->context->state, request->uidx, &qp->user_index) ?: check_attributes(qp) ?: take_streams(qp, request);
 
-	if (!error)
-		error = mlx5_take_user_index(call->context->state, request->uidx, &qp->user_index);
-	if (!error)
-		error = check_attributes(qp);
-	if (!error)
-		error = take_streams(qp, request);
 	choose_scatter(qp);
 	if (!error && qp->transport != MLX5_DCT && qp->transport != MLX5_XRC_RECV) {
 		error = qp->base.send_cq ? choose_uar(qp, request->bfreg_index, &reply) : EINVAL;

@@ -37,7 +37,7 @@ static void sweep_page(const struct mlx5_record_page *page)
 
 static void sweep(struct sim_task *task)
 {
-	struct mlx5_context *context = sim_container(task, struct mlx5_context, sweep);
+	struct mlx5_context *context = CONTAINER_OF(task, struct mlx5_context, sweep);
 
 	LIST_FOR_EACH(page, &context->record_pages, struct mlx5_record_page, link)
 		sweep_page(page);
@@ -52,7 +52,7 @@ void mlx5_sweep_soon(struct mlx5_context *context, uint64_t delay_ns)
 
 static void sweep_busy_pages(struct sim_task *task)
 {
-	struct mlx5_context *context = sim_container(task, struct mlx5_context, busy_sweep);
+	struct mlx5_context *context = CONTAINER_OF(task, struct mlx5_context, busy_sweep);
 	uint64_t now = sim_now_ns();
 
 	context->busy_page_count = 0;

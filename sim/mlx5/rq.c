@@ -1,15 +1,11 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Fetches receives, from a QP's ring or an SRQ's list. Posting one rings no doorbell. */
-#include <stdio.h>
-
 #include "queues.h"
 
 static void report_overrun(struct mlx5_device *device, const struct mlx5_rq *rq, uint16_t posted)
 {
-	char name[40];
-
-	snprintf(name, sizeof(name), rq->shared ? "SRQ %u" : "receive queue of QP %u", rq->owner);
-	sim_violation(&device->base, "ring-overrun", name, NULL,
+	sim_violation(&device->base, "ring-overrun",
+		      SIM_TEXT(rq->shared ? "SRQ %u" : "receive queue of QP %u", rq->owner), NULL,
 		      "the doorbell record shows %u receives waiting, but the ring has %u slots",
 		      (uint16_t)(posted - rq->taken), rq->slots);
 }

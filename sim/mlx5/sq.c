@@ -204,7 +204,7 @@ static uint64_t hold_ns(const struct mlx5_qp *qp)
 
 static void run(struct sim_task *task)
 {
-	struct mlx5_qp *qp = sim_container(task, struct mlx5_qp, task);
+	struct mlx5_qp *qp = CONTAINER_OF(task, struct mlx5_qp, task);
 
 	if (!sim_strict)
 		read_record(qp);
@@ -260,7 +260,7 @@ static void check_announced(struct mlx5_qp *qp, uint16_t record, uint64_t patien
 
 static void swept(struct mlx5_record *record, const uint32_t words[2])
 {
-	struct mlx5_qp *qp = sim_container(record, struct mlx5_qp, record);
+	struct mlx5_qp *qp = CONTAINER_OF(record, struct mlx5_qp, record);
 
 	check_announced(qp, words[DV_MLX5_RECORD_SEND], SIM_PATIENCE_NS);
 	if (takes_work(qp) && sim_strict)

@@ -70,7 +70,7 @@ static int find_parents(struct sim_call *call, struct mlx5_srq *srq,
 static int take_ring(struct sim_call *call, struct mlx5_srq *srq,
 		     const struct ib_uverbs_create_xsrq *command)
 {
-	uint64_t slot_size = sim_round_up_power_of_two(
+	uint64_t slot_size = round_up_pow2(
 		MAX(MIN_SLOT_SIZE, ((uint64_t)command->max_sge + 1) * DV_MLX5_UNIT_SIZE));
 	struct mlx5_rq *rq = &srq->rq;
 	struct mlx5_ib_create_srq request;
@@ -81,7 +81,7 @@ static int take_ring(struct sim_call *call, struct mlx5_srq *srq,
 		return EINVAL;
 	sim_note(call, "{s:I, s:I}", "driver_flags", (json_int_t)request.flags, "user_index",
 		 (json_int_t)request.uidx);
-	rq->slots = sim_round_up_power_of_two(command->max_wr + 1);
+	rq->slots = round_up_pow2(command->max_wr + 1);
 	rq->slot_size = slot_size;
 	rq->header_size = sizeof(struct dv_mlx5_srq_link);
 	rq->linked = true;
@@ -111,9 +111,7 @@ static int create(struct sim_call *call, const struct ib_uverbs_create_xsrq *com
 	if (mlx5_srq_init(srq))
 		return ENOMEM;
 	srq->object.user_handle = command->user_handle;
-	error = find_parents(call, srq, command);
-	if (!error)
-		error = take_ring(call, srq, command);
+	error = find_parents(call, srq, command) ?: take_ring(call, srq, command);
 	if (error)
 		return error;
 	*reply = (struct ib_uverbs_create_srq_resp){
@@ -129,9 +127,8 @@ static int create(struct sim_call *call, const struct ib_uverbs_create_xsrq *com
 static int create_and_respond(struct sim_call *call, const struct ib_uverbs_create_xsrq *command)
 {
 	struct ib_uverbs_create_srq_resp reply;
-	int error = create(call, command, &reply);
 
-	return error ? error : sim_respond(call, &reply, sizeof(reply));
+	return create(call, command, &reply) ?: sim_respond(call, &reply, sizeof(reply));
 }
 
 static int create_basic(struct sim_call *call)
@@ -170,15 +167,12 @@ static int create_by_method(struct sim_call *call)
 		command.xrcd_handle = sim_attr_handle(call, UVERBS_ATTR_CREATE_SRQ_XRCD_HANDLE);
 		command.cq_handle = sim_attr_handle(call, UVERBS_ATTR_CREATE_SRQ_CQ_HANDLE);
 	}
-	if (call->error)
-		return call->error;
-	error = create(call, &command, &reply);
+	error = call->error ?: create(call, &command, &reply);
 	if (error)
 		return error;
-	sim_attr_out(call, UVERBS_ATTR_CREATE_SRQ_RESP_MAX_WR, &reply.max_wr, sizeof(reply.max_wr));
-	sim_attr_out(call, UVERBS_ATTR_CREATE_SRQ_RESP_MAX_SGE, &reply.max_sge,
-		     sizeof(reply.max_sge));
-	sim_attr_out(call, UVERBS_ATTR_CREATE_SRQ_RESP_SRQ_NUM, &reply.srqn, sizeof(reply.srqn));
+	sim_attr_put(call, UVERBS_ATTR_CREATE_SRQ_RESP_MAX_WR, reply.max_wr);
+	sim_attr_put(call, UVERBS_ATTR_CREATE_SRQ_RESP_MAX_SGE, reply.max_sge);
+	sim_attr_put(call, UVERBS_ATTR_CREATE_SRQ_RESP_SRQ_NUM, reply.srqn);
 	return sim_attr_out_handle(call, UVERBS_ATTR_CREATE_SRQ_HANDLE, reply.srq_handle);
 }
 

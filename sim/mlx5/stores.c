@@ -5,7 +5,6 @@
  * and the bytes must be those of the WQE in the ring. GPU kernels ring with the QP number and the
  * next free index alone, either after the record or both before and after it.
  */
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "queues.h"
@@ -34,13 +33,9 @@ struct mlx5_burst {
 	struct list link;
 };
 
-#define UAR_VIOLATION(uar, rule, ...)                                                        \
-	do {                                                                                 \
-		char name[24];                                                               \
-                                                                                             \
-		snprintf(name, sizeof(name), "UAR %u", (uar)->number);                       \
-		sim_violation(&(uar)->context->device->base, rule, name, NULL, __VA_ARGS__); \
-	} while (0)
+#define UAR_VIOLATION(uar, rule, ...)                                                         \
+	sim_violation(&(uar)->context->device->base, rule, SIM_TEXT("UAR %u", (uar)->number), \
+		      NULL, __VA_ARGS__)
 
 static struct mlx5_qp *find_own_qp(const struct mlx5_context *context, uint32_t number)
 {

@@ -172,10 +172,9 @@ static int alloc_uar(struct sim_call *call)
 		return ENOMEM;
 	sim_note(call, "{s:s, s:i}", "type", type ? "non-cached" : "blueflame", "uar",
 		 holder->uar->number);
-	sim_attr_out(call, MLX5_IB_ATTR_UAR_OBJ_ALLOC_MMAP_OFFSET, &key, sizeof(key));
-	sim_attr_out(call, MLX5_IB_ATTR_UAR_OBJ_ALLOC_MMAP_LENGTH, &length, sizeof(length));
-	sim_attr_out(call, MLX5_IB_ATTR_UAR_OBJ_ALLOC_PAGE_ID, &holder->uar->number,
-		     sizeof(holder->uar->number));
+	sim_attr_put(call, MLX5_IB_ATTR_UAR_OBJ_ALLOC_MMAP_OFFSET, key);
+	sim_attr_put(call, MLX5_IB_ATTR_UAR_OBJ_ALLOC_MMAP_LENGTH, length);
+	sim_attr_put(call, MLX5_IB_ATTR_UAR_OBJ_ALLOC_PAGE_ID, holder->uar->number);
 	return sim_attr_out_handle(call, MLX5_IB_ATTR_UAR_OBJ_ALLOC_HANDLE, holder->object.handle);
 }
 

@@ -13,7 +13,7 @@ enum {
 struct mlx5_key *mlx5_indirect_key(const struct sim_key *key, const struct sim_pd *pd)
 {
 	return key && key->kind != MLX5_KEY_DIRECT && key->pd == pd
-		       ? sim_container(key, struct mlx5_key, key)
+		       ? CONTAINER_OF(key, struct mlx5_key, key)
 		       : NULL;
 }
 

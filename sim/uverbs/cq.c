@@ -2,8 +2,6 @@
 /* Completion queues and channels. */
 #include <uverbs/commands.h>
 
-#include <stdio.h>
-
 #include <core/event.h>
 
 static int create_comp_channel(struct sim_call *call)
@@ -11,7 +9,7 @@ static int create_comp_channel(struct sim_call *call)
 	struct ib_uverbs_create_comp_channel_resp response = { 0 };
 
 	if (!sim_respond(call, &response, sizeof(response)))
-		sim_event_file_create(call, SIM_COMPLETION_EVENTS, call->response.address);
+		sim_event_file_create(call, SIM_COMPLETION_EVENTS, 0, call->response.address);
 	return call->error;
 }
 
@@ -25,10 +23,7 @@ void sim_cq_notify(struct sim_cq *cq)
 
 void sim_cq_report_overrun(const struct sim_cq *cq, uint32_t number, uint32_t slots)
 {
-	char name[16];
-
-	snprintf(name, sizeof(name), "CQ %u", number);
-	sim_violation(cq->object.context->device, "cq-overrun", name, NULL,
+	sim_violation(cq->object.context->device, "cq-overrun", SIM_TEXT("CQ %u", number), NULL,
 		      "a completion arrived while all %u entries were unpolled", slots);
 }
 
@@ -133,7 +128,7 @@ static int create_cq_method(struct sim_call *call)
 	cq = create(call, &request);
 	if (!cq)
 		return call->error;
-	sim_attr_out(call, UVERBS_ATTR_CREATE_CQ_RESP_CQE, &cq->entries, sizeof(cq->entries));
+	sim_attr_put(call, UVERBS_ATTR_CREATE_CQ_RESP_CQE, cq->entries);
 	return sim_attr_out_handle(call, UVERBS_ATTR_CREATE_CQ_HANDLE, cq->object.handle);
 }
 
@@ -153,9 +148,9 @@ static int destroy(struct sim_call *call, uint64_t handle,
 static int destroy_cq(struct sim_call *call)
 {
 	struct ib_uverbs_destroy_cq_resp response;
-	int err = destroy(call, sim_request(call, ib_uverbs_destroy_cq)->cq_handle, &response);
 
-	return err ? err : sim_respond(call, &response, sizeof(response));
+	return destroy(call, sim_request(call, ib_uverbs_destroy_cq)->cq_handle, &response)
+		       ?: sim_respond(call, &response, sizeof(response));
 }
 
 static int destroy_cq_method(struct sim_call *call)
@@ -163,8 +158,7 @@ static int destroy_cq_method(struct sim_call *call)
 	struct ib_uverbs_destroy_cq_resp response;
 	int err = destroy(call, sim_attr_handle(call, UVERBS_ATTR_DESTROY_CQ_HANDLE), &response);
 
-	return err ? err
-		   : sim_attr_out(call, UVERBS_ATTR_DESTROY_CQ_RESP, &response, sizeof(response));
+	return err ? err : sim_attr_put(call, UVERBS_ATTR_DESTROY_CQ_RESP, response);
 }
 
 const struct sim_command sim_cq_commands[] = {

@@ -9,7 +9,7 @@
 
 static int open_async_file(struct sim_call *call, uint64_t fd_address)
 {
-	struct sim_event_file *file = sim_event_file_create(call, SIM_ASYNC_EVENTS, fd_address);
+	struct sim_event_file *file = sim_event_file_create(call, SIM_ASYNC_EVENTS, 0, fd_address);
 
 	if (file && !call->context->async_file)
 		call->context->async_file = sim_event_file_hold(file);
@@ -20,20 +20,16 @@ static int get_context(struct sim_call *call)
 {
 	struct ib_uverbs_get_context_resp response = { .num_comp_vectors =
 							       call->device->comp_vectors };
-	int err = sim_respond(call, &response, sizeof(response));
 
-	if (!err)
-		err = call->device->model->open(call);
-	return err ? err : open_async_file(call, call->response.address);
+	return sim_respond(call, &response, sizeof(response)) ?: call->device->model->open(call) ?: open_async_file(call, call->response.address);
 }
 
 static int get_context_method(struct sim_call *call)
 {
 	uint64_t support = IB_UVERBS_CORE_SUPPORT_OPTIONAL_MR_ACCESS;
 
-	sim_attr_out(call, UVERBS_ATTR_GET_CONTEXT_NUM_COMP_VECTORS, &call->device->comp_vectors,
-		     sizeof(call->device->comp_vectors));
-	sim_attr_out(call, UVERBS_ATTR_GET_CONTEXT_CORE_SUPPORT, &support, sizeof(support));
+	sim_attr_put(call, UVERBS_ATTR_GET_CONTEXT_NUM_COMP_VECTORS, call->device->comp_vectors);
+	sim_attr_put(call, UVERBS_ATTR_GET_CONTEXT_CORE_SUPPORT, support);
 	return call->error ? call->error : call->device->model->open(call);
 }
 
@@ -43,8 +39,7 @@ static int alloc_async_file(struct sim_call *call)
 
 	if (sim_attr_out_handle(call, id, 0))
 		return call->error;
-	return open_async_file(call, sim_attr_address(call, sim_attr(call, id)) +
-					     offsetof(struct ib_uverbs_attr, data));
+	return open_async_file(call, sim_attr_data_address(call, sim_attr(call, id)));
 }
 
 static int query_device(struct sim_call *call)
@@ -83,8 +78,7 @@ static int query_port_method(struct sim_call *call)
 {
 	if (check_port(call, sim_attr_number(call, UVERBS_ATTR_QUERY_PORT_PORT_NUM)))
 		return call->error;
-	return sim_attr_out(call, UVERBS_ATTR_QUERY_PORT_RESP, &call->device->port,
-			    sizeof(call->device->port));
+	return sim_attr_put(call, UVERBS_ATTR_QUERY_PORT_RESP, call->device->port);
 }
 
 static int query_port_speed(struct sim_call *call)
@@ -93,7 +87,7 @@ static int query_port_speed(struct sim_call *call)
 
 	if (check_port(call, sim_attr_number(call, UAPI_ATTR_PORT_SPEED_PORT)))
 		return call->error;
-	return sim_attr_out(call, UAPI_ATTR_PORT_SPEED_RESP, &hundreds_of_mbps, sizeof(uint64_t));
+	return sim_attr_put(call, UAPI_ATTR_PORT_SPEED_RESP, hundreds_of_mbps);
 }
 
 static bool has_gid(const struct sim_device *device, uint64_t index)
@@ -129,7 +123,7 @@ static int query_gid(struct sim_call *call)
 	if (!has_gid(call->device, index))
 		return ENODATA;
 	entry = gid_entry(call->device, index);
-	return sim_attr_out(call, UVERBS_ATTR_QUERY_GID_ENTRY_RESP_ENTRY, &entry, sizeof(entry));
+	return sim_attr_put(call, UVERBS_ATTR_QUERY_GID_ENTRY_RESP_ENTRY, entry);
 }
 
 static int query_gid_table(struct sim_call *call)
@@ -147,8 +141,7 @@ static int query_gid_table(struct sim_call *call)
 	    entry_size != sizeof(entries[0]) || !room || room->len < count * entry_size)
 		return EINVAL;
 	sim_attr_out(call, UVERBS_ATTR_QUERY_GID_TABLE_RESP_ENTRIES, entries, count * entry_size);
-	return sim_attr_out(call, UVERBS_ATTR_QUERY_GID_TABLE_RESP_NUM_ENTRIES, &count,
-			    sizeof(count));
+	return sim_attr_put(call, UVERBS_ATTR_QUERY_GID_TABLE_RESP_NUM_ENTRIES, count);
 }
 
 int sim_check_address(const struct sim_device *device, uint8_t port, bool is_global,

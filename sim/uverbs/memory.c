@@ -123,8 +123,8 @@ static int reg_dmabuf_mr(struct sim_call *call)
 	if (!mr ||
 	    sim_call_fail(call, sim_memory_from_fd(&mr->memory, call->process, fd, offset, length)))
 		return call->error;
-	sim_attr_out(call, UAPI_ATTR_DMABUF_MR_RESP_LKEY, &mr->key.value, sizeof(uint32_t));
-	sim_attr_out(call, UAPI_ATTR_DMABUF_MR_RESP_RKEY, &mr->key.value, sizeof(uint32_t));
+	sim_attr_put(call, UAPI_ATTR_DMABUF_MR_RESP_LKEY, mr->key.value);
+	sim_attr_put(call, UAPI_ATTR_DMABUF_MR_RESP_RKEY, mr->key.value);
 	return sim_attr_out_handle(call, UAPI_ATTR_DMABUF_MR_HANDLE, mr->object.handle);
 }
 
@@ -134,10 +134,10 @@ static int query_mr(struct sim_call *call)
 
 	if (!mr)
 		return call->error;
-	sim_attr_out(call, UVERBS_ATTR_QUERY_MR_RESP_LKEY, &mr->key.value, sizeof(uint32_t));
-	sim_attr_out(call, UVERBS_ATTR_QUERY_MR_RESP_RKEY, &mr->key.value, sizeof(uint32_t));
-	sim_attr_out(call, UVERBS_ATTR_QUERY_MR_RESP_LENGTH, &mr->key.length, sizeof(uint64_t));
-	return sim_attr_out(call, UVERBS_ATTR_QUERY_MR_RESP_IOVA, &mr->key.iova, sizeof(uint64_t));
+	sim_attr_put(call, UVERBS_ATTR_QUERY_MR_RESP_LKEY, mr->key.value);
+	sim_attr_put(call, UVERBS_ATTR_QUERY_MR_RESP_RKEY, mr->key.value);
+	sim_attr_put(call, UVERBS_ATTR_QUERY_MR_RESP_LENGTH, mr->key.length);
+	return sim_attr_put(call, UVERBS_ATTR_QUERY_MR_RESP_IOVA, mr->key.iova);
 }
 
 static void release_ah(struct sim_object *object)

@@ -166,8 +166,8 @@ static int create_qp_method(struct sim_call *call)
 	qp = create(call, &request);
 	if (!qp)
 		return call->error;
-	sim_attr_out(call, UVERBS_ATTR_CREATE_QP_RESP_CAP, &qp->cap, sizeof(qp->cap));
-	sim_attr_out(call, UVERBS_ATTR_CREATE_QP_RESP_QP_NUM, &qp->number, sizeof(qp->number));
+	sim_attr_put(call, UVERBS_ATTR_CREATE_QP_RESP_CAP, qp->cap);
+	sim_attr_put(call, UVERBS_ATTR_CREATE_QP_RESP_QP_NUM, qp->number);
 	return sim_attr_out_handle(call, UVERBS_ATTR_CREATE_QP_HANDLE, qp->object.handle);
 }
 
@@ -197,16 +197,11 @@ static int modify_qp(struct sim_call *call)
 	const struct ib_uverbs_ex_modify_qp *change = sim_request(call, ib_uverbs_ex_modify_qp);
 	struct sim_qp *qp = sim_object_find(call, UVERBS_OBJECT_QP, change->base.qp_handle);
 	struct ib_uverbs_ex_modify_qp_resp response = { .response_length = sizeof(response) };
-	int err;
 
-	if (sim_tracing)
-		sim_call_note(call, sim_qp_describe_change(&change->base));
+	sim_note(call, "o", sim_qp_describe_change(&change->base));
 	if (!qp)
 		return call->error;
-	err = check_change(call->device, &change->base);
-	if (!err)
-		err = call->device->model->modify_qp(call, qp, change);
-	return err ? err : sim_respond(call, &response, sizeof(response));
+	return check_change(call->device, &change->base) ?: call->device->model->modify_qp(call, qp, change) ?: sim_respond(call, &response, sizeof(response));
 }
 
 static int modify_qp_plain(struct sim_call *call)

@@ -1,20 +1,14 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* A channel is a pipe in packet mode, which keeps messages apart as the kernel's own file does. */
 #include "channel.h"
 
-#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
-
-#include <core/process.h>
 
 struct message {
 	struct list link;
 	size_t size;
 	uint8_t bytes[];
 };
-
-static struct list channels = LIST_INITIALIZER(channels);
 
 static void free_messages(struct list *messages)
 {
@@ -23,29 +17,20 @@ static void free_messages(struct list *messages)
 	list_init(messages);
 }
 
-void mlx5_channel_release(struct mlx5_channel *channel)
+static void client_closed(struct sim_event_file *file)
 {
-	if (!--channel->references)
-		free(channel);
-}
+	struct mlx5_channel *channel = (struct mlx5_channel *)file;
 
-static void client_closed(struct sim_watch *watch)
-{
-	struct mlx5_channel *channel = sim_container(watch, struct mlx5_channel, watch);
-
-	sim_watch_stop(watch);
 	sim_task_cancel(&channel->refill);
 	free_messages(&channel->piped);
 	free_messages(&channel->waiting);
-	list_remove(&channel->link);
-	mlx5_channel_release(channel);
 }
 
 static void forget_read_messages(struct mlx5_channel *channel)
 {
 	int unread;
 
-	if (ioctl(channel->watch.fd, FIONREAD, &unread))
+	if (ioctl(channel->file.watch.fd, FIONREAD, &unread))
 		return;
 	LIST_FOR_EACH(message, &channel->piped, struct message, link) {
 		if (channel->piped_bytes <= (uint64_t)unread)
@@ -58,22 +43,13 @@ static void forget_read_messages(struct mlx5_channel *channel)
 	}
 }
 
-static bool put_in_pipe(int fd, const struct message *message)
-{
-	while (write(fd, message->bytes, message->size) < 0) {
-		if (errno != EAGAIN || fcntl(fd, F_SETPIPE_SZ, 2 * fcntl(fd, F_GETPIPE_SZ)) < 0)
-			return false;
-	}
-	return true;
-}
-
 static void refill(struct sim_task *task)
 {
-	struct mlx5_channel *channel = sim_container(task, struct mlx5_channel, refill);
+	struct mlx5_channel *channel = CONTAINER_OF(task, struct mlx5_channel, refill);
 
 	forget_read_messages(channel);
 	LIST_FOR_EACH(message, &channel->waiting, struct message, link) {
-		if (!put_in_pipe(channel->watch.fd, message)) {
+		if (!sim_event_write(&channel->file, message->bytes, message->size)) {
 			sim_task_schedule(task, SIM_MS);
 			return;
 		}
@@ -83,48 +59,24 @@ static void refill(struct sim_task *task)
 }
 
 struct mlx5_channel *mlx5_channel_create(struct sim_call *call, uint16_t id,
-					 enum mlx5_channel_kind kind)
+					 enum sim_event_kind kind)
 {
 	const struct ib_uverbs_attr *attr = sim_attr(call, id);
 	struct mlx5_channel *channel;
-	struct stat status;
-	int ends[2];
 
-	if (!attr || pipe2(ends, O_CLOEXEC | O_DIRECT)) {
-		sim_call_fail(call, attr ? errno : EINVAL);
+	if (!attr) {
+		sim_call_fail(call, EINVAL);
 		return NULL;
 	}
-	fcntl(ends[1], F_SETFL, O_NONBLOCK | O_DIRECT);
-	fstat(ends[1], &status);
-	call->new_fd = ends[0];
-	call->new_fd_address = sim_attr_address(call, attr) + offsetof(struct ib_uverbs_attr, data);
-
-	channel = sim_alloc(sizeof(*channel));
-	channel->inode = status.st_ino;
-	channel->kind = kind;
-	channel->references = 1;
+	channel = sim_event_file_create(call, kind, sizeof(*channel),
+					sim_attr_data_address(call, attr));
+	if (!channel)
+		return NULL;
+	channel->file.closed = client_closed;
 	channel->refill.run = refill;
 	list_init(&channel->piped);
 	list_init(&channel->waiting);
-	list_append(&channels, &channel->link);
-	sim_watch_start(&channel->watch, ends[1], false, client_closed);
 	return channel;
-}
-
-struct mlx5_channel *mlx5_channel_find(struct sim_call *call, uint16_t id,
-				       enum mlx5_channel_kind kind)
-{
-	struct stat status;
-
-	if (!sim_process_stat_fd(call->process, sim_attr_handle(call, id), &status) &&
-	    S_ISFIFO(status.st_mode)) {
-		LIST_FOR_EACH(channel, &channels, struct mlx5_channel, link) {
-			if (channel->inode == status.st_ino && channel->kind == kind)
-				return channel;
-		}
-	}
-	sim_call_fail(call, EBADF);
-	return NULL;
 }
 
 uint64_t mlx5_channel_send(struct mlx5_channel *channel, uint64_t cookie, const void *data,
@@ -132,7 +84,7 @@ uint64_t mlx5_channel_send(struct mlx5_channel *channel, uint64_t cookie, const 
 {
 	struct message *message;
 
-	if (channel->watch.fd < 0)
+	if (channel->file.watch.fd < 0)
 		return 0;
 	message = sim_alloc(sizeof(*message) + sizeof(cookie) + size);
 	message->size = sizeof(cookie) + size;

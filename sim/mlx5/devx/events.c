@@ -81,7 +81,7 @@ static void cancel(struct subscription *subscription)
 {
 	if (subscription->eventfd >= 0)
 		close(subscription->eventfd);
-	mlx5_channel_release(subscription->channel);
+	sim_event_file_release(&subscription->channel->file);
 	list_remove(&subscription->link);
 	free(subscription);
 }
@@ -103,7 +103,7 @@ static void deliver(struct subscription *to, const uint8_t entry[ENTRY_SIZE])
 {
 	const uint64_t one = 1;
 
-	if (to->channel->watch.fd < 0)
+	if (to->channel->file.watch.fd < 0)
 		cancel(to);
 	else if (to->eventfd >= 0)
 		(void)!write(to->eventfd, &one, sizeof(one));
@@ -206,8 +206,9 @@ static int take_eventfd(struct sim_call *call)
 static int subscribe(struct sim_call *call)
 {
 	struct mlx5_context *context = call->context->state;
-	struct mlx5_channel *channel =
-		mlx5_channel_find(call, MLX5_IB_ATTR_DEVX_SUBSCRIBE_EVENT_FD_HANDLE, MLX5_EVENTS);
+	struct mlx5_channel *channel = sim_event_file_find(
+		call, SIM_DEVX_EVENTS,
+		sim_attr_handle(call, MLX5_IB_ATTR_DEVX_SUBSCRIBE_EVENT_FD_HANDLE));
 	uint64_t cookie = sim_attr_number_or(call, MLX5_IB_ATTR_DEVX_SUBSCRIBE_EVENT_COOKIE, 0);
 	bool redirects = sim_attr(call, MLX5_IB_ATTR_DEVX_SUBSCRIBE_EVENT_FD_NUM);
 	const struct sim_object *object = NULL;
@@ -236,7 +237,7 @@ static int subscribe(struct sim_call *call)
 		*subscription = (struct subscription){
 			.event = events[i], .channel = channel, .cookie = cookie, .eventfd = eventfd
 		};
-		channel->references++;
+		sim_event_file_hold(&channel->file);
 		list_append(&subject->subscriptions, &subscription->link);
 	}
 	return 0;
@@ -251,7 +252,7 @@ static int open_event_channel(struct sim_call *call)
 	if (call->error || flags & ~MLX5_IB_UAPI_DEVX_CR_EV_CH_FLAGS_OMIT_DATA)
 		return EINVAL;
 	channel = mlx5_channel_create(call, MLX5_IB_ATTR_DEVX_ASYNC_EVENT_FD_ALLOC_HANDLE,
-				      MLX5_EVENTS);
+				      SIM_DEVX_EVENTS);
 	if (channel)
 		channel->omits_data = flags;
 	return call->error;

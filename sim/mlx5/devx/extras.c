@@ -125,8 +125,8 @@ static int alloc_var(struct sim_call *call)
 		return ENOMEM;
 	sim_attr_out(call, MLX5_IB_ATTR_VAR_OBJ_ALLOC_MMAP_OFFSET, &var->page->key,
 		     sizeof(uint64_t));
-	sim_attr_out(call, MLX5_IB_ATTR_VAR_OBJ_ALLOC_MMAP_LENGTH, &length, sizeof(length));
-	sim_attr_out(call, MLX5_IB_ATTR_VAR_OBJ_ALLOC_PAGE_ID, &var->index, sizeof(var->index));
+	sim_attr_put(call, MLX5_IB_ATTR_VAR_OBJ_ALLOC_MMAP_LENGTH, length);
+	sim_attr_put(call, MLX5_IB_ATTR_VAR_OBJ_ALLOC_PAGE_ID, var->index);
 	return sim_attr_out_handle(call, MLX5_IB_ATTR_VAR_OBJ_ALLOC_HANDLE, var->object.handle);
 }
 

@@ -46,7 +46,7 @@ int mlx5_refuse(struct mlx5_command *command, uint8_t status, const char *format
 
 int mlx5_refuse_unmodelled(struct mlx5_command *command, const char *feature)
 {
-	sim_unmodelled(&command->device->base, "%s", feature);
+	sim_unmodelled(&command->device->base, feature);
 	return mlx5_refuse(command, STATUS_BAD_PARAMETER, "the device's capabilities lack %s",
 			   feature);
 }
@@ -58,7 +58,8 @@ void mlx5_execute(struct mlx5_command *command, const struct mlx5_operation *ope
 	/* The reply comes by the same way to memory as they do. */
 	mlx5_push_writes(command->device);
 	if (!operation) {
-		sim_unmodelled(&command->device->base, "the firmware command %#x", opcode);
+		sim_unmodelled(&command->device->base,
+			       SIM_TEXT("the firmware command %#x", opcode));
 		mlx5_refuse(command, STATUS_BAD_OPCODE, "this firmware has no such command");
 	} else if (command->in_size < operation->in_size) {
 		mlx5_refuse(command, STATUS_SHORT_INPUT, "it has %zu bytes, but takes %u",

@@ -55,14 +55,11 @@ static void report(const struct mlx5_command *command, const char *rule, const c
 {
 	unsigned int opcode = mlx5_get(command->in, IN_OPCODE);
 	const struct mlx5_operation *operation = mlx5_find_operation(opcode);
-	char name[48];
+	const struct sim_text name = operation ? sim_text_of("command %s", operation->name)
+					       : sim_text_of("command %#x", opcode);
 
-	if (operation)
-		snprintf(name, sizeof(name), "command %s", operation->name);
-	else
-		snprintf(name, sizeof(name), "command %#x", opcode);
 	if (sim_strict)
-		sim_violation(&command->device->base, rule, name, NULL, "%s", reason);
+		sim_violation(&command->device->base, rule, name.chars, NULL, "%s", reason);
 }
 
 static const char *objection(const struct mlx5_command *command, enum mlx5_method method)
@@ -205,7 +202,7 @@ static int query_object(struct sim_call *call)
 
 static int open_reply_channel(struct sim_call *call)
 {
-	mlx5_channel_create(call, MLX5_IB_ATTR_DEVX_ASYNC_CMD_FD_ALLOC_HANDLE, MLX5_REPLIES);
+	mlx5_channel_create(call, MLX5_IB_ATTR_DEVX_ASYNC_CMD_FD_ALLOC_HANDLE, SIM_DEVX_REPLIES);
 	return call->error;
 }
 
@@ -213,7 +210,8 @@ static int open_reply_channel(struct sim_call *call)
 static int query_without_waiting(struct sim_call *call)
 {
 	struct mlx5_channel *channel =
-		mlx5_channel_find(call, MLX5_IB_ATTR_DEVX_OBJ_QUERY_ASYNC_FD, MLX5_REPLIES);
+		sim_event_file_find(call, SIM_DEVX_REPLIES,
+				    sim_attr_handle(call, MLX5_IB_ATTR_DEVX_OBJ_QUERY_ASYNC_FD));
 	uint64_t id = sim_attr_number(call, MLX5_IB_ATTR_DEVX_OBJ_QUERY_ASYNC_WR_ID);
 	uint64_t size = sim_attr_number(call, MLX5_IB_ATTR_DEVX_OBJ_QUERY_ASYNC_OUT_LEN);
 	struct sim_object *target = find_target(call);
@@ -223,7 +221,8 @@ static int query_without_waiting(struct sim_call *call)
 	if (call->error)
 		return call->error;
 	if (size > sizeof(out)) {
-		sim_unmodelled(call->device, "asynchronous replies of over %zu bytes", sizeof(out));
+		sim_unmodelled(call->device,
+			       SIM_TEXT("asynchronous replies of over %zu bytes", sizeof(out)));
 		return EINVAL;
 	}
 	if (mlx5_channel_unread_data(channel) + size > MAX_UNREAD_REPLIES)
@@ -244,7 +243,7 @@ static int query_eqn(struct sim_call *call)
 	sim_note(call, "{s:I}", "vector", (json_int_t)vector);
 	if (vector >= call->device->comp_vectors)
 		return sim_call_fail(call, ENOENT);
-	return sim_attr_out(call, MLX5_IB_ATTR_DEVX_QUERY_EQN_DEV_EQN, &number, sizeof(number));
+	return sim_attr_put(call, MLX5_IB_ATTR_DEVX_QUERY_EQN_DEV_EQN, number);
 }
 
 /* With legacy UARs: the page of a register that the client has added. */
@@ -258,7 +257,7 @@ static int query_uar(struct sim_call *call)
 	sim_note(call, "{s:I}", "register", (json_int_t)index);
 	if (!context->terms.tot_bfregs || !mlx5_uar_exists(context, page))
 		return EINVAL;
-	return sim_attr_out(call, MLX5_IB_ATTR_DEVX_QUERY_UAR_DEV_IDX, &page, sizeof(page));
+	return sim_attr_put(call, MLX5_IB_ATTR_DEVX_QUERY_UAR_DEV_IDX, page);
 }
 
 const struct sim_command mlx5_devx_commands[] = {

@@ -146,7 +146,7 @@ void mlx5_tell_qp_settings(const struct mlx5_qp *qp, uint8_t *out)
 
 		memcpy(&value, (const char *)qp + at->offset, at->size);
 		if (at->coding == LOGARITHM)
-			value = __builtin_ctzll(sim_round_up_power_of_two(value));
+			value = __builtin_ctzll(round_up_pow2(MAX(value, 1)));
 		mlx5_set(out, at->field, value);
 	}
 	for (const struct right *at = rights; at < rights + SIM_COUNT(rights); at++)

@@ -100,7 +100,7 @@ static int register_umem(struct sim_call *call)
 	if (error)
 		return error;
 	sim_note(call, "{s:i}", "umem", umem->id);
-	sim_attr_out(call, MLX5_IB_ATTR_DEVX_UMEM_REG_OUT_ID, &umem->id, sizeof(umem->id));
+	sim_attr_put(call, MLX5_IB_ATTR_DEVX_UMEM_REG_OUT_ID, umem->id);
 	return sim_attr_out_handle(call, MLX5_IB_ATTR_DEVX_UMEM_REG_HANDLE, umem->object.handle);
 }
 
