@@ -10,6 +10,7 @@
 #include <sys/param.h>
 
 #include "commands.h"
+#include "host/host.h"
 #include "run/run.h"
 
 enum {
@@ -27,8 +28,6 @@ static const char usage[] =
 	"  --nic NIC    measure only this one\n"
 	"  --rounds N   keep the best time of N rounds (default 50)\n"
 	"  --time-only  count no instructions, even if valgrind is installed\n";
-
-static const char *const nics[] = { "efa", "mlx5" };
 
 static const struct {
 	const char *name, *provider, *worker;
@@ -151,7 +150,6 @@ static int measure_nic(const char *nic, const struct options *options, json_t *r
 		append_bench_rows(job, rows);
 		json_decref(job->best);
 		json_decref(job->counts);
-		free(job->worker);
 	}
 	return status;
 }
@@ -177,19 +175,17 @@ int bench_command(int argc, char **argv)
 		options.count_instructions = false;
 	}
 	keep_to_one_cpu();
-	for (size_t i = 0; i < sizeof(nics) / sizeof(*nics) && !status; i++) {
-		json_t *rows;
+	for (const char *const *nic = host_nics; *nic && !status; nic++) {
+		json_auto_t *rows = json_array();
 
-		if (options.nic && strcmp(options.nic, nics[i]) != 0)
+		if (options.nic && strcmp(options.nic, *nic) != 0)
 			continue;
-		rows = json_array();
-		status = measure_nic(nics[i], &options, rows);
+		status = measure_nic(*nic, &options, rows);
 		if (options.json)
 			print_json(rows);
 		else if (!status)
-			print_bench_table(nics[i], rows);
+			print_bench_table(*nic, rows);
 		fflush(stdout);
-		json_decref(rows);
 	}
 	if (!options.json && !status)
 		puts("\nThese are CPU costs with rings in ordinary memory, not NIC latencies.");

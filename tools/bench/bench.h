@@ -3,9 +3,7 @@
 #ifndef TOOLS_BENCH_H
 #define TOOLS_BENCH_H
 
-#include <stdbool.h>
-
-#include <jansson.h>
+#include "text.h"
 
 /* One worker process: a NIC, and a way to drive it. */
 struct bench_job {
@@ -18,13 +16,13 @@ struct bench_job {
 	json_t *counts; /* by case, instructions an operation */
 };
 
-/* bench_job.c: the first two return 0, or the worker's exit status. */
+/* job.c: the first two return 0, or the worker's exit status. */
 int time_bench_job(struct bench_job *job, long rounds);
 int count_bench_job(struct bench_job *job);
 void append_bench_rows(const struct bench_job *job, json_t *rows);
 bool have_callgrind(void);
 
-/* bench_table.c */
+/* table.c */
 void print_bench_table(const char *nic, const json_t *rows);
 
 #endif

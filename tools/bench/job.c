@@ -24,34 +24,31 @@ bool have_callgrind(void)
 	return !status;
 }
 
-static const char **append(const char **end, const char *const *words, const char **limit)
+static void append(const char *argv[MOST_ARGUMENTS + 1], size_t *count, const char *const *words)
 {
 	for (; *words; words++) {
-		if (end == limit)
+		if (*count == MOST_ARGUMENTS)
 			errx(2, "too many cases are named");
-		*end++ = *words;
+		argv[(*count)++] = *words;
 	}
-	return end;
 }
 
 static int run_worker(const struct bench_job *job, const char *const *wrapper, long rounds,
 		      json_t *printed)
 {
-	const char *argv[MOST_ARGUMENTS + 1] = { 0 }, **end = argv, **limit = argv + MOST_ARGUMENTS;
-	char digits[24];
+	const char *argv[MOST_ARGUMENTS + 1] = { 0 };
+	size_t count = 0;
 	FILE *output;
 	json_t *row;
 	int status;
 
-	snprintf(digits, sizeof(digits), "%ld", rounds);
-	end = append(end,
-		     (const char *[]){ "/proc/self/exe", "run", "--sim", job->nic, "--provider",
-				       job->provider, "--", NULL },
-		     limit);
-	end = append(end, wrapper, limit);
-	end = append(end, (const char *[]){ job->worker, job->nic, job->path, digits, NULL },
-		     limit);
-	append(end, (const char *const *)job->cases, limit);
+	append(argv, &count,
+	       (const char *[]){ "/proc/self/exe", "run", "--sim", job->nic, "--provider",
+				 job->provider, "--", NULL });
+	append(argv, &count, wrapper);
+	append(argv, &count,
+	       (const char *[]){ job->worker, job->nic, job->path, text_of("%ld", rounds), NULL });
+	append(argv, &count, (const char *const *)job->cases);
 	status = run_and_capture(argv, &output);
 	while ((row = json_loadf(output, JSON_DISABLE_EOF_CHECK, NULL)))
 		json_array_append_new(printed, row);
@@ -79,30 +76,20 @@ static json_t *read_dumps(const char *path)
 	return totals;
 }
 
-static double number(const json_t *object, const char *key)
-{
-	return json_number_value(json_object_get(object, key));
-}
-
 static json_t *tenths(double value)
 {
 	return json_real(round(value * 10) / 10);
 }
 
-static const char *case_of(const json_t *row)
-{
-	return json_string_value(json_object_get(row, "case"));
-}
-
 int count_bench_job(struct bench_job *job)
 {
 	const int file = memfd_create("callgrind", MFD_CLOEXEC);
-	json_t *printed = json_array(), *totals, *row;
-	char option[96];
+	const char *option = text_of("--callgrind-out-file=/proc/%d/fd/%d", getpid(), file);
+	json_auto_t *printed = json_array(), *totals = NULL;
+	json_t *row;
 	size_t i;
 	int status;
 
-	snprintf(option, sizeof(option), "--callgrind-out-file=/proc/%d/fd/%d", getpid(), file);
 	status = run_worker(job,
 			    (const char *[]){ "valgrind", "--quiet", "--tool=callgrind", option,
 					      "--combine-dumps=yes", "--toggle-collect=counted_lap",
@@ -110,31 +97,29 @@ int count_bench_job(struct bench_job *job)
 			    0, printed);
 	totals = read_dumps(strchr(option, '/'));
 	json_array_foreach(printed, i, row) {
-		const json_t *total = json_array_get(totals, (size_t)number(row, "dump"));
+		const json_t *total = json_array_get(totals, (size_t)figure(row, "dump"));
 
 		if (total)
-			json_object_set_new(job->counts, case_of(row),
-					    tenths(json_number_value(total) / number(row, "ops")));
+			json_object_set_new(job->counts, field(row, "case"),
+					    tenths(json_number_value(total) / figure(row, "ops")));
 	}
-	json_decref(totals);
-	json_decref(printed);
 	close(file);
 	return status;
 }
 
 int time_bench_job(struct bench_job *job, long rounds)
 {
-	json_t *printed = json_array(), *row;
+	json_auto_t *printed = json_array();
+	json_t *row;
 	const int status = run_worker(job, (const char *[]){ NULL }, rounds, printed);
 	size_t i;
 
 	json_array_foreach(printed, i, row) {
-		const json_t *best = json_object_get(job->best, case_of(row));
+		const json_t *best = json_object_get(job->best, field(row, "case"));
 
-		if (!best || number(row, "ns") < number(best, "ns"))
-			json_object_set(job->best, case_of(row), row);
+		if (!best || figure(row, "ns") < figure(best, "ns"))
+			json_object_set(job->best, field(row, "case"), row);
 	}
-	json_decref(printed);
 	return status;
 }
 
@@ -148,11 +133,11 @@ void append_bench_rows(const struct bench_job *job, json_t *rows)
 			"{ss sO ss ss sO? so sO}", "nic", job->nic, "transport",
 			json_object_get(timed, "transport"), "case", name, "path", job->path,
 			"instructions", json_object_get(job->counts, name), "ns",
-			tenths(number(timed, "ns")), "library", json_object_get(timed, "library"));
+			tenths(figure(timed, "ns")), "library", json_object_get(timed, "library"));
 
-		if (number(timed, "qps") > 1)
+		if (figure(timed, "qps") > 1)
 			json_object_set(row, "qps", json_object_get(timed, "qps"));
-		if (number(timed, "bytes") > 0)
+		if (figure(timed, "bytes") > 0)
 			json_object_set(row, "bytes", json_object_get(timed, "bytes"));
 		json_array_append_new(rows, row);
 	}

@@ -13,17 +13,6 @@ enum {
 	RATIOS_WIDTH = 13
 };
 
-static const char *text(const json_t *row, const char *key)
-{
-	return json_string_value(json_object_get(row, key));
-}
-
-/* 0 if the row or the figure is missing. */
-static double figure(const json_t *row, const char *key)
-{
-	return json_number_value(json_object_get(row, key));
-}
-
 /* Groups rows by the value of @key, in the order in which the values first appear. */
 static json_t *first_row_by(const json_t *rows, const char *key)
 {
@@ -31,20 +20,19 @@ static json_t *first_row_by(const json_t *rows, const char *key)
 	size_t i;
 
 	json_array_foreach(rows, i, row) {
-		if (!json_object_get(first, text(row, key)))
-			json_object_set(first, text(row, key), row);
+		if (!json_object_get(first, field(row, key)))
+			json_object_set(first, field(row, key), row);
 	}
 	return first;
 }
 
-static const json_t *find_row(const json_t *rows, const char *path, const char *name, size_t len)
+static const json_t *find_row(const json_t *rows, const char *path, const char *name)
 {
 	json_t *row;
 	size_t i;
 
 	json_array_foreach(rows, i, row) {
-		if (!strcmp(text(row, "path"), path) && strlen(text(row, "case")) == len &&
-		    !strncmp(text(row, "case"), name, len))
+		if (!strcmp(field(row, "path"), path) && !strcmp(field(row, "case"), name))
 			return row;
 	}
 	return NULL;
@@ -58,12 +46,12 @@ static bool is_stock(const char *path)
 /* A path without locks has one figure, which also stands beside stock's unlocked one. */
 static const json_t *find_cell(const json_t *rows, const char *path, const char *name)
 {
-	const json_t *row = find_row(rows, path, name, strlen(name));
+	const json_t *row = find_row(rows, path, name);
 	const char *suffix = strstr(name, UNLOCKED);
 
 	if (row || !suffix || is_stock(path) || !strcmp(path, "verbs"))
 		return row;
-	return find_row(rows, path, name, suffix - name);
+	return find_row(rows, path, text_of("%.*s", (int)(suffix - name), name));
 }
 
 static void print_figure(double value, int decimals)
@@ -111,7 +99,7 @@ static void print_heading(const char *nic, json_t *paths)
 
 	putchar('\n');
 	json_object_foreach(paths, path, first) {
-		printf("%s, %s: %s\n", nic, path, text(first, "library"));
+		printf("%s, %s: %s\n", nic, path, field(first, "library"));
 	}
 	printf("\n%-*s", NAME_WIDTH, nic);
 	json_object_foreach(paths, path, first) {
@@ -133,11 +121,11 @@ static void print_mean(const json_t *rows, const char *transport)
 	size_t i;
 
 	json_array_foreach(rows, i, ours) {
-		const char *name = text(ours, "case");
+		const char *name = field(ours, "case");
 		const json_t *stock = find_cell(rows, "stock", name);
 
-		if (!stock || strcmp(text(ours, "path"), "verbs") != 0 ||
-		    strcmp(text(ours, "transport"), transport) != 0 || strstr(name, UNLOCKED) ||
+		if (!stock || strcmp(field(ours, "path"), "verbs") != 0 ||
+		    strcmp(field(ours, "transport"), transport) != 0 || strstr(name, UNLOCKED) ||
 		    strstr(name, "_qp") || strstr(name, "_threads"))
 			continue;
 		fewer += log(figure(stock, "instructions") / figure(ours, "instructions"));
@@ -159,10 +147,10 @@ static void print_notes(const json_t *rows)
 
 	json_array_foreach(rows, i, row) {
 		if (figure(row, "bytes") > 0)
-			printf("Memory for each QP, %s: %.0f bytes\n", text(row, "path"),
+			printf("Memory for each QP, %s: %.0f bytes\n", field(row, "path"),
 			       figure(row, "bytes"));
-		if (figure(row, "qps") > 0 && !strcmp(text(row, "path"), "verbs"))
-			printf("%s has %.0f QPs on one CQ\n", text(row, "case"),
+		if (figure(row, "qps") > 0 && !strcmp(field(row, "path"), "verbs"))
+			printf("%s has %.0f QPs on one CQ\n", field(row, "case"),
 			       figure(row, "qps"));
 	}
 	print_mean(rows, "srd");
@@ -172,7 +160,8 @@ static void print_notes(const json_t *rows)
 
 void print_bench_table(const char *nic, const json_t *rows)
 {
-	json_t *paths = first_row_by(rows, "path"), *names = first_row_by(rows, "case"), *first;
+	json_auto_t *paths = first_row_by(rows, "path"), *names = first_row_by(rows, "case");
+	json_t *first;
 	const char *name;
 
 	print_heading(nic, paths);
@@ -180,6 +169,4 @@ void print_bench_table(const char *nic, const json_t *rows)
 		print_line(rows, paths, name);
 	}
 	print_notes(rows);
-	json_decref(paths);
-	json_decref(names);
 }

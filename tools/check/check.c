@@ -16,7 +16,6 @@
 #include "pass.h"
 #include "run/run.h"
 #include "subprocess.h"
-#include "text.h"
 
 static const char usage[] =
 	"usage: dverbs check [DEVICE...]\n"
@@ -148,7 +147,8 @@ int check_command(int argc, char **argv)
 	static const struct option known[] = { { "help", no_argument, NULL, 'h' }, { 0 } };
 	const int option = getopt_long(argc, argv, "h", known, NULL);
 	struct tally tally = { 0 };
-	json_t *devices, *device;
+	json_auto_t *devices = NULL;
+	json_t *device;
 	struct utsname system;
 	char *worker;
 	size_t i;
@@ -158,7 +158,6 @@ int check_command(int argc, char **argv)
 	devices = choose_devices(describe_devices(), argv + optind);
 	if (!json_array_size(devices)) {
 		suggest_simulator("check");
-		json_decref(devices);
 		return 1;
 	}
 	worker = run_find_file("check-worker");
@@ -173,7 +172,5 @@ int check_command(int argc, char **argv)
 		check_chosen_nics(worker, devices, &tally);
 	printf("\n%d passed, %d failed, %d not run. Paste all of this into a report.\n",
 	       tally.passed, tally.failed, tally.unavailable);
-	json_decref(devices);
-	free(worker);
 	return tally.failed || !tally.passed;
 }

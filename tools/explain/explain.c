@@ -44,7 +44,6 @@ static void read_codes(const char *text, struct failure *failure)
 		failure->status = status_called(status);
 	if (failure->status != UNKNOWN)
 		failure->vendor = find_number(start, VENDOR_CODE, 10);
-	free(status);
 }
 
 /* A flush only follows from another failure, and success is none. */

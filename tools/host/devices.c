@@ -14,9 +14,8 @@
 #include <dverbs/link.h>
 
 #include "host.h"
-#include "text.h"
 
-static const struct host this_host = { .root = "" };
+#define THIS_HOST "" /* as a root */
 
 enum {
 	MOST_LIMITS = 32
@@ -25,12 +24,11 @@ enum {
 /* Names and versions come from devices and file systems, so they may hold anything. */
 static json_t *printable(const char *text)
 {
-	char copy[4096];
-	size_t len = 0;
+	char *copy = text_of("%.4096s", text);
 
-	for (; text[len] && len < sizeof(copy); len++)
-		copy[len] = iscntrl((unsigned char)text[len]) ? '?' : text[len];
-	return json_stringn(copy, len) ?: json_string("(not UTF-8)");
+	for (char *at = copy; *at; at++)
+		*at = iscntrl((unsigned char)*at) ? '?' : *at;
+	return json_string(copy) ?: json_string("(not UTF-8)");
 }
 
 static json_t *describe_limits(struct ibv_context *context)
@@ -75,7 +73,7 @@ static const char *why_ours(const char *nic)
 		return "LD_PRELOAD names it";
 	if (variable_holds("RDMAV_DRIVERS", nic))
 		return "RDMAV_DRIVERS names it";
-	if (host_state(&this_host, nic) != HOST_DISABLED)
+	if (host_state(THIS_HOST, nic) != HOST_DISABLED)
 		return "dverbs enable switched this host";
 	return "libibverbs found it before the stock one";
 }
@@ -83,12 +81,9 @@ static const char *why_ours(const char *nic)
 /* NULL unless our provider is loaded, and has left its devices to the stock one. */
 static const char *reason_to_decline(const char *nic)
 {
+	void *library = dlopen(text_of("lib%s.so.1", nic), RTLD_LAZY | RTLD_NOLOAD);
 	const char *(*declined)(void);
-	char soname[32];
-	void *library;
 
-	snprintf(soname, sizeof(soname), "lib%s.so.1", nic);
-	library = dlopen(soname, RTLD_LAZY | RTLD_NOLOAD);
 	if (!library)
 		return NULL;
 	declined = dlsym(library, "dverbs_provider_declined");
@@ -98,7 +93,7 @@ static const char *reason_to_decline(const char *nic)
 
 static const char *why_stock(const char *nic)
 {
-	const enum host_state state = host_state(&this_host, nic);
+	const enum host_state state = host_state(THIS_HOST, nic);
 	const char *declined = reason_to_decline(nic);
 
 	if (is_word(getenv("DVERBS_PROVIDER") ?: "", "stock"))
@@ -211,18 +206,8 @@ json_t *describe_host(void)
 	json_t *host = json_object();
 
 	for (const char *const *nic = host_nics; *nic; nic++)
-		json_object_set_new(host, *nic, json_string(states[host_state(&this_host, *nic)]));
+		json_object_set_new(host, *nic, json_string(states[host_state(THIS_HOST, *nic)]));
 	return host;
-}
-
-const char *field(const json_t *object, const char *key)
-{
-	return json_string_value(json_object_get(object, key));
-}
-
-json_int_t number(const json_t *object, const char *key)
-{
-	return json_integer_value(json_object_get(object, key));
 }
 
 bool is_chosen(const json_t *device)

@@ -3,16 +3,12 @@
 #ifndef TOOLS_DEVICES_H
 #define TOOLS_DEVICES_H
 
-#include <jansson.h>
-#include <stdbool.h>
+#include "text.h"
 
 /* An object for each device, as `dverbs info --json` prints them. */
 json_t *describe_devices(void);
 /* For each NIC, whether `dverbs enable` is in force. */
 json_t *describe_host(void);
-/* A string in either, or NULL. */
-const char *field(const json_t *object, const char *key);
-json_int_t number(const json_t *object, const char *key);
 /* Whether dvlink would take the device as a rail. */
 bool is_chosen(const json_t *device);
 /* Says on stderr that there are none, and how to try @command on the simulator. */

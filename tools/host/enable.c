@@ -2,7 +2,6 @@
 /* dverbs enable and dverbs disable: switching a whole host to our providers, and back. */
 #include <err.h>
 #include <getopt.h>
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -46,22 +45,21 @@ static const char common_gaps[] =
 	"A program that needs a symbol newer than rdma-core 65 from them will not load.\n";
 
 struct request {
-	struct host host;
-	char root[PATH_MAX];
+	const char *root;
 	const char *only_nic;
 	bool confirmed;
 };
 
-static void parse_root(const char *text, char root[PATH_MAX])
+static const char *parse_root(const char *text)
 {
+	const char *root = real_path(text);
 	struct stat status;
 
-	if (!realpath(text, root) || stat(root, &status))
+	if (!root || stat(root, &status))
 		err(EXIT_USAGE, "--root '%s'", text);
 	if (!S_ISDIR(status.st_mode))
 		errx(EXIT_USAGE, "--root '%s' is not a folder", text);
-	if (!strcmp(root, "/"))
-		*root = '\0';
+	return strcmp(root, "/") ? root : "";
 }
 
 static void parse_options(int argc, char **argv, const char *usage, struct request *request)
@@ -72,14 +70,14 @@ static void parse_options(int argc, char **argv, const char *usage, struct reque
 					       { "help", no_argument, NULL, 'h' },
 					       { 0 } };
 
-	request->host.root = request->root;
+	request->root = "";
 	for (int option; (option = getopt_long(argc, argv, "h", known, NULL)) != -1;) {
 		if (option == 'n' && request->only_nic)
 			errx(EXIT_USAGE, "--nic is given twice; without it both are switched");
 		if (option == 'n')
 			request->only_nic = parse_nic(optarg);
 		else if (option == 'r')
-			parse_root(optarg, request->root);
+			request->root = parse_root(optarg);
 		else if (option == 'y')
 			request->confirmed = true;
 		else
@@ -95,20 +93,17 @@ static bool covers(const struct request *request, const char *nic)
 }
 
 /* Where the providers of this installation lie, as programs in @root see it. */
-static void find_providers(const char *root, char folder[PATH_MAX])
+static const char *find_providers(const char *root)
 {
 	char *found = run_find_file(host_nics[0]);
 	const size_t prefix = strlen(root);
-	bool inside;
 
 	if (!found)
 		errx(EXIT_FAILURE,
 		     "only an installed dverbs can switch a host; use the packages or "
 		     "cmake --install");
 	*strrchr(found, '/') = '\0';
-	inside = !strncmp(found, root, prefix) && found[prefix] == '/';
-	snprintf(folder, PATH_MAX, "%s", found + (inside ? prefix : 0));
-	free(found);
+	return !strncmp(found, root, prefix) && found[prefix] == '/' ? found + prefix : found;
 }
 
 static bool user_agrees(void)
@@ -123,12 +118,12 @@ static bool user_agrees(void)
 int enable_command(int argc, char **argv)
 {
 	struct request request = { 0 };
-	char folder[PATH_MAX];
+	const char *folder;
 
 	parse_options(argc, argv, enable_usage, &request);
-	find_providers(request.root, folder);
+	folder = find_providers(request.root);
 	for (const char *const *nic = host_nics; *nic; nic++)
-		if (covers(&request, *nic) && !host_can_enable(&request.host, *nic, folder))
+		if (covers(&request, *nic) && !host_can_enable(request.root, *nic, folder))
 			return EXIT_FAILURE;
 
 	printf("This gives dverbs to every program that uses %s on %s.\n%s%s",
@@ -140,7 +135,7 @@ int enable_command(int argc, char **argv)
 	for (const char *const *nic = host_nics; *nic; nic++) {
 		if (!covers(&request, *nic))
 			continue;
-		if (!host_enable(&request.host, *nic, folder))
+		if (!host_enable(request.root, *nic, folder))
 			errx(EXIT_FAILURE, "%s was not switched", *nic);
 		printf("%s: programs that start from now on get dverbs\n", *nic);
 	}
@@ -156,9 +151,9 @@ int disable_command(int argc, char **argv)
 	for (const char *const *nic = host_nics; *nic; nic++) {
 		if (!covers(&request, *nic))
 			continue;
-		if (host_state(&request.host, *nic) == HOST_DISABLED)
+		if (host_state(request.root, *nic) == HOST_DISABLED)
 			printf("%s: dverbs was not enabled\n", *nic);
-		else if (host_disable(&request.host, *nic))
+		else if (host_disable(request.root, *nic))
 			printf("%s: programs that start from now on get the stock provider\n",
 			       *nic);
 		else

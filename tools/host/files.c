@@ -5,38 +5,38 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/openat2.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+
+#include "text.h"
 
 enum {
 	LONGEST_FILE = 1 << 16,
 	READABLE_BY_ALL = 0644,
 };
 
-int host_open(const struct host *host, const char *path, int flags)
+int host_open(const char *root, const char *path, int flags)
 {
 	const struct open_how how = { .flags = flags | O_CLOEXEC,
 				      .mode = flags & O_CREAT ? READABLE_BY_ALL : 0,
 				      .resolve = RESOLVE_IN_ROOT };
-	int root, file;
+	int folder, file;
 
-	if (!*host->root)
+	if (!*root)
 		return open(path, (int)how.flags, (mode_t)how.mode);
-	root = open(host->root, O_PATH | O_CLOEXEC);
-	if (root < 0)
+	folder = open(root, O_PATH | O_CLOEXEC);
+	if (folder < 0)
 		return -1;
-	file = (int)syscall(SYS_openat2, root, path, &how, sizeof(how));
-	close(root);
+	file = (int)syscall(SYS_openat2, folder, path, &how, sizeof(how));
+	close(folder);
 	return file;
 }
 
-char *host_read(const struct host *host, const char *path)
+char *host_read(const char *root, const char *path)
 {
-	const int file = host_open(host, path, O_RDONLY | O_NONBLOCK);
+	const int file = host_open(root, path, O_RDONLY | O_NONBLOCK);
 	char text[LONGEST_FILE + 1];
 	ssize_t len;
 
@@ -51,13 +51,13 @@ char *host_read(const struct host *host, const char *path)
 		errno = len > LONGEST_FILE ? EFBIG : EILSEQ;
 		return NULL;
 	}
-	return strndup(text, len);
+	return text_of("%.*s", (int)len, text);
 }
 
-bool host_write(const struct host *host, const char *path, const char *text)
+bool host_write(const char *root, const char *path, const char *text)
 {
 	const mode_t mask = umask(0);
-	const int file = host_open(host, path, O_WRONLY | O_CREAT);
+	const int file = host_open(root, path, O_WRONLY | O_CREAT);
 	const off_t len = (off_t)strlen(text);
 	off_t old_len;
 	int failure;
@@ -77,9 +77,9 @@ bool host_write(const struct host *host, const char *path, const char *text)
 	return !failure;
 }
 
-bool host_remove(const struct host *host, const char *folder, const char *name)
+bool host_remove(const char *root, const char *folder, const char *name)
 {
-	const int parent = host_open(host, folder, O_PATH);
+	const int parent = host_open(root, folder, O_PATH);
 	const bool removed = parent >= 0 && !unlinkat(parent, name, 0);
 
 	if (parent >= 0)

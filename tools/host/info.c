@@ -102,7 +102,8 @@ int info_command(int argc, char **argv)
 	static const struct option known[] = { { "json", no_argument, NULL, 'j' },
 					       { "help", no_argument, NULL, 'h' },
 					       { 0 } };
-	json_t *devices, *device, *host;
+	json_auto_t *devices = NULL, *host = NULL;
+	json_t *device;
 	bool json = false;
 	int option;
 	size_t i;
@@ -116,12 +117,11 @@ int info_command(int argc, char **argv)
 	if (!json_array_size(devices))
 		suggest_simulator("info");
 	if (json) {
-		json_t *all =
+		json_auto_t *all =
 			json_pack("{si sO sO}", "version", 1, "host", host, "devices", devices);
 
 		json_dumpf(all, stdout, JSON_INDENT(2));
 		putchar('\n');
-		json_decref(all);
 	} else {
 		json_array_foreach(devices, i, device) {
 			print_device(device);
@@ -130,7 +130,5 @@ int info_command(int argc, char **argv)
 		printf("For all programs on this host, dverbs is %s on efa and %s on mlx5.\n",
 		       field(host, "efa"), field(host, "mlx5"));
 	}
-	json_decref(host);
-	json_decref(devices);
 	return 0;
 }

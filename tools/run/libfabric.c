@@ -12,11 +12,11 @@
 
 #define PROVIDER_FILE "libfabric/libdvlink-fi.so"
 
-static char *find_provider_folder(void)
+static const char *find_provider_folder(void)
 {
 	/* In the build tree, and once installed. */
 	char *file = run_find_file(PROVIDER_FILE) ?: run_find_file("../" PROVIDER_FILE);
-	char *folder = file ? realpath(dirname(file), NULL) : NULL;
+	char *folder = file ? real_path(dirname(file)) : NULL;
 
 	if (!folder)
 		errx(EXIT_RUN_FAILED,
@@ -25,58 +25,40 @@ static char *find_provider_folder(void)
 	if (strchr(folder, ':'))
 		errx(EXIT_RUN_FAILED, "cannot use '%s': FI_PROVIDER_PATH takes no colon in a path",
 		     folder);
-	free(file);
 	return folder;
 }
 
-/* Takes over @path, and adds @folder unless it is there already. */
-static char *add_folder(char *path, const char *folder)
+/* Adds @folder unless it is there already. */
+static const char *add_folder(const char *path, const char *folder)
 {
-	char *enclosed = text_of(":%s:", path);
-	char *item = text_of(":%s:", folder);
-	char *longer = *folder && !strstr(enclosed, item) ? text_of("%s:%s", path, folder)
-							  : text_of("%s", path);
-
-	free(item);
-	free(enclosed);
-	free(path);
-	return longer;
+	return *folder && !run_list_has(path, folder) ? text_of("%s:%s", path, folder) : path;
 }
 
 /* Adds each folder of @list. With @suffix, it adds those below them that exist. */
-static char *add_folders(char *path, const char *list, const char *suffix)
+static const char *add_folders(const char *path, const char *list, const char *suffix)
 {
-	char *copy = text_of("%s", list ?: "");
-	char *rest = copy;
+	char *rest = text_of("%s", list ?: "");
 
 	for (const char *item; (item = strsep(&rest, ":"));) {
-		char *below = suffix && *item ? text_of("%s/%s", item, suffix) : NULL;
-		char *real = below ? realpath(below, NULL) : NULL;
-
-		if (real || !suffix)
-			path = add_folder(path, real ?: item);
-		free(real);
-		free(below);
+		if (suffix && *item)
+			item = real_path(text_of("%s/%s", item, suffix));
+		path = add_folder(path, item ?: "");
 	}
-	free(copy);
 	return path;
 }
 
 /* The folder in which execvp() will find @program, or NULL. */
-static char *folder_of(const char *program)
+static const char *folder_of(const char *program)
 {
-	char *list = text_of("%s", strchr(program, '/') ? "" : getenv("PATH") ?: "");
-	char *rest = list, *found = NULL;
+	char *rest = text_of("%s", strchr(program, '/') ? "" : getenv("PATH") ?: "");
 
-	for (const char *item; !found && (item = strsep(&rest, ":"));) {
+	for (const char *item; (item = strsep(&rest, ":"));) {
 		char *file = text_of("%s%s%s", item, *item ? "/" : "", program);
 
 		if (!access(file, X_OK))
-			found = text_of("%s", dirname(file));
-		free(file);
+			return dirname(file);
 	}
-	free(list);
-	return found;
+	return NULL;
 }
 
 /*
@@ -87,9 +69,8 @@ static void set_provider_path(const char *program)
 {
 	const char *users = getenv("FI_PROVIDER_PATH") ?: "";
 	const bool in_order = *users == '@';
-	char *path = find_provider_folder();
-	char *home = folder_of(program);
-	char *all;
+	const char *path = find_provider_folder();
+	const char *home = folder_of(program);
 
 	if (users[in_order]) {
 		path = add_folders(path, users + in_order, NULL);
@@ -99,11 +80,7 @@ static void set_provider_path(const char *program)
 		path = add_folders(path, home, "../lib64/libfabric");
 		path = add_folder(path, DVERBS_LIBFABRIC_PROVIDERS);
 	}
-	all = text_of("%s%s", in_order ? "@" : "", path);
-	setenv("FI_PROVIDER_PATH", all, true);
-	free(all);
-	free(home);
-	free(path);
+	setenv("FI_PROVIDER_PATH", text_of("%s%s", in_order ? "@" : "", path), true);
 }
 
 void run_choose_libfabric(const char *program)

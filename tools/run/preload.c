@@ -4,7 +4,6 @@
 
 #include <err.h>
 #include <libgen.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -22,39 +21,31 @@ char *run_find_file(const char *name)
 {
 	/* From the executable's folder: once installed, and in the build tree. */
 	static const char *const folders[] = { DVERBS_PRIVATE_DIR, "../lib" };
-	char *self = realpath("/proc/self/exe", NULL);
+	char *self = real_path("/proc/self/exe");
 	const char *home = self ? dirname(self) : NULL;
-	char *found = NULL;
 
-	for (size_t i = 0; home && !found && i < sizeof(folders) / sizeof(folders[0]); i++) {
-		char *marker = text_of("%s/%s/dverbs-sim", home, folders[i]);
-		char *real = realpath(marker, NULL);
+	for (size_t i = 0; home && i < ARRAY_SIZE(folders); i++) {
+		char *marker = real_path(text_of("%s/%s/dverbs-sim", home, folders[i]));
+		char *found = marker ? text_of("%s/%s", dirname(marker), name) : NULL;
 
-		if (real)
-			found = text_of("%s/%s", dirname(real), name);
-		free(real);
-		free(marker);
+		if (found)
+			return access(found, R_OK) ? NULL : found;
 	}
-	free(self);
-	if (found && access(found, R_OK)) {
-		free(found);
-		return NULL;
-	}
-	return found;
+	return NULL;
 }
 
-/* Takes over @list. */
-static char *append(char *list, const char *item)
+bool run_list_has(const char *list, const char *item)
 {
-	char *longer = text_of("%s%s%s", list, *list && *item ? ":" : "", item);
-
-	free(list);
-	return longer;
+	return strstr(text_of(":%s:", list), text_of(":%s:", item));
 }
 
-/* Adds the path of our file @name to @list, less its last @cut characters. False if it is missing.
- */
-static bool add_file(char **list, const char *name, size_t cut)
+static const char *append(const char *list, const char *item)
+{
+	return text_of("%s%s%s", list, *list && *item ? ":" : "", item);
+}
+
+/* Adds the path of our file @name to @list, less its last @cut characters, if it exists. */
+static bool add_file(const char **list, const char *name, size_t cut)
 {
 	char *path = run_find_file(name);
 
@@ -65,57 +56,46 @@ static bool add_file(char **list, const char *name, size_t cut)
 		     "cannot preload '%s': LD_PRELOAD takes no space or colon in a path", path);
 	path[strlen(path) - cut] = '\0';
 	*list = append(*list, path);
-	free(path);
 	return true;
 }
 
-/* Sets @variable to @ours, which it takes over, and then what the user had put into @theirs. */
-static void set_list(const char *variable, char *ours, const char *theirs, const char *separators)
+/* Sets @variable to @ours, and then what the user had put into @theirs. */
+static void set_list(const char *variable, const char *ours, const char *theirs,
+		     const char *separators)
 {
-	char *copy = text_of("%s", theirs ?: "");
-	char *added = text_of(":%s:", getenv(ADDED_VARIABLE) ?: "");
-	char *rest = copy;
+	char *rest = text_of("%s", theirs ?: "");
 
-	for (const char *item; (item = strsep(&rest, separators));) {
-		char *enclosed = text_of(":%s:", item);
-
-		if (!strstr(added, enclosed))
+	for (const char *item; (item = strsep(&rest, separators));)
+		if (!run_list_has(getenv(ADDED_VARIABLE) ?: "", item))
 			ours = append(ours, item);
-		free(enclosed);
-	}
 	setenv(variable, ours, true);
-	free(added);
-	free(copy);
-	free(ours);
 }
 
 void run_put_first(const char *variable, const char *option, const char *separator)
 {
 	const char *options = getenv(variable);
-	char *all = text_of("%s%s%s", option, options ? separator : "", options ? options : "");
 
 	if (!options || !strstr(options, option))
-		setenv(variable, all, true);
-	free(all);
+		setenv(variable, options ? text_of("%s%s%s", option, separator, options) : option,
+		       true);
 }
 
 struct additions {
-	char *preloads;
-	char *drivers;	 /* as libibverbs takes them: without the end of the file name */
-	char *providers; /* which those two lead to */
+	const char *preloads;
+	const char *drivers;   /* as libibverbs takes them: without the end of the file name */
+	const char *providers; /* which those two lead to */
 };
 
 static void add_providers(struct additions *ours)
 {
 	for (const char *const *nic = host_nics; *nic; nic++) {
-		char *stand_in = text_of("preload/lib%s.so.1", *nic);
+		const char *stand_in = text_of("preload/lib%s.so.1", *nic);
 		const char *provider = stand_in + strlen("preload/");
 
 		if (!add_file(&ours->preloads, stand_in, 0) ||
 		    !add_file(&ours->providers, provider, 0))
 			errx(EXIT_RUN_FAILED, "%s is missing from this installation", stand_in);
 		add_file(&ours->drivers, provider, strlen(".so.1"));
-		free(stand_in);
 	}
 	/* A sanitizer's runtime has to come before the instrumented libraries that need it. */
 	add_file(&ours->preloads, "libdverbs-foreign-leaks.so", 0);
@@ -146,15 +126,13 @@ const char *parse_provider(const char *typed)
 
 void run_preload(const char *provider, bool shim)
 {
-	struct additions ours = { text_of("%s", ""), text_of("%s", ""), text_of("%s", "") };
-	char *all;
+	struct additions ours = { "", "", "" };
 
 	provider = provider ?: inherited_provider();
 	if (strcmp(provider, "stock") != 0)
 		add_providers(&ours);
 	if (shim && !add_file(&ours.preloads, "libdverbs-shim.so", 0))
 		errx(EXIT_RUN_FAILED, "libdverbs-shim.so is missing from this installation");
-	all = append(append(ours.providers, ours.preloads), ours.drivers);
 	set_list("LD_PRELOAD", ours.preloads, getenv("LD_PRELOAD"), ": ");
 	/* For a libibverbs that the program loads later. It reads the second if the first is unset.
 	 */
@@ -163,8 +141,7 @@ void run_preload(const char *provider, bool shim)
 	/* libibverbs would take an empty list for one driver without a name. */
 	if (is_word(getenv("RDMAV_DRIVERS") ?: "", ""))
 		unsetenv("RDMAV_DRIVERS");
-	setenv(ADDED_VARIABLE, all, true);
+	setenv(ADDED_VARIABLE, append(append(ours.providers, ours.preloads), ours.drivers), true);
 	setenv("DVERBS_PROVIDER", provider, true);
 	run_put_first("ASAN_OPTIONS", "verify_asan_link_order=0", ":");
-	free(all);
 }

@@ -11,6 +11,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <common/util.h>
+
 #include "commands.h"
 #include "text.h"
 
@@ -169,7 +171,7 @@ static int run_simulated(const struct plan *plan)
 	int status;
 
 	sigemptyset(&signals);
-	for (size_t i = 0; i < sizeof(passed_on) / sizeof(passed_on[0]); i++)
+	for (size_t i = 0; i < ARRAY_SIZE(passed_on); i++)
 		sigaddset(&signals, passed_on[i]);
 	signal(SIGCHLD, SIG_DFL);
 	simulator_start(&simulator, plan->sim_arguments);

@@ -15,12 +15,14 @@ enum {
 
 /* preload.c */
 
-/* The path of one of our libraries or helpers, to be freed; NULL if it is not there. */
+/* The path of one of our libraries or helpers; NULL if it is not there. */
 char *run_find_file(const char *name);
 /* "auto", "dverbs" or "stock". Exits if @typed is none of them. */
 const char *parse_provider(const char *typed);
 /* Sets the environment up for a command. A NULL @provider is left to it. Exits if it cannot. */
 void run_preload(const char *provider, bool shim);
+/* Whether @item is in a list that colons separate. */
+bool run_list_has(const char *list, const char *item);
 /* Adds to a tool's options. The user's own come last, and so prevail. */
 void run_put_first(const char *variable, const char *option, const char *separator);
 
