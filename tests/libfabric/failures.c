@@ -25,7 +25,7 @@ int dvl_open(struct dvl_endpoint **ep, const struct dvl_attr *attr)
 	typeof(dvl_open) *real = dlsym(RTLD_NEXT, "dvl_open");
 	struct dvl_attr shorter;
 
-	if (!wants_short_queue)
+	if (!wants_short_queue || !attr)
 		return real(ep, attr);
 	shorter = *attr;
 	shorter.max_pending = SHORT_QUEUE;
