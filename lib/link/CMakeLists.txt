@@ -1,6 +1,6 @@
 # As objects too, so that tests can reach inside. The monitor stands apart: one test leaves it out.
 add_library(dvlink-objects OBJECT
-	containers.c endpoint.c progress.c memory/cache.c memory/domain.c memory/region.c
+	containers.c endpoint.c poll.c progress.c memory/cache.c memory/domain.c memory/region.c
 	nic/devices.c nic/health.c nic/open.c nic/path.c nic/place.c nic/poll.c nic/rdma.c nic/room.c
 	nic/survey.c shm/copy.c shm/inbox.c shm/link.c shm/process.c
 	protocol/address.c protocol/fetch.c protocol/greeting.c protocol/incoming.c
@@ -10,6 +10,8 @@ add_library(dvlink-objects OBJECT
 # Packing neighbouring fields into vectors costs the short paths more than it saves.
 target_compile_options(dvlink-objects PRIVATE
 	-fno-semantic-interposition -fno-plt -fno-tree-slp-vectorize)
+# So does working out the addresses for each length of copy before it is chosen.
+target_compile_options(dvlink-objects PRIVATE $<$<C_COMPILER_ID:GNU>:-fno-code-hoisting>)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
 	target_compile_options(dvlink-objects PRIVATE -mprfchw) # older CPUs skip the instruction
 endif()

@@ -142,7 +142,7 @@ static int start(struct dvl_endpoint *ep, const struct dvl_attr *attr)
 	ep->address = (struct wire_address){ .magic = WIRE_MAGIC, .version = WIRE_VERSION };
 	ep->next_probe_ns = deadline_of(ep->attr.probe_ms);
 	if (!index_init(&ep->contacts_by_id) || !index_init(&ep->cancellable) ||
-	    !unexpected_start(&ep->unexpected) || !requests_grow(ep))
+	    !unexpected_start(&ep->unexpected) || !posted_start(ep))
 		return refuse_memory();
 	err = domain_open(ep) ?: open_transports(ep);
 	if (err)
@@ -155,13 +155,14 @@ static int start(struct dvl_endpoint *ep, const struct dvl_attr *attr)
 
 int dvl_open(struct dvl_endpoint **endpoint, const struct dvl_attr *attr)
 {
+	static const _Atomic uint64_t silent;
 	struct dvl_endpoint *ep = calloc(1, sizeof(*ep));
 	int err;
 
 	if (!ep)
 		return refuse_memory();
 	ep->epoll_fd = ep->timer_fd = -1;
-	ep->polls_to_clock = 1;
+	ep->bell = &silent;
 	ep->max_payload = MAX_PAYLOAD;
 	list_init(&ep->done);
 	list_init(&ep->attention);

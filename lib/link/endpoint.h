@@ -13,20 +13,22 @@
 enum {
 	PAUSE_LEVELS = 13,
 	MAX_VIEWS = 16,
+	WANTS_ATTENTION = INT32_MIN / 2, /* negative, and far from overflow */
 };
 
 /* Receives that wait for a message. protocol/match.h explains this and the next. */
 struct posted {
-	struct list recent;
-	int32_t room;	   /* in @recent */
-	uint32_t older;	   /* how many have left @recent for a table */
+	/* A ring of requests: the recent receives from @oldest on, then one or more vacant ones. */
+	struct request *oldest, *vacant;
+	uint32_t ring_size;
+	size_t older;	   /* how many have left the ring for a table */
 	struct list kinds; /* of those */
 	uint64_t indexed;  /* so far, which numbers them */
 };
 
 /* Messages that wait for a receive. */
 struct unexpected {
-	uint32_t count, recent_count; /* without the claimed */
+	size_t count, recent_count; /* without the claimed */
 	struct list recent, older, claimed;
 	uint64_t indexed;
 	uint64_t wasted; /* steps over messages that a better view would have skipped */
@@ -41,14 +43,19 @@ struct unexpected {
 
 struct dvl_endpoint {
 	struct list done;		  /* requests whose completion waits to be polled */
-	struct dvl_completion *out, *end; /* inside dvl_poll(), the rest of the caller's array */
+	struct dvl_completion *out, *end; /* where completions go instead, while there is room */
+	struct dvl_completion *poll_first, *poll_end; /* the array of dvl_poll() */
 	struct request *spare;
 	struct table numbered; /* peers by dvl_peer; NULL until first use */
 	struct table indexed;  /* peers by the index in headers */
 	struct shm *shm;
 	struct nic *nic;
-	struct list attention; /* peers for which the next progress has something to do */
-	uint32_t polls_to_clock;
+	/* What a poll looks at. The senders of all other lanes ring the bell. */
+	const _Atomic uint64_t *bell;
+	struct inbox *lanes;
+	struct rail *rails;
+	struct list attention;	  /* peers for which the next progress has something to do */
+	int32_t polls_to_clock;	  /* with WANTS_ATTENTION, so that one test finds any chore */
 	uint32_t signals_waiting; /* in @done */
 	/* The second is for DVL_CONTROL, where a receive may stay for good and must slow no others.
 	 */
@@ -97,8 +104,10 @@ bool progress_siblings(struct dvl_endpoint *ep);
 uint64_t now_ns(void);
 /* When @timeout_ms from now will be. A negative one never ends. */
 uint64_t deadline_of(int64_t timeout_ms);
-/* Returns whether it did anything. */
+/* Polls the transports, and does the chores. Returns whether it did anything. */
 bool progress(struct dvl_endpoint *ep);
+/* Serves the peers that want it, counts a poll, and now and then looks at the clock. */
+bool do_chores(struct dvl_endpoint *ep);
 /* For a loop that waits with progress(): sleeps longer the more turns in a row did nothing. */
 void back_off(bool worked, uint32_t *idle_turns);
 /* Takes all that has arrived so far. */
@@ -109,7 +118,7 @@ int waiting_add(struct dvl_endpoint *ep, int fd);
 /* Has the current or next progress look at the clock, and at peers that wait for a NIC. */
 static inline void want_clock(struct dvl_endpoint *ep)
 {
-	ep->polls_to_clock = 1;
+	ep->polls_to_clock = 0;
 }
 
 #endif

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Polling, and sleeping without missing a wake-up. */
+/* Progress, and sleeping without missing a wake-up. */
 #include <poll.h>
 #include <sys/epoll.h>
 #include <sys/timerfd.h>
@@ -51,7 +51,7 @@ static __attribute__((noinline)) bool run_timers(struct dvl_endpoint *ep)
 	const uint64_t now = now_ns();
 	bool worked = false;
 
-	ep->polls_to_clock = POLLS_PER_CLOCK;
+	ep->polls_to_clock = POLLS_PER_CLOCK - 1;
 	if (ep->attr.cache_regions)
 		cache_drop_stale();
 	if (now >= ep->next_probe_ns) {
@@ -71,24 +71,21 @@ static __attribute__((noinline)) bool run_timers(struct dvl_endpoint *ep)
 	return channels_serve(ep) || worked;
 }
 
-DV_ALWAYS_INLINE bool progress_inline(struct dvl_endpoint *ep)
+bool do_chores(struct dvl_endpoint *ep)
 {
-	bool worked = false;
+	const bool worked = !list_empty(&ep->attention) && channels_serve(ep);
 
-	if (ep->shm)
-		worked |= shm_poll(ep, LANE_BATCH);
-	if (ep->nic)
-		worked |= nic_poll(ep);
-	if (dv_unlikely(!list_empty(&ep->attention)))
-		worked |= channels_serve(ep);
-	if (dv_unlikely(!--ep->polls_to_clock))
-		worked |= run_timers(ep);
-	return worked;
+	ep->polls_to_clock &= ~WANTS_ATTENTION;
+	return (--ep->polls_to_clock < 0 && run_timers(ep)) || worked;
 }
 
 bool progress(struct dvl_endpoint *ep)
 {
-	return progress_inline(ep);
+	bool worked = ep->shm && shm_poll(ep, LANE_BATCH);
+
+	for (struct rail *rail = ep->rails; rail; rail = rail->next)
+		worked |= rail_has_news(rail) && rail_poll(ep, rail, CQ_BATCH);
+	return do_chores(ep) || worked;
 }
 
 void transports_drain(struct dvl_endpoint *ep)
@@ -97,51 +94,6 @@ void transports_drain(struct dvl_endpoint *ep)
 		shm_poll(ep, LANE_SLOTS);
 	for (uint32_t i = 0; ep->nic && i < ep->nic->rail_count; i++)
 		rail_drain(ep, &ep->nic->rails[i]);
-}
-
-/*
- * A caller who always leaves completions behind needs progress too. Only signals come unasked, so
- * it pauses while many of them wait.
- */
-static __attribute__((noinline)) int poll_behind(struct dvl_endpoint *ep,
-						 const struct dvl_completion *done, int count)
-{
-	for (int i = 0; ep->signals_waiting && i < count; i++)
-		ep->signals_waiting -= done[i].kind == DVL_SIGNALED;
-	if (ep->signals_waiting < WINDOW)
-		progress(ep);
-	return count;
-}
-
-int dvl_poll(struct dvl_endpoint *ep, struct dvl_completion *done, int max)
-{
-	struct dvl_completion *out = done;
-
-	if (dv_unlikely(max <= 0)) {
-		progress(ep);
-		return 0;
-	}
-	if (!list_empty(&ep->done)) {
-		struct list *const first = ep->done.next, *last, *at = first;
-
-		do {
-			*out++ = request_of(last = at)->result;
-			at = at->next;
-		} while (at != &ep->done && out != done + max);
-		/* They are linked as spare requests are. */
-		last->next = (struct list *)ep->spare;
-		ep->spare = request_of(first);
-		ep->done.next = at;
-		at->prev = &ep->done;
-		if (at != &ep->done)
-			return poll_behind(ep, done, max);
-		ep->signals_waiting = 0;
-	}
-	ep->out = out;
-	ep->end = done + max;
-	progress_inline(ep);
-	ep->end = ep->out; /* outside this call, request_report() must queue completions */
-	return ep->out - done;
 }
 
 int waiting_add(struct dvl_endpoint *ep, int fd)
@@ -167,7 +119,7 @@ static void set_timer(struct dvl_endpoint *ep)
 	uint64_t when = least(ep->next_probe_ns, channels_next_resume(ep));
 
 	if (ep->nic)
-		when = least(when, nic_next_look(ep->nic));
+		when = least(when, nic_next_look(ep));
 	timerfd_settime(ep->timer_fd, TFD_TIMER_ABSTIME,
 			&(struct itimerspec){ .it_value = timespec_of(when) }, NULL);
 }
@@ -186,7 +138,7 @@ static bool has_news(const struct dvl_endpoint *ep)
 static bool may_sleep(struct dvl_endpoint *ep)
 {
 	if (ep->shm)
-		shm_arm(ep->shm);
+		shm_arm(ep);
 	if (ep->nic)
 		nic_arm(ep);
 	want_clock(ep);

@@ -202,7 +202,7 @@ enum {
 	MAX_LANES = 65536,
 	LANE_SLOTS = 2 * WINDOW,
 	LANE_BYTES = 128 * 1024,
-	SLOT_BODY = 32,
+	SLOT_BODY = 96,
 	BODY_ALIGN = 64,
 	COPY_SLOTS = 256,
 	COPY_RANGES = 64,
@@ -269,8 +269,8 @@ struct segment {
 	_Atomic uint64_t senders[MAX_LANES]; /* ids; 0 is free */
 	struct shared_region regions[NO_SLOT];
 };
-static_assert(sizeof(struct lane_slot) == 64, "a small message is one line on any host");
-static_assert(sizeof(struct lane) == 147840, "a lane in a segment");
+static_assert(sizeof(struct lane_slot) == 128, "up to 32 bytes, a message is one line on any host");
+static_assert(sizeof(struct lane) == 164224, "a lane in a segment");
 static_assert(offsetof(struct segment, regions) == 797056, "the start of a segment");
 
 /* Where a lane lies in the file. */

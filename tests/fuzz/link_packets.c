@@ -150,8 +150,7 @@ static void deliver(struct move move, const uint8_t *bytes)
 		memcpy(body, &greeting, sizeof(greeting));
 		header.word |= (uint32_t)NO_INDEX << HEADER_INDEX_SHIFT;
 	}
-	if (!channel_take_quickly(victim, sender_of(victim, &header), &header, body, move.len))
-		channel_receive(victim, &header, body, move.len, 0);
+	channel_receive(victim, &header, body, move.len, 0);
 	free(body);
 }
 
@@ -160,10 +159,10 @@ static void scribble(struct move move, const uint8_t *bytes)
 	const struct inbox *inbox = table_get(&victim->shm->inboxes, 0);
 
 	if (inbox && move.kind & KEEP_SEQ) {
-		struct lane_slot *slot = &inbox->lane->slots[inbox->taken.slots % LANE_SLOTS];
+		struct lane_slot *slot = &inbox->lane->slots[(inbox->stamp - 1) % LANE_SLOTS];
 
 		memcpy(slot, bytes, least(move.len, sizeof(*slot)));
-		slot->stamp = inbox->taken.slots + 1;
+		slot->stamp = inbox->stamp;
 	} else if (inbox && move.kind & GREET) {
 		memcpy((uint8_t *)inbox->lane + move.where % 512, bytes, move.len);
 	} else {

@@ -101,7 +101,7 @@ START_TEST(a_segment_has_these_bytes)
 	filled_slots = record_of(1, 0)->shm->put.slots;
 	expect(pread(EP(0)->shm->fd, segment, sizeof(segment), 0) > 0);
 	expect(pread(EP(0)->shm->fd, &sender, sizeof(sender), 272768) > 0);
-	expect(pread(EP(0)->shm->fd, slot, sizeof(slot), 5046272 + 384 + 64 * (filled_slots - 1)) >
+	expect(pread(EP(0)->shm->fd, slot, sizeof(slot), 5046272 + 384 + 128 * (filled_slots - 1)) >
 	       0);
 	ck_assert_mem_eq(segment, start, sizeof(start));
 	ck_assert_mem_eq(segment + 16, &(uint64_t){ EP(0)->address.id }, 8);
@@ -218,7 +218,7 @@ START_TEST(lanes_and_records_of_departed_peers_are_reused)
 		await_status(&received, 0);
 		node_close(1);
 	}
-	pump_until(!EP(0)->shm->polled[0] && !has_peers_in_use(EP(0)));
+	pump_until(!EP(0)->lanes && !has_peers_in_use(EP(0)));
 	ck_assert_uint_le(EP(0)->shm->segment->lanes_used, 2);
 }
 END_TEST
@@ -240,7 +240,8 @@ START_TEST(a_damaged_lane_costs_only_its_sender)
 	world_setup();
 	settle(1, 0);
 	link = record_of(1, 0)->shm;
-	shm_send(link, _i ? UINT32_MAX : MAX_BODY + 1);
+	link->next->len = _i ? UINT32_MAX : MAX_BODY + 1;
+	shm_send(link, link->next);
 	expect_only_node_1_is_lost();
 }
 END_TEST

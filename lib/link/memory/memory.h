@@ -105,11 +105,16 @@ static inline struct dvl_region *region_hold(struct dvl_region *region)
 	return region;
 }
 
-/* A caller's region is held by its domain, so it is never freed here. */
 static inline void region_release(struct dvl_region *region)
 {
 	if (region && atomic_fetch_sub(&region->users, 1) == 1)
 		region_free(region);
+}
+
+/* The same for a caller's region, which its domain holds too. */
+static inline void region_release_callers(struct dvl_region *region)
+{
+	atomic_fetch_sub(&region->users, 1);
 }
 
 /* cache.c */

@@ -120,7 +120,7 @@ void nic_check_rails(struct dvl_endpoint *ep)
 	domain_read_events(ep->domain);
 	FOR_EACH_BIT(i, ep->domain->broken)
 		rail_break(ep, &nic->rails[i], "the device has failed");
-	for (struct rail *rail = nic->polled; rail && !nic->is_mlx5; rail = rail->next)
+	for (struct rail *rail = ep->rails; rail && !nic->is_mlx5; rail = rail->next)
 		if (!(nic->broken & 1 << rail->index))
 			watch_for_hang(ep, rail);
 	if (nic->working !=

@@ -17,6 +17,9 @@ enum {
 	MAX_INITIATORS = 128,
 	MAX_REPOST_BATCH = 16,
 	CQ_BATCH = 32, /* completions that a poll takes before it frees their entries */
+	/* Inline packets leave a descriptor at its usual size: one block on EFA, two for DC. */
+	EFA_INLINE = 32,
+	MLX5_INLINE = 60,
 	SHORT_BUFFER = 128,
 	SHORT_BODY = SHORT_BUFFER - sizeof(struct wire_header),
 	LONG_BUFFER = 8576,	/* any packet, in whole cache lines */
@@ -58,8 +61,8 @@ struct path {
 /* The first initiator owns the rail's CQ and receive queue. */
 struct rail {
 	struct initiator first;
-	struct rail *next; /* that is polled */
-	bool (*poll)(struct dvl_endpoint *ep, struct rail *rail, uint64_t summary);
+	struct rail *next;		    /* that is polled */
+	const struct dv_qp_entry *receiver; /* where the CQ knows the receive queue */
 	uint32_t recv_lkey;
 	uint32_t until_doorbell, repost_batch; /* in receive buffers that have gone back */
 	uint8_t index;
@@ -86,13 +89,13 @@ struct nic {
 	/* Its count is that of all requests, also of those that need no buffer or a long one. */
 	struct pool shorts;
 	struct pool longs;
-	struct rail *polled;
 	uint32_t inline_limit;
 	uint32_t rail_count;
 	uint32_t max_rdma;
 	int32_t quota; /* the requests that a peer may take from the reserve */
 	bool is_mlx5;
-	bool timed; /* its CQs give no events, so a sleeper wakes by the clock */
+	bool flushes_puts; /* all of them: see needs_flush() */
+	bool timed;	   /* its CQs give no events, so a sleeper wakes by the clock */
 	/* Masks of rails. */
 	uint8_t working;
 	uint8_t hung;		   /* it completed nothing, and was reset */
@@ -183,11 +186,13 @@ struct request *nic_reserve_packet(struct dvl_endpoint *ep, struct peer *peer, s
 				   size_t len);
 /* The same for a packet that bounced. */
 bool nic_reserve_again(struct dvl_endpoint *ep, struct request *packet, struct path *path);
+/* The packet stays in its buffer, also when sent inline, until we know that it arrived. */
+void nic_send(struct dvl_endpoint *ep, struct request *packet, const struct path *path);
 void initiator_disown(struct nic *nic, struct initiator *initiator);
 /* Returns whether one got something sent. */
 bool nic_serve_waiters(struct dvl_endpoint *ep);
 /* When a sleeper must wake though no event comes, or NEVER. */
-uint64_t nic_next_look(const struct nic *nic);
+uint64_t nic_next_look(const struct dvl_endpoint *ep);
 
 /* rdma.c */
 /* Posts a run of at most @stripe bytes from the request's cursor. Returns false without room. */
@@ -198,9 +203,8 @@ bool nic_read_status(struct dvl_endpoint *ep, struct request *request, uint32_t 
 		     uint32_t word);
 
 /* poll.c */
-/* For a CQ whose next @summary may be new. They return whether it held anything. */
-bool rail_poll_efa(struct dvl_endpoint *ep, struct rail *rail, uint64_t summary);
-bool rail_poll_mlx5(struct dvl_endpoint *ep, struct rail *rail, uint64_t summary);
+/* Takes up to @most, at most CQ_BATCH, completions of any kind. Returns whether there was one. */
+bool rail_poll(struct dvl_endpoint *ep, struct rail *rail, int most);
 void rail_take(struct dvl_endpoint *ep, struct rail *rail, const struct dv_completion *done,
 	       int count);
 void rail_drain(struct dvl_endpoint *ep, struct rail *rail);
@@ -216,18 +220,35 @@ void nic_stop_broken(struct dvl_endpoint *ep);
 void nic_check_rails(struct dvl_endpoint *ep);
 void rail_ping_ended(struct dvl_endpoint *ep, struct rail *rail, bool answered);
 
-DV_ALWAYS_INLINE bool nic_poll(struct dvl_endpoint *ep)
+static inline bool rail_has_news(const struct rail *rail)
 {
-	bool worked = false;
+	const struct dv_cq *cq = &rail->first.queues.cq;
 
-	for (struct rail *rail = ep->nic->polled; rail; rail = rail->next) {
-		const struct dv_cq *cq = &rail->first.queues.cq;
-		const uint64_t summary = dv_summary_at(cq, cq->ring.next);
+	return !(dv_summary_at(cq, cq->ring.next) & cq->phase_bit);
+}
 
-		if (!(summary & cq->phase_bit))
-			worked |= rail->poll(ep, rail, summary);
+/* Stages a receive buffer whose packet has been handled. Returns whether it is time to ring. */
+DV_ALWAYS_INLINE bool rail_post_again(bool efa, struct rail *rail, uint64_t buffer)
+{
+	struct dv_rq *rq = &rail->first.queues.rq;
+
+	/* On mlx5 buffers come round in order, and so find their descriptor as it was a lap ago. */
+	if (!efa && dv_likely(rq->pending.free->id == buffer)) {
+		rq->pending.free = rq->pending.free->next;
+		rq->staged++;
+	} else {
+		/* It has just freed its own place. */
+		DV_ASSUME(rq->staged != rq->pending.completed);
+		DV_ASSUME(dv_is_efa_doorbell(rq->doorbell) == efa);
+		dv_rq_recv(rq, (struct dv_buf){ buffer, LONG_BUFFER, rail->recv_lkey }, buffer);
 	}
-	return worked;
+	return !--rail->until_doorbell;
+}
+
+DV_ALWAYS_INLINE void rail_ring_receives(struct rail *rail)
+{
+	rail->until_doorbell = rail->repost_batch;
+	dv_rq_ring(&rail->first.queues.rq);
 }
 
 DV_ALWAYS_INLINE uint8_t *pool_take(struct pool *pool)
@@ -269,59 +290,23 @@ DV_ALWAYS_INLINE bool nic_has_room(const struct nic *nic, const struct peer *pee
 	return peer->in_flight < nic->shorts.free && initiator->in_flight < initiator->limit;
 }
 
-/* The usual case of nic_reserve_packet(). There must be a spare request. */
-DV_ALWAYS_INLINE struct request *nic_reserve_quickly(struct dvl_endpoint *ep, struct peer *peer,
-						     const struct path *path, size_t len)
-{
-	struct initiator *initiator = path->initiator;
-	struct nic *nic = ep->nic;
-	const bool is_long = len > SHORT_BODY;
-	struct request *post;
-
-	if (dv_unlikely(!nic_has_room(nic, peer, initiator) ||
-			(is_long && peer->long_buffers >= nic->longs.free)))
-		return NULL;
-	count_in_flight(nic, peer, initiator, 1);
-	nic->longs.free -= is_long;
-	peer->long_buffers += is_long;
-	post = request_take(ep);
-	post->peer = peer;
-	post->initiator = initiator;
-	post->buffer = pool_take(is_long ? &nic->longs : &nic->shorts);
-	post->len = len;
-	return post;
-}
-
-DV_ALWAYS_INLINE void nic_ring(struct dvl_endpoint *ep, struct initiator *initiator,
-			       int staging_error)
-{
-	if (dv_unlikely(staging_error))
-		rail_break(ep, initiator->rail, dv_last_error());
-	else
-		dv_sq_ring(&initiator->queues.sq);
-}
-
-/* The packet stays in its buffer, also when sent inline, until we know that it arrived. */
-DV_ALWAYS_INLINE void nic_send_from(struct dvl_endpoint *ep, struct request *post,
-				    const struct path *path, struct initiator *initiator,
-				    const uint8_t *buffer, size_t body_len)
+/* Stages and rings, unless the direct API would have to call its library for that. */
+DV_ALWAYS_INLINE bool nic_post_quickly(struct initiator *initiator, const struct path *path,
+				       struct dv_request request)
 {
 	struct dv_sq *sq = &initiator->queues.sq;
-	const uint32_t len = sizeof(struct wire_header) + body_len;
-	const struct dv_buf buf = { (uintptr_t)buffer, len, initiator->lkey },
-			    bare = { buf.addr, len, 0 };
 
-	post->path = path;
-	if (len <= ep->nic->inline_limit)
-		nic_ring(ep, initiator,
-			 dv_sq_send(sq, &path->to, bare, (uintptr_t)post, DV_INLINE));
-	else
-		nic_ring(ep, initiator, dv_sq_send(sq, &path->to, buf, (uintptr_t)post, 0));
-}
-
-static inline void nic_send(struct dvl_endpoint *ep, struct request *post, const struct path *path)
-{
-	nic_send_from(ep, post, path, post->initiator, post->buffer, post->len);
+	if (dv_likely(dv_takes(sq, DV_FORMAT_ADDRESSED, false, &request))) {
+		if (dv_unlikely(!dv_mlx5_stage(sq, &sq->cursor, true, &path->to, &request)))
+			return false;
+		dv_mlx5_ring(sq);
+		return true;
+	}
+	if (dv_unlikely(!dv_takes(sq, DV_FORMAT_EFA, false, &request) ||
+			!dv_efa_stage(sq, &sq->cursor, &path->to, &request)))
+		return false;
+	dv_efa_ring(sq, &sq->cursor);
+	return true;
 }
 
 #endif

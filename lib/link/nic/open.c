@@ -6,9 +6,6 @@
 #include <lib/link/nic/nic.h>
 
 enum {
-	/* The most that leaves a descriptor at its usual size: one block on EFA, two for DC. */
-	EFA_INLINE = 32,
-	MLX5_INLINE = 60,
 	/* A DC initiator must be reset after it gives up, so it is the more patient. */
 	EFA_RNR_TRIES = 4,
 	MLX5_RNR_TRIES = 7,
@@ -100,8 +97,7 @@ void rail_post_receives(const struct nic *nic, struct rail *rail)
 		dv_rq_recv(&rail->first.queues.rq,
 			   (struct dv_buf){ buffer, LONG_BUFFER, rail->recv_lkey }, buffer);
 	}
-	rail->until_doorbell = rail->repost_batch;
-	dv_rq_ring(&rail->first.queues.rq);
+	rail_ring_receives(rail);
 }
 
 /* The first EFA devices cannot limit their retries, and older EFA drivers have no CQ events. */
@@ -139,6 +135,7 @@ static int start_queues(struct dvl_endpoint *ep, struct rail *rail)
 	if (err)
 		return refuse(err, "%s: %s", rail_name(ep, rail->index), dv_last_error());
 	rail->address = queues->address;
+	rail->receiver = dv_first_entry(&queues->cq.receivers, rail->address.qpn);
 	rail->repost_batch = least(1 + ep->nic->recv_depth / 16, MAX_REPOST_BATCH);
 	rail_post_receives(ep->nic, rail);
 	if (ep->epoll_fd >= 0 && !ep->nic->timed && waiting_add(ep, dv_cq_arm(&queues->cq)))
@@ -280,15 +277,15 @@ static int prepare(struct dvl_endpoint *ep)
 	nic->rail_count = ep->domain->devices.count;
 	for (uint32_t i = nic->rail_count; i--;) {
 		nic->rails[i].index = i;
-		nic->rails[i].poll = limits->nic == DV_NIC_EFA ? rail_poll_efa : rail_poll_mlx5;
-		nic->rails[i].next = nic->polled;
-		nic->polled = &nic->rails[i];
+		nic->rails[i].next = ep->rails;
+		ep->rails = &nic->rails[i];
 		list_init(&nic->rails[i].waiters);
 	}
 	if (limits->max_send < overhead + MIN_PAYLOAD)
 		return refuse(-EOPNOTSUPP, "%s sends only %u bytes at a time", rail_name(ep, 0),
 			      limits->max_send);
 	nic->is_mlx5 = limits->nic == DV_NIC_MLX5;
+	nic->flushes_puts = nic->is_mlx5 && nic->rail_count > 1;
 	nic->max_rdma = limits->max_rdma;
 	nic->working = (1 << nic->rail_count) - 1;
 	nic->inline_limit =
@@ -352,7 +349,7 @@ void nic_describe(const struct nic *nic, struct wire_rail rails[MAX_RAILS])
 
 void rail_stop(struct dvl_endpoint *ep, struct rail *rail)
 {
-	struct rail **at = &ep->nic->polled;
+	struct rail **at = &ep->rails;
 
 	while (*at && *at != rail)
 		at = &(*at)->next;
@@ -395,4 +392,5 @@ void nic_close(struct dvl_endpoint *ep)
 		munmap(nic->buffers, nic->buffers_size);
 	free(nic);
 	ep->nic = NULL;
+	ep->rails = NULL;
 }

@@ -45,17 +45,17 @@ static __attribute__((noinline)) int32_t stage_pages(const struct nic *nic, stru
 	const uint32_t rail = path->rail->index;
 	const uint64_t here = model.region->io_offset, there = io_offset(model.key);
 	const uint64_t not_last = nic->is_mlx5 ? NOT_LAST : 0;
+	const struct request_extras *more = &post->parent->more;
 	struct dv_page pages[MAX_RUN];
-	struct dv_page_list list = { pages, 0, model.len, model.region->lkey[rail],
-				     model.key->rkey[rail] };
-	size_t count = post->parent->more.alike ? most : 1;
+	struct dv_page_list list = { more->pages ? more->pages + (first - more->pieces) : pages, 0,
+				     model.len, model.region->lkey[rail], model.key->rkey[rail] };
+	size_t count = more->pages ? most : 1;
 
-	while (count < most && first[count].len == model.len &&
-	       first[count].region == model.region && first[count].key == model.key)
-		count++;
-	for (size_t i = 0; i < count - 1; i++)
-		pages[i] = (struct dv_page){ (uintptr_t)first[i].local + here,
-					     first[i].remote + there };
+	for (; count < most && first[count].len == model.len &&
+	       first[count].region == model.region && first[count].key == model.key;
+	     count++)
+		pages[count - 1] = (struct dv_page){ (uintptr_t)first[count - 1].local + here,
+						     first[count - 1].remote + there };
 	/* The last is left to the caller, who has it signalled. */
 	list.count = count - 1;
 	if (post->parent->result.kind == DVL_PUT) {
@@ -66,8 +66,8 @@ static __attribute__((noinline)) int32_t stage_pages(const struct nic *nic, stru
 	}
 	for (uint32_t i = 0; i < list.count; i++)
 		*err |= stage(post, path, false,
-			      (struct dv_buf){ pages[i].local, list.len, list.lkey },
-			      (struct dv_remote){ pages[i].remote, list.rkey }, not_last);
+			      (struct dv_buf){ list.pages[i].local, list.len, list.lkey },
+			      (struct dv_remote){ list.pages[i].remote, list.rkey }, not_last);
 	return list.count;
 }
 

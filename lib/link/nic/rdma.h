@@ -64,14 +64,30 @@ DV_ALWAYS_INLINE int stage_piece(struct request *post, const struct path *path, 
 	return stage(post, path, write, local, remote_of(piece, offset, rail), 0);
 }
 
+/* Posts the piece of @request under its own name. Returns false if that needs a second look. */
+DV_ALWAYS_INLINE bool post_whole(struct request *request, const struct path *path, uint32_t rail,
+				 bool write)
+{
+	const struct piece *piece = &request->piece;
+	const struct dv_buf local = { (uintptr_t)piece->local + piece->region->io_offset,
+				      piece->len, piece->region->lkey[rail] };
+	const struct dv_remote remote = { piece->remote + io_offset(&request->key),
+					  request->key.rkey[rail] };
+
+	DV_ASSUME(local.len);
+	return nic_post_quickly(
+		path->initiator, path,
+		dv_rdma_of(write ? DV_OP_WRITE : DV_OP_READ, local, remote, (uintptr_t)request, 0));
+}
+
 /*
  * An acknowledgement from a ConnectX does not show that the bytes are visible. What follows on the
  * same rail sees them; for anything else a read must push them through first.
  */
 static inline bool needs_flush(const struct dvl_endpoint *ep, const struct request *put)
 {
-	return ep->nic->is_mlx5 &&
-	       (ep->nic->rail_count > 1 || put->peer->shm || put->flags & DVL_DELIVERED);
+	return ep->nic->flushes_puts ||
+	       (ep->nic->is_mlx5 && (put->peer->shm || put->flags & DVL_DELIVERED));
 }
 
 #endif

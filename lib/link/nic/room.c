@@ -197,6 +197,22 @@ bool nic_reserve_again(struct dvl_endpoint *ep, struct request *packet, struct p
 	return buffer;
 }
 
+void nic_send(struct dvl_endpoint *ep, struct request *packet, const struct path *path)
+{
+	struct initiator *initiator = packet->initiator;
+	struct dv_sq *sq = &initiator->queues.sq;
+	const struct dv_buf buf = { (uintptr_t)packet->buffer,
+				    sizeof(struct wire_header) + packet->len, initiator->lkey };
+
+	packet->path = path;
+	if (buf.len <= ep->nic->inline_limit
+		    ? dv_sq_send(sq, &path->to, buf, (uintptr_t)packet, DV_INLINE)
+		    : dv_sq_send(sq, &path->to, buf, (uintptr_t)packet, 0))
+		rail_break(ep, initiator->rail, dv_last_error());
+	else
+		dv_sq_ring(sq);
+}
+
 /* One that gets nothing stays first. One that gets something and wants more goes to the back. */
 static bool serve_list(struct dvl_endpoint *ep, struct list *waiters)
 {
@@ -231,11 +247,11 @@ bool nic_serve_waiters(struct dvl_endpoint *ep)
 	return worked;
 }
 
-uint64_t nic_next_look(const struct nic *nic)
+uint64_t nic_next_look(const struct dvl_endpoint *ep)
 {
-	if (nic->timed)
+	if (ep->nic->timed)
 		return now_ns() + TIMED_SLEEP_NS;
-	for (const struct rail *rail = nic->polled; rail; rail = rail->next)
+	for (const struct rail *rail = ep->rails; rail; rail = rail->next)
 		if (!list_empty(&rail->waiters) && rail->pool_size < rail->pool_limit)
 			return now_ns() + STUCK_NS;
 	return NEVER;

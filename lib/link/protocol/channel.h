@@ -15,6 +15,10 @@
 
 #define NO_QUICK_WORD UINT32_MAX
 
+enum {
+	SHORT_COPY = 128, /* the most that copy_bytes() copies without a call */
+};
+
 /* A packet to send: its body is the prefix, then the payload. */
 struct outgoing {
 	enum packet_type type;
@@ -64,15 +68,25 @@ void channel_take_news(struct dvl_endpoint *ep, struct peer *peer, uint32_t word
 struct held_packet *held_copy(const struct packet *packet);
 void held_free(struct held_packet **list);
 
+/* The first @head bytes and the last 32, which may overlap. */
+DV_ALWAYS_INLINE void copy_ends(uint8_t *to, const uint8_t *from, size_t len, size_t head)
+{
+	memcpy(to, from, head);
+	memcpy(to + len - 32, from + len - 32, 16);
+	memcpy(to + len - 16, from + len - 16, 16);
+}
+
 /* A short message calls nothing. */
 DV_ALWAYS_INLINE void copy_bytes(void *to, const void *from, size_t len)
 {
-	if (len <= 32)
+	if (dv_likely(len <= 32))
 		dv_copy_short(to, from, len);
 	else if (len <= 64)
-		dv_copy_ends(to, from, len, 32);
-	else if (len <= 128)
-		dv_copy_ends(to, from, len, 64);
+		copy_ends(to, from, len, 32);
+	else if (len <= 96)
+		copy_ends(to, from, len, 64);
+	else if (len <= SHORT_COPY)
+		copy_ends(to, from, len, 96);
 	else
 		memcpy(to, from, len);
 }
@@ -134,44 +148,50 @@ DV_ALWAYS_INLINE void channel_count(struct dvl_endpoint *ep, struct peer *peer)
 
 /*
  * The usual case of channel_receive(): an eager message that is next in line, wants no answer, and
- * fits a plain receive among the recent ones. Returns false, having done nothing, for all else.
- * @peer, which may be NULL, is the presumed sender.
+ * fits a plain receive among the recent ones, whose completion goes to @out. Returns false, having
+ * changed only that, for all else. @peer, which may be NULL, is the presumed sender.
  */
 DV_ALWAYS_INLINE bool channel_take_quickly(struct dvl_endpoint *ep, struct peer *peer,
-					   const struct wire_header *header, const uint8_t *body,
-					   size_t len)
+					   const struct wire_header *header, const void *body,
+					   size_t len, struct dvl_completion *out)
 {
 	/* Read once, as a local sender could change them after our check. */
 	const uint32_t word = __atomic_load_n(&header->word, __ATOMIC_RELAXED);
-	uint64_t tag;
-	struct dvl_completion *result;
 	struct request *receive;
 
-	if (dv_unlikely(!peer ||
-			(word & ~(DVL_UNTAGGED | DVL_DATA | DVL_INJECT)) != peer->quick_word ||
+	if (dv_unlikely(!peer))
+		return false;
+	if (dv_unlikely((word & ~(DVL_UNTAGGED | DVL_DATA | DVL_INJECT)) != peer->quick_word ||
 			header->seq != peer->expected || ep->posted->older))
 		return false;
-	tag = __atomic_load_n(&header->tag, __ATOMIC_RELAXED);
-	receive = posted_match_recent(ep->posted, source_of(peer, word & DVL_UNTAGGED), tag);
-	if (dv_unlikely(!receive || len > receive->len || receive->flags))
+	/* What is known goes to @out at once, which frees its register. */
+	out->status = 0;
+	out->kind = DVL_RECEIVED;
+	out->flags = word & HEADER_SHOWN;
+	out->len = out->sent_len = len;
+	out->tag = __atomic_load_n(&header->tag, __ATOMIC_RELAXED);
+	receive = posted_match_recent(ep->posted, word & ~(DVL_DATA | DVL_INJECT), out->tag);
+	if (dv_unlikely(!receive || len > receive->len || receive->more.spans))
 		return false;
-	posted_remove_recent(ep->posted, receive);
+	posted_vacate(ep->posted, receive);
 	copy_bytes(receive->buffer, body, len);
-	/* With a quick word, flow control is off and stays so. */
-	if (header->credit != peer->credited && channel_note_credit(peer, header->credit) &&
-	    dv_unlikely(peer->busy))
-		channel_take_news(ep, peer, word);
+	out->context = receive->result.context;
+	out->peer = peer->number;
+	out->data = header->data;
+	out->sender = peer->id;
+	out->reserved = 0;
+	if (header->credit != peer->credited && channel_note_credit(peer, header->credit)) {
+		/* A peer that takes turns with us will get an answer, so its slot can be on its
+		 * way. */
+		if (peer->shm)
+			__builtin_prefetch(peer->shm->next, 1);
+		/* With a quick word, there is neither flow control nor a pause to end. */
+		if (dv_unlikely(peer->busy)) {
+			peer->pause_level = 0;
+			peer_attend(ep, peer);
+		}
+	}
 	channel_count(ep, peer);
-	result = request_report(ep, receive);
-	*result = (struct dvl_completion){ .context = receive->result.context,
-					   .tag = tag,
-					   .len = len,
-					   .sent_len = len,
-					   .peer = peer->number,
-					   .data = header->data,
-					   .kind = DVL_RECEIVED,
-					   .flags = word & HEADER_SHOWN,
-					   .sender = peer->id };
 	return true;
 }
 

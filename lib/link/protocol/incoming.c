@@ -125,11 +125,17 @@ void channel_receive(struct dvl_endpoint *ep, const struct wire_header *header, 
 {
 	struct packet packet = { *header, body, len, lane };
 	const uint32_t index = packet.header.word >> HEADER_INDEX_SHIFT;
-	struct peer *peer;
+	struct peer *peer = table_get(&ep->indexed, index);
+	struct dvl_completion result;
 
+	if (ep->spare && channel_take_quickly(ep, peer, &packet.header, body, len, &result)) {
+		*request_report(ep, request_take(ep)) = result;
+		return;
+	}
 	if (index == NO_INDEX && type_of(&packet.header) == PACKET_NOTICE && !len)
 		return; /* a rail's ping to itself */
-	peer = index == NO_INDEX ? greeting_take(ep, &packet) : table_get(&ep->indexed, index);
+	if (index == NO_INDEX)
+		peer = greeting_take(ep, &packet);
 	if (peer && peer->listening)
 		channel_accept(ep, peer, &packet);
 	else

@@ -3,8 +3,9 @@
  * Pairs messages with receives as two plain queues would, at a cost that does not grow with them.
  *
  * Both sides keep their newest few entries in a plain list, which is all that most programs ever
- * fill, and the cheapest to search. What falls off its old end goes into hash tables: posted.c for
- * receives, unexpected.c for messages. A search looks among those older entries first.
+ * fill, and the cheapest to search. That of receives is a ring, whose requests are used in place.
+ * What falls off its old end goes into hash tables: posted.c for receives, unexpected.c for
+ * messages. A search looks among those older entries first.
  */
 #ifndef LINK_MATCH_H
 #define LINK_MATCH_H
@@ -15,7 +16,6 @@
 
 enum {
 	RECENT = 32,
-	SOURCE_SHIFT = 8,
 };
 
 /* What a receive learns of a message. */
@@ -34,7 +34,8 @@ struct envelope {
 struct dvl_message {
 	struct list link;
 	struct envelope envelope;
-	uint64_t source, order;
+	uint32_t source;
+	uint64_t order;
 	struct view_entry *entries; /* one for each view, once it is among the older ones */
 	struct request *rescue;	    /* that is fetching its bytes */
 	uint8_t *rescued;	    /* those bytes */
@@ -42,75 +43,75 @@ struct dvl_message {
 	uint8_t bytes[];
 };
 
-/* A peer, or NULL for any, and the queue, as one word to hash and compare. */
-static inline uint64_t source_of(const struct peer *peer, uint32_t flags)
+static inline uint32_t any_source(uint32_t source)
 {
-	return (uintptr_t)peer << SOURCE_SHIFT | (flags & HEADER_QUEUE);
+	return source | (uint32_t)NO_INDEX << HEADER_INDEX_SHIFT;
 }
 
-static inline uint64_t any_source(uint64_t source)
+/* A peer, or NULL for any, and the queue, in the bits that a header has for them. */
+static inline uint32_t source_of(const struct peer *peer, uint32_t flags)
 {
-	return (uint8_t)source;
+	return (peer ? peer->source : any_source(0)) | (flags & HEADER_QUEUE);
 }
 
 /* What a receive or a probe asks for. The bits of @tag outside @mask need not match. */
 struct pattern {
-	uint64_t source, tag, mask;
+	uint32_t source;
+	uint64_t tag, mask;
 };
 
-static inline bool matches(struct pattern pattern, uint64_t source, uint64_t tag)
+static inline bool matches(struct pattern pattern, uint32_t source, uint64_t tag)
 {
 	return !((pattern.tag ^ tag) & pattern.mask) &&
-	       (pattern.source == source || pattern.source == any_source(dv_opaque(source)));
+	       (pattern.source == source || pattern.source == any_source(source));
 }
 
 /* posted.c */
 void match_init(struct dvl_endpoint *ep);
+/* Returns false without memory. */
+bool posted_start(struct dvl_endpoint *ep);
 void match_free_all(struct dvl_endpoint *ep);
-void posted_index_oldest(struct dvl_endpoint *ep, struct posted *posted);
+/* Makes posted_has_room() true. Returns false without memory. */
+bool posted_make_room(struct dvl_endpoint *ep, struct posted *posted);
+void posted_add(struct dvl_endpoint *ep, struct request *receive, struct pattern pattern);
+/* Has probes check the peers that the recent receives name. */
+void posted_await_recent(struct dvl_endpoint *ep);
 /* Takes out the oldest receive that a message from @source matches. NULL if there is none. */
-struct request *posted_take(struct dvl_endpoint *ep, uint64_t source, uint64_t tag);
+struct request *posted_take(struct dvl_endpoint *ep, uint32_t source, uint64_t tag);
 struct request *posted_find_recent(struct dvl_endpoint *ep, const void *context);
 /* Completes a receive that got no message. */
 void posted_withdraw(struct dvl_endpoint *ep, struct request *receive, int status);
 /* The same for all that name @peer, but for those with a flag of @spared. */
 void posted_end(struct dvl_endpoint *ep, struct peer *peer, int status, uint32_t spared);
 
-/* By the flags of a receive or a message, or by its source_of(). */
-DV_ALWAYS_INLINE struct posted *posted_for(struct dvl_endpoint *ep, uint64_t flags)
+DV_ALWAYS_INLINE struct request *next_in_ring(const struct request *receive)
 {
-	return &ep->posted[!!(flags & DVL_CONTROL)];
+	return request_of(receive->link.next);
 }
 
-DV_ALWAYS_INLINE void posted_add(struct dvl_endpoint *ep, struct posted *posted,
-				 struct request *receive, struct pattern pattern)
+/* Whether the first vacant request can be used, which the last cannot. */
+DV_ALWAYS_INLINE bool posted_has_room(const struct posted *posted)
 {
-	receive->source = pattern.source;
-	receive->result.tag = pattern.tag;
-	receive->mask = pattern.mask;
-	list_append(&posted->recent, &receive->link);
-	if (dv_unlikely(--posted->room < 0))
-		posted_index_oldest(ep, posted);
+	return next_in_ring(posted->vacant) != posted->oldest;
 }
 
-DV_ALWAYS_INLINE struct request *posted_match_recent(struct posted *posted, uint64_t source,
+DV_ALWAYS_INLINE struct request *posted_match_recent(struct posted *posted, uint32_t source,
 						     uint64_t tag)
 {
-	for (struct list *at = posted->recent.next; at != &posted->recent; at = at->next) {
-		struct request *receive = request_of(at);
-
-		if (dv_likely(matches(
-			    (struct pattern){ receive->source, receive->result.tag, receive->mask },
-			    source, tag)))
-			return receive;
-	}
+	for (struct request *at = posted->oldest; at != posted->vacant; at = next_in_ring(at))
+		if (dv_likely(matches((struct pattern){ at->source, at->result.tag, at->mask },
+				      source, tag)))
+			return at;
 	return NULL;
 }
 
-DV_ALWAYS_INLINE void posted_remove_recent(struct posted *posted, struct request *receive)
+/* Makes a recent receive without flags the last of the vacant ones. */
+DV_ALWAYS_INLINE void posted_vacate(struct posted *posted, struct request *receive)
 {
-	list_remove(&receive->link);
-	posted->room++;
+	if (dv_likely(receive == posted->oldest))
+		posted->oldest = next_in_ring(receive);
+	else
+		list_move(&posted->oldest->link, &receive->link);
 }
 
 /* unexpected.c */

@@ -39,7 +39,8 @@ static bool packet_by_lane(struct dvl_endpoint *ep, struct peer *peer, const str
 	if (!body)
 		return false;
 	compose(ep, peer, out, greets, &peer->shm->next->header, body);
-	shm_send(peer->shm, len);
+	atomic_store_explicit(&peer->shm->next->len, len, memory_order_relaxed);
+	shm_send(peer->shm, peer->shm->next);
 	if (out->awaiter)
 		request_finish(ep, out->awaiter, 0);
 	return true;
@@ -101,6 +102,7 @@ void channel_pause(struct dvl_endpoint *ep, struct peer *peer)
 	ep->paused_count++;
 	peer->pause_level += peer->pause_level < PAUSE_LEVELS - 1;
 	peer->burst_bits = 0;
+	peer->quick_word = NO_QUICK_WORD;
 	want_clock(ep);
 }
 
@@ -346,12 +348,16 @@ void channel_flush(struct dvl_endpoint *ep, struct peer *peer)
 	list_leave(&peer->attention);
 	work = has_work(peer);
 	peer->busy = work || peer->acked_early;
-	peer->quick_below = !work && peer->confirmed && !peer->slowed && !peer->lost_sends &&
-					    (peer->shm || peer->rails)
-				    ? peer->max_eager + 1
-				    : 0;
-	peer->quick_word = peer->listening && !peer->parting && !peer->early && !peer->slowed
-				   ? peer->index << HEADER_INDEX_SHIFT
+	peer->clear = !work && peer->confirmed && !peer->slowed && !peer->lost_sends &&
+		      (peer->shm || peer->rails);
+	peer->clear_caps = peer->clear && !peer->shm ? peer->caps : 0;
+	peer->lane_below = peer->nic_below = 0;
+	if (peer->clear)
+		*(peer->shm ? &peer->lane_below : &peer->nic_below) =
+			least(peer->max_eager, peer->shm ? SLOT_BODY : SHORT_BODY) + 1;
+	peer->quick_word = peer->listening && !peer->parting && !peer->early && !peer->slowed &&
+					   !peer->resume_ns
+				   ? peer->source
 				   : NO_QUICK_WORD;
 }
 

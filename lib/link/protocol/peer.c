@@ -66,6 +66,7 @@ static struct peer *peer_at(struct dvl_endpoint *ep, struct contact *contact)
 		return NULL;
 	}
 	init_lists(peer);
+	peer->source = peer->index << HEADER_INDEX_SHIFT;
 	peer->contact = contact;
 	peer->id = contact->address.id;
 	peer->number = contact->number;

@@ -66,12 +66,15 @@ struct peer {
 	uint32_t sent, expected; /* the numbers of our next packet and of theirs */
 	uint32_t credited;	 /* our packets before this one have their credit back */
 	uint32_t word;		 /* how our headers start */
-	uint32_t quick_below;	 /* a message shorter than this can be sent at once */
 	uint32_t quick_word;	 /* how the header of a message starts that can be taken at once */
 	uint32_t told;		 /* @expected, as our latest packet gave it */
 	int32_t in_flight;	 /* requests on NICs */
 	dvl_peer number;
-	bool busy; /* something waits to be sent, or for an older packet's acknowledgement */
+	bool busy;  /* something waits to be sent, or for an older packet's acknowledgement */
+	bool clear; /* nothing waits, so a message, put or get can leave at once */
+	uint8_t clear_caps; /* its @caps while it is, if it is not local */
+	/* While it is, one of these is above the length of each short message. Else both are 0. */
+	size_t lane_below, nic_below;
 	uint64_t id;
 	struct shm_link *shm; /* our packets take this if there is one */
 	struct path *path;    /* else the short ones take this */
@@ -80,12 +83,12 @@ struct peer {
 	struct contact *contact;
 	struct list attention;
 	struct list queues[QUEUES];
-	struct list requests; /* all that are under way in the session */
-	struct list later;    /* those made since it was inserted again, for the next session */
-	struct list receives; /* the older of those that are posted for it */
-	uint32_t index;
-	uint32_t pending; /* its requests with REQUEST_PENDING */
-	uint32_t holds;	  /* messages and requests that point here though the session may be over */
+	struct list requests;	/* all that are under way in the session */
+	struct list later;	/* those made since it was inserted again, for the next session */
+	struct list receives;	/* the older of those that are posted for it */
+	uint32_t index, source; /* the second is the first in its place in a header */
+	uint32_t pending;	/* its requests with REQUEST_PENDING */
+	uint32_t holds; /* messages and requests that point here though the session may be over */
 	uint16_t max_eager, max_payload;
 
 	enum session_state state;
@@ -185,7 +188,10 @@ static inline bool has_packets_in_flight(const struct peer *peer)
 static inline void peer_attend(struct dvl_endpoint *ep, struct peer *peer)
 {
 	peer->busy = true;
-	peer->quick_below = 0;
+	peer->clear = false;
+	peer->clear_caps = 0;
+	peer->lane_below = peer->nic_below = 0;
+	ep->polls_to_clock |= WANTS_ATTENTION;
 	if (list_empty(&peer->attention))
 		list_append(&ep->attention, &peer->attention);
 }

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The older posted receives. Those with the same mask share a hash table, so an arriving message
+ * The posted receives. Older ones with the same mask share a hash table, so an arriving message
  * costs a look-up or two for each mask that is in use, however many receives have it.
  */
 #include <lib/link/protocol/match.h>
@@ -12,13 +12,49 @@ struct posted_kind {
 	struct index index;
 };
 
+/* Visits the recent receives of both queues. The body may remove the current one. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): it declares @receive. */
+#define FOR_EACH_RECENT(receive, ep)                                                         \
+	for (struct posted *in = ep->posted; in < ep->posted + ARRAY_SIZE(ep->posted); in++) \
+		for (struct request *receive = in->oldest, *next;                            \
+		     receive != in->vacant && (next = next_in_ring(receive)); receive = next)
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+static struct posted *posted_for(struct dvl_endpoint *ep, uint32_t source)
+{
+	return &ep->posted[!!(source & DVL_CONTROL)];
+}
+
+/* NULL if it takes any. */
+static struct peer *named_by(const struct dvl_endpoint *ep, const struct request *receive)
+{
+	return table_get(&ep->indexed, receive->source >> HEADER_INDEX_SHIFT);
+}
+
+static struct request *new_vacancy(struct dvl_endpoint *ep, struct posted *posted)
+{
+	struct request *vacant = request_take(ep);
+
+	vacant->flags = 0;
+	posted->ring_size++;
+	return vacant;
+}
+
+bool posted_start(struct dvl_endpoint *ep)
+{
+	if (!requests_grow(ep))
+		return false;
+	for (struct posted *at = ep->posted; at < ep->posted + ARRAY_SIZE(ep->posted); at++) {
+		at->oldest = at->vacant = new_vacancy(ep, at);
+		list_init(&at->vacant->link);
+	}
+	return true;
+}
+
 void match_init(struct dvl_endpoint *ep)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(ep->posted); i++) {
-		ep->posted[i].room = RECENT;
-		list_init(&ep->posted[i].recent);
+	for (size_t i = 0; i < ARRAY_SIZE(ep->posted); i++)
 		list_init(&ep->posted[i].kinds);
-	}
 	list_init(&ep->unexpected.recent);
 	list_init(&ep->unexpected.older);
 	list_init(&ep->unexpected.claimed);
@@ -57,15 +93,25 @@ static struct posted_kind *kind_of(struct posted *posted, uint64_t mask)
 	return fresh;
 }
 
-/* Without memory the plain list just gets longer. */
-void posted_index_oldest(struct dvl_endpoint *ep, struct posted *posted)
+static void leave_ring(struct dvl_endpoint *ep, struct posted *posted, struct request *receive)
 {
-	struct request *receive = request_of(posted->recent.next);
-	struct posted_kind *kind = kind_of(posted, receive->mask);
+	if (receive == posted->oldest)
+		posted->oldest = next_in_ring(receive);
+	list_remove(&receive->link);
+	posted->ring_size--;
+	receive->peer = named_by(ep, receive);
+}
+
+/* Keeps the ring short, if it has no room. Without memory it just gets longer. */
+static void index_oldest(struct dvl_endpoint *ep, struct posted *posted)
+{
+	struct request *receive = posted->oldest;
+	struct posted_kind *kind =
+		posted->ring_size > RECENT ? kind_of(posted, receive->mask) : NULL;
 
 	if (!kind)
 		return;
-	posted_remove_recent(posted, receive);
+	leave_ring(ep, posted, receive);
 	posted->older++;
 	kind->count++;
 	receive->kind = kind;
@@ -77,10 +123,41 @@ void posted_index_oldest(struct dvl_endpoint *ep, struct posted *posted)
 		list_append(&receive->peer->receives, &receive->more.sibling);
 }
 
+bool posted_make_room(struct dvl_endpoint *ep, struct posted *posted)
+{
+	if (!requests_have_spare(ep))
+		return false;
+	index_oldest(ep, posted);
+	list_append(posted->vacant->link.next, &new_vacancy(ep, posted)->link);
+	return true;
+}
+
+/* It takes the place of a vacant request, if there is one to spare. */
+void posted_add(struct dvl_endpoint *ep, struct request *receive, struct pattern pattern)
+{
+	struct posted *posted = posted_for(ep, pattern.source);
+
+	if (posted_has_room(posted)) {
+		struct request *unused = next_in_ring(posted->vacant);
+
+		list_remove(&unused->link);
+		request_return(ep, unused);
+	} else {
+		index_oldest(ep, posted);
+		posted->ring_size++;
+	}
+	receive->source = pattern.source;
+	receive->result.tag = pattern.tag;
+	receive->mask = pattern.mask;
+	list_append(&posted->vacant->link, &receive->link);
+	if (posted->oldest == posted->vacant)
+		posted->oldest = receive;
+}
+
 static void unpost(struct dvl_endpoint *ep, struct request *receive)
 {
 	if (!(receive->flags & REQUEST_CANCELLABLE)) {
-		posted_remove_recent(posted_for(ep, receive->source), receive);
+		leave_ring(ep, posted_for(ep, receive->source), receive);
 		return;
 	}
 	request_make_final(ep, receive);
@@ -100,7 +177,7 @@ static struct request *older_of(struct request *best, struct keyed *found)
 	return !best || (other && other->order < best->order) ? other : best;
 }
 
-struct request *posted_take(struct dvl_endpoint *ep, uint64_t source, uint64_t tag)
+struct request *posted_take(struct dvl_endpoint *ep, uint32_t source, uint64_t tag)
 {
 	struct posted *posted = posted_for(ep, source);
 	struct request *best = NULL;
@@ -118,11 +195,17 @@ struct request *posted_take(struct dvl_endpoint *ep, uint64_t source, uint64_t t
 
 struct request *posted_find_recent(struct dvl_endpoint *ep, const void *context)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(ep->posted); i++)
-		LIST_FOR_EACH(receive, &ep->posted[i].recent, struct request, link)
-			if (receive->result.context == context)
-				return receive;
+	FOR_EACH_RECENT(receive, ep)
+		if (receive->result.context == context)
+			return receive;
 	return NULL;
+}
+
+void posted_await_recent(struct dvl_endpoint *ep)
+{
+	FOR_EACH_RECENT(receive, ep)
+		if (named_by(ep, receive))
+			peer_await(ep, named_by(ep, receive));
 }
 
 void posted_withdraw(struct dvl_endpoint *ep, struct request *receive, int status)
@@ -144,8 +227,7 @@ void posted_end(struct dvl_endpoint *ep, struct peer *peer, int status, uint32_t
 	LIST_FOR_EACH(receive, &peer->receives, struct request, more.sibling)
 		if (!(receive->source & spared))
 			posted_withdraw(ep, receive, status);
-	for (size_t i = 0; i < ARRAY_SIZE(ep->posted); i++)
-		LIST_FOR_EACH(receive, &ep->posted[i].recent, struct request, link)
-			if (receive->peer == peer && !(receive->source & spared))
-				posted_withdraw(ep, receive, status);
+	FOR_EACH_RECENT(receive, ep)
+		if (named_by(ep, receive) == peer && !(receive->source & spared))
+			posted_withdraw(ep, receive, status);
 }

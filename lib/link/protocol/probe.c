@@ -97,10 +97,7 @@ void peers_probe(struct dvl_endpoint *ep)
 	const uint32_t silent = ep->silent_peers;
 
 	ep->silent_peers = 0;
-	for (size_t i = 0; i < ARRAY_SIZE(ep->posted); i++)
-		LIST_FOR_EACH(receive, &ep->posted[i].recent, struct request, link)
-			if (receive->peer)
-				peer_await(ep, receive->peer);
+	posted_await_recent(ep);
 	for (uint32_t i = 0; i < ep->indexed.count; i++) {
 		struct peer *peer = ep->indexed.items[i];
 

@@ -135,53 +135,61 @@ int dvl_recvv(struct dvl_endpoint *ep, dvl_peer number, const struct dvl_local *
 		err = new_receive(ep, spans, count, context, &receive);
 	if (!receive)
 		return err;
-	receive->peer = peer;
 	if (message)
 		take_message(ep, receive, message);
 	else
-		posted_add(ep, posted_for(ep, options->flags), receive,
-			   pattern_of(peer, tag, options));
+		posted_add(ep, receive, pattern_of(peer, tag, options));
 	return 0;
 }
 
+/* The first vacant request holds the rest of dvl_recv()'s arguments. */
 static __attribute__((noinline)) int receive_any(struct dvl_endpoint *ep, dvl_peer number,
-						 void *buf, size_t len, uint64_t tag, void *context,
 						 const struct dvl_options *options)
 {
-	return dvl_recvv(ep, number, &(struct dvl_local){ buf, len, options->region }, 1, tag,
-			 context, options);
+	const struct request *vacant = ep->posted->vacant;
+
+	return dvl_recvv(ep, number,
+			 &(struct dvl_local){ vacant->buffer, vacant->len, options->region }, 1,
+			 vacant->result.tag, vacant->result.context, options);
 }
 
-DV_ALWAYS_INLINE int post_plain(struct dvl_endpoint *ep, struct peer *peer, void *buf, size_t len,
-				void *context, struct pattern pattern)
+DV_ALWAYS_INLINE int post_vacant(struct dvl_endpoint *ep, struct request *receive)
 {
-	struct request *receive = request_take(ep);
-
-	receive->result.context = context;
-	receive->peer = peer;
-	receive->buffer = buf;
-	receive->len = len;
-	receive->flags = 0;
-	posted_add(ep, ep->posted, receive, pattern);
+	ep->posted->vacant = next_in_ring(receive);
 	return 0;
+}
+
+static __attribute__((noinline)) int post_with_room(struct dvl_endpoint *ep)
+{
+	return posted_make_room(ep, ep->posted) ? post_vacant(ep, ep->posted->vacant)
+						: refuse_memory();
 }
 
 /* The usual case of dvl_recvv(): one buffer that needs no check, and no message to look at. */
 int dvl_recv(struct dvl_endpoint *ep, dvl_peer number, void *buf, size_t len, uint64_t tag,
 	     void *context, const struct dvl_options *options)
 {
-	struct peer *peer = table_get(&ep->numbered, number);
+	struct request *receive = ep->posted->vacant;
+	const struct peer *peer;
 
-	options = options ?: &no_options;
+	receive->result.context = context;
+	receive->result.tag = tag;
+	receive->buffer = buf;
+	receive->len = len;
+	options = options_or_none(options);
+	peer = table_get(&ep->numbered, number);
 	if (dv_unlikely(peer ? peer->status : number != DVL_ANY_PEER))
-		return receive_any(ep, number, buf, len, tag, context, options);
-	if (dv_unlikely(!buf || !ep->spare || ep->unexpected.count || options->region))
-		return receive_any(ep, number, buf, len, tag, context, options);
-	if (dv_likely(!options->flags))
-		return post_plain(ep, peer, buf, len, context,
-				  (struct pattern){ source_of(peer, 0), tag, ~options->ignore });
-	if (options->flags == DVL_UNTAGGED)
-		return post_plain(ep, peer, buf, len, context,
-				  (struct pattern){ source_of(peer, DVL_UNTAGGED), 0, 0 });
-	return receive_any(ep, number, buf, len, tag, context, options);
+		return receive_any(ep, number, options);
+	receive->source = source_of(peer, 0);
+	receive->mask = ~options->ignore;
+	if (dv_unlikely((dv_unlikely(!buf) && len) || ep->unexpected.count))
+		return receive_any(ep, number, options);
+	if (dv_unlikely(options->flags | (uintptr_t)options->region)) {
+		if (options->flags != DVL_UNTAGGED || options->region)
+			return receive_any(ep, number, options);
+		receive->source |= DVL_UNTAGGED;
+		receive->result.tag = 0;
+	}
+	return dv_likely(posted_has_room(ep->posted)) ? post_vacant(ep, receive)
+						      : post_with_room(ep);
 }

@@ -7,6 +7,8 @@
 #ifndef LINK_REQUEST_H
 #define LINK_REQUEST_H
 
+#include <dverbs/direct.h>
+
 #include <lib/link/protocol/peer.h>
 
 /* What a request does next or, from PACKET_SHORT_SEND on, what it is on a NIC. The order counts. */
@@ -32,6 +34,7 @@ enum step {
 	STEP_AWAIT_DATA,
 	STEP_AWAIT_CONFIRM,
 	STEP_AWAIT_RDMA,
+	STEP_AWAIT_WHOLE, /* the one read or write that is all of it, and completes it */
 	STEP_AWAIT_PACKET,
 	STEP_DRAIN, /* it has failed, but a NIC still has its buffer */
 	/* Numbered packets, in the peer's list of those without an acknowledgement. */
@@ -46,7 +49,6 @@ enum step {
 	POST_ABANDONED, /* a packet of a session that is over */
 	POST_PING,	/* from a rail to itself */
 	POST_RDMA,
-	POST_WHOLE_RDMA, /* all of a put or get, which is complete when this succeeds */
 	POST_BUFFERED_RDMA,
 	POST_STATUS_READ,
 };
@@ -100,7 +102,8 @@ struct request {
 	uint32_t step, flags;
 	union {
 		struct { /* a posted receive */
-			uint64_t source, mask;
+			uint64_t mask;
+			uint32_t source;
 			struct posted_kind *kind; /* once it is among the older ones */
 			uint64_t order;
 		};
@@ -130,11 +133,13 @@ struct request {
 			*readable;	/* for each piece, what another NIC reads it through */
 		struct request *packet; /* whose acknowledgement it waits for */
 		uint32_t in_flight;	/* runs of RDMA */
+		uint32_t whole;		/* whether the one run has no request but this */
 		uint32_t pulls;
 		int error;
 		uint8_t rails; /* on which all its pieces are registered, at both ends */
 		uint8_t rails_written, retries;
-		bool alike; /* all pieces have one length, region and key */
+		/* If all pieces have one length, region and key: their addresses for a NIC. */
+		struct dv_page *pages;
 	} more;
 
 	/* Room for what most requests have at most one of. Not zeroed. */
@@ -240,6 +245,14 @@ bool request_keep_spans(struct request *request, const struct dvl_local *spans, 
 
 extern const struct dvl_options no_options;
 
+DV_ALWAYS_INLINE const struct dvl_options *options_or_none(const struct dvl_options *options)
+{
+	/* Opaque, so that the choice is a move and no branch. */
+	const struct dvl_options *none = (const void *)dv_opaque((uintptr_t)&no_options);
+
+	return options ?: none;
+}
+
 /* Refuses flags outside @allowed. Makes NULL options point to zeroes. */
 DV_ALWAYS_INLINE int check_options(const struct dvl_options **options, uint32_t allowed)
 {
@@ -301,6 +314,8 @@ int transfer_split(struct dvl_endpoint *ep, struct request *request,
 		   const struct dvl_transfer *lists);
 /* Takes over the hold on a region that a piece is read through. False without memory. */
 bool transfer_keep_readable(struct request *request, size_t piece, struct dvl_region *region);
+/* Fills in what a whole put or get does without, as long as nothing goes wrong. */
+void transfer_spell_out(struct request *request);
 void transfer_free_pieces(struct request *request);
 
 /* zero_copy.c */

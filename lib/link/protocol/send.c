@@ -113,84 +113,77 @@ static int send_in_steps(struct dvl_endpoint *ep, struct peer *peer, const struc
 	return -EAGAIN;
 }
 
-/* Writes the header of an eager message, and into @result what its completion will say. */
-DV_ALWAYS_INLINE void start_message(struct peer *peer, struct wire_header *header,
-				    struct dvl_completion *result, size_t len, uint64_t tag,
-				    void *context, uint32_t flags, uint32_t data)
+/*
+ * From here on @send is the first spare request, and its result has the caller's context and tag.
+ * This writes the header of an eager message, and the rest of that result. It returns the flags.
+ */
+DV_ALWAYS_INLINE uint32_t start_message(struct peer *peer, struct request *send,
+					struct wire_header *header, size_t len,
+					const struct dvl_options *options)
 {
-	tag = flags & DVL_UNTAGGED ? 0 : tag;
-	data = flags & DVL_DATA ? data : 0;
-	channel_number(peer, header, peer->word | (flags & HEADER_SHOWN), data, tag);
-	*result = (struct dvl_completion){ .kind = DVL_SENT,
-					   .context = context,
-					   .tag = tag,
-					   .len = len,
-					   .peer = peer->number,
-					   .data = data };
+	const uint32_t flags = options->flags, data = flags & DVL_DATA ? options->data : 0;
+	struct dvl_completion *result = &send->result;
+
+	memset(&result->sent_len, 0, sizeof(*result) - offsetof(struct dvl_completion, sent_len));
+	result->len = len;
+	result->peer = peer->number;
+	result->data = data;
+	if (dv_unlikely(flags & DVL_UNTAGGED))
+		result->tag = 0;
+	channel_number(peer, header, peer->word | (flags & HEADER_SHOWN), data, result->tag);
+	return flags;
 }
 
 /* The message is in the receiver's own memory at once, so the send is complete. */
-DV_ALWAYS_INLINE void send_by_lane(struct dvl_endpoint *ep, struct peer *peer, uint8_t *body,
-				   const void *buf, size_t len, uint64_t tag, void *context,
-				   const struct dvl_options *options)
+DV_ALWAYS_INLINE void fill_slot(struct dvl_endpoint *ep, struct peer *peer, struct request *send,
+				struct lane_slot *slot, size_t len,
+				const struct dvl_options *options)
 {
-	struct shm_link *link = peer->shm;
-	struct wire_header *header = &link->next->header;
-	uint32_t flags;
-
-	copy_bytes(body, buf, len);
-	flags = options->flags;
-	start_message(peer, header, &ep->spare->result, len, tag, context, flags, options->data);
-	if (!(flags & DVL_QUIET)) /* else the request that was just filled in stays spare */
-		list_append(&ep->done, &request_take(ep)->link);
-	shm_send(link, len);
+	atomic_store_explicit(&slot->len, len, memory_order_relaxed);
+	if (dv_likely(!(start_message(peer, send, &slot->header, len, options) & DVL_QUIET))) {
+		ep->spare = (struct request *)send->link.next;
+		list_append(&ep->done, &send->link);
+	}
 }
 
 /* The packet is itself the send, which completes when the peer's NIC has acknowledged it. */
-DV_ALWAYS_INLINE void send_by_nic(struct dvl_endpoint *ep, struct request *packet,
-				  struct path *path, const void *buf, size_t len, uint64_t tag,
-				  void *context, const struct dvl_options *options)
+DV_ALWAYS_INLINE void make_packet(struct peer *peer, struct request *send, uint8_t *buffer,
+				  size_t len, const struct dvl_options *options)
 {
-	struct initiator *initiator = packet->initiator;
-	struct wire_header *header = post_header(packet);
-	struct peer *peer = packet->peer;
-
-	packet->step = len > SHORT_BODY ? PACKET_LONG_SEND : PACKET_SHORT_SEND;
-	packet->flags = options->flags;
-	packet->seq = peer->sent;
-	list_append(&peer->unacked, &packet->link);
-	start_message(peer, header, &packet->result, len, tag, context, packet->flags,
-		      options->data);
-	copy_bytes(header + 1, buf, len);
-	nic_send_from(ep, packet, path, initiator, (uint8_t *)header, len);
+	send->step = len > SHORT_BODY ? PACKET_LONG_SEND : PACKET_SHORT_SEND;
+	send->seq = peer->sent;
+	send->flags = start_message(peer, send, (struct wire_header *)buffer, len, options);
+	list_append(&peer->unacked, &send->link);
 }
 
-DV_ALWAYS_INLINE bool may_send_at_once(const struct dvl_endpoint *ep, const struct peer *peer,
-				       size_t len, const struct dvl_options *options)
+static bool may_send_at_once(const struct peer *peer, size_t len, const struct dvl_options *options)
 {
-	return len < peer->quick_below && !(options->flags & ~QUICK_FLAGS) &&
-	       channel_has_credit(peer) && ep->spare;
+	return peer->clear && len <= peer->max_eager && !(options->flags & ~QUICK_FLAGS) &&
+	       channel_has_credit(peer);
 }
 
 /* An eager message of any length, if nothing waits before it and there is room. */
 static bool send_at_once(struct dvl_endpoint *ep, struct peer *peer, const void *buf, size_t len,
-			 uint64_t tag, void *context, const struct dvl_options *options)
+			 const struct dvl_options *options, struct request *send)
 {
-	struct request *packet;
 	struct path *path;
 
 	if (peer->shm) {
 		uint8_t *body = shm_reserve(peer->shm, len);
 
-		if (body)
-			send_by_lane(ep, peer, body, buf, len, tag, context, options);
-		return body;
+		if (!body)
+			return false;
+		copy_bytes(body, buf, len);
+		fill_slot(ep, peer, send, peer->shm->next, len, options);
+		shm_send(peer->shm, peer->shm->next);
+		return true;
 	}
 	path = path_for_packet(peer, len);
-	packet = nic_reserve_packet(ep, peer, path, len);
-	if (!packet)
+	if (!nic_reserve_packet(ep, peer, path, len))
 		return false;
-	send_by_nic(ep, packet, path, buf, len, tag, context, options);
+	make_packet(peer, send, send->buffer, len, options);
+	copy_bytes(post_body(send), buf, len);
+	nic_send(ep, send, path);
 	return true;
 }
 
@@ -208,11 +201,13 @@ int dvl_sendv(struct dvl_endpoint *ep, dvl_peer number, const struct dvl_local *
 
 	if (err)
 		return err;
-	if (!device && may_send_at_once(ep, peer, len, options)) {
+	if (!device && ep->spare && may_send_at_once(peer, len, options)) {
 		if (count != 1)
 			gather(gathered, spans, count);
-		if (send_at_once(ep, peer, count == 1 ? spans->addr : gathered, len, tag, context,
-				 options))
+		ep->spare->result.context = context;
+		ep->spare->result.tag = tag;
+		if (send_at_once(ep, peer, count == 1 ? spans->addr : gathered, len, options,
+				 ep->spare))
 			return 0;
 	}
 	return send_in_steps(ep, peer, spans, count, len, device, tag, context, options);
@@ -222,64 +217,123 @@ static __attribute__((noinline)) int send_any(struct dvl_endpoint *ep, dvl_peer 
 					      const void *buf, size_t len, uint64_t tag,
 					      void *context, const struct dvl_options *options)
 {
-	const struct dvl_local span = { (void *)buf, len, options->region };
+	const struct dvl_local span = { (void *)buf, len, options ? options->region : NULL };
 
 	return dvl_sendv(ep, number, &span, 1, tag, context, options);
 }
 
-/* The usual case of send_at_once(): there is room at hand. */
-DV_ALWAYS_INLINE bool send_quickly(struct dvl_endpoint *ep, struct peer *peer, bool by_lane,
-				   const void *buf, size_t len, uint64_t tag, void *context,
-				   const struct dvl_options *options)
+static __attribute__((noinline)) int send_checked(struct dvl_endpoint *ep, dvl_peer number,
+						  const void *buf, size_t len,
+						  const struct dvl_options *options,
+						  const struct request *send)
 {
-	struct request *packet;
-	struct path *path;
-
-	if (by_lane) {
-		uint8_t *body = shm_reserve_quickly(peer->shm, len);
-
-		if (dv_unlikely(!body))
-			return false;
-		send_by_lane(ep, peer, body, buf, len, tag, context, options);
-		return true;
-	}
-	path = path_for_packet(peer, len);
-	packet = nic_reserve_quickly(ep, peer, path, len);
-	if (dv_unlikely(!packet))
-		return false;
-	send_by_nic(ep, packet, path, buf, len, tag, context, options);
-	return true;
+	return send_any(ep, number, buf, len, send->result.tag, send->result.context, options);
 }
 
-/* Apart, each saves few registers. Only the copy of a long message may call memcpy(). */
-#define DEFINE_SEND(name, by_lane, longest)                                                   \
-	static __attribute__((noinline)) int name(                                            \
-		struct dvl_endpoint *ep, struct peer *peer, const void *buf, size_t len,      \
-		uint64_t tag, void *context, const struct dvl_options *options)               \
-	{                                                                                     \
-		DV_ASSUME(len <= (longest));                                                  \
-		return send_quickly(ep, peer, by_lane, buf, len, tag, context, options)       \
-			       ? 0                                                            \
-			       : send_any(ep, peer->number, buf, len, tag, context, options); \
+/* These two are the usual cases of send_at_once(): there is room at hand. */
+DV_ALWAYS_INLINE int send_by_lane(struct dvl_endpoint *ep, struct peer *peer, const void *buf,
+				  size_t len, const struct dvl_options *options,
+				  struct request *send)
+{
+	struct shm_link *link = peer->shm;
+	struct lane_slot *slot = link->next;
+	uint8_t *body;
+
+	if (dv_unlikely(slot == link->stop) || dv_unlikely(!(body = shm_reserve_body(link, len))))
+		return send_checked(ep, peer->number, buf, len, options, send);
+	copy_bytes(body, buf, len);
+	fill_slot(ep, peer, send, slot, len, options);
+	return shm_send(link, slot);
+}
+
+static __attribute__((noinline)) int post_any(struct dvl_endpoint *ep, struct request *send)
+{
+	nic_send(ep, send, send->path);
+	return 0;
+}
+
+DV_ALWAYS_INLINE int send_by_nic(struct dvl_endpoint *ep, struct peer *peer, const void *buf,
+				 size_t len, const struct dvl_options *options,
+				 struct request *send)
+{
+	const struct path *path = path_for_packet(peer, len);
+	struct initiator *initiator = path->initiator;
+	const bool is_long = len > SHORT_BODY;
+	struct nic *nic = ep->nic;
+	struct dv_buf packet = { 0, sizeof(struct wire_header) + len, 0 };
+	uint8_t *buffer;
+
+	if (dv_unlikely(!nic_has_room(nic, peer, initiator) ||
+			(is_long && peer->long_buffers >= nic->longs.free)))
+		return send_checked(ep, peer->number, buf, len, options, send);
+	count_in_flight(nic, peer, initiator, 1);
+	nic->longs.free -= is_long;
+	peer->long_buffers += is_long;
+	ep->spare = (struct request *)send->link.next;
+	send->peer = peer;
+	send->path = path;
+	send->initiator = initiator;
+	send->len = len;
+	send->buffer = buffer = pool_take(is_long ? &nic->longs : &nic->shorts);
+	copy_bytes(buffer + sizeof(struct wire_header), buf, len);
+	make_packet(peer, send, buffer, len, options);
+	packet.addr = (uintptr_t)buffer;
+	if (!is_long && packet.len <= nic->inline_limit) {
+		DV_ASSUME(packet.len <= MLX5_INLINE);
+		return nic_post_quickly(initiator, path,
+					dv_send_of(packet, (uintptr_t)send, DV_INLINE))
+			       ? 0
+			       : post_any(ep, send);
 	}
+	packet.lkey = initiator->lkey;
+	return nic_post_quickly(initiator, path, dv_send_of(packet, (uintptr_t)send, 0))
+		       ? 0
+		       : post_any(ep, send);
+}
 
-DEFINE_SEND(send_short_by_lane, true, SHORT_BODY)
-DEFINE_SEND(send_short_by_nic, false, SHORT_BODY)
-DEFINE_SEND(send_long, peer->shm, MAX_PAYLOAD)
+/* Apart from the long ones, which call memcpy(), short ones save few registers. */
+static __attribute__((noinline)) int send_short_by_nic(struct dvl_endpoint *ep, struct peer *peer,
+						       const void *buf, size_t len,
+						       const struct dvl_options *options,
+						       struct request *send)
+{
+	DV_ASSUME(len <= SHORT_BODY);
+	return send_by_nic(ep, peer, buf, len, options, send);
+}
 
-/* The usual case of dvl_sendv(): one buffer that needs no check, and nothing that waits before it.
- */
+static __attribute__((noinline)) int send_long(struct dvl_endpoint *ep, struct peer *peer,
+					       const void *buf, size_t len,
+					       const struct dvl_options *options,
+					       struct request *send)
+{
+	if (dv_unlikely(!peer->clear || len > peer->max_eager))
+		return send_checked(ep, peer->number, buf, len, options, send);
+	return peer->shm ? send_by_lane(ep, peer, buf, len, options, send)
+			 : send_by_nic(ep, peer, buf, len, options, send);
+}
+
+/* The usual case of dvl_sendv(): one buffer that needs no check, and nothing waits before it. */
 int dvl_send(struct dvl_endpoint *ep, dvl_peer number, const void *buf, size_t len, uint64_t tag,
 	     void *context, const struct dvl_options *options)
 {
-	struct peer *peer = table_get(&ep->numbered, number);
+	struct request *send = ep->spare;
+	struct peer *peer;
 
-	options = options ?: &no_options;
-	if (dv_unlikely(!peer || !buf || options->region ||
-			!may_send_at_once(ep, peer, len, options)))
+	if (dv_unlikely(!send))
 		return send_any(ep, number, buf, len, tag, context, options);
-	if (len > SHORT_BODY)
-		return send_long(ep, peer, buf, len, tag, context, options);
-	return peer->shm ? send_short_by_lane(ep, peer, buf, len, tag, context, options)
-			 : send_short_by_nic(ep, peer, buf, len, tag, context, options);
+	send->result.context = context;
+	send->result.tag = tag;
+	options = options_or_none(options);
+	peer = table_get(&ep->numbered, number);
+	if (dv_unlikely(!peer))
+		return send_checked(ep, number, buf, len, options, send);
+	if (dv_unlikely((dv_unlikely(!buf) && len) || options->region ||
+			options->flags & ~QUICK_FLAGS || !channel_has_credit(peer)))
+		return send_checked(ep, peer->number, buf, len, options, send);
+	if (len < peer->nic_below)
+		return send_short_by_nic(ep, peer, buf, len, options, send);
+	if (dv_unlikely(len >= peer->lane_below))
+		return send_long(ep, peer, buf, len, options, send);
+	DV_ASSUME(len <= SLOT_BODY);
+	return send_by_lane(ep, peer, buf, len, options, send);
 }

@@ -17,7 +17,7 @@ void transfer_free_pieces(struct request *request)
 	if (!more->pieces)
 		return;
 	for (const struct piece *piece = more->pieces,
-				*end = piece + (more->alike ? 1 : more->piece_count);
+				*end = piece + (more->pages ? 1 : more->piece_count);
 	     piece < end; piece++) {
 		if (piece->region != held)
 			region_release(piece->region);
@@ -33,7 +33,7 @@ void transfer_free_pieces(struct request *request)
 		free(more->pieces);
 	more->pieces = NULL;
 	more->piece_count = 0;
-	more->alike = false;
+	more->pages = NULL;
 }
 
 bool transfer_keep_readable(struct request *request, size_t piece, struct dvl_region *region)
@@ -162,9 +162,10 @@ static bool skip_empty(struct cut *cut)
 
 /*
  * Takes the entries that pair up one to one after @last, with its region and key, as the pages of a
- * cache do. Returns the end of the pieces.
+ * cache do. Returns the end of the pieces. Each, from @last on, gets one of the @pages too.
  */
-static struct piece *take_pairs(struct cut *cut, struct piece *last, uint64_t *total)
+static struct piece *take_pairs(struct cut *cut, struct piece *last, struct dv_page *pages,
+				uint64_t *total)
 {
 	const struct dvl_local *local = cut->local + 1;
 	const struct dvl_remote *remote = cut->remote + 1;
@@ -174,14 +175,25 @@ static struct piece *take_pairs(struct cut *cut, struct piece *last, uint64_t *t
 	const struct dvl_key *given = cut->remote->key;
 	const uint64_t here = model.region->key.base, here_room = model.region->key.len - model.len;
 	const uint64_t there = model.key->base, there_room = model.key->len - model.len;
+	const uint64_t here_io = model.region->io_offset, there_io = io_offset(model.key);
 	struct piece *piece = last + 1;
 
+	*pages++ = (struct dv_page){ (uintptr_t)model.local + here_io, model.remote + there_io };
 	for (; local < end && local->region == model.region && remote->key == given &&
-	       local->len == model.len && remote->len == model.len &&
-	       (uintptr_t)local->addr - here <= here_room && remote->addr - there <= there_room;
-	     local++, remote++)
-		*piece++ = (struct piece){ local->addr, remote->addr, model.len, model.region,
-					   model.key };
+	       local->len == model.len && remote->len == model.len;
+	     local++, remote++) {
+		uint8_t *const from = local->addr;
+		const uint64_t to = remote->addr;
+
+		if ((uintptr_t)from - here > here_room || to - there > there_room)
+			break;
+		memcpy(&piece->region, &model.region,
+		       sizeof(model) - offsetof(struct piece, region));
+		piece->local = from;
+		piece->remote = to;
+		piece++->len = model.len;
+		*pages++ = (struct dv_page){ (uintptr_t)from + here_io, to + there_io };
+	}
 	*total += (piece - last - 1) * model.len;
 	*cut = (struct cut){ local, cut->local_end, remote, cut->remote_end, 0, 0 };
 	return piece;
@@ -189,7 +201,8 @@ static struct piece *take_pairs(struct cut *cut, struct piece *last, uint64_t *t
 
 /* Cuts at every edge of either list. A key is copied once for each run that has it. */
 static int cut_lists(struct dvl_endpoint *ep, struct request *request,
-		     const struct dvl_transfer *lists, struct wire_key *key, bool put)
+		     const struct dvl_transfer *lists, struct wire_key *key, struct dv_page *pages,
+		     bool put)
 {
 	struct cut cut = { lists->local,
 			   lists->local + lists->local_count,
@@ -226,11 +239,11 @@ static int cut_lists(struct dvl_endpoint *ep, struct request *request,
 		cut.local_used += len;
 		cut.remote_used += len;
 		if (local->region && len == local->len && len == remote->len)
-			piece = take_pairs(&cut, piece, &total);
+			piece = take_pairs(&cut, piece, pages, &total);
 		else
 			piece++;
 		more->piece_count = piece - more->pieces;
-		more->alike = first && local->region;
+		more->pages = first && more->piece_count > 1 ? pages : NULL;
 	}
 	request->result.len = total;
 	return cut.local < cut.local_end || cut.remote < cut.remote_end ? refuse_lengths(lists) : 0;
@@ -242,14 +255,16 @@ static __attribute__((noinline)) int split_lists(struct dvl_endpoint *ep, struct
 	const size_t most = lists->local_count + lists->remote_count;
 	const int err = check_list(lists->local, lists->local_count)
 				?: check_list(lists->remote, lists->remote_count);
+	struct wire_key *keys;
 
 	if (err || !most)
 		return err;
-	request->more.pieces =
-		reallocarray(NULL, most, sizeof(struct piece) + sizeof(struct wire_key));
+	request->more.pieces = reallocarray(
+		NULL, most, sizeof(struct piece) + sizeof(*keys) + sizeof(struct dv_page));
 	if (!request->more.pieces)
 		return refuse_memory();
-	return cut_lists(ep, request, lists, (struct wire_key *)(request->more.pieces + most), put);
+	keys = (struct wire_key *)(request->more.pieces + most);
+	return cut_lists(ep, request, lists, keys, (struct dv_page *)(keys + most), put);
 }
 
 DV_ALWAYS_INLINE int split(struct dvl_endpoint *ep, struct request *request,
@@ -272,7 +287,7 @@ int transfer_split(struct dvl_endpoint *ep, struct request *request,
 /* Whether there is no choice to make, and nothing waits. */
 DV_ALWAYS_INLINE bool takes_rdma_at_once(const struct peer *peer, bool put)
 {
-	return peer->quick_below && !peer->shm && peer->caps & (put ? DV_CAN_WRITE : DV_CAN_READ);
+	return peer->clear_caps & (put ? DV_CAN_WRITE : DV_CAN_READ);
 }
 
 DV_ALWAYS_INLINE bool is_plain_rdma(const struct request *request, bool put)
@@ -310,101 +325,128 @@ static __attribute__((noinline)) int start(struct dvl_endpoint *ep, dvl_peer num
 	return err;
 }
 
-/* The rails on which one read or write can move @local, with @key as the other end's; or 0. */
-DV_ALWAYS_INLINE uint8_t rails_for_whole(const struct dvl_endpoint *ep, const struct peer *peer,
-					 const struct dvl_local *local,
-					 const struct dvl_remote *remote, struct wire_key *key,
-					 bool put)
+void transfer_spell_out(struct request *request)
 {
-	const struct dvl_region *region = local->region;
-	const size_t len = local->len;
+	struct request_extras *more = &request->more;
 
-	if (dv_unlikely(!region || !remote->key || len != remote->len ||
-			len - 1 >= ep->nic->max_rdma || !local->addr ||
-			!region_suits(ep, region, put) || !region_holds(region, local->addr, len)))
+	if (more->pieces)
+		return;
+	request->piece.key = &request->key;
+	more->pieces = &request->piece;
+	more->piece_count = more->out.piece = 1;
+	more->rails = request->piece.region->key.rails & request->key.rails;
+	more->rails_written = (request->result.kind == DVL_PUT) << request->path->rail->index;
+	if (request->step == STEP_AWAIT_WHOLE)
+		request->step = STEP_AWAIT_RDMA;
+}
+
+/* Gives @request its piece and key, if one read or write can move that. Returns its rails, or 0. */
+DV_ALWAYS_INLINE uint8_t take_whole(const struct dvl_endpoint *ep, const struct peer *peer,
+				    struct request *request, const struct dvl_transfer *lists,
+				    bool put)
+{
+	const struct dvl_local *local = lists->local;
+	const struct dvl_remote *remote = lists->remote;
+	const struct wire_key *key = &request->key;
+	struct piece *piece = &request->piece;
+
+	if (dv_unlikely(lists->local_count != 1 || lists->remote_count != 1 || !local || !remote ||
+			!remote->key))
 		return 0;
-	memcpy(key, remote->key, sizeof(*key));
-	if (dv_unlikely(!key_suits(peer, key, put) ||
-			!within(remote->addr, len, key->base, key->len) ||
-			(key->flags | region->key.flags) & DVL_DEVICE_MEMORY))
+	memcpy(&request->key, remote->key, sizeof(*key));
+	piece->len = remote->len;
+	piece->remote = remote->addr;
+	if (dv_unlikely(!key_suits(peer, key, put) || key->flags & DVL_DEVICE_MEMORY ||
+			!within(piece->remote, piece->len, key->base, key->len) ||
+			local->len != piece->len))
 		return 0;
-	return region->key.rails & key->rails;
+	/* With several rails, a longer one is striped. */
+	if (dv_unlikely(piece->len - 1 >= MIN_STRIPE) &&
+	    (peer->rails & (peer->rails - 1) || piece->len - 1 >= ep->nic->max_rdma))
+		return 0;
+	piece->region = local->region;
+	piece->local = local->addr;
+	if (dv_unlikely(!piece->region || !region_suits(ep, piece->region, put) ||
+			region_is_device(piece->region) ||
+			!region_holds(piece->region, piece->local, piece->len)))
+		return 0;
+	return piece->region->key.rails & key->rails;
+}
+
+/* Its write is under way, and more must follow it. */
+static __attribute__((noinline)) int go_on_in_steps(struct dvl_endpoint *ep, struct request *put,
+						    const struct dvl_options *options)
+{
+	transfer_spell_out(put);
+	put->result.tag = put->flags & DVL_SIGNAL ? options->signal : 0;
+	put->result.data = put->flags & DVL_DATA ? options->data : 0;
+	put_signal_early(ep, put, (struct path *)put->path);
+	put->step = STEP_AWAIT_RDMA; /* its write is judged before its signal */
+	return 0;
 }
 
 /*
- * The usual case of start(): one registered buffer that needs no striping, and room on a NIC. It
- * leaves the request as start() would, so all that may go wrong later takes the general way.
+ * The usual case of start(): one registered buffer that needs no striping, and room on a NIC. The
+ * request is then its own post.
  */
-DV_ALWAYS_INLINE bool start_quickly(struct dvl_endpoint *ep, struct peer *peer,
-				    const struct dvl_transfer *lists, void *context,
-				    const struct dvl_options *options, bool put)
+DV_ALWAYS_INLINE int start_quickly(struct dvl_endpoint *ep, dvl_peer number,
+				   const struct dvl_transfer *lists, void *context,
+				   const struct dvl_options *options, bool put)
 {
-	const uint32_t flags = options ? options->flags : 0;
-	const struct dvl_local *local = lists->local;
-	const struct dvl_remote *remote = lists->remote;
-	struct request *request = ep->spare, *post;
+	struct peer *peer = table_get(&ep->numbered, number);
+	struct request *request = ep->spare;
+	struct initiator *initiator;
 	struct path *path;
+	uint32_t flags;
 	uint8_t rails;
 
-	if (dv_unlikely(!peer || flags & ~(put ? PUT_FLAGS : DVL_QUIET) ||
-			lists->local_count != 1 || lists->remote_count != 1 || !local || !remote ||
-			!takes_rdma_at_once(peer, put) || peer->pending >= ep->attr.max_pending ||
-			!request || !request->link.next))
-		return false;
-	if (dv_unlikely(local->len > MIN_STRIPE) && peer->rails & (peer->rails - 1))
-		return false;
-	rails = rails_for_whole(ep, peer, local, remote, &request->key, put);
-	if (dv_unlikely(!(rails & peer->rails & peer->rdma_rails)))
-		return false;
-	path = path_in_turn(peer, rails & peer->rails & peer->rdma_rails);
-	if (dv_unlikely(!nic_has_room(ep->nic, peer, path->initiator)))
-		return false;
+	options = options_or_none(options);
+	if (dv_unlikely(!peer) || dv_unlikely(!request))
+		return start(ep, number, lists, context, options, put);
+	request->result = (struct dvl_completion){ .context = context,
+						   .peer = number,
+						   .kind = put ? DVL_PUT : DVL_GOT };
+	if (dv_unlikely(options->flags & ~(put ? PUT_FLAGS : DVL_QUIET) ||
+			!takes_rdma_at_once(peer, put) || peer->pending >= ep->attr.max_pending))
+		goto in_steps;
+	rails = take_whole(ep, peer, request, lists, put) & peer->rails & peer->rdma_rails;
+	if (dv_unlikely(!rails))
+		goto in_steps;
+	request->path = path = path_in_turn(peer, rails);
+	request->initiator = initiator = path->initiator;
+	if (dv_unlikely(!nic_has_room(ep->nic, peer, initiator) ||
+			!post_whole(request, path, peer->last_rail, put)))
+		goto in_steps;
 
 	request_take(ep);
-	request->result = (struct dvl_completion){ .context = context,
-						   .len = local->len,
-						   .peer = peer->number,
-						   .kind = put ? DVL_PUT : DVL_GOT };
-	request->peer = peer;
-	request->step = STEP_AWAIT_RDMA;
-	request->flags = flags | REQUEST_PENDING;
-	request->piece = (struct piece){ local->addr, remote->addr, local->len, local->region,
-					 &request->key };
-	request->more.pieces = &request->piece;
-	request->more.piece_count = 1;
-	request->more.rails = rails;
-	request->more.rails_written = put << path->rail->index;
+	count_in_flight(ep->nic, peer, initiator, 1);
+	peer->rdma_in_flight++;
 	peer->pending++;
 	list_append(&peer->requests, &request->more.sibling);
-	post = new_post(ep, request, path,
-			put && (flags & DVL_SIGNAL || needs_flush(ep, request)) ? POST_RDMA
-										: POST_WHOLE_RDMA);
-	post->len = request->piece.len;
-	request->more.out.piece = 1;
+	request->result.len = request->piece.len;
+	request->peer = peer;
+	request->step = STEP_AWAIT_WHOLE;
+	flags = options->flags;
+	request->flags = flags | REQUEST_PENDING;
+	request->more.in_flight = request->more.whole = 1;
+	DV_ASSUME(request->piece.region);
 	region_hold(request->piece.region);
-	ring(ep, post, 1, stage_piece(post, path, put, &request->piece, 0, post->len));
-	if (flags & (DVL_SIGNAL | DVL_DATA)) {
-		request->result.tag = flags & DVL_SIGNAL ? options->signal : 0;
-		request->result.data = flags & DVL_DATA ? options->data : 0;
-		put_signal_early(ep, request, path);
-		request->step = STEP_AWAIT_RDMA; /* its write is judged before its signal */
-	}
-	return true;
+	if (put &&
+	    dv_unlikely(flags & (DVL_SIGNAL | DVL_DATA | DVL_DELIVERED) || ep->nic->flushes_puts))
+		return go_on_in_steps(ep, request, options);
+	return 0;
+in_steps:
+	return start(ep, request->result.peer, lists, request->result.context, options, put);
 }
 
 int dvl_put(struct dvl_endpoint *ep, dvl_peer number, const struct dvl_transfer *transfer,
 	    void *context, const struct dvl_options *options)
 {
-	return start_quickly(ep, table_get(&ep->numbered, number), transfer, context, options, true)
-		       ? 0
-		       : start(ep, number, transfer, context, options, true);
+	return start_quickly(ep, number, transfer, context, options, true);
 }
 
 int dvl_get(struct dvl_endpoint *ep, dvl_peer number, const struct dvl_transfer *transfer,
 	    void *context, const struct dvl_options *options)
 {
-	return start_quickly(ep, table_get(&ep->numbered, number), transfer, context, options,
-			     false)
-		       ? 0
-		       : start(ep, number, transfer, context, options, false);
+	return start_quickly(ep, number, transfer, context, options, false);
 }

@@ -7,12 +7,6 @@
 
 #include <lib/link/protocol/channel.h>
 
-enum {
-	/* A full lane holds several times this, so its sender is always told of room. */
-	TELL_SLOTS = LANE_SLOTS / 8,
-	TELL_BYTES = LANE_BYTES / 8,
-};
-
 /* Where no other process is likely to have memory, which makes the guard word tell them apart. */
 static void *random_place(void)
 {
@@ -66,6 +60,7 @@ int shm_open_segment(struct dvl_endpoint *ep)
 							.size = sizeof(struct segment),
 							.id = ep->address.id,
 							.guard = (uintptr_t)&shm->segment->guard };
+	ep->bell = &shm->segment->bell;
 	ep->address.transports |= DVL_OVER_SHM;
 	ep->address.pid = getpid();
 	ep->address.fd = shm->fd;
@@ -93,15 +88,15 @@ void shm_close_segment(struct dvl_endpoint *ep)
 	free(shm);
 }
 
-/* It runs at each multiple of TELL_SLOTS, and so is also where the lane wraps. */
-static void tell_room(struct dvl_endpoint *ep, struct inbox *inbox)
+void shm_tell_room(struct dvl_endpoint *ep, struct inbox *inbox)
 {
+	const uint32_t taken = inbox->stamp - 1;
 	struct lane *lane = inbox->lane;
 
-	inbox->next = &lane->slots[inbox->taken.slots % LANE_SLOTS];
-	inbox->told_bytes = inbox->taken.bytes;
-	atomic_store_explicit(&lane->taken_slots, inbox->taken.slots, memory_order_release);
-	atomic_store(&lane->taken_bytes, inbox->taken.bytes);
+	inbox->next = &lane->slots[taken % LANE_SLOTS];
+	inbox->told_bytes = inbox->taken_bytes;
+	atomic_store_explicit(&lane->taken_slots, taken, memory_order_release);
+	atomic_store(&lane->taken_bytes, inbox->taken_bytes);
 	/* Without a peer it has yet to be greeted, which serves as well. */
 	if (atomic_load(&lane->stalled) && atomic_exchange(&lane->stalled, 0) && inbox->peer)
 		peer_owe(ep, inbox->peer, OWES_CREDIT);
@@ -109,7 +104,10 @@ static void tell_room(struct dvl_endpoint *ep, struct inbox *inbox)
 
 static __attribute__((cold)) void break_off(struct dvl_endpoint *ep, struct inbox *inbox)
 {
-	inbox->stamp = UINT64_MAX;
+	static const struct lane_slot never_filled;
+
+	inbox->next = &never_filled;
+	inbox->stamp = 1;
 	ep->counters.rejected_packets++;
 	atomic_store(&inbox->lane->refused, 1);
 	if (inbox->peer)
@@ -118,11 +116,6 @@ static __attribute__((cold)) void break_off(struct dvl_endpoint *ep, struct inbo
 
 void shm_take(struct dvl_endpoint *ep, struct inbox *inbox, int most)
 {
-	struct peer *peer = inbox->peer;
-
-	/* A peer that takes turns with us will get an answer, so its slot can be on its way. */
-	if (peer && peer->told == peer->expected && peer->shm)
-		__builtin_prefetch(peer->shm->next, 1);
 	do {
 		const struct lane_slot *slot = inbox->next;
 		const uint32_t len = atomic_load_explicit(&slot->len, memory_order_relaxed);
@@ -133,15 +126,13 @@ void shm_take(struct dvl_endpoint *ep, struct inbox *inbox, int most)
 				break_off(ep, inbox);
 				return;
 			}
-			body = lane_body(inbox->lane, &inbox->taken, len);
+			body = lane_body(inbox->lane, &inbox->taken_bytes, len);
 		}
-		if (dv_unlikely(!channel_take_quickly(ep, inbox->peer, &slot->header, body, len)))
-			channel_receive(ep, &slot->header, body, len, inbox->number);
+		channel_receive(ep, &slot->header, body, len, inbox->number);
 		inbox->next++;
-		inbox->stamp = ++inbox->taken.slots + 1;
-		if (dv_unlikely(!(inbox->taken.slots % TELL_SLOTS)) ||
-		    (len > SLOT_BODY && inbox->taken.bytes - inbox->told_bytes >= TELL_BYTES))
-			tell_room(ep, inbox);
+		if (!(inbox->stamp++ % TELL_SLOTS) ||
+		    inbox->taken_bytes - inbox->told_bytes >= TELL_BYTES)
+			shm_tell_room(ep, inbox);
 	} while (inbox_has_packet(inbox) && --most);
 }
 
@@ -178,27 +169,39 @@ static struct inbox *inbox_of(struct shm *shm, uint32_t number)
 	return shm->inboxes.items[number] = inbox;
 }
 
-/* Returns where it is among the polled lanes, or their end. */
-static struct inbox **place_of(struct shm *shm, const struct inbox *inbox)
+/* Returns the link to it among the polled lanes, or their end. */
+static struct inbox **place_of(struct dvl_endpoint *ep, const struct inbox *inbox)
 {
-	struct inbox **at = shm->polled;
+	struct inbox **at = &ep->lanes;
 
 	while (*at && *at != inbox)
-		at++;
+		at = &(*at)->next_polled;
 	return at;
+}
+
+static void stop_polling(struct dvl_endpoint *ep, struct inbox *inbox)
+{
+	struct inbox **at = place_of(ep, inbox);
+
+	if (!*at)
+		return;
+	*at = inbox->next_polled;
+	inbox->next_polled = NULL;
+	ep->shm->polled_count--;
 }
 
 static void start_polling(struct dvl_endpoint *ep, struct inbox *inbox)
 {
 	struct shm *shm = ep->shm;
-	struct inbox **at = place_of(shm, inbox);
+	struct inbox **at = place_of(ep, inbox), *oldest = ep->lanes;
 
-	if (at == shm->polled + POLLED_LANES) {
-		at = &shm->polled[shm->next_to_drop++ % POLLED_LANES];
-		atomic_store(&(*at)->lane->polled, 0);
-		take_all(ep, *at);
-	}
+	shm->polled_count += !*at;
 	*at = inbox;
+	if (shm->polled_count > POLLED_LANES) {
+		stop_polling(ep, oldest);
+		atomic_store(&oldest->lane->polled, 0);
+		take_all(ep, oldest);
+	}
 	atomic_store(&inbox->lane->polled, 1);
 }
 
@@ -213,12 +216,10 @@ static void free_lane(struct dvl_endpoint *ep, struct inbox *inbox)
 					       .echo = lane->echo,
 					       .flags = GREETING_GOODBYE |
 							(left ?: GREETING_CLOSED) };
-	struct inbox **at = place_of(shm, inbox);
 
 	take_all(ep, inbox);
 	greeting_defer_goodbye(ep, &goodbye, lane->credit);
-	for (; *at; at++)
-		at[0] = at[1];
+	stop_polling(ep, inbox);
 	if (inbox->peer)
 		shm_forget_inbox(inbox->peer);
 	for (int i = 0; i < COPY_SLOTS; i++) {
@@ -254,7 +255,7 @@ static uint32_t lanes_used(const struct segment *segment)
 	return least(atomic_load(&segment->lanes_used), MAX_LANES);
 }
 
-void shm_answer_bell(struct dvl_endpoint *ep, int most)
+static void answer_bell(struct dvl_endpoint *ep, int most)
 {
 	struct segment *segment = ep->shm->segment;
 
@@ -262,6 +263,21 @@ void shm_answer_bell(struct dvl_endpoint *ep, int most)
 		for (uint32_t word = first; word * 64 < lanes_used(segment); word += 64)
 			FOR_EACH_BIT(bit, atomic_exchange(&segment->rung[word], 0))
 				answer_lane(ep, word * 64 + bit, most);
+}
+
+bool shm_poll(struct dvl_endpoint *ep, int most)
+{
+	bool worked = atomic_load(&ep->shm->segment->bell);
+
+	if (worked)
+		answer_bell(ep, most);
+	for (struct inbox *inbox = ep->lanes; inbox; inbox = inbox->next_polled) {
+		if (inbox_has_packet(inbox)) {
+			shm_take(ep, inbox, most);
+			worked = true;
+		}
+	}
+	return worked;
 }
 
 /* It also finds the packet of a sender that was stopped before it could ring. */
@@ -317,14 +333,15 @@ void shm_refuse(struct dvl_endpoint *ep, uint32_t lane, uint64_t sender)
 }
 
 /* The lanes stay in the list, and the first ring of each sets its flag again. */
-void shm_arm(struct shm *shm)
+void shm_arm(struct dvl_endpoint *ep)
 {
+	struct shm *shm = ep->shm;
 	char bytes[64];
 
 	while (read(shm->wake[0], bytes, sizeof(bytes)) == sizeof(bytes))
 		continue;
-	for (struct inbox **inbox = shm->polled; *inbox; inbox++)
-		if (atomic_load(&(*inbox)->lane->polled))
-			atomic_store(&(*inbox)->lane->polled, 0);
+	for (struct inbox *inbox = ep->lanes; inbox; inbox = inbox->next_polled)
+		if (atomic_load(&inbox->lane->polled))
+			atomic_store(&inbox->lane->polled, 0);
 	atomic_store(&shm->segment->sleeping, 1);
 }

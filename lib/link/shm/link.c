@@ -98,7 +98,6 @@ static int claim_lane(struct shm_link *link, const struct wire_address *address,
 		if (atomic_compare_exchange_weak(used, &seen, number + 1))
 			break;
 	link->number = number;
-	link->next = link->lane->slots;
 	return 0;
 }
 
@@ -187,17 +186,30 @@ bool shm_probe(struct dvl_endpoint *ep, struct peer *peer)
 }
 
 /* It looks at the receiver's progress when it must, and once more after asking for a notice. */
+/* By what we last read of the receiver's counters. */
+static uint8_t *find_room(struct shm_link *link, size_t len)
+{
+	const uint32_t at = link->put.slots % LANE_SLOTS,
+		       used = link->put.slots - link->taken.slots;
+
+	link->next = link->stop = &link->lane->slots[at];
+	if (used >= LANE_SLOTS)
+		return NULL;
+	link->stop += LANE_SLOTS - MAX(at, used);
+	return shm_reserve_body(link, len);
+}
+
 uint8_t *shm_reserve(struct shm_link *link, size_t len)
 {
 	struct lane *lane = link->lane;
-	uint8_t *body = shm_reserve_quickly(link, len);
+	uint8_t *body = find_room(link, len);
 
 	for (int looks = 0; !body && looks < 2; looks++) {
 		if (looks && !atomic_load(&lane->stalled))
 			atomic_store(&lane->stalled, 1);
 		link->taken.slots = atomic_load(&lane->taken_slots);
 		link->taken.bytes = atomic_load(&lane->taken_bytes);
-		body = shm_reserve_quickly(link, len);
+		body = find_room(link, len);
 	}
 	return body;
 }
@@ -219,7 +231,7 @@ static void wake(struct shm_link *link)
 		close_file(fd);
 }
 
-void shm_ring(struct shm_link *link)
+int shm_ring(struct shm_link *link)
 {
 	struct segment *segment = link->segment;
 	const uint32_t word = link->number / 64;
@@ -228,4 +240,5 @@ void shm_ring(struct shm_link *link)
 	atomic_fetch_or(&segment->bell, UINT64_C(1) << word % 64);
 	if (atomic_load(&segment->sleeping) && atomic_exchange(&segment->sleeping, 0))
 		wake(link);
+	return 0;
 }

@@ -12,6 +12,9 @@
 
 enum {
 	POLLED_LANES = 16,
+	/* A full lane holds several times this, so its sender is always told of room. */
+	TELL_SLOTS = LANE_SLOTS / 8,
+	TELL_BYTES = LANE_BYTES / 8,
 	OWNER_LOCK =
 		MAX_LANES, /* the byte that a segment's owner locks; a sender locks its lane's */
 };
@@ -23,7 +26,7 @@ struct lane_position {
 
 /* Our lane in a peer's segment. */
 struct shm_link {
-	struct lane_slot *next;
+	struct lane_slot *next, *stop; /* up to there, slots are free and in one piece */
 	struct lane *lane;
 	struct lane_position put, taken;
 	struct segment *segment;
@@ -39,35 +42,33 @@ struct shm_link {
 /* A peer's lane in ours. */
 struct inbox {
 	const struct lane_slot *next;
-	uint64_t stamp; /* that it will have once filled. In a damaged lane none can equal it */
+	uint32_t stamp; /* that it will have once filled */
 	struct lane *lane;
-	struct lane_position taken;
-	uint32_t told_bytes;
+	uint32_t taken_bytes, told_bytes;
 	uint32_t number;
 	uint64_t sender;
 	struct peer *peer; /* once it has greeted us */
+	struct inbox *next_polled;
 };
 
 struct shm {
 	struct segment *segment;
-	/* The lanes that had packets last, then NULL. The senders of all others ring the bell. */
-	struct inbox *polled[POLLED_LANES + 1];
-	uint32_t next_to_drop;
-	struct table inboxes; /* by lane */
+	uint32_t polled_count; /* the lanes that had packets last, in the endpoint's list */
+	struct table inboxes;  /* by lane */
 	int fd, wake[2];
 };
 
-/* Steps @at over a body of @len bytes that is too long for a slot, and returns where it lies. */
-static inline uint8_t *lane_body(struct lane *lane, struct lane_position *at, uint32_t len)
+/* Steps the count of @bytes over a body that is too long for a slot, and returns where it lies. */
+static inline uint8_t *lane_body(struct lane *lane, uint32_t *bytes, uint32_t len)
 {
 	const uint32_t span = (len + BODY_ALIGN - 1) & -BODY_ALIGN;
-	uint32_t offset = at->bytes % LANE_BYTES;
+	uint32_t offset = *bytes % LANE_BYTES;
 
 	if (dv_unlikely(offset + span > LANE_BYTES)) {
-		at->bytes += LANE_BYTES - offset;
+		*bytes += LANE_BYTES - offset;
 		offset = 0;
 	}
-	at->bytes += span;
+	*bytes += span;
 	return lane->bytes + offset;
 }
 
@@ -100,40 +101,38 @@ void shm_disconnect(struct dvl_endpoint *ep, struct peer *peer);
 bool shm_probe(struct dvl_endpoint *ep, struct peer *peer);
 /* Returns where to put a body for shm_send(), or NULL if the lane is full. */
 uint8_t *shm_reserve(struct shm_link *link, size_t len);
-void shm_ring(struct shm_link *link);
+/* Returns 0, as shm_send() does, so that a caller can end in it. */
+int shm_ring(struct shm_link *link);
 
-/* shm_reserve() without reading the receiver's counters again. */
-DV_ALWAYS_INLINE uint8_t *shm_reserve_quickly(struct shm_link *link, size_t len)
+/* The rest of shm_reserve() once the next slot is free, by the receiver's counts as last read. */
+DV_ALWAYS_INLINE uint8_t *shm_reserve_body(struct shm_link *link, size_t len)
 {
-	struct lane_position put = link->put;
+	uint32_t bytes = link->put.bytes;
 	uint8_t *body;
 
-	if (dv_unlikely(put.slots - link->taken.slots >= LANE_SLOTS))
-		return NULL;
-	if (dv_likely(len <= SLOT_BODY))
+	if (len <= SLOT_BODY)
 		return link->next->body;
-	body = lane_body(link->lane, &put, len);
-	if (dv_unlikely(put.bytes - link->taken.bytes > LANE_BYTES))
+	body = lane_body(link->lane, &bytes, len);
+	if (dv_unlikely(bytes - link->taken.bytes > LANE_BYTES))
 		return NULL;
-	link->put.bytes = put.bytes;
+	link->put.bytes = bytes;
 	return body;
 }
 
 /*
+ * Sends the next @slot, which is filled but for its stamp.
+ *
  * We store the stamp and then load @polled. A receiver that stops polling the lane clears @polled
  * and then loads the stamp. With sequential consistency, one of us sees the other's store.
  */
-DV_ALWAYS_INLINE void shm_send(struct shm_link *link, size_t len)
+DV_ALWAYS_INLINE int shm_send(struct shm_link *link, struct lane_slot *slot)
 {
-	struct lane_slot *slot = link->next;
-	struct lane *lane = link->lane;
+	const struct lane *lane = link->lane;
 	const uint32_t stamp = ++link->put.slots;
 
-	link->next = dv_likely(stamp % LANE_SLOTS) ? slot + 1 : lane->slots;
-	atomic_store_explicit(&slot->len, len, memory_order_relaxed);
+	link->next = slot + 1;
 	atomic_store(&slot->stamp, stamp);
-	if (dv_unlikely(!atomic_load(&lane->polled)))
-		shm_ring(link);
+	return dv_likely(atomic_load(&lane->polled)) ? 0 : shm_ring(link);
 }
 
 /* copy.c */
@@ -150,34 +149,22 @@ void shm_stop_copies(struct shm *shm, uint64_t id);
 /* inbox.c */
 int shm_open_segment(struct dvl_endpoint *ep);
 void shm_close_segment(struct dvl_endpoint *ep);
-void shm_answer_bell(struct dvl_endpoint *ep, int most);
+/* Takes up to @most packets from each lane. Returns whether it did anything. */
+bool shm_poll(struct dvl_endpoint *ep, int most);
+/* The same for one lane, which must have a packet. */
 void shm_take(struct dvl_endpoint *ep, struct inbox *inbox, int most);
+/* Due after each TELL_SLOTS, which is also where the lane wraps, and each TELL_BYTES. */
+void shm_tell_room(struct dvl_endpoint *ep, struct inbox *inbox);
 /* Frees the lanes of senders that have died. */
 void shm_check_senders(struct dvl_endpoint *ep);
 void shm_adopt_inbox(struct dvl_endpoint *ep, struct peer *peer, uint32_t lane);
 void shm_forget_inbox(struct peer *peer);
 void shm_refuse(struct dvl_endpoint *ep, uint32_t lane, uint64_t sender);
-void shm_arm(struct shm *shm);
+void shm_arm(struct dvl_endpoint *ep);
 
 DV_ALWAYS_INLINE bool inbox_has_packet(const struct inbox *inbox)
 {
 	return atomic_load(&inbox->next->stamp) == inbox->stamp;
-}
-
-/* Takes up to @most packets from each lane. Returns whether it did anything. */
-DV_ALWAYS_INLINE bool shm_poll(struct dvl_endpoint *ep, int most)
-{
-	bool worked = atomic_load(&ep->shm->segment->bell);
-
-	if (dv_unlikely(worked))
-		shm_answer_bell(ep, most);
-	for (struct inbox **inbox = ep->shm->polled; *inbox; inbox++) {
-		if (inbox_has_packet(*inbox)) {
-			shm_take(ep, *inbox, most);
-			worked = true;
-		}
-	}
-	return worked;
 }
 
 #endif
