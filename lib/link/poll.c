@@ -163,13 +163,18 @@ DV_ALWAYS_INLINE int go_on(bool efa, struct dvl_endpoint *ep, struct dvl_complet
 	return poll_rails(ep, out + filled, rail->next);
 }
 
-/* An eager send that is the peer's oldest packet, or a whole put or get. False for all else. */
+/* Whether it is the peer's oldest unfinished packet, and the peer has no queued work. */
+DV_ALWAYS_INLINE bool is_oldest(const struct request *packet)
+{
+	return packet->peer->unacked.next == &packet->link && !packet->peer->busy;
+}
+
+/* Ends an eager send, or a whole put or get, and leaves it its result. False for all else. */
 DV_ALWAYS_INLINE bool end_quickly(struct dvl_endpoint *ep, struct request *request)
 {
 	struct peer *peer = request->peer;
-	const bool oldest = peer->unacked.next == &request->link;
 
-	if (dv_likely(request->step == PACKET_SHORT_SEND) && dv_likely(oldest && !peer->busy)) {
+	if (dv_likely(request->step == PACKET_SHORT_SEND) && dv_likely(is_oldest(request))) {
 		list_remove(&request->link);
 		pool_return(&ep->nic->shorts, request->buffer);
 	} else if (request->step == STEP_AWAIT_WHOLE && !peer->busy) {
@@ -180,7 +185,7 @@ DV_ALWAYS_INLINE bool end_quickly(struct dvl_endpoint *ep, struct request *reque
 		peer->rdma_in_flight--;
 		ep->counters.direct_bytes += request->piece.len;
 		request_end_pending(ep, peer);
-	} else if (request->step == PACKET_LONG_SEND && oldest && !peer->busy) {
+	} else if (request->step == PACKET_LONG_SEND && is_oldest(request)) {
 		list_remove(&request->link);
 		nic_return_buffer(ep->nic, peer, request->buffer);
 	} else {
@@ -209,7 +214,6 @@ static STAGE take_run(struct dvl_endpoint *ep, struct dvl_completion *out, struc
 	/* Copies, which stay in registers. */
 	queue.pending = &pending;
 	queue.expected ^= cq->ring.phase;
-	queue.checked |= dv_phase_bit(true);
 	stop = MIN(cq->efa_stop, at + (run->unreported - 2) * dv_usual_stride(true));
 	while (at < stop && dv_take_from(true, false, &queue, at, dv_load_summary(at), 0, &done)) {
 		at += dv_usual_stride(true);
