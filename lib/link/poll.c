@@ -3,8 +3,9 @@
  * dvl_poll(). It takes the usual completions from each lane and rail straight into the caller's
  * array, and leaves all else to the code behind progress().
  *
- * Each stage ends by calling the next, with the place in that array, @out. So no
- * stage has anything to keep across a call, and saves next to no registers.
+ * A stage handles one entry or slot, and ends by calling the next with the next place in that
+ * array, @out. So it keeps nothing across a call, and saves few registers. The order is: queued
+ * completions, each lane, each rail, and the chores. A stage named take_any_* takes the slow way.
  */
 #include <lib/link/protocol/channel.h>
 
