@@ -5,7 +5,7 @@ target_link_libraries(link-world PUBLIC test-support)
 set(monitor ${PROJECT_SOURCE_DIR}/lib/link/memory/monitor.c)
 dverbs_test_program(link-suite LIBRARIES link-world dvlink-objects SOURCES ${monitor}
 	suite.c access.c arrivals.c churn.c device_memory.c flow.c formats.c messages.c model.c
-	peers.c striping.c transfers.c waiting.c)
+	peers.c polling.c striping.c transfers.c waiting.c)
 dverbs_test_program(link-rails SOURCES rails.c LIBRARIES link-world dvlink)
 dverbs_test_program(link-cache SOURCES cache.c LIBRARIES link-world dvlink)
 dverbs_test_program(link-cache-blind SOURCES cache.c blind_monitor.c

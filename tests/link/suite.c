@@ -14,6 +14,7 @@ Suite *test_suite(void)
 	add_arrival_tests(suite);
 	add_churn_tests(suite);
 	add_peer_tests(suite);
+	add_poll_tests(suite);
 	add_wait_tests(suite);
 	if (mode_is("shm"))
 		add_format_tests(suite);

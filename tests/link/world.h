@@ -104,6 +104,7 @@ void add_transfer_tests(Suite *suite);
 void add_device_memory_tests(Suite *suite);
 void add_striping_tests(Suite *suite);
 void add_peer_tests(Suite *suite);
+void add_poll_tests(Suite *suite);
 void add_wait_tests(Suite *suite);
 void add_format_tests(Suite *suite);
 
