@@ -94,35 +94,39 @@ DV_ALWAYS_INLINE void leave_rail(bool efa, struct rail *rail)
 	dv_consume(efa, &rail->first.queues.cq, 0);
 }
 
-/* @done has left the CQ; if it is NULL, the next entry could not. */
-static int take_slowly(struct dvl_endpoint *ep, struct dvl_completion *out, struct rail *rail,
-		       const struct dv_completion *done)
+/* Before and after the slow way with a rail's entry. @next is the rail to look at then. */
+DV_ALWAYS_INLINE void begin_slowly(struct dvl_endpoint *ep, struct dvl_completion *out,
+				   struct rail *rail)
 {
-	const struct dv_cq *cq = &rail->first.queues.cq;
-	const bool one = done || (cq->phase_bit && cq->ring.next == cq->ring.last);
-
-	if (cq->phase_bit)
+	if (rail->first.queues.cq.phase_bit)
 		leave_rail(!ep->nic->is_mlx5, rail);
 	lend_array(ep, out);
-	if (done)
-		rail_take(ep, rail, done, 1);
-	else
-		rail_poll(ep, rail, one ? 1 : CQ_BATCH);
-	out = reclaim_array(ep);
-	if (!may_go_on(ep))
-		return poll_fully(ep, out);
-	return poll_rails(ep, out, one ? rail : rail->next);
 }
 
+DV_ALWAYS_INLINE int end_slowly(struct dvl_endpoint *ep, struct rail *next)
+{
+	struct dvl_completion *out = reclaim_array(ep);
+
+	return may_go_on(ep) ? poll_rails(ep, out, next) : poll_fully(ep, out);
+}
+
+/* The entry is still in the CQ. If it is only the ring's last, the next is a usual one again. */
 static STAGE take_any(struct dvl_endpoint *ep, struct dvl_completion *out, struct rail *rail)
 {
-	return take_slowly(ep, out, rail, NULL);
+	const struct dv_cq *cq = &rail->first.queues.cq;
+	const bool last = cq->phase_bit && cq->ring.next == cq->ring.last;
+
+	begin_slowly(ep, out, rail);
+	rail_poll(ep, rail, last ? 1 : CQ_BATCH);
+	return end_slowly(ep, last ? rail : rail->next);
 }
 
 static STAGE take_any_sent(struct dvl_endpoint *ep, struct dvl_completion *out, struct rail *rail,
 			   uint64_t id)
 {
-	return take_slowly(ep, out, rail, &(struct dv_completion){ .id = id });
+	begin_slowly(ep, out, rail);
+	rail_take_sent(ep, id, 0, 0);
+	return end_slowly(ep, rail);
 }
 
 /* Takes the next entry if it is a plain success, and not the ring's last. leave_rail() follows. */
@@ -162,40 +166,6 @@ DV_ALWAYS_INLINE int go_on(bool efa, struct dvl_endpoint *ep, struct dvl_complet
 	}
 	leave_rail(efa, rail);
 	return poll_rails(ep, out + filled, rail->next);
-}
-
-/* Whether it is the peer's oldest unfinished packet, and the peer has no queued work. */
-DV_ALWAYS_INLINE bool is_oldest(const struct request *packet)
-{
-	return packet->peer->unacked.next == &packet->link && !packet->peer->busy;
-}
-
-/* Ends an eager send, or a whole put or get, and leaves it its result. False for all else. */
-DV_ALWAYS_INLINE bool end_quickly(struct dvl_endpoint *ep, struct request *request)
-{
-	struct peer *peer = request->peer;
-
-	if (dv_likely(request->step == PACKET_SHORT_SEND) && dv_likely(is_oldest(request))) {
-		list_remove(&request->link);
-		pool_return(&ep->nic->shorts, request->buffer);
-	} else if (request->step == STEP_AWAIT_WHOLE && !peer->busy) {
-		list_remove(&request->more.sibling);
-		request->more.sibling.next = NULL;
-		request->more.in_flight = request->more.whole = 0;
-		region_release_callers(request->piece.region);
-		peer->rdma_in_flight--;
-		ep->counters.direct_bytes += request->piece.len;
-		request_end_pending(ep, peer);
-	} else if (request->step == PACKET_LONG_SEND && is_oldest(request)) {
-		list_remove(&request->link);
-		nic_return_buffer(ep->nic, peer, request->buffer);
-	} else {
-		return false;
-	}
-	count_in_flight(ep->nic, peer, request->initiator, -1);
-	request->step = STEP_NONE;
-	request_return(ep, request);
-	return true;
 }
 
 /* An EFA completes each read or write of a run, and all but the last of those are only counted. */
@@ -239,8 +209,9 @@ DV_ALWAYS_INLINE int take_sends(bool efa, struct dvl_endpoint *ep, struct dvl_co
 	if (!take_entry(efa, false, rail, summary, &done))
 		return take_any(ep, out, rail);
 	request = (struct request *)(uintptr_t)done.id;
-	if (dv_unlikely(!end_quickly(ep, request)))
+	if (dv_unlikely(!nic_end_quickly(ep, request)))
 		return (efa ? take_run : take_any_sent)(ep, out, rail, done.id);
+	request_return(ep, request);
 	if (dv_unlikely(request->flags & (DVL_QUIET | REQUEST_INTERNAL)))
 		return go_on(efa, ep, out, rail, false);
 	*out = request->result;
@@ -272,8 +243,9 @@ static STAGE take_any_packet(struct dvl_endpoint *ep, struct dvl_completion *out
 
 	if (take_message(efa, MAX_BODY, ep, out, rail, id, size))
 		return go_on(efa, ep, out, rail, true);
-	return take_slowly(ep, out, rail,
-			   &(struct dv_completion){ .id = id, .kind = DV_RECEIVED, .len = size });
+	begin_slowly(ep, out, rail);
+	rail_take(ep, rail, &(struct dv_completion){ .id = id, .kind = DV_RECEIVED, .len = size });
+	return end_slowly(ep, rail);
 }
 
 DV_ALWAYS_INLINE int take_packets(bool efa, struct dvl_endpoint *ep, struct dvl_completion *out,

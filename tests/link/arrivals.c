@@ -13,7 +13,7 @@ static void intercept(struct dv_completion *done, int count, enum dv_completion_
 		if (dv_cq_poll(&rail->first.queues.cq, done, 1) != 1) {
 			pump_or_pause(&turns);
 		} else if (done->kind != kind) {
-			rail_take(EP(0), rail, done, 1);
+			rail_take(EP(0), rail, done);
 		} else {
 			done++;
 			count--;
@@ -38,7 +38,7 @@ START_TEST(a_packet_lost_after_its_acknowledgement_ends_the_session)
 	nodes[0].paused = true;
 	ok(dvl_send(EP(2), 0, NULL, 0, 1, NULL, OPTIONS(.flags = DVL_QUIET)));
 	for (intercept(&lost, 1, DV_RECEIVED); !is_message(&lost); intercept(&lost, 1, DV_RECEIVED))
-		rail_take(EP(0), EP(0)->nic->rails, &lost, 1);
+		rail_take(EP(0), EP(0)->nic->rails, &lost);
 	nodes[0].paused = false;
 	if (_i)
 		ok(dvl_send(EP(2), 0, NULL, 0, 1, NULL, OPTIONS(.flags = DVL_QUIET)));
@@ -77,7 +77,7 @@ START_TEST(a_get_waits_for_chunks_that_complete_in_reverse)
 	nodes[0].paused = false;
 	for (int i = CHUNKS; i--;) {
 		ck_assert(!pump());
-		rail_take(EP(0), EP(0)->nic->rails, &done[i], 1);
+		rail_take(EP(0), EP(0)->nic->rails, &done[i]);
 	}
 	await_status(&get, 0);
 	test_expect_filled(near, remote.len, 1);

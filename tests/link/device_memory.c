@@ -3,6 +3,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <link/protocol/request.h>
+
 #include "world.h"
 
 enum {
@@ -16,7 +18,7 @@ struct device_memory {
 	struct dvl_key key;
 };
 
-static struct device_memory allocate(int node, uint32_t seed)
+static struct device_memory device_memory_on(int node, uint32_t seed)
 {
 	struct device_memory memory = {
 		.fd = memfd_create("device", MFD_CLOEXEC),
@@ -41,7 +43,8 @@ static void expect_holds(const struct device_memory *memory, size_t len, uint32_
 static void send_between(int from, size_t len, bool from_device, bool to_device, bool posted_first)
 {
 	const uint32_t seed = random();
-	const struct device_memory source = allocate(from, seed), target = allocate(0, 0);
+	const struct device_memory source = device_memory_on(from, seed),
+				   target = device_memory_on(0, 0);
 	uint8_t *landing = to_device ? target.addr : zeroed(len);
 	struct op sent = { 0 }, received = { 0 };
 
@@ -81,8 +84,8 @@ START_TEST(puts_and_gets_reach_it_without_the_cpu)
 	const struct dvl_transfer transfer = { &local, 1, &remote, 1 };
 
 	world_setup();
-	near = allocate(_i, 1);
-	far = allocate(0, 2);
+	near = device_memory_on(_i, 1);
+	far = device_memory_on(0, 2);
 	local = (struct dvl_local){ near.addr, SIZE, near.region };
 	remote = (struct dvl_remote){ (uintptr_t)far.addr, SIZE, &far.key };
 	ok(dvl_put(EP(_i), 0, &transfer, &put, OPTIONS(.flags = DVL_SIGNAL)));
@@ -114,6 +117,25 @@ START_TEST(messages_reach_it_after_the_own_address_is_removed)
 }
 END_TEST
 
+START_TEST(a_sender_is_told_when_that_read_fails)
+{
+	struct op sent = { 0 }, received = { 0 };
+	struct device_memory target;
+	struct dvl_completion found;
+
+	world_setup();
+	target = device_memory_on(0, 0);
+	ok(dvl_send(EP(1), 0, filled(100, 1), 100, 1, &sent, OPTIONS(.flags = DVL_DELIVERED)));
+	pump_until(!dvl_probe(EP(0), 1, 1, &found, NULL, NULL));
+	ok(dvl_recv(EP(0), 1, target.addr, 100, 1, &received, OPTIONS(.region = target.region)));
+	session_fail(EP(0), record_of(0, 0), -ECONNRESET, "the test says so");
+	await_status(&received, -ECONNRESET);
+	await_status(&sent, -ECONNRESET);
+	ok(dvl_deregister(EP(0), target.region));
+	exchange(1, 0, 100);
+}
+END_TEST
+
 START_TEST(a_peer_without_a_nic_gets_an_error_for_it)
 {
 	struct op sent = { 0 }, received = { 0 };
@@ -121,7 +143,7 @@ START_TEST(a_peer_without_a_nic_gets_an_error_for_it)
 
 	EP(0) = node_open(0, (struct dvl_attr){ 0 });
 	EP(1) = node_open(1, (struct dvl_attr){ .flags = DVL_NO_NIC });
-	source = allocate(0, 1);
+	source = device_memory_on(0, 1);
 	refused(dvl_register_dmabuf(EP(1), source.fd, 0, source.addr, SIZE, 0, &source.region),
 		EOPNOTSUPP, "needs a NIC");
 	ok(dvl_send(EP(0), introduce(EP(0), EP(1)), source.addr, 8, 0, &sent,
@@ -140,5 +162,6 @@ void add_device_memory_tests(Suite *suite)
 	add_for_each_sender(tests, puts_and_gets_reach_it_without_the_cpu);
 	test_add_if(!mode_is("shm") && has_rdma(), tests,
 		    messages_reach_it_after_the_own_address_is_removed);
+	test_add_if(!mode_is("shm") && has_rdma(), tests, a_sender_is_told_when_that_read_fails);
 	test_add_if(mode_is("linked"), tests, a_peer_without_a_nic_gets_an_error_for_it);
 }

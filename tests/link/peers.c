@@ -219,6 +219,28 @@ START_TEST(a_peer_that_forgot_us_unannounced_refuses)
 }
 END_TEST
 
+START_TEST(a_forgotten_peer_notices_nothing_and_loses_no_message)
+{
+	struct op named = { 0 }, control = { 0 }, any = { 0 }, sent[2] = { 0 };
+
+	world_setup();
+	settle(_i, 0);
+	ok(dvl_recv(EP(0), _i, NULL, 0, 1, &named, NULL));
+	ok(dvl_recv(EP(0), _i, NULL, 0, 1, &control, OPTIONS(.flags = DVL_CONTROL)));
+	ok(dvl_forget(EP(0), _i));
+	await_status(&named, -ECANCELED);
+	refused(dvl_send(EP(0), _i, NULL, 0, 0, NULL, NULL), EINVAL, "was removed");
+	ok(dvl_send(EP(_i), 0, NULL, 0, 1, &sent[0], OPTIONS(.flags = DVL_ARRIVED)));
+	ok(dvl_send(EP(_i), 0, NULL, 0, 1, &sent[1], OPTIONS(.flags = DVL_CONTROL)));
+	await_status(&sent[0], 0);
+	await_status(&sent[1], 0);
+	await_status(&control, 0);
+	ok(dvl_recv(EP(0), DVL_ANY_PEER, NULL, 0, 1, &any, NULL));
+	await_status(&any, 0);
+	ck_assert_uint_eq(any.result.peer, DVL_UNKNOWN_PEER);
+}
+END_TEST
+
 /* The successor has the old one's queue or file number. */
 START_TEST(a_restarted_peer_is_another_peer)
 {
@@ -343,6 +365,7 @@ void add_peer_tests(Suite *suite)
 	add_for_each_sender(tests, what_was_sent_before_closing_arrives);
 	add_for_each_sender(tests, a_removed_peer_can_start_afresh);
 	add_for_each_sender(tests, a_peer_that_forgot_us_unannounced_refuses);
+	add_for_each_sender(tests, a_forgotten_peer_notices_nothing_and_loses_no_message);
 	add_for_each_sender(tests, a_restarted_peer_is_another_peer);
 	add_for_each_sender(tests, a_killed_peer_fails_its_operations_and_no_others);
 }

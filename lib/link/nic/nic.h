@@ -205,8 +205,9 @@ bool nic_read_status(struct dvl_endpoint *ep, struct request *request, uint32_t 
 /* poll.c */
 /* Takes up to @most, at most CQ_BATCH, completions of any kind. Returns whether there was one. */
 bool rail_poll(struct dvl_endpoint *ep, struct rail *rail, int most);
-void rail_take(struct dvl_endpoint *ep, struct rail *rail, const struct dv_completion *done,
-	       int count);
+/* Takes one that has left the CQ. The second is for a send that nic_end_quickly() has refused. */
+void rail_take(struct dvl_endpoint *ep, struct rail *rail, const struct dv_completion *done);
+void rail_take_sent(struct dvl_endpoint *ep, uint64_t id, int status, int vendor);
 void rail_drain(struct dvl_endpoint *ep, struct rail *rail);
 /* Ends the requests of a rail whose queues were reset or destroyed. */
 void rail_end_requests(struct dvl_endpoint *ep, struct rail *rail);
@@ -288,6 +289,39 @@ DV_ALWAYS_INLINE bool nic_has_room(const struct nic *nic, const struct peer *pee
 				   const struct initiator *initiator)
 {
 	return peer->in_flight < nic->shorts.free && initiator->in_flight < initiator->limit;
+}
+
+/* Whether it is the peer's oldest unfinished packet, and the peer has no queued work. */
+DV_ALWAYS_INLINE bool is_oldest(const struct request *packet)
+{
+	return packet->peer->unacked.next == &packet->link && !packet->peer->busy;
+}
+
+/* The usual success, of an eager send or a whole put or get, which is then ready to be reported. */
+DV_ALWAYS_INLINE bool nic_end_quickly(struct dvl_endpoint *ep, struct request *request)
+{
+	struct peer *peer = request->peer;
+
+	if (dv_likely(request->step == PACKET_SHORT_SEND) && dv_likely(is_oldest(request))) {
+		list_remove(&request->link);
+		pool_return(&ep->nic->shorts, request->buffer);
+	} else if (request->step == STEP_AWAIT_WHOLE && !peer->busy) {
+		list_remove(&request->more.sibling);
+		request->more.sibling.next = NULL;
+		request->more.in_flight = request->more.whole = 0;
+		region_release_callers(request->piece.region);
+		peer->rdma_in_flight--;
+		ep->counters.direct_bytes += request->piece.len;
+		request_end_pending(ep, peer);
+	} else if (request->step == PACKET_LONG_SEND && is_oldest(request)) {
+		list_remove(&request->link);
+		nic_return_buffer(ep->nic, peer, request->buffer);
+	} else {
+		return false;
+	}
+	count_in_flight(ep->nic, peer, request->initiator, -1);
+	request->step = STEP_NONE;
+	return true;
 }
 
 /* Stages and rings, unless the direct API would have to call its library for that. */

@@ -95,7 +95,7 @@ static void take_buffered(struct dvl_endpoint *ep, struct request *post)
 	nic_return_buffer(ep->nic, post->peer, post->buffer);
 }
 
-static void run_ended(struct dvl_endpoint *ep, struct request *post)
+DV_ALWAYS_INLINE void run_ended(struct dvl_endpoint *ep, struct request *post)
 {
 	struct peer *peer = post->peer;
 
@@ -111,7 +111,8 @@ static void run_ended(struct dvl_endpoint *ep, struct request *post)
 }
 
 /* It was its own post. From here on it takes the steps of any other. */
-static void whole_ended(struct dvl_endpoint *ep, struct request *request, int status, int vendor)
+DV_ALWAYS_INLINE void whole_ended(struct dvl_endpoint *ep, struct request *request, int status,
+				  int vendor)
 {
 	struct request post;
 
@@ -129,15 +130,12 @@ static void whole_ended(struct dvl_endpoint *ep, struct request *request, int st
 	run_ended(ep, &post);
 }
 
-static void post_ended(struct dvl_endpoint *ep, uint64_t id, int status, int vendor)
+static __attribute__((noinline)) void post_ended(struct dvl_endpoint *ep, uint64_t id, int status,
+						 int vendor)
 {
 	struct request *post = (struct request *)(uintptr_t)(id & ~(uint64_t)NOT_LAST);
 	int outcome;
 
-	if (post->more.whole) {
-		whole_ended(ep, post, status, vendor);
-		return;
-	}
 	if (post->step == POST_PING) {
 		pool_return(&ep->nic->shorts, post->buffer);
 		rail_ping_ended(ep, post->initiator->rail,
@@ -161,6 +159,30 @@ static void post_ended(struct dvl_endpoint *ep, uint64_t id, int status, int ven
 	request_return(ep, post);
 }
 
+void rail_take_sent(struct dvl_endpoint *ep, uint64_t id, int status, int vendor)
+{
+	struct request *post = (struct request *)(uintptr_t)(id & ~(uint64_t)NOT_LAST);
+
+	if (post->more.whole)
+		whole_ended(ep, post, status, vendor);
+	else if (post->step == PACKET_IN_FLIGHT && !status)
+		packet_ended(ep, post, 0);
+	else
+		post_ended(ep, id, status, vendor);
+}
+
+static void take_sent(struct dvl_endpoint *ep, const struct dv_completion *done)
+{
+	struct request *post = (struct request *)(uintptr_t)done->id;
+
+	if (done->status || !nic_end_quickly(ep, post))
+		rail_take_sent(ep, done->id, done->status, done->vendor);
+	else if (post->flags & (DVL_QUIET | REQUEST_INTERNAL))
+		request_return(ep, post);
+	else
+		*request_report(ep, post) = post->result;
+}
+
 static void take_received(struct dvl_endpoint *ep, struct rail *rail,
 			  const struct dv_completion *done)
 {
@@ -179,20 +201,12 @@ static void take_received(struct dvl_endpoint *ep, struct rail *rail,
 		rail_ring_receives(rail);
 }
 
-void rail_take(struct dvl_endpoint *ep, struct rail *rail, const struct dv_completion *done,
-	       int count)
+void rail_take(struct dvl_endpoint *ep, struct rail *rail, const struct dv_completion *done)
 {
-	rail->heard = true;
-	if (dv_unlikely(count < 0)) {
-		rail_break(ep, rail, dv_last_error());
-		return;
-	}
-	for (const struct dv_completion *end = done + count; done < end; done++) {
-		if (done->kind == DV_SENT)
-			post_ended(ep, done->id, done->status, done->vendor);
-		else
-			take_received(ep, rail, done);
-	}
+	if (done->kind == DV_SENT)
+		take_sent(ep, done);
+	else
+		take_received(ep, rail, done);
 }
 
 bool rail_poll(struct dvl_endpoint *ep, struct rail *rail, int most)
@@ -200,8 +214,11 @@ bool rail_poll(struct dvl_endpoint *ep, struct rail *rail, int most)
 	struct dv_completion done[CQ_BATCH];
 	const int count = dv_cq_poll(&rail->first.queues.cq, done, most);
 
-	if (count)
-		rail_take(ep, rail, done, count);
+	rail->heard |= count != 0;
+	if (dv_unlikely(count < 0))
+		rail_break(ep, rail, dv_last_error());
+	for (int i = 0; i < count; i++)
+		rail_take(ep, rail, &done[i]);
 	return count;
 }
 
@@ -232,7 +249,7 @@ void rail_end_requests(struct dvl_endpoint *ep, struct rail *rail)
 			    (is_post(post) && post->step < POST_RDMA) != packets)
 				continue;
 			post->unreported = 1;
-			post_ended(ep, (uintptr_t)post, IBV_WC_FATAL_ERR, 0);
+			rail_take_sent(ep, (uintptr_t)post, IBV_WC_FATAL_ERR, 0);
 		}
 	}
 }
