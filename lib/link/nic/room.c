@@ -162,9 +162,9 @@ uint8_t *nic_take_buffer(struct dvl_endpoint *ep, struct peer *peer, size_t size
 
 static uint8_t *reserve(struct dvl_endpoint *ep, struct peer *peer, struct path *path, size_t len)
 {
-	const bool room = (ep->spare && nic_has_room(ep->nic, peer, path->initiator)) ||
-			  nic_room(ep, peer, path, peer->in_flight - peer->rdma_in_flight);
-	uint8_t *buffer = room ? nic_take_buffer(ep, peer, sizeof(struct wire_header) + len) : NULL;
+	uint8_t *buffer = nic_room(ep, peer, path, peer->in_flight - peer->rdma_in_flight)
+				  ? nic_take_buffer(ep, peer, sizeof(struct wire_header) + len)
+				  : NULL;
 
 	if (buffer)
 		count_in_flight(ep->nic, peer, path->initiator, 1);
