@@ -162,9 +162,11 @@ uint8_t *nic_take_buffer(struct dvl_endpoint *ep, struct peer *peer, size_t size
 
 static uint8_t *reserve(struct dvl_endpoint *ep, struct peer *peer, struct path *path, size_t len)
 {
-	uint8_t *buffer = nic_room(ep, peer, path, peer->in_flight - peer->rdma_in_flight)
-				  ? nic_take_buffer(ep, peer, sizeof(struct wire_header) + len)
-				  : NULL;
+	const struct nic *nic = ep->nic;
+	const bool room = (ep->spare && list_empty(&nic->shorts.waiters) &&
+			   nic_has_room(nic, peer, path->initiator)) ||
+			  nic_room(ep, peer, path, peer->in_flight - peer->rdma_in_flight);
+	uint8_t *buffer = room ? nic_take_buffer(ep, peer, sizeof(struct wire_header) + len) : NULL;
 
 	if (buffer)
 		count_in_flight(ep->nic, peer, path->initiator, 1);
