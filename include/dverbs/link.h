@@ -399,7 +399,7 @@ int dvl_get(struct dvl_endpoint *endpoint, dvl_peer peer, const struct dvl_trans
 /**
  * dvl_poll() - Make progress, and move up to @max completions to @done. With 0 it only progresses.
  *
- * Return: their number. The places after those may have been written too.
+ * Return: their number.
  */
 int dvl_poll(struct dvl_endpoint *endpoint, struct dvl_completion *done, int max);
 

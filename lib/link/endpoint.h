@@ -42,9 +42,10 @@ struct unexpected {
 };
 
 struct dvl_endpoint {
-	struct list done;		  /* requests whose completion waits to be polled */
-	struct dvl_completion *out, *end; /* where completions go instead, while there is room */
-	struct dvl_completion *poll_first, *poll_end; /* the array of dvl_poll() */
+	struct list done;		   /* requests whose completion waits to be polled */
+	struct dvl_completion *out, *end;  /* where completions go instead, while there is room */
+	struct dvl_completion *poll_first; /* the array of dvl_poll(), and its end */
+	intptr_t poll_end;
 	struct request *spare;
 	struct table numbered; /* peers by dvl_peer; NULL until first use */
 	struct table indexed;  /* peers by the index in headers */

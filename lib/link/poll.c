@@ -11,11 +11,17 @@
 
 #define STAGE __attribute__((noinline)) int
 
+/* Signed, so that it also holds at once for NULL with a negative size. */
+DV_ALWAYS_INLINE bool is_full(const struct dvl_endpoint *ep, const struct dvl_completion *out)
+{
+	return (intptr_t)out >= ep->poll_end;
+}
+
 /* Between these two, request_report() writes to the caller's array. */
 static void lend_array(struct dvl_endpoint *ep, struct dvl_completion *out)
 {
 	ep->out = out;
-	ep->end = MAX(out, ep->poll_end);
+	ep->end = is_full(ep, out) ? out : (struct dvl_completion *)ep->poll_end;
 }
 
 static struct dvl_completion *reclaim_array(struct dvl_endpoint *ep)
@@ -54,7 +60,7 @@ static bool may_go_on(struct dvl_endpoint *ep)
 
 /* Rails */
 
-/* These take an entry, whose @summary may be new. */
+/* These take the CQ's next entry, given its @summary: the word with its QP, status and phase. */
 typedef int rail_stage(struct dvl_endpoint *ep, struct dvl_completion *out, struct rail *rail,
 		       uint64_t summary);
 static rail_stage take_efa_send, take_efa_packet, take_mlx5_send, take_mlx5_packet;
@@ -78,7 +84,7 @@ DV_ALWAYS_INLINE int poll_rails(struct dvl_endpoint *ep, struct dvl_completion *
 
 		if (summary & cq->phase_bit)
 			continue;
-		if (dv_unlikely(out >= ep->poll_end))
+		if (dv_unlikely(is_full(ep, out)))
 			return poll_fully(ep, out);
 		return cq->mlx5_stop ? take_next(false, ep, out, rail, summary)
 				     : take_next(true, ep, out, rail, summary);
@@ -94,7 +100,10 @@ DV_ALWAYS_INLINE void leave_rail(bool efa, struct rail *rail)
 	dv_consume(efa, &rail->first.queues.cq, 0);
 }
 
-/* Before and after the slow way with a rail's entry. @next is the rail to look at then. */
+/*
+ * Before and after the slow way with a rail's entry. @next is the rail to look at then. A CQ
+ * without a phase bit can be read only by the direct API's library, so no stage has taken from it.
+ */
 DV_ALWAYS_INLINE void begin_slowly(struct dvl_endpoint *ep, struct dvl_completion *out,
 				   struct rail *rail)
 {
@@ -158,7 +167,7 @@ DV_ALWAYS_INLINE int go_on(bool efa, struct dvl_endpoint *ep, struct dvl_complet
 {
 	const struct dv_cq *cq = &rail->first.queues.cq;
 
-	if (!filled || dv_likely(out + 1 != ep->poll_end)) {
+	if (!filled || dv_likely(!is_full(ep, out + 1))) {
 		const uint64_t summary = dv_summary_at(cq, cq->ring.next);
 
 		if (!(summary & dv_phase_bit(efa)))
@@ -282,8 +291,8 @@ DV_ALWAYS_INLINE int poll_lanes(struct dvl_endpoint *ep, struct dvl_completion *
 {
 	for (; inbox; inbox = inbox->next_polled)
 		if (inbox_has_packet(inbox))
-			return dv_likely(out < ep->poll_end) ? take_slot(ep, out, inbox)
-							     : poll_fully(ep, out);
+			return dv_likely(!is_full(ep, out)) ? take_slot(ep, out, inbox)
+							    : poll_fully(ep, out);
 	return poll_rails(ep, out, ep->rails);
 }
 
@@ -298,7 +307,7 @@ static STAGE take_any_slot(struct dvl_endpoint *ep, struct dvl_completion *out, 
 DV_ALWAYS_INLINE int go_on_in_lane(struct dvl_endpoint *ep, struct dvl_completion *out,
 				   struct inbox *inbox)
 {
-	if (dv_likely(out + 1 != ep->poll_end) && inbox_has_packet(inbox))
+	if (dv_likely(!is_full(ep, out + 1)) && inbox_has_packet(inbox))
 		return take_slot(ep, out + 1, inbox);
 	return poll_lanes(ep, out + 1, inbox->next_polled);
 }
@@ -370,13 +379,13 @@ int dvl_poll(struct dvl_endpoint *ep, struct dvl_completion *done, int max)
 	struct list *next = ep->done.next;
 
 	ep->poll_first = done;
-	ep->poll_end = done + max;
+	ep->poll_end = (intptr_t)done + max * (intptr_t)sizeof(*done);
 	/* What completed outside a poll, or did not fit its array, goes first. */
 	if (next != &ep->done) {
 		do {
 			struct request *request = request_of(next);
 
-			if (dv_unlikely(out >= ep->poll_end))
+			if (dv_unlikely(is_full(ep, out)))
 				return poll_behind(ep, out);
 			*out++ = request->result;
 			ep->done.next = next = request->link.next;

@@ -15,7 +15,7 @@
 
 enum {
 	WIRE_MAGIC = 0x6c64, /* "dl" */
-	WIRE_VERSION = 2,
+	WIRE_VERSION = 3,
 	MAX_RAILS = 8,
 	ALL_RAILS = (1 << MAX_RAILS) - 1,
 	WINDOW = 128, /* packets that may be sent ahead of their credit */

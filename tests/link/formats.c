@@ -69,7 +69,7 @@ END_TEST
 
 START_TEST(an_address_has_these_bytes)
 {
-	uint8_t golden[64] = { 'd', 'l', 2, DVL_OVER_SHM, 0x34, 0x12 };
+	uint8_t golden[64] = { 'd', 'l', 3, DVL_OVER_SHM, 0x34, 0x12 };
 	const uint32_t pid = getpid();
 	struct dvl_address address;
 
@@ -87,7 +87,7 @@ END_TEST
 
 START_TEST(a_segment_has_these_bytes)
 {
-	static const uint8_t start[] = { 'd',  'l',  2,	   0, 0xff, 0xff, 0xff, 0xff,
+	static const uint8_t start[] = { 'd',  'l',  3,	   0, 0xff, 0xff, 0xff, 0xff,
 					 0x80, 0x29, 0x4c, 0, 0,    0,	  0,	0 };
 	static const uint8_t tag_and_body[] = { 8, 7, 6, 5, 4, 3, 2, 1, 'h', 'i' };
 	uint8_t segment[24], slot[64];

@@ -49,6 +49,7 @@ START_TEST(any_array_gets_each_message_of_any_short_length)
 			ok(dvl_send(EP(_i), 0, len ? filled(len, len + tag) : NULL, len, tag,
 				    &sent[tag], OPTIONS(.flags = tag % 2 * DVL_DATA, .data = 7)));
 		}
+		expect(!dvl_poll(EP(_i), NULL, -(int)(len % 2)));
 		for (int left = 2 * ROUND; left;) {
 			const int count = poll_into(0, (int)random_below(ROUND + 2) - 1) +
 					  poll_into(_i, (int)random_below(ROUND + 2) - 1);

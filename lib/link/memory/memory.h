@@ -111,8 +111,8 @@ static inline void region_release(struct dvl_region *region)
 		region_free(region);
 }
 
-/* The same for a caller's region, which its domain holds too. */
-static inline void region_release_callers(struct dvl_region *region)
+/* The same for a region from dvl_register(), which its domain holds too, so it is not freed. */
+static inline void region_release_registered(struct dvl_region *region)
 {
 	atomic_fetch_sub(&region->users, 1);
 }

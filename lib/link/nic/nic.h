@@ -92,7 +92,8 @@ struct nic {
 	uint32_t inline_limit;
 	uint32_t rail_count;
 	uint32_t max_rdma;
-	int32_t quota; /* the requests that a peer may take from the reserve */
+	size_t max_unstriped; /* the lesser of that and MIN_STRIPE */
+	int32_t quota;	      /* the requests that a peer may take from the reserve */
 	bool is_mlx5;
 	bool flushes_puts; /* all of them: see needs_flush() */
 	bool timed;	   /* its CQs give no events, so a sleeper wakes by the clock */
@@ -308,8 +309,8 @@ DV_ALWAYS_INLINE bool nic_end_quickly(struct dvl_endpoint *ep, struct request *r
 	} else if (request->step == STEP_AWAIT_WHOLE && !peer->busy) {
 		list_remove(&request->more.sibling);
 		request->more.sibling.next = NULL;
-		request->more.in_flight = request->more.whole = 0;
-		region_release_callers(request->piece.region);
+		request->more.in_flight = request->more.own_post = 0;
+		region_release_registered(request->piece.region);
 		peer->rdma_in_flight--;
 		ep->counters.direct_bytes += request->piece.len;
 		request_end_pending(ep, peer);

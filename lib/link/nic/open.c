@@ -287,6 +287,7 @@ static int prepare(struct dvl_endpoint *ep)
 	nic->is_mlx5 = limits->nic == DV_NIC_MLX5;
 	nic->flushes_puts = nic->is_mlx5 && nic->rail_count > 1;
 	nic->max_rdma = limits->max_rdma;
+	nic->max_unstriped = least(nic->max_rdma, MIN_STRIPE);
 	nic->working = (1 << nic->rail_count) - 1;
 	nic->inline_limit =
 		least(least(limits->max_inline_send, nic->is_mlx5 ? MLX5_INLINE : EFA_INLINE),

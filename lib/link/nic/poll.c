@@ -117,7 +117,7 @@ DV_ALWAYS_INLINE void whole_ended(struct dvl_endpoint *ep, struct request *reque
 	struct request post;
 
 	transfer_spell_out(request);
-	request->more.whole = false;
+	request->more.own_post = false;
 	post.step = POST_RDMA;
 	post.parent = request;
 	post.peer = request->peer;
@@ -163,7 +163,7 @@ void rail_take_sent(struct dvl_endpoint *ep, uint64_t id, int status, int vendor
 {
 	struct request *post = (struct request *)(uintptr_t)(id & ~(uint64_t)NOT_LAST);
 
-	if (post->more.whole)
+	if (post->more.own_post)
 		whole_ended(ep, post, status, vendor);
 	else if (post->step == PACKET_IN_FLIGHT && !status)
 		packet_ended(ep, post, 0);
@@ -233,7 +233,7 @@ void rail_drain(struct dvl_endpoint *ep, struct rail *rail)
 
 static bool is_on(const struct request *post, const struct rail *rail)
 {
-	return (post->more.whole ||
+	return (post->more.own_post ||
 		(is_post(post) && post->step != PACKET_BOUNCED && post->step != PACKET_ACKED)) &&
 	       post->initiator->rail == rail;
 }

@@ -65,8 +65,8 @@ DV_ALWAYS_INLINE int stage_piece(struct request *post, const struct path *path, 
 }
 
 /* Posts the piece of @request under its own name. Returns false if that needs a second look. */
-DV_ALWAYS_INLINE bool post_whole(struct request *request, const struct path *path, uint32_t rail,
-				 bool write)
+DV_ALWAYS_INLINE bool post_whole_quickly(struct request *request, const struct path *path,
+					 uint32_t rail, bool write)
 {
 	const struct piece *piece = &request->piece;
 	const struct dv_buf local = { (uintptr_t)piece->local + piece->region->io_offset,

@@ -149,7 +149,7 @@ DV_ALWAYS_INLINE void channel_count(struct dvl_endpoint *ep, struct peer *peer)
 /*
  * The usual case of channel_receive(): an eager message that is next in line, wants no answer, and
  * fits a plain receive among the recent ones, whose completion goes to @out. Returns false, having
- * changed only that, for all else. @peer, which may be NULL, is the presumed sender.
+ * done nothing, for all else. @peer, which may be NULL, is the presumed sender.
  */
 DV_ALWAYS_INLINE bool channel_take_quickly(struct dvl_endpoint *ep, struct peer *peer,
 					   const struct wire_header *header, const void *body,
@@ -158,21 +158,23 @@ DV_ALWAYS_INLINE bool channel_take_quickly(struct dvl_endpoint *ep, struct peer 
 	/* Read once, as a local sender could change them after our check. */
 	const uint32_t word = __atomic_load_n(&header->word, __ATOMIC_RELAXED);
 	struct request *receive;
+	uint64_t tag;
 
 	if (dv_unlikely(!peer))
 		return false;
 	if (dv_unlikely((word & ~(DVL_UNTAGGED | DVL_DATA | DVL_INJECT)) != peer->quick_word ||
 			header->seq != peer->expected || ep->posted->older))
 		return false;
-	/* What is known goes to @out at once, which frees its register. */
+	tag = __atomic_load_n(&header->tag, __ATOMIC_RELAXED);
+	receive = posted_match_recent(ep->posted, word, tag);
+	if (dv_unlikely(!receive || len > receive->len || receive->more.spans))
+		return false;
+	/* Field by field, around the copy, so that few values are live at a time. */
+	out->tag = tag;
+	out->len = out->sent_len = len;
 	out->status = 0;
 	out->kind = DVL_RECEIVED;
 	out->flags = word & HEADER_SHOWN;
-	out->len = out->sent_len = len;
-	out->tag = __atomic_load_n(&header->tag, __ATOMIC_RELAXED);
-	receive = posted_match_recent(ep->posted, word & ~(DVL_DATA | DVL_INJECT), out->tag);
-	if (dv_unlikely(!receive || len > receive->len || receive->more.spans))
-		return false;
 	posted_vacate(ep->posted, receive);
 	copy_bytes(receive->buffer, body, len);
 	out->context = receive->result.context;

@@ -128,7 +128,7 @@ static void take_goodbye(struct dvl_endpoint *ep, const struct wire_greeting *go
 	 */
 	else if (theirs && !peer->parting && peer->id != ep->address.id &&
 		 (!goodbye->echo || peer->number == DVL_UNKNOWN_PEER))
-		session_dismissed(ep, peer);
+		session_fail_when_quiet(ep, peer);
 	if (peer->failure)
 		session_end(ep, peer);
 	else if (peer->dismissed)

@@ -16,6 +16,7 @@
 
 enum {
 	RECENT = 32,
+	NOT_IN_SOURCE = DVL_DATA | DVL_INJECT, /* all else in an eager header may serve as one */
 };
 
 /* What a receive learns of a message. */
@@ -98,14 +99,17 @@ DV_ALWAYS_INLINE bool posted_has_room(const struct posted *posted)
 DV_ALWAYS_INLINE struct request *posted_match_recent(struct posted *posted, uint32_t source,
 						     uint64_t tag)
 {
-	for (struct request *at = posted->oldest; at != posted->vacant; at = next_in_ring(at))
-		if (dv_likely(matches((struct pattern){ at->source, at->result.tag, at->mask },
-				      source, tag)))
+	for (struct request *at = posted->oldest; at != posted->vacant; at = next_in_ring(at)) {
+		if (dv_unlikely((at->result.tag ^ tag) & at->mask))
+			continue;
+		if (dv_likely(!((at->source ^ source) & ~NOT_IN_SOURCE)) ||
+		    !((at->source ^ any_source(dv_opaque(source))) & ~NOT_IN_SOURCE))
 			return at;
+	}
 	return NULL;
 }
 
-/* Makes a recent receive without flags the last of the vacant ones. */
+/* Makes a recent receive of one plain buffer the last of the vacant ones. */
 DV_ALWAYS_INLINE void posted_vacate(struct posted *posted, struct request *receive)
 {
 	if (dv_likely(receive == posted->oldest))

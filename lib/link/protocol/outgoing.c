@@ -314,7 +314,7 @@ static void flush_open(struct dvl_endpoint *ep, struct peer *peer)
 	if (peer->parting)
 		parting_go_on(ep, peer);
 	else if (peer->dismissed)
-		session_dismissed(ep, peer);
+		session_fail_when_quiet(ep, peer);
 	pay_debts(ep, peer);
 }
 

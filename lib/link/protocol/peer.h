@@ -72,8 +72,8 @@ struct peer {
 	dvl_peer number;
 	bool busy;  /* something waits to be sent, or for an older packet's acknowledgement */
 	bool clear; /* nothing waits, so a message, put or get can leave at once */
-	uint8_t clear_caps; /* its @caps while it is, if it is not local */
-	/* While it is, one of these is above the length of each short message. Else both are 0. */
+	uint8_t clear_caps; /* @caps while @clear, unless it is local; else 0 */
+	/* While @clear, a message shorter than one of these takes that short way. Else 0. */
 	size_t lane_below, nic_below;
 	uint64_t id;
 	struct shm_link *shm; /* our packets take this if there is one */
@@ -83,12 +83,13 @@ struct peer {
 	struct contact *contact;
 	struct list attention;
 	struct list queues[QUEUES];
-	struct list requests;	/* all that are under way in the session */
-	struct list later;	/* those made since it was inserted again, for the next session */
-	struct list receives;	/* the older of those that are posted for it */
-	uint32_t index, source; /* the second is the first in its place in a header */
-	uint32_t pending;	/* its requests with REQUEST_PENDING */
-	uint32_t holds; /* messages and requests that point here though the session may be over */
+	struct list requests; /* all that are under way in the session */
+	struct list later;    /* those made since it was inserted again, for the next session */
+	struct list receives; /* the older of those that are posted for it */
+	uint32_t index;
+	uint32_t source;  /* @index, shifted as a header has it */
+	uint32_t pending; /* its requests with REQUEST_PENDING */
+	uint32_t holds;	  /* messages and requests that point here though the session may be over */
 	uint16_t max_eager, max_payload;
 
 	enum session_state state;
@@ -211,8 +212,8 @@ void session_reconnect(struct dvl_endpoint *ep, struct peer *peer);
 void session_fail(struct dvl_endpoint *ep, struct peer *peer, int status, const char *why);
 /* The same once the peer has said that it has ended the session. */
 void session_refused(struct dvl_endpoint *ep, struct peer *peer, const char *why);
-/* The same if the peer may yet take our session for a new one, but only once no put can land. */
-void session_dismissed(struct dvl_endpoint *ep, struct peer *peer);
+/* Fails it once no put can still land. Until then @dismissed has each flush call this again. */
+void session_fail_when_quiet(struct dvl_endpoint *ep, struct peer *peer);
 /* The same on proof that the peer has closed or died. */
 void session_lose(struct dvl_endpoint *ep, struct peer *peer, const char *why);
 /* The peer has dropped, or may have, what completed here. A flush or the next operation tells. */

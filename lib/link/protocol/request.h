@@ -34,7 +34,7 @@ enum step {
 	STEP_AWAIT_DATA,
 	STEP_AWAIT_CONFIRM,
 	STEP_AWAIT_RDMA,
-	STEP_AWAIT_WHOLE, /* the one read or write that is all of it, and completes it */
+	STEP_AWAIT_WHOLE, /* its one read or write, whose success completes it */
 	STEP_AWAIT_PACKET,
 	STEP_DRAIN, /* it has failed, but a NIC still has its buffer */
 	/* Numbered packets, in the peer's list of those without an acknowledgement. */
@@ -133,7 +133,7 @@ struct request {
 			*readable;	/* for each piece, what another NIC reads it through */
 		struct request *packet; /* whose acknowledgement it waits for */
 		uint32_t in_flight;	/* runs of RDMA */
-		uint32_t whole;		/* whether the one run has no request but this */
+		uint32_t own_post; /* it is on a NIC itself, with no post; also in other steps */
 		uint32_t pulls;
 		int error;
 		uint8_t rails; /* on which all its pieces are registered, at both ends */

@@ -222,10 +222,10 @@ static __attribute__((noinline)) int send_any(struct dvl_endpoint *ep, dvl_peer 
 	return dvl_sendv(ep, number, &span, 1, tag, context, options);
 }
 
-static __attribute__((noinline)) int send_checked(struct dvl_endpoint *ep, dvl_peer number,
-						  const void *buf, size_t len,
-						  const struct dvl_options *options,
-						  const struct request *send)
+static __attribute__((noinline)) int send_with_checks(struct dvl_endpoint *ep, dvl_peer number,
+						      const void *buf, size_t len,
+						      const struct dvl_options *options,
+						      const struct request *send)
 {
 	return send_any(ep, number, buf, len, send->result.tag, send->result.context, options);
 }
@@ -240,7 +240,7 @@ DV_ALWAYS_INLINE int send_by_lane(struct dvl_endpoint *ep, struct peer *peer, co
 	uint8_t *body;
 
 	if (dv_unlikely(slot == link->stop) || dv_unlikely(!(body = shm_reserve_body(link, len))))
-		return send_checked(ep, peer->number, buf, len, options, send);
+		return send_with_checks(ep, peer->number, buf, len, options, send);
 	copy_bytes(body, buf, len);
 	fill_slot(ep, peer, send, slot, len, options);
 	return shm_send(link, slot);
@@ -265,7 +265,7 @@ DV_ALWAYS_INLINE int send_by_nic(struct dvl_endpoint *ep, struct peer *peer, con
 
 	if (dv_unlikely(!nic_has_room(nic, peer, initiator) ||
 			(is_long && peer->long_buffers >= nic->longs.free)))
-		return send_checked(ep, peer->number, buf, len, options, send);
+		return send_with_checks(ep, peer->number, buf, len, options, send);
 	count_in_flight(nic, peer, initiator, 1);
 	nic->longs.free -= is_long;
 	peer->long_buffers += is_long;
@@ -307,7 +307,7 @@ static __attribute__((noinline)) int send_long(struct dvl_endpoint *ep, struct p
 					       struct request *send)
 {
 	if (dv_unlikely(!peer->clear || len > peer->max_eager))
-		return send_checked(ep, peer->number, buf, len, options, send);
+		return send_with_checks(ep, peer->number, buf, len, options, send);
 	return peer->shm ? send_by_lane(ep, peer, buf, len, options, send)
 			 : send_by_nic(ep, peer, buf, len, options, send);
 }
@@ -326,10 +326,10 @@ int dvl_send(struct dvl_endpoint *ep, dvl_peer number, const void *buf, size_t l
 	options = options_or_none(options);
 	peer = table_get(&ep->numbered, number);
 	if (dv_unlikely(!peer))
-		return send_checked(ep, number, buf, len, options, send);
+		return send_with_checks(ep, number, buf, len, options, send);
 	if (dv_unlikely((dv_unlikely(!buf) && len) || options->region ||
 			options->flags & ~QUICK_FLAGS || !channel_has_credit(peer)))
-		return send_checked(ep, peer->number, buf, len, options, send);
+		return send_with_checks(ep, peer->number, buf, len, options, send);
 	if (len < peer->nic_below)
 		return send_short_by_nic(ep, peer, buf, len, options, send);
 	if (dv_unlikely(len >= peer->lane_below))

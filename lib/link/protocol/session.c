@@ -115,7 +115,7 @@ static bool may_still_land(const struct request *request)
 		(request->flags & REQUEST_ENDED && peer->rails));
 }
 
-void session_dismissed(struct dvl_endpoint *ep, struct peer *peer)
+void session_fail_when_quiet(struct dvl_endpoint *ep, struct peer *peer)
 {
 	LIST_FOR_EACH(request, &peer->requests, struct request, more.sibling) {
 		if (peer->state != SESSION_OPEN || !may_still_land(request))

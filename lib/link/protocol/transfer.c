@@ -361,7 +361,7 @@ DV_ALWAYS_INLINE uint8_t take_whole(const struct dvl_endpoint *ep, const struct 
 			local->len != piece->len))
 		return 0;
 	/* With several rails, a longer one is striped. */
-	if (dv_unlikely(piece->len - 1 >= MIN_STRIPE) &&
+	if (dv_unlikely(piece->len - 1 >= ep->nic->max_unstriped) &&
 	    (peer->rails & (peer->rails - 1) || piece->len - 1 >= ep->nic->max_rdma))
 		return 0;
 	piece->region = local->region;
@@ -373,16 +373,27 @@ DV_ALWAYS_INLINE uint8_t take_whole(const struct dvl_endpoint *ep, const struct 
 	return piece->region->key.rails & key->rails;
 }
 
-/* Its write is under way, and more must follow it. */
-static __attribute__((noinline)) int go_on_in_steps(struct dvl_endpoint *ep, struct request *put,
-						    const struct dvl_options *options)
+/* Its read or write is under way, and more may have to follow it. */
+static __attribute__((noinline)) int
+go_on_in_steps(struct dvl_endpoint *ep, struct request *request, const struct dvl_options *options)
 {
-	transfer_spell_out(put);
-	put->result.tag = put->flags & DVL_SIGNAL ? options->signal : 0;
-	put->result.data = put->flags & DVL_DATA ? options->data : 0;
-	put_signal_early(ep, put, (struct path *)put->path);
-	put->step = STEP_AWAIT_RDMA; /* its write is judged before its signal */
+	transfer_spell_out(request);
+	request->result.tag = request->flags & DVL_SIGNAL ? options->signal : 0;
+	request->result.data = request->flags & DVL_DATA ? options->data : 0;
+	put_signal_early(ep, request, (struct path *)request->path);
+	request->step = STEP_AWAIT_RDMA; /* its write is judged before its signal */
 	return 0;
+}
+
+static __attribute__((noinline)) int post_whole(struct dvl_endpoint *ep, struct request *request,
+						const struct dvl_options *options)
+{
+	request->piece.key = &request->key;
+	if (stage_piece(request, request->path, request->result.kind == DVL_PUT, &request->piece, 0,
+			request->piece.len))
+		rail_break(ep, request->initiator->rail, dv_last_error());
+	dv_sq_ring(&request->initiator->queues.sq);
+	return go_on_in_steps(ep, request, options);
 }
 
 /*
@@ -393,20 +404,21 @@ DV_ALWAYS_INLINE int start_quickly(struct dvl_endpoint *ep, dvl_peer number,
 				   const struct dvl_transfer *lists, void *context,
 				   const struct dvl_options *options, bool put)
 {
-	struct peer *peer = table_get(&ep->numbered, number);
 	struct request *request = ep->spare;
+	struct peer *peer;
 	struct initiator *initiator;
 	struct path *path;
 	uint32_t flags;
 	uint8_t rails;
 
 	options = options_or_none(options);
-	if (dv_unlikely(!peer) || dv_unlikely(!request))
+	if (dv_unlikely(!request))
 		return start(ep, number, lists, context, options, put);
 	request->result = (struct dvl_completion){ .context = context,
 						   .peer = number,
 						   .kind = put ? DVL_PUT : DVL_GOT };
-	if (dv_unlikely(options->flags & ~(put ? PUT_FLAGS : DVL_QUIET) ||
+	peer = table_get(&ep->numbered, number);
+	if (dv_unlikely(!peer || options->flags & ~(put ? PUT_FLAGS : DVL_QUIET) ||
 			!takes_rdma_at_once(peer, put) || peer->pending >= ep->attr.max_pending))
 		goto in_steps;
 	rails = take_whole(ep, peer, request, lists, put) & peer->rails & peer->rdma_rails;
@@ -414,8 +426,7 @@ DV_ALWAYS_INLINE int start_quickly(struct dvl_endpoint *ep, dvl_peer number,
 		goto in_steps;
 	request->path = path = path_in_turn(peer, rails);
 	request->initiator = initiator = path->initiator;
-	if (dv_unlikely(!nic_has_room(ep->nic, peer, initiator) ||
-			!post_whole(request, path, peer->last_rail, put)))
+	if (dv_unlikely(!nic_has_room(ep->nic, peer, initiator)))
 		goto in_steps;
 
 	request_take(ep);
@@ -428,9 +439,11 @@ DV_ALWAYS_INLINE int start_quickly(struct dvl_endpoint *ep, dvl_peer number,
 	request->step = STEP_AWAIT_WHOLE;
 	flags = options->flags;
 	request->flags = flags | REQUEST_PENDING;
-	request->more.in_flight = request->more.whole = 1;
+	request->more.in_flight = request->more.own_post = 1;
 	DV_ASSUME(request->piece.region);
 	region_hold(request->piece.region);
+	if (dv_unlikely(!post_whole_quickly(request, path, peer->last_rail, put)))
+		return post_whole(ep, request, options);
 	if (put &&
 	    dv_unlikely(flags & (DVL_SIGNAL | DVL_DATA | DVL_DELIVERED) || ep->nic->flushes_puts))
 		return go_on_in_steps(ep, request, options);

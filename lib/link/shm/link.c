@@ -185,7 +185,6 @@ bool shm_probe(struct dvl_endpoint *ep, struct peer *peer)
 	return !peer->failure;
 }
 
-/* It looks at the receiver's progress when it must, and once more after asking for a notice. */
 /* By what we last read of the receiver's counters. */
 static uint8_t *find_room(struct shm_link *link, size_t len)
 {
@@ -199,6 +198,7 @@ static uint8_t *find_room(struct shm_link *link, size_t len)
 	return shm_reserve_body(link, len);
 }
 
+/* It looks at the receiver's progress when it must, and once more after asking for a notice. */
 uint8_t *shm_reserve(struct shm_link *link, size_t len)
 {
 	struct lane *lane = link->lane;
