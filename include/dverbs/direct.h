@@ -191,7 +191,7 @@ void dv_query_queues(const struct dv_sq *sq, const struct dv_rq *rq, struct dv_l
 DV_INLINE_CALL int dv_sq_send(struct dv_sq *sq, const struct dv_peer *peer, struct dv_buf src,
 			      uint64_t id, uint32_t flags)
 {
-	return dv_post(sq, peer, dv_send_of(src, id, flags));
+	return dv_post(sq, peer, dv_request_of(DV_OP_SEND, src, NULL, 0, id, flags));
 }
 
 /**
@@ -202,7 +202,7 @@ DV_INLINE_CALL int dv_sq_send(struct dv_sq *sq, const struct dv_peer *peer, stru
 DV_INLINE_CALL int dv_sq_send_imm(struct dv_sq *sq, const struct dv_peer *peer, struct dv_buf src,
 				  uint32_t imm, uint64_t id, uint32_t flags)
 {
-	return dv_post(sq, peer, dv_with_imm(dv_send_of(src, id, flags), imm));
+	return dv_post(sq, peer, dv_request_of(DV_OP_SEND_IMM, src, NULL, imm, id, flags));
 }
 
 /**
@@ -213,7 +213,7 @@ DV_INLINE_CALL int dv_sq_send_imm(struct dv_sq *sq, const struct dv_peer *peer, 
 DV_INLINE_CALL int dv_sq_write(struct dv_sq *sq, const struct dv_peer *peer, struct dv_buf src,
 			       struct dv_remote dst, uint64_t id, uint32_t flags)
 {
-	return dv_post(sq, peer, dv_rdma_of(DV_OP_WRITE, src, dst, id, flags));
+	return dv_post(sq, peer, dv_request_of(DV_OP_WRITE, src, &dst, 0, id, flags));
 }
 
 /**
@@ -224,7 +224,7 @@ DV_INLINE_CALL int dv_sq_write(struct dv_sq *sq, const struct dv_peer *peer, str
 DV_INLINE_CALL int dv_sq_write_imm(struct dv_sq *sq, const struct dv_peer *peer, struct dv_buf src,
 				   struct dv_remote dst, uint32_t imm, uint64_t id, uint32_t flags)
 {
-	return dv_post(sq, peer, dv_with_imm(dv_rdma_of(DV_OP_WRITE, src, dst, id, flags), imm));
+	return dv_post(sq, peer, dv_request_of(DV_OP_WRITE_IMM, src, &dst, imm, id, flags));
 }
 
 /**
@@ -235,7 +235,7 @@ DV_INLINE_CALL int dv_sq_write_imm(struct dv_sq *sq, const struct dv_peer *peer,
 DV_INLINE_CALL int dv_sq_read(struct dv_sq *sq, const struct dv_peer *peer, struct dv_buf dst,
 			      struct dv_remote src, uint64_t id, uint32_t flags)
 {
-	return dv_post(sq, peer, dv_rdma_of(DV_OP_READ, dst, src, id, flags));
+	return dv_post(sq, peer, dv_request_of(DV_OP_READ, dst, &src, 0, id, flags));
 }
 
 /**
@@ -246,8 +246,7 @@ DV_INLINE_CALL int dv_sq_read(struct dv_sq *sq, const struct dv_peer *peer, stru
 DV_INLINE_CALL int dv_sq_fetch_add(struct dv_sq *sq, const struct dv_peer *peer, struct dv_buf old,
 				   struct dv_remote at, uint64_t add, uint64_t id, uint32_t flags)
 {
-	return dv_post(sq, peer,
-		       dv_with_operands(dv_rdma_of(DV_OP_FETCH_ADD, old, at, id, flags), add, 0));
+	return dv_post(sq, peer, dv_request_of(DV_OP_FETCH_ADD, old, &at, add, id, flags));
 }
 
 /**
@@ -259,9 +258,10 @@ DV_INLINE_CALL int dv_sq_cmp_swap(struct dv_sq *sq, const struct dv_peer *peer, 
 				  struct dv_remote at, uint64_t expected, uint64_t desired,
 				  uint64_t id, uint32_t flags)
 {
-	return dv_post(sq, peer,
-		       dv_with_operands(dv_rdma_of(DV_OP_CMP_SWAP, old, at, id, flags), desired,
-					expected));
+	struct dv_request request = dv_request_of(DV_OP_CMP_SWAP, old, &at, desired, id, flags);
+
+	request.compare = expected;
+	return dv_post(sq, peer, request);
 }
 
 /**
@@ -292,11 +292,9 @@ uint32_t dv_sq_room(struct dv_sq *sq);
  */
 DV_INLINE_CALL void dv_sq_ring(struct dv_sq *sq)
 {
-	if (dv_unlikely(sq->cursor.at == sq->rung))
-		return;
-	if (dv_is_efa(!sq->cursor.control))
-		dv_efa_ring(sq, &sq->cursor);
-	else
+	if (dv_serves(DV_NIC_EFA) && sq->cursor.at > sq->efa_rung)
+		dv_efa_ring(sq, &sq->cursor, sq->cursor.at);
+	else if (dv_serves(DV_NIC_MLX5) && dv_likely(sq->cursor.at > sq->mlx5_rung))
 		dv_mlx5_ring(sq);
 }
 
@@ -308,9 +306,9 @@ DV_INLINE_CALL void dv_sq_ring(struct dv_sq *sq)
  */
 DV_INLINE_CALL void dv_sq_ring_blueflame(struct dv_sq *sq)
 {
-	if (dv_is_efa(!sq->cursor.control))
-		dv_sq_ring(sq);
-	else
+	if (dv_serves(DV_NIC_EFA) && sq->cursor.at > sq->efa_rung)
+		dv_efa_ring(sq, &sq->cursor, sq->cursor.at);
+	else if (dv_serves(DV_NIC_MLX5))
 		dv_mlx5_ring_blueflame(sq);
 }
 
@@ -339,7 +337,7 @@ DV_INLINE_CALL void dv_burst_begin(struct dv_burst *burst, struct dv_sq *sq,
 DV_INLINE_CALL int dv_burst_write(struct dv_burst *burst, struct dv_buf src, struct dv_remote dst,
 				  uint64_t id, uint32_t flags)
 {
-	return dv_burst_post(burst, dv_rdma_of(DV_OP_WRITE, src, dst, id, flags));
+	return dv_burst_post(burst, dv_request_of(DV_OP_WRITE, src, &dst, 0, id, flags));
 }
 
 /**
@@ -351,7 +349,7 @@ DV_INLINE_CALL int dv_burst_write_imm(struct dv_burst *burst, struct dv_buf src,
 				      struct dv_remote dst, uint32_t imm, uint64_t id,
 				      uint32_t flags)
 {
-	return dv_burst_post(burst, dv_with_imm(dv_rdma_of(DV_OP_WRITE, src, dst, id, flags), imm));
+	return dv_burst_post(burst, dv_request_of(DV_OP_WRITE_IMM, src, &dst, imm, id, flags));
 }
 
 /**
@@ -362,7 +360,7 @@ DV_INLINE_CALL int dv_burst_write_imm(struct dv_burst *burst, struct dv_buf src,
 DV_INLINE_CALL int dv_burst_read(struct dv_burst *burst, struct dv_buf dst, struct dv_remote src,
 				 uint64_t id, uint32_t flags)
 {
-	return dv_burst_post(burst, dv_rdma_of(DV_OP_READ, dst, src, id, flags));
+	return dv_burst_post(burst, dv_request_of(DV_OP_READ, dst, &src, 0, id, flags));
 }
 
 /**
@@ -386,8 +384,8 @@ DV_INLINE_CALL int dv_rq_recv(struct dv_rq *rq, struct dv_buf dst, uint64_t id)
 {
 	struct dv_slot *slot;
 
-	if (dv_unlikely(rq->staged == rq->pending.completed))
-		return dv_internal_rq_stage(rq, dst.addr, dv_len_key(dst.len, dst.lkey), id);
+	if (dv_unlikely((int64_t)--rq->pending.room < 0))
+		return dv_internal_rq_stage(rq, dst.addr, dst.len, dst.lkey, id);
 	rq->staged++;
 	slot = rq->pending.free;
 	rq->pending.free = slot->next;
@@ -425,12 +423,13 @@ DV_INLINE_CALL void dv_rq_ring(struct dv_rq *rq)
 DV_INLINE_CALL int dv_cq_poll(struct dv_cq *cq, struct dv_completion *done, int max)
 {
 	const char *at = cq->ring.next;
+	const uint64_t summary = dv_summary_at(cq, at);
 
 	if (dv_serves(DV_NIC_EFA) && (uintptr_t)at < (uintptr_t)cq->efa_stop)
-		return dv_poll(true, cq, at, done, max);
+		return dv_poll(true, cq, at, summary, done, max);
 	if (dv_serves(DV_NIC_MLX5) && dv_likely((uintptr_t)at < (uintptr_t)cq->mlx5_stop))
-		return dv_poll(false, cq, at, done, max);
-	return dv_summary_at(cq, at) & cq->phase_bit ? 0 : dv_internal_cq_poll(cq, done, max);
+		return dv_poll(false, cq, at, summary, done, max);
+	return summary & cq->phase_bit ? 0 : dv_internal_cq_poll(cq, done, max);
 }
 
 /**

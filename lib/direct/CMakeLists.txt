@@ -5,6 +5,8 @@ dverbs_shared_library(dverbs
 	gpu/efa.c gpu/memory.c gpu/mlx5.c gpu/mlx5_devx.c gpu/queue.c gpu/ringer.c
 	mlx5/address.c mlx5/caps.c mlx5/create.c mlx5/poll.c mlx5/rings.c mlx5/send.c)
 target_link_libraries(dverbs PRIVATE dverbs-common Threads::Threads)
+# Packing the fields of a completion into vectors takes more instructions than storing them.
+target_compile_options(dverbs PRIVATE -fno-tree-slp-vectorize)
 
 # Programs compile the layout in, so each layout has a soname of its own.
 set(layout ${PROJECT_SOURCE_DIR}/include/dverbs/inline/layout.h)

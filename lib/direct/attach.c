@@ -27,29 +27,9 @@ void reset_slots(struct dv_queue_state *queue)
 	for (size_t i = 0; i <= pending->mask; i++)
 		queue->slots[i].next = &queue->slots[(i + 1) & pending->mask];
 	pending->free = queue->slots;
-	pending->completed = queue->sq ? queue->depth : 0;
+	pending->completed = 0;
 	if (queue->rq)
 		pending->last = &queue->slots[pending->mask];
-}
-
-void allow_fast_path(struct dv_queue_state *queue, enum dv_format format)
-{
-	const struct dv_limits *limits = &queue->limits;
-	uint32_t(*most)[2] = queue->sq->most[format];
-
-	most[DV_OP_SEND][false] = limits->max_send;
-	most[DV_OP_SEND][true] = limits->max_inline_send;
-	if (limits->caps & DV_CAN_WRITE) {
-		most[DV_OP_WRITE][false] = limits->max_rdma;
-		most[DV_OP_WRITE][true] = limits->max_inline_write;
-	}
-	if (limits->caps & DV_CAN_READ)
-		most[DV_OP_READ][false] = limits->max_rdma;
-	if (limits->caps & DV_CAN_ATOMIC)
-		most[DV_OP_FETCH_ADD][false] = most[DV_OP_CMP_SWAP][false] = DV_MLX5_ATOMIC_SIZE;
-	for (int op = 0; op < DV_OPS; op++)
-		for (int inlined = 0; inlined < 2; inlined++)
-			queue->sq->takes_empty[format][op][inlined] = most[op][inlined];
 }
 
 int check_sq(const struct dv_sq *sq)

@@ -210,8 +210,6 @@ void set_ring(struct dv_queue_state *queue, void *ring, uint32_t entries, uint32
 int make_slots(struct dv_queue_state *queue);
 /* Links all slots in order, as a circle. */
 void reset_slots(struct dv_queue_state *queue);
-/* Lets requests within the queue's limits go inline, as descriptors of @format. */
-void allow_fast_path(struct dv_queue_state *queue, enum dv_format format);
 int attach_sq(struct dv_sq *sq, struct ibv_qp *qp, struct dv_cq *cq,
 	      const struct attach_hints *hints);
 int attach_rq(struct dv_rq *rq, struct ibv_qp *qp, struct dv_cq *cq,
@@ -224,22 +222,15 @@ int check_rq(const struct dv_rq *rq);
 int query_limits(const struct provider *provider, struct ibv_context *context, uint8_t port,
 		 enum qp_kind kind, struct dv_limits *limits);
 
+/* stage.c: lets requests within the queue's limits go inline, as descriptors of @format. */
+void allow_fast_path(struct dv_queue_state *queue, enum dv_format format);
+
 /* efa/send.c and mlx5/send.c. The stages take any valid request, and are false without room. */
 
 bool efa_stage_any(struct dv_sq *sq, const struct dv_peer *peer, const struct dv_request *request);
 bool mlx5_stage_any(struct dv_sq *sq, const struct dv_peer *peer, const struct dv_request *request);
 uint32_t efa_room(const struct dv_sq *sq);
 uint32_t mlx5_room(struct dv_sq *sq);
-
-static inline void start_next_lap(struct dv_sq *sq)
-{
-	const uintptr_t ring = (uintptr_t)sq->pending.state->ring, size = sq->end - ring;
-
-	sq->cursor.at -= size;
-	sq->rung -= size;
-	sq->origin -= size;
-	sq->cursor.stop = sq->batch_end = ring;
-}
 
 /* The bytes of all the blocks that were ever staged. */
 static inline uint64_t staged_so_far(const struct dv_sq *sq)

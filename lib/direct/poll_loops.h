@@ -168,17 +168,17 @@ DV_ALWAYS_INLINE int poll_run(bool efa, bool received, struct dv_cq *cq, struct 
 		received ? dv_receive_success(efa, qpn, summary) : dv_success(qpn, DV_SENT, 0);
 	const size_t stride = dv_usual_stride(efa);
 	/* The lap's last entry is left to poll_each(). */
-	int groups = MIN(max, (int)((size_t)(cq->ring.last - at) / stride)) / GROUP;
+	size_t groups = MIN((size_t)max, (size_t)(cq->ring.last - at) / stride) / GROUP;
 	struct dv_pending *const shared = entry->pending;
-	struct dv_pending pending = {
-		shared->completed, shared->free, { shared->slots }, .mask = shared->mask
-	};
+	struct dv_pending pending = { .free = shared->free,
+				      .slots = shared->slots,
+				      .mask = shared->mask };
 	const struct dv_qp_entry alike = { entry->expected ^ cq->ring.phase ^ (summary & kind),
 					   entry->checked | kind, &pending, qpn };
 	struct dv_completion *out = done;
 	int count;
 
-	if (dv_unlikely(groups <= 0 || entry->expected == NO_SUMMARY))
+	if (dv_unlikely(!groups || entry->expected == NO_SUMMARY))
 		return poll_rest(cq, done, max, 0);
 	do {
 		DV_UNROLL

@@ -7,6 +7,8 @@ static const struct {
 	uint32_t needs;
 } ops[DV_OPS] = {
 	[DV_OP_SEND] = { "send", 0 },
+	[DV_OP_SEND_IMM] = { "send", 0 },
+	[DV_OP_WRITE_IMM] = { "RDMA write", DV_CAN_WRITE },
 	[DV_OP_WRITE] = { "RDMA write", DV_CAN_WRITE },
 	[DV_OP_READ] = { "RDMA read", DV_CAN_READ },
 	[DV_OP_FETCH_ADD] = { "atomic", DV_CAN_ATOMIC },
@@ -18,45 +20,46 @@ static bool on_efa(const struct dv_queue_state *queue)
 	return queue->limits.nic == DV_NIC_EFA;
 }
 
-static int check_length(const struct dv_queue_state *queue, const struct dv_request *request)
+static uint32_t longest(const struct dv_limits *limits, uint32_t op, bool inlined)
 {
-	const struct dv_limits *limits = &queue->limits;
-	const bool inlined = request->flags & DV_INLINE;
-	const uint32_t len = dv_len_of(request);
-	uint32_t most;
+	if (dv_is_send(op))
+		return inlined ? limits->max_inline_send : limits->max_send;
+	if (inlined)
+		return ops[op].needs == DV_CAN_WRITE ? limits->max_inline_write : 0;
+	return limits->max_rdma;
+}
 
-	if (dv_is_atomic(request) && len != DV_MLX5_ATOMIC_SIZE)
-		return refuse(-EINVAL, "the buffer of an atomic has %u bytes, and must have 8",
-			      len);
-	if (request->op == DV_OP_SEND)
-		most = inlined ? limits->max_inline_send : limits->max_send;
-	else
-		most = inlined ? limits->max_inline_write : limits->max_rdma;
-	if (len > most)
-		return refuse(-EMSGSIZE, "the %s%s has %u bytes, and QP %u takes at most %u",
-			      inlined ? "inline " : "", ops[request->op].name, len, queue->qpn,
-			      most);
-	return 0;
+void allow_fast_path(struct dv_queue_state *queue, enum dv_format format)
+{
+	for (int op = 0; op < DV_OPS; op++) {
+		for (int inlined = 0; inlined < 2; inlined++) {
+			const uint32_t most = longest(&queue->limits, op, inlined);
+
+			if (most && !(ops[op].needs & ~queue->limits.caps))
+				queue->sq->bound[op][inlined][format] = most + 1;
+		}
+	}
 }
 
 static int check_request(const struct dv_queue_state *queue, const struct dv_request *request)
 {
-	const uint32_t caps = queue->limits.caps, flags = request->flags;
+	const uint32_t op = request->op, flags = request->flags, len = dv_len_of(request);
+	const uint32_t most = longest(&queue->limits, op, flags & DV_INLINE);
 
-	if (ops[request->op].needs & ~caps)
+	if (ops[op].needs & ~queue->limits.caps)
 		return refuse(-EOPNOTSUPP, "%s QP %u on this %s device has no %s",
 			      qp_kind_name(queue->kind), queue->qpn, queue->cq->provider.nic->name,
-			      ops[request->op].name);
+			      ops[op].name);
 	if (flags & ~(DV_INLINE | DV_UNSIGNALED | DV_FENCE))
 		return refuse(-EINVAL, "flags %#x hold more than DV_INLINE, _UNSIGNALED and _FENCE",
 			      flags);
-	if (flags & DV_INLINE && request->op > DV_OP_WRITE)
+	if (flags & DV_INLINE && op >= DV_OP_READ)
 		return refuse(-EINVAL, "an %s fills its buffer, so it cannot be DV_INLINE",
-			      ops[request->op].name);
+			      ops[op].name);
 	if (flags & DV_FENCE && on_efa(queue))
 		return refuse(-EOPNOTSUPP, "EFA keeps no order, so it has no DV_FENCE; "
 					   "wait for the earlier completions");
-	if (flags & DV_INLINE && request->op == DV_OP_WRITE && on_efa(queue) &&
+	if (flags & DV_INLINE && !dv_is_send(op) && on_efa(queue) &&
 	    queue->stride == DV_EFA_WQE_SIZE)
 		return refuse(
 			-EOPNOTSUPP,
@@ -64,7 +67,14 @@ static int check_request(const struct dv_queue_state *queue, const struct dv_req
 			queue->device_writes_inline
 				? "create it with DV_CREATE_INLINE_WRITE"
 				: "this device has no wider ones, so write from registered memory");
-	return check_length(queue, request);
+	if (dv_is_atomic(op) && len != DV_MLX5_ATOMIC_SIZE)
+		return refuse(-EINVAL, "the buffer of an atomic has %u bytes, and must have 8",
+			      len);
+	if (len > most)
+		return refuse(-EMSGSIZE, "the %s%s has %u bytes, and QP %u takes at most %u",
+			      flags & DV_INLINE ? "inline " : "", ops[op].name, len, queue->qpn,
+			      most);
+	return 0;
 }
 
 int dv_internal_sq_stage(struct dv_sq *sq, const struct dv_peer *peer,
@@ -86,15 +96,15 @@ uint32_t dv_sq_room(struct dv_sq *sq)
 	return on_efa(sq->pending.state) ? efa_room(sq) : mlx5_room(sq);
 }
 
-int dv_internal_rq_stage(struct dv_rq *rq, uint64_t addr, uint64_t len_key, uint64_t id)
+int dv_internal_rq_stage(struct dv_rq *rq, uint64_t addr, uint32_t len, uint32_t lkey, uint64_t id)
 {
-	const struct dv_buf buf = { addr, (uint32_t)len_key, len_key >> 32 };
+	const struct dv_buf buf = { addr, len, lkey };
 	const int err = check_rq(rq);
 
+	rq->pending.room++; /* dv_rq_recv() took one that was not there */
 	if (err || rq->staged)
 		return err ?: -EAGAIN;
-	/* The first receive comes here for that check, and only then does the queue get its room.
-	 */
-	rq->pending.completed = rq->pending.state->depth;
+	/* The first receive comes here for that check, and only then is there any room. */
+	rq->pending.room = rq->pending.state->depth;
 	return dv_rq_recv(rq, buf, id);
 }

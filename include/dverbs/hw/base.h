@@ -56,6 +56,21 @@ __device__ DV_ALWAYS_INLINE uint64_t dv_swap64(uint64_t value)
 #define dv_swap64(value) __builtin_bswap64(value)
 #endif
 
+/* dv_swap32() as a whole word. On x86-64 the swap clears the upper half, which gcc does not know.
+ */
+DV_HW_INLINE uint64_t dv_swap32_wide(uint32_t value)
+{
+#if defined(__x86_64__) && !defined(__clang__) && !defined(__CUDACC__)
+	uint64_t word;
+
+	if (!__builtin_constant_p(value)) {
+		__asm__("bswap %k0" : "=r"(word) : "0"(value));
+		return word;
+	}
+#endif
+	return dv_swap32(value);
+}
+
 /* A local buffer's length and key in one word, as one load from an ibv_sge or a dv_buf gives them.
  */
 DV_HW_INLINE uint64_t dv_len_key(uint32_t len, uint32_t key)

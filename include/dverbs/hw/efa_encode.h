@@ -168,10 +168,10 @@ DV_HW_INLINE void dv_efa_encode(uint64_t *word, size_t words, const struct dv_ef
 
 /*
  * A receive descriptor in its ring. Its words are not uint64_t, so the compiler knows that storing
- * one changes no queue state.
+ * one changes no queue state, and volatile, or gcc spends instructions to store both at once.
  */
 struct dv_efa_recv_words {
-	unsigned long long word[2];
+	volatile unsigned long long word[2];
 };
 
 /* @ends is DV_EFA_RECV_FIRST, _LAST, both or 0. A longer buffer than the format holds is cut. */

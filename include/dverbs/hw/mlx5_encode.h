@@ -62,7 +62,7 @@ DV_HW_INLINE void dv_mlx5_put_xrc(struct dv_mlx5_unit *unit, uint32_t srqn)
 
 DV_HW_INLINE void dv_mlx5_put_remote(struct dv_mlx5_unit *unit, uint64_t addr, uint32_t rkey)
 {
-	dv_mlx5_put(unit, dv_swap64(addr), dv_swap32(rkey));
+	dv_mlx5_put(unit, dv_swap64(addr), dv_swap32_wide(rkey));
 }
 
 DV_HW_INLINE void dv_mlx5_put_atomic(struct dv_mlx5_unit *unit, uint64_t swap_add, uint64_t compare)

@@ -44,7 +44,9 @@ enum dv_format {
 
 enum dv_op {
 	DV_OP_SEND,
+	DV_OP_SEND_IMM,
 	DV_OP_WRITE,
+	DV_OP_WRITE_IMM,
 	DV_OP_READ,
 	DV_OP_FETCH_ADD,
 	DV_OP_CMP_SWAP,
@@ -77,11 +79,11 @@ struct dv_slot {
 
 /* The outstanding requests of a queue: all of it that a poll reads or writes. */
 struct dv_pending {
-	/*
-	 * The queue's depth plus its completions so far, which is how many requests it may have
-	 * staged. An mlx5 send queue instead keeps the summary of its newest completion here.
-	 */
-	uint64_t completed;
+	__extension__ union {
+		/* EFA: the depth plus the completions so far. mlx5: the summary of the newest. */
+		uint64_t completed;
+		uint64_t room; /* for receives */
+	};
 	struct dv_slot *free; /* the next slot to use */
 	__extension__ union {
 		struct dv_slot *slots; /* EFA send */
@@ -99,13 +101,7 @@ struct dv_pending {
 struct dv_cursor {
 	uintptr_t at;
 	uintptr_t stop; /* up to here nothing needs a second look: room, the ring's end, a fence */
-	/*
-	 * Added to form a descriptor's first word. EFA: this lap's phase bit, and
-	 * dv_efa_write_shape(). mlx5: the QP number and this lap's first WQE index, less
-	 * dv_mlx5_head_of() the ring's address, so that adding that of @at gives the WQE's index.
-	 */
-	uint64_t head;
-	uint64_t control; /* mlx5: the first word of the last WQE, which is never 0. EFA: 0 */
+	uint64_t control; /* mlx5: the first word of the last WQE */
 };
 
 /*
@@ -116,9 +112,12 @@ struct dv_cursor {
  */
 struct dv_sq {
 	struct dv_cursor cursor;
-	uintptr_t rung; /* @at as of the last doorbell; before the ring if that was a lap ago */
-	uintptr_t origin;
-	uintptr_t end;
+	/*
+	 * @at as of the last doorbell; before the ring if that was a lap ago. The other NIC's is
+	 * UINTPTR_MAX, so one compare tells both the NIC and that something is staged.
+	 */
+	uintptr_t efa_rung, mlx5_rung;
+	uintptr_t origin, end, size;
 	volatile void *doorbell;
 	struct dv_pending pending;
 
@@ -130,23 +129,28 @@ struct dv_sq {
 	uintptr_t half_size;	  /* toggles @doorbell between the halves of such a register */
 
 	/* EFA */
-	uint64_t batch;	     /* the most that one doorbell may announce */
-	uintptr_t batch_end; /* within the room, the ring and a batch, as of some earlier look */
-	struct {
-		uint64_t addr, len_key;
-	} empty; /* registered memory for an empty read or write to name */
+	uint64_t batch;	       /* the most that one doorbell may announce */
+	uintptr_t room_end;    /* of the room in this lap, as of some earlier look */
+	uint64_t len_key_mask; /* as a constant it would take a register of the caller's */
+	uint64_t empty_addr,
+		empty_len_key; /* registered memory for an empty read or write to name */
 
 	/*
-	 * The longest request that is staged without calling the library, by format, operation and
-	 * whether it has DV_INLINE. Zero for all formats but the queue's.
+	 * By operation, what a descriptor's first word starts from. EFA: this lap's phase and the
+	 * shape with one buffer. mlx5: the QP number, the opcode, the size of one block, and what
+	 * turns dv_mlx5_head_of() into an index of this lap.
 	 */
-	uint32_t most[DV_FORMATS][DV_OPS][2];
-	bool takes_empty[DV_FORMATS][DV_OPS][2];
+	uint64_t head[DV_OPS];
+	/*
+	 * By operation, DV_INLINE and format: a shorter request than this needs no library call.
+	 * It is 0 for all formats but the queue's, so one compare also picks the NIC.
+	 */
+	uint32_t bound[DV_OPS][2][DV_FORMATS];
 };
 
 struct dv_rq {
-	uint64_t staged;
 	struct dv_pending pending;
+	uint64_t staged;
 	volatile void *doorbell; /* mlx5: the low half of the record */
 };
 
@@ -195,6 +199,8 @@ struct dv_peer {
 		struct dv_mlx5_av mlx5;
 		struct dv_efa_address efa;
 	};
+	/* 0 with a short address vector, else UINT32_MAX: one compare finds the usual WQE. */
+	uint32_t short_above;
 	struct dv_shared_ah *ah; /* if dv_peer_open() made it */
 };
 
@@ -211,13 +217,11 @@ struct dv_request {
 	uint64_t len_key; /* dv_len_key() */
 	uint64_t remote_addr;
 	uint64_t id;
-	uint64_t operand;
+	uint64_t operand; /* the immediate, or what an atomic adds or stores */
 	uint64_t compare;
 	uint32_t rkey;
 	uint32_t op;
 	uint32_t flags;
-	uint32_t imm;
-	bool has_imm;
 };
 
 /* What the inline code calls. */
@@ -231,8 +235,8 @@ int dv_internal_cq_poll(struct dv_cq *cq, struct dv_completion *done, int max);
 /* These two stage or refuse whatever the inline code does not handle. */
 __attribute__((cold)) int dv_internal_sq_stage(struct dv_sq *sq, const struct dv_peer *peer,
 					       const struct dv_request *request);
-__attribute__((cold)) int dv_internal_rq_stage(struct dv_rq *rq, uint64_t addr, uint64_t len_key,
-					       uint64_t id);
+__attribute__((cold)) int dv_internal_rq_stage(struct dv_rq *rq, uint64_t addr, uint32_t len,
+					       uint32_t lkey, uint64_t id);
 void dv_internal_sq_blueflame(struct dv_sq *sq);
 
 /* The same value, but the compiler does not regroup the arithmetic on either side. */
@@ -242,6 +246,12 @@ DV_ALWAYS_INLINE uint64_t dv_opaque(uint64_t value)
 		__asm__("" : "+r"(value));
 	return value;
 }
+
+/* Has @field read anew. A load that two branches share can be no operand of their instructions. */
+#define DV_FORGET(field) __asm__("" : "+m"(field))
+
+/* Ends a branch that would lose its constants if the compiler merged it with its neighbour. */
+#define DV_KEEP_APART() __asm__("")
 
 #define DV_ASSUME(condition) ((condition) ? (void)0 : __builtin_unreachable())
 

@@ -123,7 +123,7 @@ DV_ALWAYS_INLINE uint64_t dv_efa_complete_send(struct dv_pending *pending, uint6
 DV_ALWAYS_INLINE uint64_t dv_complete_receive(struct dv_pending *pending)
 {
 	pending->last = pending->last->next;
-	pending->completed++;
+	pending->room++;
 	return pending->last->id;
 }
 
@@ -223,17 +223,20 @@ DV_ALWAYS_INLINE int dv_poll_by_library(bool efa, struct dv_cq *cq, uint64_t sum
 }
 
 /* The entry at @at is not the ring's last. */
-DV_ALWAYS_INLINE int dv_poll(bool efa, struct dv_cq *cq, const char *at, struct dv_completion *done,
-			     int max)
+DV_ALWAYS_INLINE int dv_poll(bool efa, struct dv_cq *cq, const char *at, uint64_t summary,
+			     struct dv_completion *done, int max)
 {
 	const struct dv_qp_entry *first = &cq->first_sender;
-	const uint64_t summary = dv_summary_at(cq, at);
 
 	if (summary & dv_phase_bit(efa))
 		return 0;
-	if (max != 1 &&
-	    (!(dv_summary_at(cq, at + dv_usual_stride(efa)) & dv_phase_bit(efa)) || max < 1))
-		return dv_poll_by_library(efa, cq, summary, done, max);
+	DV_FORGET(cq->ring.phase);
+	if (max != 1) {
+		if (dv_unlikely(max < 1))
+			return 0;
+		if (!(dv_summary_at(cq, at + dv_usual_stride(efa)) & dv_phase_bit(efa)))
+			return dv_poll_by_library(efa, cq, summary, done, max);
+	}
 	/* Loading the summary again is cheaper than keeping a copy for when the first try fails. */
 	if (!dv_take_from(efa, false, first, at, summary, 0, done) &&
 	    !dv_take(efa, cq, at, dv_summary_at(cq, at), done))

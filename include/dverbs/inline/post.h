@@ -17,65 +17,40 @@ DV_ALWAYS_INLINE uint32_t dv_len_of(const struct dv_request *request)
 	return (uint32_t)request->len_key;
 }
 
-DV_ALWAYS_INLINE bool dv_is_atomic(const struct dv_request *request)
+DV_ALWAYS_INLINE bool dv_is_send(uint32_t op)
 {
-	return request->op == DV_OP_FETCH_ADD || request->op == DV_OP_CMP_SWAP;
+	return op == DV_OP_SEND || op == DV_OP_SEND_IMM;
 }
 
-DV_ALWAYS_INLINE struct dv_request dv_rdma_of(enum dv_op op, struct dv_buf local,
-					      struct dv_remote remote, uint64_t id, uint32_t flags)
+DV_ALWAYS_INLINE bool dv_is_atomic(uint32_t op)
 {
-	struct dv_request request = { local.addr,  dv_len_key(local.len, local.lkey),
-				      remote.addr, id,
-				      0,	   0,
-				      remote.rkey, (uint32_t)op,
-				      flags,	   0,
-				      false };
+	return op == DV_OP_FETCH_ADD || op == DV_OP_CMP_SWAP;
+}
 
+/* @remote is NULL for a send. */
+DV_ALWAYS_INLINE struct dv_request dv_request_of(enum dv_op op, struct dv_buf local,
+						 const struct dv_remote *remote, uint64_t operand,
+						 uint64_t id, uint32_t flags)
+{
+	struct dv_request request;
+
+	request.addr = local.addr;
+	request.len_key = flags & DV_INLINE ? local.len : dv_len_key(local.len, local.lkey);
+	request.remote_addr = remote ? remote->addr : 0;
+	request.rkey = remote ? remote->rkey : 0;
+	request.id = id;
+	request.operand = operand;
+	request.compare = 0;
+	request.op = op;
+	request.flags = flags;
 	if (__builtin_constant_p(local.len))
 		return request;
-	if (flags & DV_INLINE) {
-		request.len_key = local.len;
-		/* Or gcc warns of the copies for lengths that a small buffer never has. */
+	if (flags &
+	    DV_INLINE) /* or gcc warns of copies for lengths that a small buffer never has */
 		__asm__("" : "+r"(request.addr));
-	} else {
-		/* One load instead of two. */
+	else /* one load instead of two */
 		__builtin_memcpy(&request.len_key, (char *)&local + offsetof(struct dv_buf, len),
 				 8);
-	}
-	return request;
-}
-
-DV_ALWAYS_INLINE struct dv_request dv_send_of(struct dv_buf local, uint64_t id, uint32_t flags)
-{
-	const struct dv_remote nowhere = { 0, 0 };
-
-	return dv_rdma_of(DV_OP_SEND, local, nowhere, id, flags);
-}
-
-DV_ALWAYS_INLINE struct dv_request dv_with_imm(struct dv_request request, uint32_t imm)
-{
-	request.imm = imm;
-	request.has_imm = true;
-	return request;
-}
-
-DV_ALWAYS_INLINE struct dv_request dv_with_operands(struct dv_request request, uint64_t operand,
-						    uint64_t compare)
-{
-	request.operand = operand;
-	request.compare = compare;
-	return request;
-}
-
-/* As in libfabric, an empty send on EFA is inline, and an empty read or write has a valid key. */
-DV_ALWAYS_INLINE struct dv_request dv_emptied(const struct dv_sq *sq, bool efa,
-					      struct dv_request request)
-{
-	request.flags &= ~(uint32_t)DV_INLINE;
-	request.flags |= efa && request.op == DV_OP_SEND ? DV_INLINE : 0;
-	request.addr = efa ? sq->empty.addr : 0;
-	request.len_key = efa ? sq->empty.len_key & ~(uint64_t)UINT32_MAX : 0;
 	return request;
 }
 
@@ -85,133 +60,172 @@ DV_ALWAYS_INLINE uint16_t dv_blocks_before(const struct dv_sq *sq, uintptr_t at)
 	return (uint16_t)((at - sq->origin) / DV_BLOCK);
 }
 
-/* EFA */
-
-/*
- * A queue's head includes this, and dv_efa_put() takes it off again. The compiler cancels that
- * against the shape that the encoder adds, which spares most requests a 64-bit constant.
- */
-DV_ALWAYS_INLINE uint64_t dv_efa_write_shape(void)
+/* Returns the same position as @at, in the next lap. @rung is that of the queue's NIC. */
+DV_ALWAYS_INLINE uintptr_t dv_start_next_lap(struct dv_sq *sq, uintptr_t at, uintptr_t *rung)
 {
-	return dv_efa_shape(DV_EFA_OP_WRITE, 1);
+	sq->origin -= sq->size;
+	*rung -= sq->size;
+	return at - sq->size;
 }
 
-/* Takes a slot for @request, and writes its descriptor of @words to @wqe. */
-DV_ALWAYS_INLINE void dv_efa_put(dv_mmio64 *wqe, size_t words, uint64_t head,
-				 struct dv_pending *pending, const struct dv_efa_address *address,
-				 const struct dv_request *request)
+/* EFA */
+
+DV_ALWAYS_INLINE uint32_t dv_efa_op_of(uint32_t op)
+{
+	const uint32_t imm = op == DV_OP_SEND_IMM || op == DV_OP_WRITE_IMM ? DV_EFA_CTRL1_IMM : 0;
+
+	return imm | (dv_is_send(op)	 ? DV_EFA_OP_SEND
+		      : op == DV_OP_READ ? DV_EFA_OP_READ
+					 : DV_EFA_OP_WRITE);
+}
+
+/* Keeps the id in a slot. Returns what the slot adds to the descriptor's first word. */
+DV_ALWAYS_INLINE uint64_t dv_efa_take_slot(struct dv_pending *pending,
+					   const struct dv_request *request)
 {
 	struct dv_slot *slot = pending->free;
-	uint64_t word[DV_EFA_WIDE_WQE_WORDS];
-	struct dv_efa_request efa;
 
 	pending->free = slot->next;
 	slot->id = request->id;
-	efa.head = (request->flags & DV_INLINE ? head + slot->tag : dv_opaque(head + slot->tag)) -
-		   dv_efa_write_shape() +
-		   (request->flags & DV_UNSIGNALED ? DV_EFA_TAG_UNSIGNALED : 0);
+	return slot->tag + (request->flags & DV_UNSIGNALED ? DV_EFA_TAG_UNSIGNALED : 0);
+}
+
+/* Writes a descriptor of @words to @wqe. @head is the sum of the queue's, the slot's and the
+ * peer's. */
+DV_ALWAYS_INLINE void dv_efa_put(uintptr_t wqe, size_t words, uint64_t head,
+				 const struct dv_efa_address *address,
+				 const struct dv_request *request)
+{
+	uint64_t word[DV_EFA_WIDE_WQE_WORDS];
+	struct dv_efa_request efa;
+
+	efa.op = dv_efa_op_of(request->op);
+	/* The encoder adds a shape, which @head has already. The compiler cancels the two. */
+	efa.head = head - dv_efa_shape(efa.op, 1);
+	efa.op |= request->flags & DV_INLINE ? DV_EFA_CTRL1_INLINE : 0;
 	efa.id_high = 0;
-	efa.op = request->op == DV_OP_SEND   ? DV_EFA_OP_SEND
-		 : request->op == DV_OP_READ ? DV_EFA_OP_READ
-					     : DV_EFA_OP_WRITE;
-	efa.op |= (request->has_imm ? DV_EFA_CTRL1_IMM : 0) |
-		  (request->flags & DV_INLINE ? DV_EFA_CTRL1_INLINE : 0);
-	efa.imm = request->imm;
+	efa.imm = (uint32_t)request->operand;
 	efa.address = *address;
+	efa.address.word[0] = 0;
 	efa.remote_addr = request->remote_addr;
 	efa.rkey = request->rkey;
 	efa.addr = request->addr;
 	efa.len_key = request->len_key;
 	dv_efa_encode(word, words, &efa);
-	dv_mmio_store_block(wqe, word);
+	dv_mmio_store_block((dv_mmio64 *)wqe, word);
 	if (words == DV_EFA_WIDE_WQE_WORDS)
-		dv_mmio_store_block(wqe + DV_EFA_WQE_WORDS, word + DV_EFA_WQE_WORDS);
+		dv_mmio_store_block((dv_mmio64 *)wqe + DV_EFA_WQE_WORDS, word + DV_EFA_WQE_WORDS);
 }
 
-/* It pulls @stop back, so that the next descriptor comes after a fence. */
-DV_ALWAYS_INLINE void dv_efa_ring(struct dv_sq *sq, struct dv_cursor *cursor)
+DV_ALWAYS_INLINE void dv_efa_ring(struct dv_sq *sq, struct dv_cursor *cursor, uintptr_t at)
 {
-	const uintptr_t at = cursor->at;
-
-	sq->rung = cursor->stop = at;
+	sq->efa_rung = cursor->stop = at;
 	dv_wc_fence();
 	dv_mmio_store32((volatile uint32_t *)sq->doorbell, dv_blocks_before(sq, at));
 }
 
-/* Where the room in this lap ends. */
-DV_ALWAYS_INLINE uintptr_t dv_efa_room_end(const struct dv_sq *sq)
+/* Whether there is room at @at, the cursor's position, which may move on to the next lap. */
+DV_ALWAYS_INLINE bool dv_efa_has_room(struct dv_sq *sq, struct dv_cursor *cursor, uintptr_t *at)
 {
-	const uintptr_t end = sq->origin + sq->pending.completed * DV_BLOCK;
+	uintptr_t end;
 
-	return end < sq->end ? end : sq->end;
+	if (dv_likely(*at < sq->room_end))
+		return true;
+	end = sq->origin + sq->pending.completed * DV_BLOCK;
+	if (dv_unlikely(*at >= end))
+		return false;
+	if (dv_unlikely(*at == sq->end)) {
+		*at = dv_start_next_lap(sq, *at, &sq->efa_rung);
+		cursor->stop = sq->efa_rung;
+		end -= sq->size;
+		for (size_t op = 0; op < DV_OPS; op++)
+			sq->head[op] ^= dv_efa_phase(1);
+		DV_FORGET(sq->head);
+	}
+	sq->room_end = end < sq->end ? end : sq->end;
+	return true;
 }
 
-/* Makes ready for a batch, which lasts up to @batch_end. False without room in this lap. */
-DV_ALWAYS_INLINE bool dv_efa_resume(struct dv_sq *sq, struct dv_cursor *cursor)
+/*
+ * Finds room, fences before the first request of a batch, and rings a batch that is full.
+ *
+ * A doorbell sets @stop to @at, and the first request after it leaves that so: a lone request needs
+ * no more than its fence. The second sets @stop to the batch's last byte, where @at never is.
+ */
+DV_ALWAYS_INLINE bool dv_efa_make_ready(struct dv_sq *sq, struct dv_cursor *cursor, uintptr_t *at)
 {
-	if (dv_unlikely(cursor->at == sq->batch_end)) {
-		const uintptr_t end = dv_efa_room_end(sq);
-
-		if (dv_unlikely(end <= cursor->at))
+	*at = cursor->at;
+	if (*at < cursor->stop)
+		return true;
+	if (dv_likely(*at == cursor->stop)) {
+		if (!dv_efa_has_room(sq, cursor, at))
 			return false;
-		if (dv_unlikely(cursor->at == sq->rung + sq->batch))
-			dv_efa_ring(sq, cursor);
-		sq->batch_end = sq->rung + sq->batch < end ? sq->rung + sq->batch : end;
+	} else {
+		uintptr_t end;
+
+		DV_FORGET(sq->room_end);
+		if (!dv_efa_has_room(sq, cursor, at))
+			return false;
+		end = sq->efa_rung + sq->batch;
+		if (dv_likely(*at != end)) {
+			cursor->stop = (end < sq->room_end ? end : sq->room_end) - 1;
+			return true;
+		}
+		dv_efa_ring(sq, cursor, *at);
 	}
 	dv_wc_fence();
 	return true;
 }
 
-DV_ALWAYS_INLINE bool dv_efa_stage(struct dv_sq *sq, struct dv_cursor *cursor,
-				   const struct dv_peer *peer, const struct dv_request *request)
+DV_ALWAYS_INLINE bool dv_efa_stage(struct dv_sq *sq, struct dv_cursor *cursor, size_t words,
+				   const struct dv_efa_address *address, struct dv_request request)
 {
-	const uintptr_t at = cursor->at;
+	uintptr_t at, wqe;
+	uint64_t head;
 
-	/* Each doorbell sets @stop to @at, so being there is usual: the request starts a batch. */
-	if (dv_unlikely(at != cursor->stop)) {
-		dv_efa_put((dv_mmio64 *)at, DV_EFA_WQE_WORDS, cursor->head, &sq->pending,
-			   &peer->efa, request);
-	} else if (dv_likely(dv_efa_resume(sq, cursor))) {
-		dv_efa_put((dv_mmio64 *)at, DV_EFA_WQE_WORDS, cursor->head, &sq->pending,
-			   &peer->efa, request);
-		/* Last, so that the compiler drops this store if dv_sq_ring() follows. */
-		cursor->stop = sq->batch_end;
-	} else {
+	if (dv_unlikely(!dv_efa_make_ready(sq, cursor, &at)))
 		return false;
+	wqe = words == DV_EFA_WQE_WORDS ? at : 2 * at - (sq->end - sq->size);
+	head = dv_opaque(sq->head[request.op] + dv_efa_take_slot(&sq->pending, &request) +
+			 address->word[0]);
+	/* Or gcc takes the length apart before it knows the NIC, and mlx5 pays for that too. */
+	if (!(request.flags & DV_INLINE) && !__builtin_constant_p(dv_len_of(&request)))
+		request.len_key = dv_opaque(request.len_key);
+	if (request.flags & DV_INLINE) {
+		dv_efa_put(wqe, words, head, address, &request);
+	} else if (dv_likely(dv_len_of(&request))) {
+		request.len_key &= sq->len_key_mask;
+		DV_ASSUME(request.len_key <= dv_len_key(UINT32_MAX, DV_EFA_LKEY_MASK));
+		dv_efa_put(wqe, words, head, address, &request);
+	} else {
+		/* As in libfabric, an empty send is inline, and a read or write has a valid key. */
+		request.flags |= dv_is_send(request.op) ? DV_INLINE : 0;
+		request.addr = sq->empty_addr;
+		request.len_key = dv_is_send(request.op) ? 0 : sq->empty_len_key;
+		DV_ASSUME(!(request.len_key & ~dv_len_key(0, DV_EFA_LKEY_MASK)));
+		dv_efa_put(wqe, words, head, address, &request);
+		DV_KEEP_APART();
 	}
 	cursor->at = at + DV_BLOCK;
-	DV_ASSUME(!cursor->control); /* a ring that follows need not ask which NIC this is */
+	DV_ASSUME(cursor->at > sq->efa_rung); /* a ring that follows need not ask */
 	return true;
 }
 
 /* mlx5 */
 
-DV_ALWAYS_INLINE uint32_t dv_mlx5_op_of(const struct dv_request *request)
+DV_ALWAYS_INLINE uint32_t dv_mlx5_op_of(uint32_t op)
 {
-	switch (request->op) {
-	case DV_OP_SEND:
-		return request->has_imm ? DV_MLX5_OP_SEND_IMM : DV_MLX5_OP_SEND;
-	case DV_OP_WRITE:
-		return request->has_imm ? DV_MLX5_OP_WRITE_IMM : DV_MLX5_OP_WRITE;
-	case DV_OP_READ:
-		return DV_MLX5_OP_READ;
-	case DV_OP_FETCH_ADD:
-		return DV_MLX5_OP_FETCH_ADD;
-	default:
-		return DV_MLX5_OP_CMP_SWAP;
-	}
+	static const uint8_t ops[DV_OPS] = {
+		DV_MLX5_OP_SEND, DV_MLX5_OP_SEND_IMM,  DV_MLX5_OP_WRITE,    DV_MLX5_OP_WRITE_IMM,
+		DV_MLX5_OP_READ, DV_MLX5_OP_FETCH_ADD, DV_MLX5_OP_CMP_SWAP,
+	};
+
+	return ops[op];
 }
 
 DV_ALWAYS_INLINE bool dv_mlx5_has_short_address(const struct dv_peer *peer)
 {
 	return !(peer->mlx5.dest & dv_swap32(DV_MLX5_AV_FULL));
-}
-
-/* What a WQE's address adds to the cursor's head: its number in blocks, in the place of the index.
- */
-DV_ALWAYS_INLINE uint64_t dv_mlx5_head_of(uintptr_t at)
-{
-	return at * (dv_mlx5_head(0, 1) / DV_BLOCK);
 }
 
 /* @request in the encoder's terms, but for its control segment. */
@@ -222,7 +236,7 @@ DV_ALWAYS_INLINE struct dv_mlx5_request dv_mlx5_request_of(uint32_t address_unit
 	struct dv_mlx5_request mlx5;
 
 	mlx5.head = mlx5.flags = mlx5.imm = 0;
-	mlx5.op = dv_mlx5_op_of(request);
+	mlx5.op = dv_mlx5_op_of(request->op);
 	mlx5.address_units = address_units;
 	mlx5.address = (const struct dv_mlx5_unit *)&peer->mlx5;
 	mlx5.remote_addr = request->remote_addr;
@@ -236,32 +250,44 @@ DV_ALWAYS_INLINE struct dv_mlx5_request dv_mlx5_request_of(uint32_t address_unit
 	return mlx5;
 }
 
-/* The bytes of the blocks that hold @units. */
-DV_ALWAYS_INLINE uint64_t dv_mlx5_span(uint64_t units)
+/* The bytes of a WQE, unless its payload is empty. */
+DV_ALWAYS_INLINE uint64_t dv_mlx5_bytes(const struct dv_mlx5_request *mlx5)
 {
-	return (units * DV_MLX5_UNIT_SIZE + DV_BLOCK - 1) & ~(uint64_t)(DV_BLOCK - 1);
+	return (uint64_t)dv_mlx5_header_units(mlx5) * DV_MLX5_UNIT_SIZE +
+	       (mlx5->inlined ? (uint64_t)(uint32_t)mlx5->len_key + DV_MLX5_INLINE_HEADER
+			      : (uint64_t)DV_MLX5_UNIT_SIZE);
+}
+
+DV_ALWAYS_INLINE uint64_t dv_whole_blocks(uint64_t bytes)
+{
+	return (bytes + DV_BLOCK - 1) & ~(uint64_t)(DV_BLOCK - 1);
 }
 
 /* Only a completion frees the ring, so one is asked for now and then, whatever the flags. */
-DV_ALWAYS_INLINE bool dv_mlx5_must_signal(const struct dv_sq *sq, uintptr_t at, uint64_t span)
+DV_ALWAYS_INLINE bool dv_mlx5_must_signal(const struct dv_sq *sq, uintptr_t at, uint64_t bytes)
 {
-	return ((at + span) ^ at) >= sq->signal_period;
+	return ((at + dv_whole_blocks(bytes)) ^ at) >= sq->signal_period;
 }
 
 DV_ALWAYS_INLINE dv_id *dv_mlx5_id_at(const struct dv_sq *sq, uintptr_t at)
 {
-	return (dv_id *)(sq->id_origin + at / (DV_BLOCK / sizeof(dv_id)));
+	return (dv_id *)dv_opaque(sq->id_origin + at / (DV_BLOCK / sizeof(dv_id)));
 }
 
-/* The dv_mlx5_shaped_head() of @request at the cursor, less its size. */
-DV_ALWAYS_INLINE uint64_t dv_mlx5_head_at(const struct dv_cursor *cursor,
-					  const struct dv_request *request)
+/* Ids lie in the order of the ring's blocks, so the address of one gives its WQE's index. */
+DV_ALWAYS_INLINE uint64_t dv_mlx5_head_of(const dv_id *id)
 {
-	/*
-	 * The index is at bit 40 and counts 64-byte blocks, so dv_mlx5_head_of(at) is at * 4 << 32.
-	 * The opcode is at bit 32 too, so one shift places both, without a 64-bit constant.
-	 */
-	return dv_opaque((dv_opaque(cursor->at * 4 + dv_mlx5_op_of(request)) << 32) + cursor->head);
+	return (uintptr_t)id * (dv_mlx5_head(0, 1) / sizeof(dv_id));
+}
+
+/* Keeps the id of the WQE at @at. Returns its dv_mlx5_shaped_head(), as if it filled one block. */
+DV_ALWAYS_INLINE uint64_t dv_mlx5_begin_wqe(struct dv_sq *sq, uintptr_t at,
+					    const struct dv_request *request)
+{
+	dv_id *id = dv_mlx5_id_at(sq, at);
+
+	*id = request->id;
+	return dv_opaque(dv_mlx5_head_of(id) + sq->head[request->op]);
 }
 
 /* Writes the WQE for the cursor's position to @wqe, in one piece, and moves the cursor on. */
@@ -272,13 +298,25 @@ DV_ALWAYS_INLINE void dv_mlx5_put_wqe(struct dv_mlx5_unit *wqe, struct dv_cursor
 	const struct dv_mlx5_request mlx5 = dv_mlx5_request_of(address_units, peer, request);
 	const uint8_t flags = (request->flags & DV_UNSIGNALED ? 0 : DV_MLX5_CTRL_SIGNALED) |
 			      (request->flags & DV_FENCE ? DV_MLX5_CTRL_FENCE : 0);
-	const uint64_t at = cursor->at, units = dv_mlx5_units(&mlx5);
+	const uint32_t imm = dv_is_atomic(request->op) ? 0 : (uint32_t)request->operand;
+	const uint64_t at = cursor->at,
+		       bytes = dv_len_of(request)
+				       ? dv_mlx5_bytes(&mlx5)
+				       : (uint64_t)dv_mlx5_header_units(&mlx5) * DV_MLX5_UNIT_SIZE;
+	struct dv_mlx5_unit *payload;
+	uintptr_t next;
 
-	dv_mlx5_encode_control(wqe, head + units, dv_mlx5_ctrl_flags_swapped(flags, request->imm));
-	dv_mlx5_encode_payload(dv_mlx5_encode_operands(wqe, wqe + DV_MLX5_BLOCK_UNITS, &mlx5),
-			       &mlx5);
-	cursor->at = at + dv_mlx5_span(units);
-	cursor->control = dv_swap64(head + units);
+	head += (bytes + DV_MLX5_UNIT_SIZE - 1) / DV_MLX5_UNIT_SIZE - DV_MLX5_BLOCK_UNITS;
+	dv_mlx5_encode_control(wqe, head, dv_mlx5_ctrl_flags_swapped(flags, imm));
+	payload = dv_mlx5_encode_operands(wqe, wqe + DV_MLX5_BLOCK_UNITS, &mlx5);
+	/* An empty payload is left out, since the device would read its length as 2 GiB. */
+	if (dv_len_of(request))
+		dv_mlx5_encode_payload(payload, &mlx5);
+	next = mlx5.inlined ? dv_whole_blocks(at + bytes) : at + dv_whole_blocks(bytes);
+	if (address_units == DV_MLX5_SHORT_ADDRESS)
+		__asm__ volatile("" : "+r"(next));
+	cursor->at = next;
+	cursor->control = dv_swap64(head);
 }
 
 DV_ALWAYS_INLINE bool dv_mlx5_stage(struct dv_sq *sq, struct dv_cursor *cursor, bool addressed,
@@ -286,25 +324,33 @@ DV_ALWAYS_INLINE bool dv_mlx5_stage(struct dv_sq *sq, struct dv_cursor *cursor, 
 {
 	const uint32_t full = addressed ? DV_MLX5_FULL_ADDRESS : DV_MLX5_NO_ADDRESS;
 	const struct dv_mlx5_request longest = dv_mlx5_request_of(full, peer, request);
-	const uint64_t most = dv_mlx5_span(dv_mlx5_written_units(&longest));
-	struct dv_mlx5_unit *wqe = (struct dv_mlx5_unit *)cursor->at;
+	const uint64_t at = cursor->at, most = dv_mlx5_bytes(&longest);
+	struct dv_mlx5_unit *wqe = (struct dv_mlx5_unit *)at;
+	struct dv_request empty = *request;
 	uint64_t head;
 
-	/* Positions are whole blocks, so this asks whether at + most > stop. */
-	if (dv_unlikely(cursor->at + (most - DV_BLOCK) >= cursor->stop))
+	/* Positions are whole blocks, so the second form asks the same as the first. */
+	if (dv_unlikely(longest.inlined ? at + most > cursor->stop
+					: at + dv_whole_blocks(most) - DV_BLOCK >= cursor->stop))
 		return false;
-	if (request->flags & DV_UNSIGNALED &&
-	    dv_unlikely(dv_mlx5_must_signal(sq, cursor->at, most)))
+	if (request->flags & DV_UNSIGNALED && dv_unlikely(dv_mlx5_must_signal(sq, at, most)))
 		return false;
-	*dv_mlx5_id_at(sq, cursor->at) = request->id;
-	head = dv_mlx5_head_at(cursor, request);
-	if (addressed && dv_likely(dv_mlx5_has_short_address(peer))) {
+	head = dv_mlx5_begin_wqe(sq, at, request);
+	empty.len_key = 0;
+	/* Each branch knows the size of its WQE. */
+	if (addressed && dv_likely(dv_len_of(request) > peer->short_above)) {
+		DV_ASSUME(dv_len_of(request));
 		dv_mlx5_put_wqe(wqe, cursor, head, DV_MLX5_SHORT_ADDRESS, peer, request);
-		__asm__(""); /* or clang merges the two branches, and their constants are lost */
-	} else {
+	} else if (dv_likely(dv_len_of(request))) {
 		dv_mlx5_put_wqe(wqe, cursor, head, full, peer, request);
+	} else if (addressed && dv_likely(dv_mlx5_has_short_address(peer))) {
+		dv_mlx5_put_wqe(wqe, cursor, head, DV_MLX5_SHORT_ADDRESS, peer, &empty);
+	} else {
+		dv_mlx5_put_wqe(wqe, cursor, head, full, peer, &empty);
 	}
-	DV_ASSUME(cursor->control); /* a ring that follows need not ask which NIC this is */
+	/* A ring that follows need not ask. */
+	DV_ASSUME(cursor->at <= sq->efa_rung);
+	DV_ASSUME(cursor->at > sq->mlx5_rung);
 	return true;
 }
 
@@ -313,7 +359,7 @@ DV_ALWAYS_INLINE void dv_mlx5_publish(struct dv_sq *sq)
 {
 	const uintptr_t at = sq->cursor.at;
 
-	sq->rung = at;
+	sq->mlx5_rung = at;
 	dv_dma_release();
 	*sq->record = dv_swap16(dv_blocks_before(sq, at));
 	dv_wc_fence();
@@ -330,8 +376,8 @@ DV_ALWAYS_INLINE void dv_mlx5_ring(struct dv_sq *sq)
 
 DV_ALWAYS_INLINE void dv_mlx5_ring_blueflame(struct dv_sq *sq)
 {
-	const uint64_t staged = sq->cursor.at - sq->rung;
-	const unsigned long long *wqe = (const unsigned long long *)sq->rung;
+	const uint64_t staged = sq->cursor.at - sq->mlx5_rung;
+	const unsigned long long *wqe = (const unsigned long long *)sq->mlx5_rung;
 	dv_mmio64 *half;
 
 	/* One block is one WQE, and lies in this lap. */
@@ -365,8 +411,8 @@ DV_ALWAYS_INLINE bool dv_is_efa_doorbell(const volatile void *doorbell)
 	return dv_is_efa(!((uintptr_t)doorbell & 2));
 }
 
-/* Whether the queue has @format, and that can carry @request, which is @empty or is not. */
-DV_ALWAYS_INLINE bool dv_takes(const struct dv_sq *sq, enum dv_format format, bool empty,
+/* Whether the queue has @format, and that can carry @request. */
+DV_ALWAYS_INLINE bool dv_takes(const struct dv_sq *sq, enum dv_format format,
 			       const struct dv_request *request)
 {
 	const bool efa = format == DV_FORMAT_EFA, inlined = request->flags & DV_INLINE;
@@ -374,42 +420,22 @@ DV_ALWAYS_INLINE bool dv_takes(const struct dv_sq *sq, enum dv_format format, bo
 
 	if (!dv_serves(efa ? DV_NIC_EFA : DV_NIC_MLX5) || request->flags & ~known)
 		return false;
-	if (dv_is_atomic(request) && (efa || dv_len_of(request) != DV_MLX5_ATOMIC_SIZE))
+	if (dv_is_atomic(request->op) && (efa || dv_len_of(request) != DV_MLX5_ATOMIC_SIZE))
 		return false;
-	if (empty)
-		return sq->takes_empty[format][request->op][inlined];
-	/* Less one, a length of 0 is the largest of all. So this one compare checks everything. */
-	if (dv_len_of(request) - 1 >= sq->most[format][request->op][inlined])
-		return false;
-	DV_ASSUME(dv_len_of(request));
-	return true;
+	return dv_len_of(request) < sq->bound[request->op][inlined][format];
 }
 
-DV_ALWAYS_INLINE bool dv_stage_empty(struct dv_sq *sq, struct dv_cursor *cursor,
-				     const struct dv_peer *peer, const struct dv_request *request)
-{
-	const struct dv_request efa = dv_emptied(sq, true, *request);
-	const struct dv_request mlx5 = dv_emptied(sq, false, *request);
-
-	if (dv_takes(sq, DV_FORMAT_EFA, true, request))
-		return dv_efa_stage(sq, cursor, peer, &efa);
-	if (dv_likely(dv_takes(sq, DV_FORMAT_ADDRESSED, true, request)))
-		return dv_mlx5_stage(sq, cursor, true, peer, &mlx5);
-	return dv_likely(dv_takes(sq, DV_FORMAT_CONNECTED, true, request)) &&
-	       dv_mlx5_stage(sq, cursor, false, peer, &mlx5);
-}
-
-/* @cursor is the queue's own or a burst's. False leaves the request to the library. */
+/* @cursor and @efa are those of @sq and @peer, or a burst's copies. False calls for the library. */
 DV_ALWAYS_INLINE bool dv_stage(struct dv_sq *sq, struct dv_cursor *cursor,
-			       const struct dv_peer *peer, const struct dv_request *request)
+			       const struct dv_peer *peer, const struct dv_efa_address *efa,
+			       const struct dv_request *request)
 {
-	if (dv_takes(sq, DV_FORMAT_EFA, false, request))
-		return dv_efa_stage(sq, cursor, peer, request);
-	if (dv_likely(dv_takes(sq, DV_FORMAT_ADDRESSED, false, request)))
+	if (dv_takes(sq, DV_FORMAT_EFA, request))
+		return dv_efa_stage(sq, cursor, DV_EFA_WQE_WORDS, efa, *request);
+	if (dv_likely(dv_takes(sq, DV_FORMAT_ADDRESSED, request)))
 		return dv_mlx5_stage(sq, cursor, true, peer, request);
-	if (dv_likely(dv_takes(sq, DV_FORMAT_CONNECTED, false, request)))
-		return dv_mlx5_stage(sq, cursor, false, peer, request);
-	return !(uint32_t)dv_opaque(request->len_key) && dv_stage_empty(sq, cursor, peer, request);
+	return dv_likely(dv_takes(sq, DV_FORMAT_CONNECTED, request)) &&
+	       dv_mlx5_stage(sq, cursor, false, peer, request);
 }
 
 /* It passes a copy. Opaque fields keep gcc from moving its making into the caller's fast path. */
@@ -424,9 +450,8 @@ DV_ALWAYS_INLINE int dv_post_by_library(struct dv_sq *sq, const struct dv_peer *
 DV_ALWAYS_INLINE int dv_post(struct dv_sq *sq, const struct dv_peer *peer,
 			     struct dv_request request)
 {
-	if (dv_unlikely(!dv_stage(sq, &sq->cursor, peer, &request)))
+	if (dv_unlikely(!dv_stage(sq, &sq->cursor, peer, &peer->efa, &request)))
 		return dv_post_by_library(sq, peer, request);
-	DV_ASSUME(sq->cursor.at != sq->rung); /* a ring need not ask whether anything is staged */
 	return 0;
 }
 
@@ -435,24 +460,14 @@ DV_ALWAYS_INLINE void dv_copy_cursor(struct dv_cursor *to, const struct dv_curso
 {
 	to->at = from->at;
 	to->stop = from->stop;
-	to->head = from->head;
 	to->control = from->control;
 }
 
 DV_ALWAYS_INLINE int dv_burst_post(struct dv_burst *burst, struct dv_request request)
 {
-	struct dv_cursor *cursor = &burst->cursor;
 	int err;
 
-	/* In a burst a fence is rare, and the peer's words can stay in registers. */
-	if (dv_takes(burst->sq, DV_FORMAT_EFA, false, &request) &&
-	    dv_likely(cursor->at != cursor->stop)) {
-		dv_efa_put((dv_mmio64 *)cursor->at, DV_EFA_WQE_WORDS, cursor->head,
-			   &burst->sq->pending, &burst->efa, &request);
-		cursor->at += DV_BLOCK;
-		return 0;
-	}
-	if (dv_likely(dv_stage(burst->sq, cursor, burst->peer, &request)))
+	if (dv_likely(dv_stage(burst->sq, &burst->cursor, burst->peer, &burst->efa, &request)))
 		return 0;
 	dv_copy_cursor(&burst->sq->cursor, &burst->cursor);
 	err = dv_post_by_library(burst->sq, burst->peer, request);

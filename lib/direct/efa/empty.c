@@ -70,8 +70,8 @@ int efa_get_empty_buffer(struct dv_queue_state *queue)
 		const struct ibv_mr *mr = queue->empty->mr;
 
 		queue->empty->users++;
-		queue->sq->empty.addr = (uintptr_t)mr->addr;
-		queue->sq->empty.len_key = dv_len_key(0, mr->lkey);
+		queue->sq->empty_addr = (uintptr_t)mr->addr;
+		queue->sq->empty_len_key = dv_len_key(0, mr->lkey & DV_EFA_LKEY_MASK);
 	}
 	pthread_mutex_unlock(&buffers_lock);
 	return err;

@@ -95,7 +95,9 @@ static int open_sq(struct dv_queue_state *queue, const struct attach_hints *hint
 			      ring.num_entries, ring.entry_size);
 	set_ring(queue, ring.buffer, slots, ring.entry_size, slots, hints);
 	sq->doorbell = ring.doorbell;
-	sq->end = (uintptr_t)ring.buffer + (size_t)ring.num_entries * DV_BLOCK;
+	sq->size = (size_t)ring.num_entries * DV_BLOCK;
+	sq->end = (uintptr_t)ring.buffer + sq->size;
+	sq->len_key_mask = dv_len_key(UINT32_MAX, DV_EFA_LKEY_MASK);
 	sq->batch = (uint64_t)MAX(ring.max_batch, 1) * DV_BLOCK;
 	limits->send_depth = queue->depth;
 	limits->max_inline_send = MIN(limits->max_inline_send, most_inline);
@@ -143,9 +145,11 @@ static void rewind_queue(struct dv_queue_state *queue)
 	struct dv_sq *sq = queue->sq;
 
 	if (sq) {
-		/* The end of lap -1, so that the library sees the first request and checks @sq. */
-		sq->cursor.at = sq->cursor.stop = sq->rung = sq->origin = sq->batch_end = sq->end;
-		sq->cursor.head = dv_efa_write_shape() | dv_efa_phase(1);
+		sq->cursor.at = sq->cursor.stop = sq->efa_rung = sq->origin = sq->room_end =
+			(uintptr_t)queue->ring;
+		sq->mlx5_rung = UINTPTR_MAX;
+		for (int op = 0; op < DV_OPS; op++)
+			sq->head[op] = dv_efa_shape(dv_efa_op_of(op), 1);
 	} else {
 		queue->rq->staged = 0;
 	}

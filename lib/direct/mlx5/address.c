@@ -37,7 +37,8 @@ int mlx5_encode_peer(struct dv_peer *peer, const struct dv_queue_state *queue, s
 	}
 	/* The first 16 bytes hold no MAC address or GRH. They let a DC write fit one block. */
 	if (!queue->short_addresses || is_roce(av) || dv_swap32(av->grh_gid_flow) & DV_MLX5_AV_GRH)
-		dest |= DV_MLX5_AV_FULL;
+		peer->short_above = UINT32_MAX;
+	dest |= peer->short_above & DV_MLX5_AV_FULL;
 	av->dest = dv_swap32(dest);
 	return 0;
 }

@@ -113,7 +113,8 @@ static int open_sq(struct dv_queue_state *queue, const struct attach_hints *hint
 	queue->depth = MAX(queue->depth, queue->longest);
 	queue->short_addresses = queue->kind == QP_DCI && mlx5_has_short_av(provider, qp->context);
 	limits->send_depth = queue->depth / queue->longest;
-	sq->end = (uintptr_t)rings.sq.buf + (size_t)rings.sq.wqe_cnt * DV_BLOCK;
+	sq->size = (size_t)rings.sq.wqe_cnt * DV_BLOCK;
+	sq->end = (uintptr_t)rings.sq.buf + sq->size;
 	sq->id_origin =
 		(uintptr_t)sq->pending.ids - (uintptr_t)rings.sq.buf / (DV_BLOCK / sizeof(dv_id));
 	sq->record = low_half(&rings.dbrec[DV_MLX5_RECORD_SEND]);
@@ -205,7 +206,9 @@ static void rewind_queue(struct dv_queue_state *queue)
 
 	if (sq) {
 		/* No room yet, so that the library sees the first request and checks @sq. */
-		sq->cursor.at = sq->cursor.stop = sq->rung = sq->origin = (uintptr_t)queue->ring;
+		sq->cursor.at = sq->cursor.stop = sq->mlx5_rung = sq->origin =
+			(uintptr_t)queue->ring;
+		sq->efa_rung = UINTPTR_MAX;
 		queue->retired = 0;
 		*sq->record = 0;
 		pending->completed = NOTHING_COMPLETED;

@@ -11,7 +11,7 @@ static void retire(struct dv_queue_state *queue)
 	if (queue->pending->completed == NOTHING_COMPLETED)
 		return;
 	end = mlx5_position_of(queue, index) +
-	      dv_mlx5_span(mlx5_units_of(mlx5_unit_at(queue, index, 0)));
+	      (uint64_t)dv_mlx5_blocks(mlx5_units_of(mlx5_unit_at(queue, index, 0))) * DV_BLOCK;
 	if (end <= staged_so_far(queue->sq))
 		queue->retired = end;
 	queue->pending->completed = NOTHING_COMPLETED;
@@ -26,13 +26,16 @@ static uint64_t free_bytes(struct dv_queue_state *queue)
 /* Only for a request that is about to be staged, since BlueFlame counts on that in a new lap. */
 static void renew_cursor(struct dv_sq *sq, uint64_t room)
 {
-	const uintptr_t ring = (uintptr_t)sq->pending.state->ring;
+	uint64_t head;
 
 	if (sq->cursor.at >= sq->end)
-		start_next_lap(sq);
+		sq->cursor.at = dv_start_next_lap(sq, sq->cursor.at, &sq->mlx5_rung);
 	sq->cursor.stop = MIN(sq->cursor.at + room, sq->end);
-	sq->cursor.head = dv_mlx5_head(sq->pending.state->qpn, dv_blocks_before(sq, ring)) -
-			  dv_mlx5_head_of(ring);
+	head = dv_mlx5_head(sq->pending.state->qpn, dv_blocks_before(sq, sq->cursor.at)) -
+	       dv_mlx5_head_of(dv_mlx5_id_at(sq, sq->cursor.at));
+	DV_UNROLL
+	for (int op = 0; op < DV_OPS; op++)
+		sq->head[op] = dv_mlx5_shaped_head(head, dv_mlx5_op_of(op), DV_MLX5_BLOCK_UNITS);
 }
 
 static uint32_t index_at(const struct dv_sq *sq, uintptr_t at)
@@ -52,7 +55,7 @@ static uint32_t address_units(enum qp_kind kind, const struct dv_peer *peer)
 	return dv_mlx5_has_short_address(peer) ? DV_MLX5_SHORT_ADDRESS : DV_MLX5_FULL_ADDRESS;
 }
 
-/* Encodes the WQE aside, since it may wrap, or have no room for an empty payload. */
+/* Encodes the WQE aside, since it may wrap. */
 static void put_through_copy(struct dv_sq *sq, const struct dv_mlx5_request *mlx5,
 			     const struct dv_peer *peer, const struct dv_request *request)
 {
@@ -60,7 +63,7 @@ static void put_through_copy(struct dv_sq *sq, const struct dv_mlx5_request *mlx
 	struct dv_mlx5_unit wqe[DV_MLX5_MAX_UNITS];
 
 	dv_mlx5_put(&wqe[units - 1], 0, 0); /* inline bytes may leave its end unwritten */
-	dv_mlx5_put_wqe(wqe, &sq->cursor, dv_mlx5_head_at(&sq->cursor, request),
+	dv_mlx5_put_wqe(wqe, &sq->cursor, dv_mlx5_begin_wqe(sq, sq->cursor.at, request),
 			mlx5->address_units, peer, request);
 	for (uint32_t i = 0; i < units; i++)
 		memcpy(mlx5_unit_at(sq->pending.state, index, i), &wqe[i], sizeof(wqe[i]));
@@ -71,7 +74,8 @@ bool mlx5_stage_any(struct dv_sq *sq, const struct dv_peer *peer, const struct d
 	struct dv_queue_state *queue = sq->pending.state;
 	const struct dv_mlx5_request mlx5 =
 		dv_mlx5_request_of(address_units(queue->kind, peer), peer, request);
-	const uint64_t room = free_bytes(queue), span = dv_mlx5_span(dv_mlx5_units(&mlx5));
+	const uint64_t room = free_bytes(queue),
+		       span = dv_whole_blocks(dv_mlx5_units(&mlx5) * DV_MLX5_UNIT_SIZE);
 	struct dv_request sent = *request;
 
 	if (span > room)
@@ -82,11 +86,10 @@ bool mlx5_stage_any(struct dv_sq *sq, const struct dv_peer *peer, const struct d
 		queue->forced[index_at(sq, sq->cursor.at)] = true;
 		mlx5_count_forced(queue, queue->forced_count + 1);
 	}
-	*dv_mlx5_id_at(sq, sq->cursor.at) = sent.id;
-	if (sq->cursor.at + dv_mlx5_span(dv_mlx5_written_units(&mlx5)) <= sq->cursor.stop)
+	if (sq->cursor.at + span <= sq->cursor.stop)
 		dv_mlx5_put_wqe((void *)sq->cursor.at, &sq->cursor,
-				dv_mlx5_head_at(&sq->cursor, request), mlx5.address_units, peer,
-				&sent);
+				dv_mlx5_begin_wqe(sq, sq->cursor.at, request), mlx5.address_units,
+				peer, &sent);
 	else
 		put_through_copy(sq, &mlx5, peer, &sent);
 	return true;
@@ -107,12 +110,12 @@ static dv_mmio64 *take_half(struct dv_sq *sq)
 
 void dv_internal_sq_blueflame(struct dv_sq *sq)
 {
-	const uint64_t blocks = (sq->cursor.at - sq->rung) / DV_BLOCK;
-	const uint32_t first = index_at(sq, sq->rung);
+	const uint64_t blocks = (sq->cursor.at - sq->mlx5_rung) / DV_BLOCK;
+	const uint32_t first = index_at(sq, sq->mlx5_rung);
 	const struct dv_queue_state *queue = sq->pending.state;
 	dv_mmio64 *half;
 
-	if (!blocks)
+	if (sq->cursor.at <= sq->mlx5_rung)
 		return;
 	half = take_half(sq);
 	dv_mlx5_publish(sq);
