@@ -308,7 +308,7 @@ DV_INLINE_CALL void dv_sq_ring_blueflame(struct dv_sq *sq)
 {
 	if (dv_serves(DV_NIC_EFA) && sq->cursor.at > sq->efa_rung)
 		dv_efa_ring(sq, &sq->cursor, sq->cursor.at);
-	else if (dv_serves(DV_NIC_MLX5))
+	else if (dv_serves(DV_NIC_MLX5) && dv_likely(sq->cursor.at > sq->mlx5_rung))
 		dv_mlx5_ring_blueflame(sq);
 }
 
@@ -316,8 +316,8 @@ DV_INLINE_CALL void dv_sq_ring_blueflame(struct dv_sq *sq)
  * dv_burst_begin() - Start a run of reads and writes to @peer, for less than dv_sq_write() costs.
  *
  * Keep @burst in a local variable: it holds the queue's state, which can then stay in registers.
- * Until dv_burst_ring(), stage to @sq only through @burst, do not ring, reset or detach it, and
- * keep @peer as it is.
+ * Until dv_burst_ring(), stage to @sq only through @burst, pass it to no other call, and keep
+ * @peer as it is.
  */
 DV_INLINE_CALL void dv_burst_begin(struct dv_burst *burst, struct dv_sq *sq,
 				   const struct dv_peer *peer)

@@ -1,9 +1,9 @@
 dverbs_shared_library(dverbs
-	attach.c cq.c explain.c ffi.c limits.c peer.c poll.c provider.c qp_table.c queues.c
-	shared_ah.c stage.c write_list.c
-	efa/address.c efa/create.c efa/empty.c efa/poll.c efa/rings.c efa/send.c
+	attach.c cq.c explain.c ffi.c limits.c peer.c poll.c poll_loops.c provider.c qp_table.c queues.c
+	shared.c stage.c write_list.c
+	efa/poll.c efa/setup.c
 	gpu/efa.c gpu/memory.c gpu/mlx5.c gpu/mlx5_devx.c gpu/queue.c gpu/ringer.c
-	mlx5/address.c mlx5/caps.c mlx5/create.c mlx5/poll.c mlx5/rings.c mlx5/send.c)
+	mlx5/address.c mlx5/poll.c mlx5/send.c mlx5/setup.c)
 target_link_libraries(dverbs PRIVATE dverbs-common Threads::Threads)
 # Packing the fields of a completion into vectors takes more instructions than storing them.
 target_compile_options(dverbs PRIVATE -fno-tree-slp-vectorize)

@@ -2,52 +2,43 @@
 /* Attaching, sharing, resetting and detaching send and receive queues, on either NIC. */
 #include "internal.h"
 
-static const struct attach_hints no_hints;
-
-void set_ring(struct dv_queue_state *queue, void *ring, uint32_t entries, uint32_t stride,
-	      uint32_t depth, const struct attach_hints *hints)
+int set_ring(struct dv_queue_state *queue, void *ring, uint32_t entries, uint32_t stride,
+	     uint32_t depth)
 {
+	const char *what = "the ids of a queue's requests";
+
 	queue->ring = ring;
 	queue->stride = stride;
-	queue->depth = hints->depth ? MIN(hints->depth, depth) : depth;
+	queue->depth = MIN(queue->depth, depth);
 	queue->pending->mask = entries - 1;
-}
-
-int make_slots(struct dv_queue_state *queue)
-{
-	queue->slots = allocate((queue->pending->mask + 1) * sizeof(*queue->slots),
-				"the ids of a queue's requests");
+	if (queue->sq && !is_efa(queue->cq))
+		return (queue->pending->ids = allocate(entries * sizeof(dv_id), what)) ? 0
+										       : -ENOMEM;
+	queue->slots = allocate(entries * sizeof(*queue->slots), what);
 	return queue->slots ? 0 : -ENOMEM;
 }
 
-void reset_slots(struct dv_queue_state *queue)
+/* It leaves no room, so that the library sees the first request and checks the queue. */
+static void rewind_queue(struct dv_queue_state *queue)
 {
+	const uintptr_t ring = (uintptr_t)queue->ring;
 	struct dv_pending *pending = queue->pending;
+	struct dv_sq *sq = queue->sq;
 
-	for (size_t i = 0; i <= pending->mask; i++)
+	for (size_t i = 0; queue->slots && i <= pending->mask; i++)
 		queue->slots[i].next = &queue->slots[(i + 1) & pending->mask];
 	pending->free = queue->slots;
 	pending->completed = 0;
-	if (queue->rq)
+	if (sq) {
+		sq->cursor.at = sq->cursor.stop = sq->origin = sq->room_end = ring;
+		sq->end = ring + sq->size;
+		sq->efa_rung = is_efa(queue->cq) ? ring : UINTPTR_MAX;
+		sq->mlx5_rung = is_efa(queue->cq) ? UINTPTR_MAX : ring;
+	} else {
+		queue->rq->staged = 0;
 		pending->last = &queue->slots[pending->mask];
-}
-
-int check_sq(const struct dv_sq *sq)
-{
-	if (!sq || !sq->pending.state)
-		return refuse(-EINVAL, "the dv_sq is not attached");
-	if (sq->pending.state->sq != sq)
-		return refuse(-EINVAL, "the dv_sq was copied or moved after it was attached");
-	return 0;
-}
-
-int check_rq(const struct dv_rq *rq)
-{
-	if (!rq || !rq->pending.state)
-		return refuse(-EINVAL, "the dv_rq is not attached");
-	if (rq->pending.state->rq != rq)
-		return refuse(-EINVAL, "the dv_rq was copied or moved after it was attached");
-	return 0;
+	}
+	nic_of(queue)->rewind(queue);
 }
 
 static int check_joins(const struct ibv_qp *qp, const struct dv_cq_state *cq, bool sends)
@@ -74,7 +65,7 @@ static int inspect_qp(struct dv_queue_state *queue)
 	struct ibv_qp *qp = queue->qp;
 	struct ibv_qp_attr attr = { 0 };
 	struct ibv_qp_init_attr init;
-	int err = find_qp_kind(qp, nic_of(queue)->id == DV_NIC_EFA, &queue->kind);
+	int err = find_qp_kind(qp, is_efa(queue->cq), &queue->kind);
 
 	if (!err && queue->kind != QP_DCT)
 		err = try_verb(ibv_query_qp(qp, &attr, IBV_QP_CAP | IBV_QP_PORT, &init),
@@ -103,18 +94,21 @@ static int add_qp(struct dv_queue_state *queue, uint32_t qpn)
 
 static void free_queue(struct dv_queue_state *queue)
 {
-	nic_of(queue)->close_queue(queue);
+	if (queue->sq && !is_efa(queue->cq))
+		free(queue->pending->ids);
 	if (queue->sq)
 		memset(queue->sq, 0, sizeof(*queue->sq));
 	else
 		memset(queue->rq, 0, sizeof(*queue->rq));
+	put_shared(queue->empty);
+	free(queue->holders);
+	free(queue->forced);
 	free(queue->slots);
 	free(queue);
 }
 
-/* Attaches whichever of @sq and @rq is not NULL. */
-static int attach(struct dv_sq *sq, struct dv_rq *rq, struct ibv_qp *qp, struct dv_cq *cq,
-		  const struct attach_hints *hints)
+int attach(struct dv_sq *sq, struct dv_rq *rq, struct ibv_qp *qp, struct dv_cq *cq, uint32_t depth,
+	   bool private_register)
 {
 	struct dv_queue_state *queue;
 	int err = check_cq(cq) ?: check_joins(qp, cq->state, sq);
@@ -124,14 +118,20 @@ static int attach(struct dv_sq *sq, struct dv_rq *rq, struct ibv_qp *qp, struct 
 	queue = allocate(sizeof(*queue), "the state of a queue");
 	if (!queue)
 		return -ENOMEM;
-	*queue = (struct dv_queue_state){ sq,	     rq, sq ? &sq->pending : &rq->pending,
-					  cq->state, qp, .qpn = qp->qp_num };
+	*queue = (struct dv_queue_state){ sq,
+					  rq,
+					  sq ? &sq->pending : &rq->pending,
+					  cq->state,
+					  qp,
+					  .qpn = qp->qp_num,
+					  .depth = depth,
+					  .private_register = private_register };
 	if (sq)
 		*sq = (struct dv_sq){ .pending.state = queue };
 	else
 		*rq = (struct dv_rq){ .pending.state = queue };
 	err = inspect_qp(queue);
-	err = err ?: (sq ? nic_of(queue)->open_sq : nic_of(queue)->open_rq)(queue, hints);
+	err = err ?: (sq ? nic_of(queue)->open_sq : nic_of(queue)->open_rq)(queue);
 	err = err ?: add_qp(queue, queue->qpn);
 	if (err) {
 		free_queue(queue);
@@ -141,31 +141,21 @@ static int attach(struct dv_sq *sq, struct dv_rq *rq, struct ibv_qp *qp, struct 
 		queue->limits.recv_depth = queue->depth;
 	else if (cq->first_sender.pending == unused_entry.pending)
 		cq->first_sender = *qp_table_find(&cq->senders, queue->qpn);
-	nic_of(queue)->rewind(queue);
+	rewind_queue(queue);
 	cq->state->promised += queue->depth;
 	return 0;
 }
 
-int attach_sq(struct dv_sq *sq, struct ibv_qp *qp, struct dv_cq *cq,
-	      const struct attach_hints *hints)
-{
-	return sq ? attach(sq, NULL, qp, cq, hints) : refuse(-EINVAL, "the dv_sq is NULL");
-}
-
-int attach_rq(struct dv_rq *rq, struct ibv_qp *qp, struct dv_cq *cq,
-	      const struct attach_hints *hints)
-{
-	return rq ? attach(NULL, rq, qp, cq, hints) : refuse(-EINVAL, "the dv_rq is NULL");
-}
-
 int dv_sq_attach(struct dv_sq *sq, struct ibv_qp *qp, struct dv_cq *cq)
 {
-	return attach_sq(sq, qp, cq, &no_hints);
+	return sq ? attach(sq, NULL, qp, cq, UINT32_MAX, false)
+		  : refuse(-EINVAL, "the dv_sq is NULL");
 }
 
 int dv_rq_attach(struct dv_rq *rq, struct ibv_qp *qp, struct dv_cq *cq)
 {
-	return attach_rq(rq, qp, cq, &no_hints);
+	return rq ? attach(NULL, rq, qp, cq, UINT32_MAX, false)
+		  : refuse(-EINVAL, "the dv_rq is NULL");
 }
 
 int dv_rq_share(struct dv_rq *rq, struct ibv_qp *qp)
@@ -238,7 +228,7 @@ static int empty_queue(struct dv_queue_state *queue)
 	const int err = cq_purge(queue->cq, qp_table_find(table_of(queue), queue->qpn));
 
 	if (!err)
-		nic_of(queue)->rewind(queue);
+		rewind_queue(queue);
 	return err;
 }
 
@@ -253,14 +243,14 @@ int dv_sq_reset(struct dv_sq *sq)
 	sender = sq->pending.state;
 	qp = sender->qp;
 	receiver = find_receiver(qp);
-	if (qp->state >= IBV_QPS_RTS && !sender->settings_are_ours)
-		err = query_qp_settings(qp, sender->kind, &sender->settings);
-	else if (!sender->settings.port_num)
+	if (qp->state >= IBV_QPS_RTS && !sender->chosen)
+		err = query_qp_settings(qp, sender->kind, &sender->asked);
+	else if (!sender->chosen && !sender->asked.port_num)
 		err = refuse(-ENOTCONN, "QP %u has never been ready to send", qp->qp_num);
 	err = err ?: stop_qp(qp) ?: empty_queue(sender);
 	if (!err && receiver)
 		err = empty_queue(receiver);
-	return err ?: start_qp(qp, sender->kind, &sender->settings, IBV_QPS_RTS);
+	return err ?: start_qp(qp, sender->kind, sender->chosen ?: &sender->asked, IBV_QPS_RTS);
 }
 
 int dv_peer_init(struct dv_peer *peer, const struct dv_sq *sq, struct ibv_ah *ah, uint32_t qpn,

@@ -35,41 +35,31 @@ int check_layout(uint32_t layout, const struct provider *provider)
 	return 0;
 }
 
-int check_cq(const struct dv_cq *cq)
-{
-	if (!cq || !cq->state)
-		return refuse(-EINVAL, "the dv_cq is not attached");
-	if (cq->state->cq != cq)
-		return refuse(-EINVAL, "the dv_cq was copied or moved after it was attached");
-	return 0;
-}
-
 static int find_rings(struct dv_cq_state *state)
 {
 	const struct nic *nic = state->provider.nic;
 	struct dv_cq *cq = state->cq;
-	struct cq_memory memory;
-	const int err = nic->open_cq(state, &memory);
+	const uint64_t phase = is_efa(state) ? dv_phase_bit(true) : 0;
+	const int err = nic->open_cq(state);
 
 	if (err)
 		return err;
-	state->ring_count = memory.rings;
-	state->rings = memory.rings == 1
+	state->rings = state->ring_count == 1
 			       ? &cq->ring
-			       : allocate(memory.rings * sizeof(cq->ring), "a CQ's rings");
+			       : allocate(state->ring_count * sizeof(cq->ring), "a CQ's rings");
 	if (!state->rings)
 		return -ENOMEM;
-	for (size_t i = 0; i < memory.rings; i++) {
+	for (size_t i = 0; i < state->ring_count; i++) {
 		const char *first =
-			memory.buffer + (i * state->entries + 1) * cq->stride - nic->summary_to_end;
+			state->buffer + (i * state->entries + 1) * cq->stride - nic->summary_to_end;
 		const char *last = first + (state->entries - 1) * cq->stride;
 
-		state->rings[i] = (struct dv_cq_ring){ first, nic->first_phase, first, last };
+		state->rings[i] = (struct dv_cq_ring){ first, phase, first, last };
 	}
 	cq->ring = state->rings[0];
 	cq_choose_path(state);
-	cq->efa_stop = cq->mlx5_stop =
-		NULL; /* so that the library sees the first poll, and checks @cq */
+	/* So that the library sees the first poll, and checks @cq. */
+	cq->efa_stop = cq->mlx5_stop = NULL;
 	return 0;
 }
 
@@ -82,8 +72,8 @@ static void release(struct dv_cq *cq)
 		free(cq->state->rings);
 	free(cq->state->backlog);
 	free(cq->state);
-	qp_table_free(&cq->senders);
-	qp_table_free(&cq->receivers);
+	free(cq->senders.entries);
+	free(cq->receivers.entries);
 	*cq = (struct dv_cq){ .ring.next = (const char *)&never_new, .phase_bit = never_new };
 }
 
@@ -103,7 +93,9 @@ int dv_internal_cq_attach(struct dv_cq *cq, struct ibv_cq *from, uint32_t layout
 	state = allocate(sizeof(*state), "a CQ's state");
 	if (!state)
 		return -ENOMEM;
-	*state = (struct dv_cq_state){ .provider = provider, .cq = cq, .verbs = from };
+	*state = (struct dv_cq_state){
+		.provider = provider, .cq = cq, .verbs = from, .ring_count = 1
+	};
 	/* Both NICs want the number of events so far, and libibverbs counts those acknowledged. */
 	*cq = (struct dv_cq){ .events = &from->comp_events_completed,
 			      .first_sender = unused_entry,

@@ -42,20 +42,22 @@ struct dv_queue_state {
 	uint32_t qpn;
 	enum qp_kind kind;
 	struct dv_limits limits;
-	struct ibv_qp_attr settings; /* for a reset; they outlast one that fails halfway */
-	bool settings_are_ours; /* dv_queues_create() chose them, so the QP need not be asked */
+	/* For a reset: those that dv_queues_create() chose, or NULL if the QP must be asked. */
+	const struct ibv_qp_attr *chosen;
+	struct ibv_qp_attr asked; /* they outlast a reset that fails halfway */
 	char *ring;
 	uint32_t stride;
 	uint32_t depth;	       /* how many of the ring's entries may be in use */
 	struct dv_slot *slots; /* one for each entry, but on an mlx5 send queue */
 
 	/* EFA */
-	struct empty_buffer *empty;
+	struct dv_shared *empty; /* what empty reads and writes name */
 	bool device_writes_inline;
 	uint16_t *holders; /* by tag: the receive slot that has it now */
 
 	/* mlx5 */
 	struct ibv_srq *srq;
+	bool private_register; /* dv_queues_create() gave it one */
 	bool short_addresses;  /* the card takes address vectors of 16 bytes */
 	uint32_t longest;      /* the blocks of the longest WQE */
 	uint64_t retired;      /* the ring is free before this, as staged_so_far() counts */
@@ -69,8 +71,9 @@ struct dv_cq_state {
 	struct dv_cq *cq;
 	struct ibv_cq *verbs;
 	struct list attached;
-	uint64_t promised; /* completions that its queues can have outstanding */
-	uint32_t entries;  /* of each ring */
+	uint64_t promised;  /* completions that its queues can have outstanding */
+	uint32_t entries;   /* of each ring */
+	const char *buffer; /* where the rings lie, back to back */
 
 	/* The one in @cq, or EFA's sub-CQs. */
 	struct dv_cq_ring *rings;
@@ -86,18 +89,6 @@ struct dv_cq_state {
 	uint32_t number;
 };
 
-/* What dv_queues_create() knows beyond what attach can see. */
-struct attach_hints {
-	uint32_t depth; /* use no more of the ring's entries than this; 0 for all */
-	bool private_register;
-};
-
-/* Where a provider keeps a CQ's entries. Several rings lie back to back. */
-struct cq_memory {
-	const char *buffer;
-	uint32_t rings;
-};
-
 enum entry_kind {
 	SEND_ENTRY,
 	RECEIVE_ENTRY,
@@ -109,17 +100,24 @@ struct nic {
 	enum dv_nic id;
 	const char *name;
 	uint32_t summary_to_end; /* bytes from the summary to the end of an entry */
-	uint64_t first_phase;
 
-	/* Sets the CQ's entries, stride and doorbells. */
-	int (*open_cq)(struct dv_cq_state *cq, struct cq_memory *memory);
+	/* Sets the NIC's own limits, beside those of the port. */
+	int (*query)(const struct provider *provider, struct ibv_context *context,
+		     struct dv_limits *limits);
+	/* Ring slots that one request may take. */
+	uint32_t (*request_slots)(enum qp_kind kind, uint32_t max_inline);
+	/* NULL with errno, like the verb. */
+	struct ibv_qp *(*create_qp)(const struct provider *provider, enum qp_kind kind,
+				    struct ibv_qp_init_attr_ex *init,
+				    const struct dv_queues_attr *attr);
+
+	/* Finds the CQ's rings, stride and doorbells. */
+	int (*open_cq)(struct dv_cq_state *cq);
 	void (*arm)(const struct dv_cq_state *cq);
 	/* These two find the ring, and narrow the queue's limits to it. */
-	int (*open_sq)(struct dv_queue_state *queue, const struct attach_hints *hints);
-	int (*open_rq)(struct dv_queue_state *queue, const struct attach_hints *hints);
-	/* Also after an open that failed. */
-	void (*close_queue)(struct dv_queue_state *queue);
-	/* Empties the queue, and starts it at the beginning of its ring. */
+	int (*open_sq)(struct dv_queue_state *queue);
+	int (*open_rq)(struct dv_queue_state *queue);
+	/* The NIC's share of starting a queue at the beginning of its ring. */
 	void (*rewind)(struct dv_queue_state *queue);
 	int (*encode_peer)(struct dv_peer *peer, const struct dv_queue_state *queue,
 			   struct ibv_ah *ah, uint32_t qpn, uint64_t key);
@@ -130,11 +128,6 @@ struct nic {
 	/* Takes an entry of any kind. False if it is nothing to report. */
 	bool (*take_any)(const struct dv_qp_entry *entry, const char *at,
 			 struct dv_completion *out);
-	/* Gives the slot of an unwanted entry back to an SRQ. NULL on EFA. */
-	void (*discard)(struct dv_queue_state *queue, const char *at);
-	/* Goes on with a poll that has @count completions. Returns as dv_cq_poll(). */
-	int (*poll_ring)(struct dv_cq *cq, struct dv_cq_ring *ring, struct dv_completion *done,
-			 int max, int count);
 };
 
 extern const struct nic efa_nic, mlx5_nic;
@@ -144,6 +137,27 @@ static inline const struct nic *nic_of(const struct dv_queue_state *queue)
 	return queue->cq->provider.nic;
 }
 
+static inline bool is_efa(const struct dv_cq_state *cq)
+{
+	return cq->provider.nic == &efa_nic;
+}
+
+/* shared.c */
+
+/* An address handle, or a registered page. What comes before @users is its key. */
+struct dv_shared {
+	struct ibv_pd *pd;
+	union ibv_gid gid;
+	uint64_t is_page;
+	size_t users; /* 0 on mlx5, where each peer has a handle of its own */
+	struct ibv_ah *ah;
+	struct ibv_mr *mr;
+};
+
+/* The handle for @path or, without one, the page. */
+int get_shared(struct ibv_pd *pd, struct ibv_ah_attr *path, bool efa, struct dv_shared **found);
+void put_shared(struct dv_shared *shared);
+
 /* qp_table.c */
 
 /* As what an entry expects and checks, this matches nothing: a new summary has no phase bit. */
@@ -152,7 +166,6 @@ static inline const struct nic *nic_of(const struct dv_queue_state *queue)
 extern const struct dv_qp_entry unused_entry;
 
 int qp_table_init(struct dv_qp_table *table);
-void qp_table_free(struct dv_qp_table *table);
 /* An entry stays where it is until the next addition or removal. */
 struct dv_qp_entry *qp_table_find(const struct dv_qp_table *table, uint32_t qpn);
 int qp_table_add(struct dv_qp_table *table, const struct dv_qp_entry *entry);
@@ -173,7 +186,6 @@ enum {
 /* NULL unless it is attached. */
 struct dv_cq_state *find_cq_state(const struct ibv_cq *cq);
 int check_layout(uint32_t layout, const struct provider *provider);
-int check_cq(const struct dv_cq *cq);
 
 /* poll.c */
 
@@ -202,20 +214,34 @@ int cq_purge(struct dv_cq_state *cq, const struct dv_qp_entry *leaving);
 /* Returns 1 for a completion in @out, 0 for none, or -EPROTO. */
 int cq_take_any(struct dv_cq *cq, const char *at, struct dv_completion *out);
 
+/* poll_loops.c: goes on with a poll that has @count completions. Returns as dv_cq_poll(). */
+int poll_ring(bool efa, struct dv_cq *cq, struct dv_cq_ring *ring, struct dv_completion *done,
+	      int max, int count);
+
 /* attach.c */
 
-/* Describes the ring. Unless it is an mlx5 send queue, call make_slots() next. */
-void set_ring(struct dv_queue_state *queue, void *ring, uint32_t entries, uint32_t stride,
-	      uint32_t depth, const struct attach_hints *hints);
-int make_slots(struct dv_queue_state *queue);
-/* Links all slots in order, as a circle. */
-void reset_slots(struct dv_queue_state *queue);
-int attach_sq(struct dv_sq *sq, struct ibv_qp *qp, struct dv_cq *cq,
-	      const struct attach_hints *hints);
-int attach_rq(struct dv_rq *rq, struct ibv_qp *qp, struct dv_cq *cq,
-	      const struct attach_hints *hints);
-int check_sq(const struct dv_sq *sq);
-int check_rq(const struct dv_rq *rq);
+/* Describes the ring, of which at most @depth entries may be in use, and makes the slots for it. */
+int set_ring(struct dv_queue_state *queue, void *ring, uint32_t entries, uint32_t stride,
+	     uint32_t depth);
+/* Attaches whichever of @sq and @rq is not NULL. It uses at most @depth of the ring's entries. */
+int attach(struct dv_sq *sq, struct dv_rq *rq, struct ibv_qp *qp, struct dv_cq *cq, uint32_t depth,
+	   bool private_register);
+
+/* @attached is the struct that the state of @given leads back to, or NULL without a state. */
+static inline int check_attached(const char *type, const void *given, const void *attached)
+{
+	if (!attached)
+		return refuse(-EINVAL, "the %s is not attached", type);
+	if (attached != given)
+		return refuse(-EINVAL, "the %s was copied or moved after it was attached", type);
+	return 0;
+}
+
+#define check_sq(it) \
+	check_attached("dv_sq", it, (it) && (it)->pending.state ? (it)->pending.state->sq : NULL)
+#define check_rq(it) \
+	check_attached("dv_rq", it, (it) && (it)->pending.state ? (it)->pending.state->rq : NULL)
+#define check_cq(it) check_attached("dv_cq", it, (it) && (it)->state ? (it)->state->cq : NULL)
 
 /* limits.c */
 
@@ -225,11 +251,11 @@ int query_limits(const struct provider *provider, struct ibv_context *context, u
 /* stage.c: lets requests within the queue's limits go inline, as descriptors of @format. */
 void allow_fast_path(struct dv_queue_state *queue, enum dv_format format);
 
-/* efa/send.c and mlx5/send.c. The stages take any valid request, and are false without room. */
+/* mlx5/poll.c: gives the slot of an unwanted entry back to its SRQ. */
+void mlx5_discard(struct dv_queue_state *queue, const char *at);
 
-bool efa_stage_any(struct dv_sq *sq, const struct dv_peer *peer, const struct dv_request *request);
+/* mlx5/send.c. It stages any valid request, and is false without room. */
 bool mlx5_stage_any(struct dv_sq *sq, const struct dv_peer *peer, const struct dv_request *request);
-uint32_t efa_room(const struct dv_sq *sq);
 uint32_t mlx5_room(struct dv_sq *sq);
 
 /* The bytes of all the blocks that were ever staged. */

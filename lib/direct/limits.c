@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* What a device and its queues can do. */
-#include "create.h"
+#include "internal.h"
 
 static_assert((int)DV_EFA_UD_PREFIX == (int)DV_MLX5_GRH_SIZE, "one UD prefix on both NICs");
 
@@ -14,7 +14,7 @@ int query_limits(const struct provider *provider, struct ibv_context *context, u
 	if (err)
 		return err;
 	limits->max_send = MIN(link.max_msg_sz, INT32_MAX);
-	err = setup_of(provider)->query(provider, context, limits);
+	err = provider->nic->query(provider, context, limits);
 	if (kind == QP_UC)
 		limits->caps &= DV_CAN_WRITE;
 	if (kind == QP_UD) {

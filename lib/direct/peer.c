@@ -5,6 +5,7 @@
 #include <common/port.h>
 
 enum {
+	ADDRESS_VERSION = 1,
 	ACK_TIMEOUT = 18,
 	RETRIES = 7,
 	RNR_TIMER = 12, /* 0.64 ms */
@@ -111,29 +112,29 @@ static int check_address(const struct dv_queues *queues, const struct dv_address
 static int connect_rc(struct dv_queues *queues, const struct dv_address *address)
 {
 	struct dv_queues_state *state = queues->state;
-	struct ibv_qp_attr settings = state->settings;
+	struct ibv_qp_attr *settings = &state->connection;
 
-	settings.ah_attr = path_to(queues, address);
-	settings.dest_qp_num = address->qpn;
-	settings.path_mtu = MIN(settings.path_mtu, address->mtu);
-	settings.max_rd_atomic = MIN(settings.max_rd_atomic, address->max_reads);
-	keep_settings(queues, &settings);
-	return start_qp(state->qp, QP_RC, &settings, IBV_QPS_RTS);
+	*settings = state->settings;
+	settings->ah_attr = path_to(queues, address);
+	settings->dest_qp_num = address->qpn;
+	settings->path_mtu = MIN(settings->path_mtu, address->mtu);
+	settings->max_rd_atomic = MIN(settings->max_rd_atomic, address->max_reads);
+	if (queues->sq.pending.state)
+		queues->sq.pending.state->chosen = settings;
+	return start_qp(state->qp, QP_RC, settings, IBV_QPS_RTS);
 }
 
 static int open_handle(struct dv_peer *peer, struct dv_queues *queues,
 		       const struct dv_address *address)
 {
 	struct ibv_ah_attr path = path_to(queues, address);
-	struct dv_shared_ah *ah;
-	int err = get_ah(queues->state->pd, &path, address->nic == DV_NIC_EFA, &ah);
+	struct dv_shared *ah = NULL;
+	int err = get_shared(queues->state->pd, &path, address->nic == DV_NIC_EFA, &ah);
 
+	if (!err && queues->sq.pending.state)
+		err = dv_peer_init(peer, &queues->sq, ah->ah, address->qpn, address->key);
 	if (err)
-		return err;
-	if (queues->sq.pending.state)
-		err = dv_peer_init(peer, &queues->sq, verbs_ah(ah), address->qpn, address->key);
-	if (err)
-		put_ah(ah);
+		put_shared(ah);
 	else
 		peer->ah = ah;
 	return err;
@@ -159,7 +160,6 @@ int dv_peer_open(struct dv_peer *peer, struct dv_queues *queues, const struct dv
 
 void dv_peer_close(struct dv_peer *peer)
 {
-	if (peer->ah)
-		put_ah(peer->ah);
+	put_shared(peer->ah);
 	memset(peer, 0, sizeof(*peer));
 }

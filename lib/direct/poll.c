@@ -5,11 +5,6 @@
  */
 #include "internal.h"
 
-static bool is_efa(const struct dv_cq_state *cq)
-{
-	return cq->provider.nic->id == DV_NIC_EFA;
-}
-
 static bool has_backlog(const struct dv_cq_state *cq)
 {
 	return cq->backlog_next != cq->backlog_end;
@@ -98,11 +93,23 @@ int dv_internal_cq_poll(struct dv_cq *cq, struct dv_completion *done, int max)
 	if (count < 0 || has_backlog(state))
 		return count;
 	for (uint32_t i = 0; i < state->ring_count && count >= 0 && count < max; i++) {
-		count = state->provider.nic->poll_ring(cq, &state->rings[state->turn], done, max,
-						       count);
+		count = poll_ring(is_efa(state), cq, &state->rings[state->turn], done, max, count);
 		state->turn = state->turn + 1 < state->ring_count ? state->turn + 1 : 0;
 	}
 	return count;
+}
+
+/* Copies the entry to @to, unless it is unwanted. Returns where the next one goes. */
+static char *sift_entry(const struct dv_cq_state *cq, const struct dv_qp_entry *leaving,
+			const char *at, char *to)
+{
+	const struct dv_qp_entry *owner;
+
+	if (!find_owner(cq->cq, at, &owner) || (owner && owner != leaving))
+		return mempcpy(to, at - summary_offset(cq), cq->cq->stride);
+	if (owner && owner->pending->state->srq)
+		mlx5_discard(owner->pending->state, at);
+	return to;
 }
 
 /*
@@ -110,65 +117,32 @@ int dv_internal_cq_poll(struct dv_cq *cq, struct dv_completion *done, int max)
  * an EFA CQ, so it cannot be compacted in place. Left there, an unwanted entry would fill room that
  * the next queue counts on, and could pass for the completion of a new QP with the same number.
  */
-struct purge {
-	struct dv_cq_state *cq;
-	const struct dv_qp_entry *leaving;
-	char *kept; /* NULL while it only counts */
-	size_t kept_bytes;
-	size_t unwanted;
-};
-
-static void sift_entry(struct purge *purge, const char *at)
-{
-	const struct dv_cq_state *cq = purge->cq;
-	const struct dv_qp_entry *owner;
-
-	if (!find_owner(cq->cq, at, &owner) || (owner && owner != purge->leaving)) {
-		if (purge->kept)
-			memcpy(purge->kept + purge->kept_bytes, at - summary_offset(cq),
-			       cq->cq->stride);
-		purge->kept_bytes += cq->cq->stride;
-		return;
-	}
-	purge->unwanted++;
-	if (purge->kept && owner && owner->pending->state->srq)
-		cq->provider.nic->discard(owner->pending->state, at);
-}
-
-static void sift_entries(struct purge *purge)
-{
-	struct dv_cq_state *cq = purge->cq;
-	uint32_t popped = 0;
-
-	for (size_t at = cq->backlog_next; at < cq->backlog_end; at += cq->cq->stride)
-		sift_entry(purge, cq->backlog + at + summary_offset(cq));
-	for (uint32_t i = 0; i < cq->ring_count; i++) {
-		struct dv_cq_ring copy = cq->rings[i], *ring = purge->kept ? &cq->rings[i] : &copy;
-		const char *at;
-
-		for (uint32_t n = 0; n < cq->entries && (at = pop_entry(cq, ring)); n++, popped++)
-			sift_entry(purge, at);
-	}
-	if (purge->kept)
-		consume_across_laps(is_efa(cq), cq->cq, popped);
-}
-
 int cq_purge(struct dv_cq_state *cq, const struct dv_qp_entry *leaving)
 {
-	const size_t most = cq->backlog_end + cq->cq->stride * cq->entries * cq->ring_count;
-	struct purge purge = { cq, leaving, .kept = NULL };
+	const size_t stride = cq->cq->stride;
+	char *kept, *end;
+	uint32_t popped = 0;
 
-	sift_entries(&purge);
-	if (!purge.unwanted)
+	if (!cq_has_entry(cq))
 		return 0;
-	purge = (struct purge){ cq, leaving, .kept = malloc(most) };
-	if (!purge.kept)
+	kept = end =
+		malloc(cq->backlog_end - cq->backlog_next + stride * cq->entries * cq->ring_count);
+	if (!kept)
 		return refuse(-ENOMEM, "no memory to take an old QP's completions out of the CQ");
-	sift_entries(&purge);
+	for (size_t at = cq->backlog_next; at < cq->backlog_end; at += stride)
+		end = sift_entry(cq, leaving, cq->backlog + at + summary_offset(cq), end);
+	for (uint32_t i = 0; i < cq->ring_count; i++) {
+		const char *at;
+
+		for (uint32_t n = 0; n < cq->entries && (at = pop_entry(cq, &cq->rings[i]));
+		     n++, popped++)
+			end = sift_entry(cq, leaving, at, end);
+	}
+	consume_across_laps(is_efa(cq), cq->cq, popped);
 	free(cq->backlog);
-	cq->backlog = purge.kept;
+	cq->backlog = kept;
 	cq->backlog_next = 0;
-	cq->backlog_end = purge.kept_bytes;
+	cq->backlog_end = end - kept;
 	cq_choose_path(cq);
 	return 0;
 }

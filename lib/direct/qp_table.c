@@ -53,11 +53,6 @@ int qp_table_init(struct dv_qp_table *table)
 	return resize(table, FIRST_SIZE);
 }
 
-void qp_table_free(struct dv_qp_table *table)
-{
-	free(table->entries);
-}
-
 struct dv_qp_entry *qp_table_find(const struct dv_qp_table *table, uint32_t qpn)
 {
 	struct dv_qp_entry *entry = probe(table, qpn);

@@ -22,6 +22,13 @@ static enum qp_kind choose_kind(const struct nic *nic, enum dv_transport transpo
 	return transport == DV_CONNECTED ? QP_RC : QP_DCI;
 }
 
+static int check_limit(const char *name, uint32_t value, uint32_t most)
+{
+	return value > most ? refuse(-EINVAL, "%s is %u, and this device takes at most %u", name,
+				     value, most)
+			    : 0;
+}
+
 static int check_attr(const struct dv_queues_attr *attr)
 {
 	static const struct dv_queues_attr zero;
@@ -34,23 +41,13 @@ static int check_attr(const struct dv_queues_attr *attr)
 			      attr->flags);
 	if (!attr->send_depth && !attr->recv_depth)
 		return refuse(-EINVAL, "send_depth and recv_depth are both 0");
-	if (attr->rnr_tries > MOST_RNR_TRIES)
-		return refuse(-EINVAL, "rnr_tries is %u, and the most is %u", attr->rnr_tries,
-			      MOST_RNR_TRIES);
-	if (attr->ack_timeout > MOST_ACK_TIMEOUT)
-		return refuse(-EINVAL, "ack_timeout is %u, and the most is %u", attr->ack_timeout,
-			      MOST_ACK_TIMEOUT);
+	if (check_limit("rnr_tries", attr->rnr_tries, MOST_RNR_TRIES) ||
+	    check_limit("ack_timeout", attr->ack_timeout, MOST_ACK_TIMEOUT))
+		return -EINVAL;
 	if (attr->shared_cq && (attr->cq_extra || attr->flags & DV_CREATE_CHANNEL))
 		return refuse(-EINVAL, "cq_extra and DV_CREATE_CHANNEL describe a new CQ, "
 				       "but shared_cq is set");
 	return attr->shared_cq ? check_cq(attr->shared_cq) : 0;
-}
-
-static int check_limit(const char *name, uint32_t value, uint32_t most)
-{
-	return value > most ? refuse(-EINVAL, "%s is %u, and this device takes at most %u", name,
-				     value, most)
-			    : 0;
 }
 
 static int check_limits(const struct dv_queues_state *state, const struct dv_queues_attr *attr)
@@ -74,8 +71,7 @@ static int check_limits(const struct dv_queues_state *state, const struct dv_que
 /* Ring slots, each of which may end in a completion of its own. */
 static uint32_t send_slots(const struct dv_queues_state *state, const struct dv_queues_attr *attr)
 {
-	return attr->send_depth *
-	       setup_of(&state->provider)->request_slots(state->kind, attr->max_inline);
+	return attr->send_depth * state->provider.nic->request_slots(state->kind, attr->max_inline);
 }
 
 static int create_cq(struct dv_queues *queues, const struct dv_queues_attr *attr, uint32_t layout)
@@ -83,24 +79,19 @@ static int create_cq(struct dv_queues *queues, const struct dv_queues_attr *attr
 	struct dv_queues_state *state = queues->state;
 	struct ibv_context *context = state->pd->context;
 	const uint64_t each_extra =
-		setup_of(&state->provider)
-			->request_slots(QP_DCI, MAX(attr->max_inline, SHARER_INLINE));
+		state->provider.nic->request_slots(QP_DCI, MAX(attr->max_inline, SHARER_INLINE));
 	const uint64_t entries =
 		send_slots(state, attr) + attr->recv_depth + attr->cq_extra * each_extra;
-	int err;
+	int err = 0;
 
-	if (attr->flags & DV_CREATE_CHANNEL) {
+	if (attr->flags & DV_CREATE_CHANNEL)
 		err = try_create(state->channel = ibv_create_comp_channel(context),
 				 "create a completion channel");
-		if (err)
-			return err;
-	}
-	err = try_create(state->cq = ibv_create_cq(context, MIN(entries, INT32_MAX), NULL,
-						   state->channel, 0),
-			 "create a CQ for both depths and cq_extra");
-	if (err)
-		return err;
-	return dv_internal_cq_attach(&queues->cq, state->cq, layout);
+	if (!err)
+		err = try_create(state->cq = ibv_create_cq(context, MIN(entries, INT32_MAX), NULL,
+							   state->channel, 0),
+				 "create a CQ for both depths and cq_extra");
+	return err ?: dv_internal_cq_attach(&queues->cq, state->cq, layout);
 }
 
 static int check_shared_cq(const struct dv_queues_state *state, const struct dv_queues_attr *attr)
@@ -138,87 +129,68 @@ static int create_private_domain(struct dv_queues_state *state, bool required)
 			  "create a parent domain");
 }
 
-static int create_target(struct dv_queues *queues, const struct dv_queues_attr *attr,
-			 struct dv_cq *cq)
+/* The address takes the QP's number, so a DC target comes after its initiator. */
+static int create_qp(struct dv_queues *queues, const struct dv_queues_attr *attr, struct dv_cq *cq,
+		     enum qp_kind kind)
 {
 	struct dv_queues_state *state = queues->state;
-	struct ibv_srq_init_attr list = { .attr = { .max_wr = attr->recv_depth, .max_sge = 1 } };
+	struct ibv_qp **qp = kind == QP_DCT ? &state->dct : &state->qp;
+	const bool receives = kind != QP_DCI;
 	struct ibv_qp_init_attr_ex init = {
 		.send_cq = cq->state->verbs,
 		.recv_cq = cq->state->verbs,
-		.qp_type = IBV_QPT_DRIVER,
+		.srq = state->srq,
+		.qp_type = kind == QP_UD   ? IBV_QPT_UD
+			   : kind == QP_RC ? IBV_QPT_RC
+					   : IBV_QPT_DRIVER,
 		.comp_mask = IBV_QP_INIT_ATTR_PD,
-		.pd = state->pd,
+		.pd = state->parent && kind != QP_DCT ? state->parent : state->pd,
 	};
 	int err;
 
-	err = try_create(init.srq = state->srq = ibv_create_srq(state->pd, &list), "create an SRQ");
-	if (err)
-		return err;
-	err = try_create(state->dct = setup_of(&state->provider)
-					      ->create_qp(&state->provider, QP_DCT, &init, attr),
-			 "create a DC target");
-	if (err)
-		return err;
-	err = start_qp(state->dct, QP_DCT, &state->settings, IBV_QPS_RTR);
-	queues->address.qpn = state->dct->qp_num;
-	return err;
-}
-
-static int create_qp(struct dv_queues *queues, const struct dv_queues_attr *attr, struct dv_cq *cq)
-{
-	struct dv_queues_state *state = queues->state;
-	const bool receives = state->kind != QP_DCI;
 	/* Not every device takes a QP without one of its queues. */
-	struct ibv_qp_init_attr_ex init = {
-		.send_cq = cq->state->verbs,
-		.recv_cq = cq->state->verbs,
-		.cap = { .max_send_wr = MAX(attr->send_depth, 1),
-			 .max_recv_wr = receives ? MAX(attr->recv_depth, 1) : 0,
-			 .max_send_sge = 1,
-			 .max_recv_sge = receives,
-			 .max_inline_data = attr->max_inline },
-		.qp_type = state->kind == QP_UD	  ? IBV_QPT_UD
-			   : state->kind == QP_RC ? IBV_QPT_RC
-						  : IBV_QPT_DRIVER,
-		.comp_mask = IBV_QP_INIT_ATTR_PD,
-		.pd = state->parent ?: state->pd,
-	};
-	int err;
-
-	err = try_create(state->qp =
-				 setup_of(&state->provider)
-					 ->create_qp(&state->provider, state->kind, &init, attr),
-			 "create the QP");
+	if (kind != QP_DCT)
+		init.cap =
+			(struct ibv_qp_cap){ .max_send_wr = MAX(attr->send_depth, 1),
+					     .max_recv_wr = receives ? MAX(attr->recv_depth, 1) : 0,
+					     .max_send_sge = 1,
+					     .max_recv_sge = receives,
+					     .max_inline_data = attr->max_inline };
+	err = try_create(*qp = state->provider.nic->create_qp(&state->provider, kind, &init, attr),
+			 kind == QP_DCT ? "create a DC target" : "create the QP");
 	if (err)
 		return err;
-	queues->address.qpn = state->qp->qp_num;
-	return start_qp(state->qp, state->kind, &state->settings,
-			state->kind == QP_RC ? IBV_QPS_INIT : IBV_QPS_RTS);
+	err = start_qp(*qp, kind, &state->settings,
+		       kind == QP_RC	? IBV_QPS_INIT
+		       : kind == QP_DCT ? IBV_QPS_RTR
+					: IBV_QPS_RTS);
+	queues->address.qpn = (*qp)->qp_num;
+	return err;
 }
 
 static int create_and_attach(struct dv_queues *queues, const struct dv_queues_attr *attr,
 			     struct dv_cq *cq)
 {
 	struct dv_queues_state *state = queues->state;
+	struct ibv_srq_init_attr list = { .attr = { .max_wr = attr->recv_depth, .max_sge = 1 } };
 	const bool dc = state->kind == QP_DCI;
-	const struct attach_hints receives = { .depth = attr->recv_depth };
-	struct attach_hints sends = { .depth = send_slots(state, attr) };
 	int err = 0;
 
 	if (state->provider.nic->id == DV_NIC_MLX5 && attr->send_depth)
 		err = create_private_domain(state, attr->flags & DV_CREATE_BLUEFLAME);
-	sends.private_register = state->parent;
 	if (!err && (!dc || attr->send_depth))
-		err = create_qp(queues, attr, cq);
+		err = create_qp(queues, attr, cq, state->kind);
 	if (!err && dc && attr->recv_depth)
-		err = create_target(queues, attr, cq);
+		err = try_create(state->srq = ibv_create_srq(state->pd, &list), "create an SRQ")
+			      ?: create_qp(queues, attr, cq, QP_DCT);
 	if (!err && attr->send_depth)
-		err = attach_sq(&queues->sq, state->qp, cq, &sends);
-	if (!err && state->kind != QP_RC)
-		keep_settings(queues, &state->settings);
+		err = attach(&queues->sq, NULL, state->qp, cq, send_slots(state, attr),
+			     state->parent);
+	if (!err && attr->send_depth && state->kind != QP_RC)
+		queues->sq.pending.state->chosen = &state->settings;
 	if (!err && attr->recv_depth)
-		err = attach_rq(&queues->rq, dc ? state->dct : state->qp, cq, &receives);
+		err = attach(NULL, &queues->rq, dc ? state->dct : state->qp, cq, attr->recv_depth,
+			     false);
 	return err;
 }
 
@@ -264,9 +236,9 @@ int dv_internal_queues_create(struct dv_queues *queues, struct ibv_pd *pd,
 	err = err ?: check_attr(&attr) ?: read_port_settings(&attr, &gid);
 	if (err)
 		return err;
-	queues->state = state = calloc(1, sizeof(*state));
+	queues->state = state = allocate(sizeof(*state), "the state of the queues");
 	if (!state)
-		return refuse(-ENOMEM, "no memory for the state of the queues");
+		return -ENOMEM;
 	state->provider = provider;
 	state->pd = pd;
 	state->flags = attr.flags;

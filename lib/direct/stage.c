@@ -15,11 +15,6 @@ static const struct {
 	[DV_OP_CMP_SWAP] = { "atomic", DV_CAN_ATOMIC },
 };
 
-static bool on_efa(const struct dv_queue_state *queue)
-{
-	return queue->limits.nic == DV_NIC_EFA;
-}
-
 static uint32_t longest(const struct dv_limits *limits, uint32_t op, bool inlined)
 {
 	if (dv_is_send(op))
@@ -56,10 +51,10 @@ static int check_request(const struct dv_queue_state *queue, const struct dv_req
 	if (flags & DV_INLINE && op >= DV_OP_READ)
 		return refuse(-EINVAL, "an %s fills its buffer, so it cannot be DV_INLINE",
 			      ops[op].name);
-	if (flags & DV_FENCE && on_efa(queue))
+	if (flags & DV_FENCE && is_efa(queue->cq))
 		return refuse(-EOPNOTSUPP, "EFA keeps no order, so it has no DV_FENCE; "
 					   "wait for the earlier completions");
-	if (flags & DV_INLINE && !dv_is_send(op) && on_efa(queue) &&
+	if (flags & DV_INLINE && !dv_is_send(op) && is_efa(queue->cq) &&
 	    queue->stride == DV_EFA_WQE_SIZE)
 		return refuse(
 			-EOPNOTSUPP,
@@ -77,6 +72,20 @@ static int check_request(const struct dv_queue_state *queue, const struct dv_req
 	return 0;
 }
 
+static bool efa_stage_any(struct dv_sq *sq, const struct dv_peer *peer, struct dv_request request)
+{
+	const struct dv_queue_state *queue = sq->pending.state;
+
+	/* The first request comes here for its checks, and only then is there any room. */
+	if (!staged_so_far(sq))
+		sq->pending.completed = queue->depth;
+	if (!dv_len_of(&request))
+		request.flags &= ~DV_INLINE; /* an empty write needs its key either way */
+	return queue->stride == DV_EFA_WQE_SIZE
+		       ? dv_efa_stage(sq, &sq->cursor, DV_EFA_WQE_WORDS, &peer->efa, request)
+		       : dv_efa_stage(sq, &sq->cursor, DV_EFA_WIDE_WQE_WORDS, &peer->efa, request);
+}
+
 int dv_internal_sq_stage(struct dv_sq *sq, const struct dv_peer *peer,
 			 const struct dv_request *request)
 {
@@ -84,8 +93,8 @@ int dv_internal_sq_stage(struct dv_sq *sq, const struct dv_peer *peer,
 
 	if (err)
 		return err;
-	if (on_efa(sq->pending.state))
-		return efa_stage_any(sq, peer, request) ? 0 : -EAGAIN;
+	if (is_efa(sq->pending.state->cq))
+		return efa_stage_any(sq, peer, *request) ? 0 : -EAGAIN;
 	return mlx5_stage_any(sq, peer, request) ? 0 : -EAGAIN;
 }
 
@@ -93,7 +102,10 @@ uint32_t dv_sq_room(struct dv_sq *sq)
 {
 	if (check_sq(sq))
 		return 0;
-	return on_efa(sq->pending.state) ? efa_room(sq) : mlx5_room(sq);
+	if (!is_efa(sq->pending.state->cq))
+		return mlx5_room(sq);
+	return staged_so_far(sq) ? sq->pending.completed - staged_so_far(sq) / DV_BLOCK
+				 : sq->pending.state->depth;
 }
 
 int dv_internal_rq_stage(struct dv_rq *rq, uint64_t addr, uint32_t len, uint32_t lkey, uint64_t id)

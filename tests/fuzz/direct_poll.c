@@ -81,7 +81,7 @@ static int claim_srq(struct ibv_srq *srq)
 	return 0;
 }
 
-/* These stand in for provider.c, limits.c, efa/empty.c and libibverbs. */
+/* These stand in for provider.c, limits.c, shared.c and libibverbs. */
 
 int find_provider(struct provider *provider, struct ibv_context *context)
 {
@@ -94,12 +94,12 @@ int find_provider(struct provider *provider, struct ibv_context *context)
 	return 0;
 }
 
-int efa_get_empty_buffer(struct dv_queue_state *queue)
+int get_shared(struct ibv_pd *pd, struct ibv_ah_attr *path, bool efa, struct dv_shared **found)
 {
 	return 0;
 }
 
-void efa_put_empty_buffer(struct dv_queue_state *queue)
+void put_shared(struct dv_shared *shared)
 {
 }
 

@@ -63,7 +63,7 @@ enum {
 struct dv_queue_state;
 struct dv_cq_state;
 struct dv_queues_state;
-struct dv_shared_ah;
+struct dv_shared;
 
 /*
  * Holds a request's id until it completes. A receive queue links its slots in the order in which
@@ -117,7 +117,7 @@ struct dv_sq {
 	 * UINTPTR_MAX, so one compare tells both the NIC and that something is staged.
 	 */
 	uintptr_t efa_rung, mlx5_rung;
-	uintptr_t origin, end, size;
+	uintptr_t origin, end, size; /* the last is the ring's */
 	volatile void *doorbell;
 	struct dv_pending pending;
 
@@ -201,7 +201,7 @@ struct dv_peer {
 	};
 	/* 0 with a short address vector, else UINT32_MAX: one compare finds the usual WQE. */
 	uint32_t short_above;
-	struct dv_shared_ah *ah; /* if dv_peer_open() made it */
+	struct dv_shared *ah; /* if dv_peer_open() made it */
 };
 
 /* A local variable, so the compiler can keep its copy of the cursor in registers. */
@@ -226,11 +226,9 @@ struct dv_request {
 
 /* What the inline code calls. */
 int dv_internal_cq_attach(struct dv_cq *cq, struct ibv_cq *from, uint32_t layout);
-/* These four are for a CQ whose next entry is new, and looks like a send or like a receive. */
-int dv_internal_efa_poll_sends(struct dv_cq *cq, struct dv_completion *done, int max);
-int dv_internal_efa_poll_receives(struct dv_cq *cq, struct dv_completion *done, int max);
-int dv_internal_mlx5_poll_sends(struct dv_cq *cq, struct dv_completion *done, int max);
-int dv_internal_mlx5_poll_receives(struct dv_cq *cq, struct dv_completion *done, int max);
+/* These two are for a CQ whose next entry is new, and is not the last of its ring. */
+int dv_internal_efa_poll(struct dv_cq *cq, struct dv_completion *done, int max);
+int dv_internal_mlx5_poll(struct dv_cq *cq, struct dv_completion *done, int max);
 int dv_internal_cq_poll(struct dv_cq *cq, struct dv_completion *done, int max);
 /* These two stage or refuse whatever the inline code does not handle. */
 __attribute__((cold)) int dv_internal_sq_stage(struct dv_sq *sq, const struct dv_peer *peer,
@@ -250,8 +248,8 @@ DV_ALWAYS_INLINE uint64_t dv_opaque(uint64_t value)
 /* Has @field read anew. A load that two branches share can be no operand of their instructions. */
 #define DV_FORGET(field) __asm__("" : "+m"(field))
 
-/* Ends a branch that would lose its constants if the compiler merged it with its neighbour. */
-#define DV_KEEP_APART() __asm__("")
+/* The same as dv_opaque(), at the end of a branch that must not be merged with its neighbour. */
+#define DV_KEEP_APART(value) __asm__ volatile("" : "+r"(value))
 
 #define DV_ASSUME(condition) ((condition) ? (void)0 : __builtin_unreachable())
 
@@ -261,12 +259,6 @@ DV_ALWAYS_INLINE bool dv_serves(enum dv_nic nic)
 	const uint32_t named = DV_NIC;
 
 	return named == DV_NIC_ANY || named == (uint32_t)nic;
-}
-
-/* The same as @efa, but a constant in a program that was compiled for one NIC. */
-DV_ALWAYS_INLINE bool dv_is_efa(bool efa)
-{
-	return !dv_serves(DV_NIC_MLX5) || (dv_serves(DV_NIC_EFA) && efa);
 }
 
 #ifdef __cplusplus

@@ -40,8 +40,7 @@ DV_ALWAYS_INLINE uint64_t dv_phase_bit(bool efa)
 		   : dv_mlx5_summary(0, DV_MLX5_CQE_OWNER);
 }
 
-/* Which table to try: receivers or senders. An error may pick the wrong one, and fails in either.
- */
+/* Which table to try. An error may pick the wrong one, and fails in either. */
 DV_ALWAYS_INLINE bool dv_looks_received(bool efa, uint64_t summary)
 {
 	return summary & (efa ? dv_efa_summary(0, 0, DV_EFA_CQE_RECV_QUEUE, 0)
@@ -212,35 +211,20 @@ DV_ALWAYS_INLINE bool dv_take_next(bool efa, bool received, struct dv_cq *cq, ui
 	return true;
 }
 
-DV_ALWAYS_INLINE int dv_poll_by_library(bool efa, struct dv_cq *cq, uint64_t summary,
-					struct dv_completion *done, int max)
-{
-	if (dv_looks_received(efa, summary))
-		return efa ? dv_internal_efa_poll_receives(cq, done, max)
-			   : dv_internal_mlx5_poll_receives(cq, done, max);
-	return efa ? dv_internal_efa_poll_sends(cq, done, max)
-		   : dv_internal_mlx5_poll_sends(cq, done, max);
-}
-
 /* The entry at @at is not the ring's last. */
 DV_ALWAYS_INLINE int dv_poll(bool efa, struct dv_cq *cq, const char *at, uint64_t summary,
 			     struct dv_completion *done, int max)
 {
-	const struct dv_qp_entry *first = &cq->first_sender;
-
 	if (summary & dv_phase_bit(efa))
 		return 0;
 	DV_FORGET(cq->ring.phase);
-	if (max != 1) {
-		if (dv_unlikely(max < 1))
-			return 0;
-		if (!(dv_summary_at(cq, at + dv_usual_stride(efa)) & dv_phase_bit(efa)))
-			return dv_poll_by_library(efa, cq, summary, done, max);
-	}
+	if (max != 1 && dv_unlikely(max < 1))
+		return 0;
 	/* Loading the summary again is cheaper than keeping a copy for when the first try fails. */
-	if (!dv_take_from(efa, false, first, at, summary, 0, done) &&
-	    !dv_take(efa, cq, at, dv_summary_at(cq, at), done))
-		return dv_poll_by_library(efa, cq, dv_load_summary(at), done, max);
+	if ((max != 1 && !(dv_summary_at(cq, at + dv_usual_stride(efa)) & dv_phase_bit(efa))) ||
+	    (!dv_take_from(efa, false, &cq->first_sender, at, summary, 0, done) &&
+	     !dv_take(efa, cq, at, dv_summary_at(cq, at), done)))
+		return (efa ? dv_internal_efa_poll : dv_internal_mlx5_poll)(cq, done, max);
 	cq->ring.next = at + dv_usual_stride(efa);
 	dv_consume(efa, cq, 1);
 	return 1;

@@ -45,12 +45,10 @@ DV_ALWAYS_INLINE struct dv_request dv_request_of(enum dv_op op, struct dv_buf lo
 	request.flags = flags;
 	if (__builtin_constant_p(local.len))
 		return request;
-	if (flags &
-	    DV_INLINE) /* or gcc warns of copies for lengths that a small buffer never has */
+	if (flags & DV_INLINE) /* or gcc warns of copies that a small buffer never needs */
 		__asm__("" : "+r"(request.addr));
 	else /* one load instead of two */
-		__builtin_memcpy(&request.len_key, (char *)&local + offsetof(struct dv_buf, len),
-				 8);
+		__builtin_memcpy(&request.len_key, (char *)&local + sizeof(local.addr), 8);
 	return request;
 }
 
@@ -90,8 +88,7 @@ DV_ALWAYS_INLINE uint64_t dv_efa_take_slot(struct dv_pending *pending,
 	return slot->tag + (request->flags & DV_UNSIGNALED ? DV_EFA_TAG_UNSIGNALED : 0);
 }
 
-/* Writes a descriptor of @words to @wqe. @head is the sum of the queue's, the slot's and the
- * peer's. */
+/* Writes a descriptor of @words. @head sums the queue's, the slot's and the address's shares. */
 DV_ALWAYS_INLINE void dv_efa_put(uintptr_t wqe, size_t words, uint64_t head,
 				 const struct dv_efa_address *address,
 				 const struct dv_request *request)
@@ -185,6 +182,7 @@ DV_ALWAYS_INLINE bool dv_efa_stage(struct dv_sq *sq, struct dv_cursor *cursor, s
 
 	if (dv_unlikely(!dv_efa_make_ready(sq, cursor, &at)))
 		return false;
+	/* Positions count one block for each descriptor, so a wide one lies twice as far in. */
 	wqe = words == DV_EFA_WQE_WORDS ? at : 2 * at - (sq->end - sq->size);
 	head = dv_opaque(sq->head[request.op] + dv_efa_take_slot(&sq->pending, &request) +
 			 address->word[0]);
@@ -195,6 +193,7 @@ DV_ALWAYS_INLINE bool dv_efa_stage(struct dv_sq *sq, struct dv_cursor *cursor, s
 		dv_efa_put(wqe, words, head, address, &request);
 	} else if (dv_likely(dv_len_of(&request))) {
 		request.len_key &= sq->len_key_mask;
+		/* This and the next tell the compiler that the encoder's own mask is not needed. */
 		DV_ASSUME(request.len_key <= dv_len_key(UINT32_MAX, DV_EFA_LKEY_MASK));
 		dv_efa_put(wqe, words, head, address, &request);
 	} else {
@@ -204,7 +203,7 @@ DV_ALWAYS_INLINE bool dv_efa_stage(struct dv_sq *sq, struct dv_cursor *cursor, s
 		request.len_key = dv_is_send(request.op) ? 0 : sq->empty_len_key;
 		DV_ASSUME(!(request.len_key & ~dv_len_key(0, DV_EFA_LKEY_MASK)));
 		dv_efa_put(wqe, words, head, address, &request);
-		DV_KEEP_APART();
+		DV_KEEP_APART(at);
 	}
 	cursor->at = at + DV_BLOCK;
 	DV_ASSUME(cursor->at > sq->efa_rung); /* a ring that follows need not ask */
@@ -299,10 +298,8 @@ DV_ALWAYS_INLINE void dv_mlx5_put_wqe(struct dv_mlx5_unit *wqe, struct dv_cursor
 	const uint8_t flags = (request->flags & DV_UNSIGNALED ? 0 : DV_MLX5_CTRL_SIGNALED) |
 			      (request->flags & DV_FENCE ? DV_MLX5_CTRL_FENCE : 0);
 	const uint32_t imm = dv_is_atomic(request->op) ? 0 : (uint32_t)request->operand;
-	const uint64_t at = cursor->at,
-		       bytes = dv_len_of(request)
-				       ? dv_mlx5_bytes(&mlx5)
-				       : (uint64_t)dv_mlx5_header_units(&mlx5) * DV_MLX5_UNIT_SIZE;
+	const uint64_t header = (uint64_t)dv_mlx5_header_units(&mlx5) * DV_MLX5_UNIT_SIZE;
+	const uint64_t at = cursor->at, bytes = dv_len_of(request) ? dv_mlx5_bytes(&mlx5) : header;
 	struct dv_mlx5_unit *payload;
 	uintptr_t next;
 
@@ -314,7 +311,7 @@ DV_ALWAYS_INLINE void dv_mlx5_put_wqe(struct dv_mlx5_unit *wqe, struct dv_cursor
 		dv_mlx5_encode_payload(payload, &mlx5);
 	next = mlx5.inlined ? dv_whole_blocks(at + bytes) : at + dv_whole_blocks(bytes);
 	if (address_units == DV_MLX5_SHORT_ADDRESS)
-		__asm__ volatile("" : "+r"(next));
+		DV_KEEP_APART(next);
 	cursor->at = next;
 	cursor->control = dv_swap64(head);
 }
@@ -329,7 +326,7 @@ DV_ALWAYS_INLINE bool dv_mlx5_stage(struct dv_sq *sq, struct dv_cursor *cursor, 
 	struct dv_request empty = *request;
 	uint64_t head;
 
-	/* Positions are whole blocks, so the second form asks the same as the first. */
+	/* Both forms ask the same. The second shares its sum with the cursor's next position. */
 	if (dv_unlikely(longest.inlined ? at + most > cursor->stop
 					: at + dv_whole_blocks(most) - DV_BLOCK >= cursor->stop))
 		return false;
@@ -408,7 +405,7 @@ DV_ALWAYS_INLINE void dv_mlx5_put_recv(struct dv_mlx5_unit *segment, struct dv_b
 /* EFA's register is aligned to 4 bytes, and the second half of an mlx5 record is not. */
 DV_ALWAYS_INLINE bool dv_is_efa_doorbell(const volatile void *doorbell)
 {
-	return dv_is_efa(!((uintptr_t)doorbell & 2));
+	return !dv_serves(DV_NIC_MLX5) || (dv_serves(DV_NIC_EFA) && !((uintptr_t)doorbell & 2));
 }
 
 /* Whether the queue has @format, and that can carry @request. */

@@ -7,20 +7,10 @@
 
 #define EFA_SLOT_WORDS (sizeof(struct dv_slot) / sizeof(uint64_t))
 
-/* address.c */
-int efa_encode_peer(struct dv_peer *peer, const struct dv_queue_state *queue, struct ibv_ah *ah,
-		    uint32_t qpn, uint64_t key);
-
-/* empty.c: what the empty reads and writes of a send queue name. */
-int efa_get_empty_buffer(struct dv_queue_state *queue);
-void efa_put_empty_buffer(struct dv_queue_state *queue);
-
 /* poll.c */
 void efa_arm(const struct dv_cq_state *cq);
 void efa_expect(struct dv_qp_entry *entry);
 enum entry_kind efa_identify(const struct dv_cq *cq, const char *at, uint32_t *qpn);
 bool efa_take_any(const struct dv_qp_entry *entry, const char *at, struct dv_completion *out);
-int efa_poll_ring(struct dv_cq *cq, struct dv_cq_ring *ring, struct dv_completion *done, int max,
-		  int count);
 
 #endif

@@ -2,8 +2,6 @@
 /* Turns EFA completion entries into dv_completions. */
 #include "efa.h"
 
-#include "../poll_loops.h"
-
 /* The bits that the tags of a send queue may have. */
 static uint16_t send_tags(const struct dv_pending *pending)
 {
@@ -86,14 +84,6 @@ bool efa_take_any(const struct dv_qp_entry *entry, const char *at, struct dv_com
 	out->vendor = cqe.status;
 	return true;
 }
-
-__attribute__((noinline)) int efa_poll_ring(struct dv_cq *cq, struct dv_cq_ring *ring,
-					    struct dv_completion *done, int max, int count)
-{
-	return poll_each(true, cq, ring, done, max, count);
-}
-
-DEFINE_POLLS(efa, true)
 
 void efa_arm(const struct dv_cq_state *state)
 {

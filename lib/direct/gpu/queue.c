@@ -64,10 +64,9 @@ int gpu_create_qp(struct dv_gpu_state *state)
 		.comp_mask = IBV_QP_INIT_ATTR_PD,
 		.pd = state->parent ?: base->pd,
 	};
-	const int err = try_create(
-		state->qp = setup_of(&base->provider)
-				    ->create_qp(&base->provider, base->kind, &init, &attr),
-		"create the GPU queue's QP");
+	const int err = try_create(state->qp = base->provider.nic->create_qp(
+					   &base->provider, base->kind, &init, &attr),
+				   "create the GPU queue's QP");
 
 	return err ?: start_qp(state->qp, base->kind, &base->settings, IBV_QPS_RTS);
 }

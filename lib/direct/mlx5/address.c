@@ -2,10 +2,30 @@
 /* A destination, as the address vector of an mlx5 WQE. */
 #include "mlx5.h"
 
+#include <dlfcn.h>
+
 enum {
 	REVERSE_SL_SHIFT = 24, /* in dest, on DC: the service level of the answers */
 	SL_MASK = 0xf,
+	QUERY_HCA_CAP = 0x100,
+	CURRENT_GENERAL_CAPS = 1,
+	COMPACT_ADDRESS_VECTOR = 0x200, /* a bit of the reply, counted from the top of byte 0 */
 };
+
+/* Each call is a firmware command. A context without DEVX cannot ask, and gets false. */
+bool mlx5_has_short_av(const struct provider *provider, struct ibv_context *context)
+{
+	typeof(&mlx5dv_devx_general_cmd) run = dlsym(provider->library, "mlx5dv_devx_general_cmd");
+	const dv_be32 command[4] = { dv_swap32(QUERY_HCA_CAP << 16),
+				     dv_swap32(CURRENT_GENERAL_CAPS) };
+	struct {
+		uint8_t status[16];
+		uint8_t caps[4096];
+	} reply = { 0 };
+
+	return run && !run(context, command, sizeof(command), &reply, sizeof(reply)) &&
+	       reply.caps[COMPACT_ADDRESS_VECTOR / 8] & 0x80 >> COMPACT_ADDRESS_VECTOR % 8;
+}
 
 /* Only RoCE has a MAC address. */
 static bool is_roce(const struct dv_mlx5_av *av)

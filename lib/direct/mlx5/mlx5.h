@@ -7,14 +7,12 @@
 
 #include <infiniband/mlx5dv.h>
 
-enum {
-	MLX5_BLUEFLAME_MOST = 256
-};
-
 /* What a send queue's pending.completed holds while there is nothing new to retire. */
 #define NOTHING_COMPLETED UINT64_MAX
 
 /* address.c */
+/* Whether a WQE may carry only the first 16 bytes of an address vector without a GRH. */
+bool mlx5_has_short_av(const struct provider *provider, struct ibv_context *context);
 int mlx5_encode_peer(struct dv_peer *peer, const struct dv_queue_state *queue, struct ibv_ah *ah,
 		     uint32_t qpn, uint64_t key);
 
@@ -23,9 +21,6 @@ void mlx5_arm(const struct dv_cq_state *cq);
 void mlx5_expect(struct dv_qp_entry *entry);
 enum entry_kind mlx5_identify(const struct dv_cq *cq, const char *at, uint32_t *qpn);
 bool mlx5_take_any(const struct dv_qp_entry *entry, const char *at, struct dv_completion *out);
-void mlx5_discard(struct dv_queue_state *queue, const char *at);
-int mlx5_poll_ring(struct dv_cq *cq, struct dv_cq_ring *ring, struct dv_completion *done, int max,
-		   int count);
 /* While any completion is forced, the polls look at each one of the queue. */
 void mlx5_count_forced(struct dv_queue_state *queue, uint32_t count);
 

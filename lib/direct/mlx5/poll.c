@@ -2,8 +2,6 @@
 /* Turns mlx5 completion entries into dv_completions. */
 #include "mlx5.h"
 
-#include "../poll_loops.h"
-
 void mlx5_expect(struct dv_qp_entry *entry)
 {
 	const struct dv_queue_state *queue = entry->pending->state;
@@ -152,14 +150,6 @@ bool mlx5_take_any(const struct dv_qp_entry *entry, const char *at, struct dv_co
 
 	return queue->sq ? take_send(queue, at, out) : take_receive(queue, at, out);
 }
-
-__attribute__((noinline)) int mlx5_poll_ring(struct dv_cq *cq, struct dv_cq_ring *ring,
-					     struct dv_completion *done, int max, int count)
-{
-	return poll_each(false, cq, ring, done, max, count);
-}
-
-DEFINE_POLLS(mlx5, false)
 
 void mlx5_arm(const struct dv_cq_state *state)
 {

@@ -2,6 +2,10 @@
 /* The rare turns of an mlx5 send queue: new room, a WQE that wraps, a forced completion. */
 #include "mlx5.h"
 
+enum {
+	BLUEFLAME_MOST = 256
+};
+
 /* A completion frees its own WQE and all before it. The poll only noted which. */
 static void retire(struct dv_queue_state *queue)
 {
@@ -55,43 +59,34 @@ static uint32_t address_units(enum qp_kind kind, const struct dv_peer *peer)
 	return dv_mlx5_has_short_address(peer) ? DV_MLX5_SHORT_ADDRESS : DV_MLX5_FULL_ADDRESS;
 }
 
-/* Encodes the WQE aside, since it may wrap. */
-static void put_through_copy(struct dv_sq *sq, const struct dv_mlx5_request *mlx5,
-			     const struct dv_peer *peer, const struct dv_request *request)
-{
-	const uint32_t units = dv_mlx5_units(mlx5), index = index_at(sq, sq->cursor.at);
-	struct dv_mlx5_unit wqe[DV_MLX5_MAX_UNITS];
-
-	dv_mlx5_put(&wqe[units - 1], 0, 0); /* inline bytes may leave its end unwritten */
-	dv_mlx5_put_wqe(wqe, &sq->cursor, dv_mlx5_begin_wqe(sq, sq->cursor.at, request),
-			mlx5->address_units, peer, request);
-	for (uint32_t i = 0; i < units; i++)
-		memcpy(mlx5_unit_at(sq->pending.state, index, i), &wqe[i], sizeof(wqe[i]));
-}
-
 bool mlx5_stage_any(struct dv_sq *sq, const struct dv_peer *peer, const struct dv_request *request)
 {
 	struct dv_queue_state *queue = sq->pending.state;
 	const struct dv_mlx5_request mlx5 =
 		dv_mlx5_request_of(address_units(queue->kind, peer), peer, request);
-	const uint64_t room = free_bytes(queue),
-		       span = dv_whole_blocks(dv_mlx5_units(&mlx5) * DV_MLX5_UNIT_SIZE);
+	const uint64_t units = dv_mlx5_units(&mlx5),
+		       span = dv_whole_blocks(units * DV_MLX5_UNIT_SIZE);
+	const uint64_t room = free_bytes(queue);
+	struct dv_mlx5_unit aside[DV_MLX5_MAX_UNITS], *wqe;
 	struct dv_request sent = *request;
+	uint32_t index;
 
 	if (span > room)
 		return false;
 	renew_cursor(sq, room);
+	index = index_at(sq, sq->cursor.at);
 	if (sent.flags & DV_UNSIGNALED && dv_mlx5_must_signal(sq, sq->cursor.at, span)) {
 		sent.flags &= ~DV_UNSIGNALED;
-		queue->forced[index_at(sq, sq->cursor.at)] = true;
+		queue->forced[index] = true;
 		mlx5_count_forced(queue, queue->forced_count + 1);
 	}
-	if (sq->cursor.at + span <= sq->cursor.stop)
-		dv_mlx5_put_wqe((void *)sq->cursor.at, &sq->cursor,
-				dv_mlx5_begin_wqe(sq, sq->cursor.at, request), mlx5.address_units,
-				peer, &sent);
-	else
-		put_through_copy(sq, &mlx5, peer, &sent);
+	/* A WQE that wraps is encoded aside. Inline bytes may leave its end unwritten. */
+	wqe = sq->cursor.at + span <= sq->end ? (void *)sq->cursor.at : aside;
+	dv_mlx5_put(&aside[units - 1], 0, 0);
+	dv_mlx5_put_wqe(wqe, &sq->cursor, dv_mlx5_begin_wqe(sq, sq->cursor.at, request),
+			mlx5.address_units, peer, &sent);
+	for (uint32_t i = 0; wqe == aside && i < units; i++)
+		memcpy(mlx5_unit_at(queue, index, i), &aside[i], sizeof(aside[i]));
 	return true;
 }
 
@@ -113,13 +108,10 @@ void dv_internal_sq_blueflame(struct dv_sq *sq)
 	const uint64_t blocks = (sq->cursor.at - sq->mlx5_rung) / DV_BLOCK;
 	const uint32_t first = index_at(sq, sq->mlx5_rung);
 	const struct dv_queue_state *queue = sq->pending.state;
-	dv_mmio64 *half;
+	dv_mmio64 *half = take_half(sq);
 
-	if (sq->cursor.at <= sq->mlx5_rung)
-		return;
-	half = take_half(sq);
 	dv_mlx5_publish(sq);
-	if (blocks * DV_MLX5_BLOCK_SIZE > MIN(sq->half_size, MLX5_BLUEFLAME_MOST) ||
+	if (blocks * DV_MLX5_BLOCK_SIZE > MIN(sq->half_size, BLUEFLAME_MOST) ||
 	    blocks != dv_mlx5_blocks(mlx5_units_of(mlx5_unit_at(queue, first, 0))))
 		dv_mmio_store64(half, sq->cursor.control);
 	else

@@ -1,26 +1,15 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
- * The loops of a poll that finds several entries. Each NIC's poll.c compiles them with a constant
+ * The loops of a poll that finds several entries. Each is compiled for both NICs, with a constant
  * @efa. From the cheapest on, each leaves what it cannot take to the next: poll_run() takes
  * successes of one queue and kind, poll_plain() those of any, and poll_each() everything.
  */
-#ifndef DIRECT_POLL_LOOPS_H
-#define DIRECT_POLL_LOOPS_H
-
 #include "internal.h"
 
 enum {
 	GROUP = 4, /* entries that a run takes between two looks at its end */
 	PREFETCH_ENTRIES = 16,
 };
-
-/* Goes on from @done[@count], and returns how many there are then. */
-typedef int poll_loop(struct dv_cq *cq, struct dv_completion *done, int max, int count);
-
-DV_ALWAYS_INLINE size_t stride_of(bool efa, const struct dv_cq *cq)
-{
-	return efa ? DV_EFA_CQE_SIZE : cq->stride;
-}
 
 /* A ConnectX wrote the entries ahead of @at, so they are in no cache of ours. */
 DV_ALWAYS_INLINE void prefetch_entry(const char *at)
@@ -71,6 +60,7 @@ DV_ALWAYS_INLINE int poll_each(bool efa, struct dv_cq *cq, struct dv_cq_ring *ri
 			       struct dv_completion *done, int max, int count)
 {
 	struct dv_completion *out = done + count, *const end = done + MAX(max, count);
+	const size_t stride = efa ? DV_EFA_CQE_SIZE : cq->stride;
 	struct dv_cq_ring now = *ring;
 	uint32_t consumed = 0;
 	int taken = 0;
@@ -94,11 +84,11 @@ DV_ALWAYS_INLINE int poll_each(bool efa, struct dv_cq *cq, struct dv_cq_ring *ri
 		}
 		if (!efa)
 			prefetch_entry(now.next);
-		step_ring(efa, &now, stride_of(efa, cq));
+		step_ring(efa, &now, stride);
 		consumed++;
 	}
 	if (dv_unlikely(taken < 0) && out == done) {
-		step_ring(efa, &now, stride_of(efa, cq));
+		step_ring(efa, &now, stride);
 		consumed++;
 	}
 	ring->next = now.next;
@@ -108,9 +98,16 @@ DV_ALWAYS_INLINE int poll_each(bool efa, struct dv_cq *cq, struct dv_cq_ring *ri
 	return taken < 0 && out == done ? taken : (int)(out - done);
 }
 
+__attribute__((noinline)) int poll_ring(bool efa, struct dv_cq *cq, struct dv_cq_ring *ring,
+					struct dv_completion *done, int max, int count)
+{
+	return efa ? poll_each(true, cq, ring, done, max, count)
+		   : poll_each(false, cq, ring, done, max, count);
+}
+
 /* Stops at the lap's last entry. It calls nothing until it is done, which keeps it in registers. */
 DV_ALWAYS_INLINE int poll_plain(bool efa, struct dv_cq *cq, struct dv_completion *done, int max,
-				int count, typeof(efa_nic.poll_ring) poll_rest)
+				int count)
 {
 	struct dv_completion *out = done + count, *const end = done + max;
 	const char *at = cq->ring.next;
@@ -129,19 +126,21 @@ DV_ALWAYS_INLINE int poll_plain(bool efa, struct dv_cq *cq, struct dv_completion
 	taken = (size_t)(at - cq->ring.next) / dv_usual_stride(efa);
 	cq->ring.next = at;
 	dv_consume(efa, cq, taken);
-	return more && out < end ? poll_rest(cq, &cq->ring, done, max, count + taken)
+	return more && out < end ? poll_ring(efa, cq, &cq->ring, done, max, count + taken)
 				 : count + taken;
 }
 
-/* Whether the next two entries are of one queue. */
-DV_ALWAYS_INLINE bool starts_run(bool efa, const struct dv_cq *cq)
+/* A function for each loop saves only the registers that it needs. */
+static __attribute__((noinline)) int efa_plain(struct dv_cq *cq, struct dv_completion *done,
+					       int max, int count)
 {
-	const uint64_t difference = dv_load_summary(cq->ring.next) ^
-				    dv_load_summary(cq->ring.next + dv_usual_stride(efa));
+	return poll_plain(true, cq, done, max, count);
+}
 
-	return !(difference &
-		 (efa ? dv_efa_summary(0, 0, DV_EFA_CQE_RECV_QUEUE, UINT16_MAX)
-		      : dv_mlx5_summary(DV_MLX5_NUMBER_MASK, DV_MLX5_CQE_PLAIN_RECEIVES)));
+static __attribute__((noinline)) int mlx5_plain(struct dv_cq *cq, struct dv_completion *done,
+						int max, int count)
+{
+	return poll_plain(false, cq, done, max, count);
 }
 
 /* The bits of a receive's summary that decide its kind and flags. */
@@ -156,7 +155,7 @@ DV_ALWAYS_INLINE uint64_t kind_bits(bool efa)
  * queue's state stays in registers.
  */
 DV_ALWAYS_INLINE int poll_run(bool efa, bool received, struct dv_cq *cq, struct dv_completion *done,
-			      int max, poll_loop *poll_rest)
+			      int max)
 {
 	const char *at = cq->ring.next;
 	const uint64_t summary = dv_load_summary(at) ^ cq->ring.phase;
@@ -179,7 +178,7 @@ DV_ALWAYS_INLINE int poll_run(bool efa, bool received, struct dv_cq *cq, struct 
 	int count;
 
 	if (dv_unlikely(!groups || entry->expected == NO_SUMMARY))
-		return poll_rest(cq, done, max, 0);
+		return (efa ? efa_plain : mlx5_plain)(cq, done, max, 0);
 	do {
 		DV_UNROLL
 		for (int i = 0; i < GROUP; i++, at += stride, out++)
@@ -201,33 +200,44 @@ ended:
 	dv_consume(efa, cq, count);
 	if (count == max || (dv_load_summary(at) ^ cq->ring.phase) & dv_phase_bit(efa))
 		return count;
-	return poll_rest(cq, done, max, count);
+	return (efa ? efa_plain : mlx5_plain)(cq, done, max, count);
 }
 
-/* Defines the two calls of the inline poll. A function for each loop saves only its own registers.
- */
-#define DEFINE_POLLS(nic, efa)                                                    \
-	static __attribute__((noinline)) int take_plain(                          \
-		struct dv_cq *cq, struct dv_completion *done, int max, int count) \
-	{                                                                         \
-		return poll_plain(efa, cq, done, max, count, nic##_poll_ring);    \
-	}                                                                         \
-	DEFINE_RUN(nic, efa, sends, false)                                        \
-	DEFINE_RUN(nic, efa, receives, true)
-
-#define DEFINE_RUN(nic, efa, kind, received)                                                       \
-	static __attribute__((noinline)) int run_of_##kind(struct dv_cq *cq,                       \
-							   struct dv_completion *done, int max)    \
-	{                                                                                          \
-		if ((efa) && !(received) &&                                                        \
-		    dv_load_summary(cq->ring.next) & DV_EFA_TAG_UNSIGNALED)                        \
-			return nic##_poll_ring(cq, &cq->ring, done, max, 0);                       \
-		return poll_run(efa, received, cq, done, max, take_plain);                         \
-	}                                                                                          \
-	int dv_internal_##nic##_poll_##kind(struct dv_cq *cq, struct dv_completion *done, int max) \
-	{                                                                                          \
-		return starts_run(efa, cq) ? run_of_##kind(cq, done, max)                          \
-					   : take_plain(cq, done, max, 0);                         \
+#define DEFINE_RUN(name, efa, received)                                                         \
+	static __attribute__((noinline)) int name(struct dv_cq *cq, struct dv_completion *done, \
+						  int max)                                      \
+	{                                                                                       \
+		return poll_run(efa, received, cq, done, max);                                  \
 	}
 
-#endif
+DEFINE_RUN(efa_sends, true, false)
+DEFINE_RUN(efa_receives, true, true)
+DEFINE_RUN(mlx5_sends, false, false)
+DEFINE_RUN(mlx5_receives, false, true)
+
+/* A run pays if the next two entries are of one queue. */
+DV_ALWAYS_INLINE int choose_loop(bool efa, struct dv_cq *cq, struct dv_completion *done, int max)
+{
+	const uint64_t summary = dv_load_summary(cq->ring.next);
+	const uint64_t queue_bits =
+		efa ? dv_efa_summary(0, 0, DV_EFA_CQE_RECV_QUEUE, UINT16_MAX)
+		    : dv_mlx5_summary(DV_MLX5_NUMBER_MASK, DV_MLX5_CQE_PLAIN_RECEIVES);
+
+	if ((summary ^ dv_load_summary(cq->ring.next + dv_usual_stride(efa))) & queue_bits)
+		return (efa ? efa_plain : mlx5_plain)(cq, done, max, 0);
+	if (dv_looks_received(efa, summary))
+		return (efa ? efa_receives : mlx5_receives)(cq, done, max);
+	if (efa && summary & DV_EFA_TAG_UNSIGNALED)
+		return poll_ring(efa, cq, &cq->ring, done, max, 0);
+	return (efa ? efa_sends : mlx5_sends)(cq, done, max);
+}
+
+int dv_internal_efa_poll(struct dv_cq *cq, struct dv_completion *done, int max)
+{
+	return choose_loop(true, cq, done, max);
+}
+
+int dv_internal_mlx5_poll(struct dv_cq *cq, struct dv_completion *done, int max)
+{
+	return choose_loop(false, cq, done, max);
+}
