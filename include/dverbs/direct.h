@@ -391,8 +391,7 @@ DV_INLINE_CALL int dv_rq_recv(struct dv_rq *rq, struct dv_buf dst, uint64_t id)
 	rq->pending.free = slot->next;
 	slot->id = id;
 	if (dv_is_efa_doorbell(rq->doorbell))
-		dv_efa_put_recv((struct dv_efa_recv_words *)slot->descriptor, dst.addr, dst.len,
-				dst.lkey, 0, slot->tag);
+		dv_efa_put_slot(slot, dst);
 	else
 		dv_mlx5_put_recv((struct dv_mlx5_unit *)slot->descriptor, dst);
 	return 0;

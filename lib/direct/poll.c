@@ -99,50 +99,70 @@ int dv_internal_cq_poll(struct dv_cq *cq, struct dv_completion *done, int max)
 	return count;
 }
 
-/* Copies the entry to @to, unless it is unwanted. Returns where the next one goes. */
-static char *sift_entry(const struct dv_cq_state *cq, const struct dv_qp_entry *leaving,
-			const char *at, char *to)
-{
-	const struct dv_qp_entry *owner;
-
-	if (!find_owner(cq->cq, at, &owner) || (owner && owner != leaving))
-		return mempcpy(to, at - summary_offset(cq), cq->cq->stride);
-	if (owner && owner->pending->state->srq)
-		mlx5_discard(owner->pending->state, at);
-	return to;
-}
-
 /*
  * A purge moves all that the rings hold to the backlog, less what is unwanted. We may not write to
  * an EFA CQ, so it cannot be compacted in place. Left there, an unwanted entry would fill room that
  * the next queue counts on, and could pass for the completion of a new QP with the same number.
  */
-int cq_purge(struct dv_cq_state *cq, const struct dv_qp_entry *leaving)
+struct purge {
+	struct dv_cq_state *cq;
+	const struct dv_qp_entry *leaving;
+	char *kept; /* NULL while it only counts */
+	size_t kept_bytes;
+	size_t unwanted;
+};
+
+static void sift_entry(struct purge *purge, const char *at)
 {
-	const size_t stride = cq->cq->stride;
-	char *kept, *end;
+	const struct dv_cq_state *cq = purge->cq;
+	const struct dv_qp_entry *owner;
+
+	if (!find_owner(cq->cq, at, &owner) || (owner && owner != purge->leaving)) {
+		if (purge->kept)
+			memcpy(purge->kept + purge->kept_bytes, at - summary_offset(cq),
+			       cq->cq->stride);
+		purge->kept_bytes += cq->cq->stride;
+		return;
+	}
+	purge->unwanted++;
+	if (purge->kept && owner && owner->pending->state->srq)
+		mlx5_discard(owner->pending->state, at);
+}
+
+static void sift_entries(struct purge *purge)
+{
+	struct dv_cq_state *cq = purge->cq;
 	uint32_t popped = 0;
 
-	if (!cq_has_entry(cq))
-		return 0;
-	kept = end =
-		malloc(cq->backlog_end - cq->backlog_next + stride * cq->entries * cq->ring_count);
-	if (!kept)
-		return refuse(-ENOMEM, "no memory to take an old QP's completions out of the CQ");
-	for (size_t at = cq->backlog_next; at < cq->backlog_end; at += stride)
-		end = sift_entry(cq, leaving, cq->backlog + at + summary_offset(cq), end);
+	for (size_t at = cq->backlog_next; at < cq->backlog_end; at += cq->cq->stride)
+		sift_entry(purge, cq->backlog + at + summary_offset(cq));
 	for (uint32_t i = 0; i < cq->ring_count; i++) {
+		struct dv_cq_ring copy = cq->rings[i], *ring = purge->kept ? &cq->rings[i] : &copy;
 		const char *at;
 
-		for (uint32_t n = 0; n < cq->entries && (at = pop_entry(cq, &cq->rings[i]));
-		     n++, popped++)
-			end = sift_entry(cq, leaving, at, end);
+		for (uint32_t n = 0; n < cq->entries && (at = pop_entry(cq, ring)); n++, popped++)
+			sift_entry(purge, at);
 	}
-	consume_across_laps(is_efa(cq), cq->cq, popped);
+	if (purge->kept)
+		consume_across_laps(is_efa(cq), cq->cq, popped);
+}
+
+int cq_purge(struct dv_cq_state *cq, const struct dv_qp_entry *leaving)
+{
+	const size_t most = cq->backlog_end + cq->cq->stride * cq->entries * cq->ring_count;
+	struct purge purge = { cq, leaving, .kept = NULL };
+
+	sift_entries(&purge);
+	if (!purge.unwanted)
+		return 0;
+	purge = (struct purge){ cq, leaving, .kept = malloc(most) };
+	if (!purge.kept)
+		return refuse(-ENOMEM, "no memory to take an old QP's completions out of the CQ");
+	sift_entries(&purge);
 	free(cq->backlog);
-	cq->backlog = kept;
+	cq->backlog = purge.kept;
 	cq->backlog_next = 0;
-	cq->backlog_end = end - kept;
+	cq->backlog_end = purge.kept_bytes;
 	cq_choose_path(cq);
 	return 0;
 }

@@ -32,6 +32,22 @@ START_TEST(inline_writes_of_every_length_arrive)
 }
 END_TEST
 
+START_TEST(an_empty_inline_write_names_registered_memory)
+{
+	struct dv_queues_attr attr = usual_attr(DV_RELIABLE);
+	const struct dv_efa_wqe *wqe;
+
+	attr.flags = DV_CREATE_INLINE_WRITE;
+	open_pair(attr);
+	wqe = (const struct dv_efa_wqe *)sender.queues.sq.cursor.at;
+	EXPECT_OK(dv_sq_write(&sender.queues.sq, &sender.peer, (struct dv_buf){ 0 }, remote_at(0),
+			      1, DV_INLINE));
+	ck_assert(!(wqe->ctrl1 & DV_EFA_CTRL1_INLINE) && wqe->rdma.local.addr);
+	dv_sq_ring(&sender.queues.sq);
+	expect_success(&sender.queues.cq, DV_SENT, 1);
+}
+END_TEST
+
 START_TEST(an_unsolicited_write_takes_no_receive)
 {
 	struct efadv_qp_init_attr efa = { .flags = EFADV_QP_FLAGS_UNSOLICITED_WRITE_RECV };
@@ -118,6 +134,7 @@ Suite *test_suite(void)
 	TCase *tcase = add_case(suite, "efa");
 
 	tcase_add_test(tcase, inline_writes_of_every_length_arrive);
+	tcase_add_test(tcase, an_empty_inline_write_names_registered_memory);
 	tcase_add_test(tcase, an_unsolicited_write_takes_no_receive);
 	tcase_add_test(tcase, the_deepest_receive_queue_leaves_room_for_sends);
 	return suite;

@@ -154,6 +154,9 @@ START_TEST(a_copied_or_unattached_queue_is_refused)
 	EXPECT_REFUSED(dv_sq_send(&unattached.sq, &sender.peer, local_at(0, 8), 1, 0), EINVAL,
 		       "not attached");
 	EXPECT_REFUSED(dv_rq_recv(&unattached.rq, local_at(0, 8), 1), EINVAL, "not attached");
+	/* With nothing staged a ring does nothing, so these touch no register. */
+	dv_sq_ring(&unattached.sq);
+	dv_sq_ring_blueflame(&unattached.sq);
 	expect_message_passes(&sender, &sender.queues.cq, &target, &target.queues.cq);
 }
 END_TEST

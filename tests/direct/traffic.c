@@ -89,6 +89,45 @@ START_TEST(bursts_write_and_read_back)
 }
 END_TEST
 
+/* Every third write is empty. */
+static void write_batch(uint32_t count, bool as_burst)
+{
+	struct dv_sq *sq = &sender.queues.sq;
+	struct dv_burst burst;
+
+	dv_burst_begin(&burst, sq, &sender.peer);
+	for (uint32_t i = 0; i < count; i++) {
+		const struct dv_buf from = local_at(i * SLOT, i % 3 == 2 ? 0 : SLOT);
+		const struct dv_remote to = remote_at(TARGETS + i * SLOT);
+
+		EXPECT_OK(as_burst ? dv_burst_write(&burst, from, to, i, 0)
+				   : dv_sq_write(sq, &sender.peer, from, to, i, 0));
+	}
+	if (as_burst)
+		dv_burst_ring(&burst);
+	else
+		dv_sq_ring(sq);
+}
+
+/* So the ring ends before the first, the second and each later request of a batch. */
+START_TEST(batches_of_every_size_start_anywhere_in_the_ring)
+{
+	open_pair(usual_attr(_i & 1));
+	for (uint32_t round = 0; round < 8 * DEPTH; round++) {
+		const uint32_t count = 1 + round % 7 + round / 7 % 2 * (DEPTH - 7);
+
+		test_fill(bytes_at(0), count * SLOT, round);
+		memset(bytes_at(TARGETS), 0, count * SLOT);
+		write_batch(count, _i & 2);
+		drain(&sender.queues.cq, count);
+		for (uint32_t i = 0; i < count; i++)
+			ck_assert_int_eq(
+				!memcmp(bytes_at(TARGETS + i * SLOT), bytes_at(i * SLOT), SLOT),
+				i % 3 != 2);
+	}
+}
+END_TEST
+
 START_TEST(receives_fill_their_depth_and_no_more)
 {
 	struct dv_queues_attr attr = usual_attr(_i);
@@ -355,6 +394,7 @@ void add_traffic_cases(Suite *suite)
 	tcase_add_loop_test(tcase, a_message_passes_both_ways, 0, TRANSPORTS);
 	tcase_add_loop_test(tcase, a_whole_queue_is_staged_before_one_ring, 0, RELIABLE_TRANSPORTS);
 	tcase_add_loop_test(tcase, bursts_write_and_read_back, 0, RELIABLE_TRANSPORTS);
+	tcase_add_loop_test(tcase, batches_of_every_size_start_anywhere_in_the_ring, 0, 4);
 	tcase_add_loop_test(tcase, receives_fill_their_depth_and_no_more, 0, TRANSPORTS);
 	tcase_add_test(tcase, a_datagram_names_its_sender);
 	tcase_add_loop_test(tcase, empty_buffers_carry_an_immediate, 0, RELIABLE_TRANSPORTS);

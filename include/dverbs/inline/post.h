@@ -210,6 +210,19 @@ DV_ALWAYS_INLINE bool dv_efa_stage(struct dv_sq *sq, struct dv_cursor *cursor, s
 	return true;
 }
 
+/* The encoder cuts a buffer that is too long. A branch does that for less than its select. */
+DV_ALWAYS_INLINE void dv_efa_put_slot(const struct dv_slot *slot, struct dv_buf buf)
+{
+	struct dv_efa_recv_words *to = (struct dv_efa_recv_words *)slot->descriptor;
+
+	if (dv_likely(buf.len <= DV_EFA_MAX_RECV_LEN)) {
+		dv_efa_put_recv(to, buf.addr, buf.len, buf.lkey, 0, slot->tag);
+	} else {
+		dv_efa_put_recv(to, buf.addr, DV_EFA_MAX_RECV_LEN, buf.lkey, 0, slot->tag);
+		DV_KEEP_APART(to);
+	}
+}
+
 /* mlx5 */
 
 DV_ALWAYS_INLINE uint32_t dv_mlx5_op_of(uint32_t op)
