@@ -56,8 +56,7 @@ __device__ DV_ALWAYS_INLINE uint64_t dv_swap64(uint64_t value)
 #define dv_swap64(value) __builtin_bswap64(value)
 #endif
 
-/* dv_swap32() as a whole word. On x86-64 the swap clears the upper half, which gcc does not know.
- */
+/* dv_swap32() as a whole word. gcc does not know that x86-64's swap clears the upper half. */
 DV_HW_INLINE uint64_t dv_swap32_wide(uint32_t value)
 {
 #if defined(__x86_64__) && !defined(__clang__) && !defined(__CUDACC__)

@@ -80,9 +80,9 @@ struct dv_slot {
 /* The outstanding requests of a queue: all of it that a poll reads or writes. */
 struct dv_pending {
 	__extension__ union {
-		/* EFA: the depth plus the completions so far. mlx5: the summary of the newest. */
+		/* Sends. EFA: the depth plus the completions so far. mlx5: the newest's summary. */
 		uint64_t completed;
-		uint64_t room; /* for receives */
+		uint64_t room; /* receives: how many more fit */
 	};
 	struct dv_slot *free; /* the next slot to use */
 	__extension__ union {
@@ -117,7 +117,8 @@ struct dv_sq {
 	 * UINTPTR_MAX, so one compare tells both the NIC and that something is staged.
 	 */
 	uintptr_t efa_rung, mlx5_rung;
-	uintptr_t origin, end, size; /* the last is the ring's */
+	uintptr_t origin, end;
+	uintptr_t size; /* of the ring */
 	volatile void *doorbell;
 	struct dv_pending pending;
 
@@ -132,8 +133,8 @@ struct dv_sq {
 	uint64_t batch;	       /* the most that one doorbell may announce */
 	uintptr_t room_end;    /* of the room in this lap, as of some earlier look */
 	uint64_t len_key_mask; /* as a constant it would take a register of the caller's */
-	uint64_t empty_addr,
-		empty_len_key; /* registered memory for an empty read or write to name */
+	/* Registered memory for an empty read or write to name. */
+	uint64_t empty_addr, empty_len_key;
 
 	/*
 	 * By operation, what a descriptor's first word starts from. EFA: this lap's phase and the
@@ -245,7 +246,7 @@ DV_ALWAYS_INLINE uint64_t dv_opaque(uint64_t value)
 	return value;
 }
 
-/* Has @field read anew. A load that two branches share can be no operand of their instructions. */
+/* Has @field loaded again. Keeping it from an earlier load would cost a register and a move. */
 #define DV_FORGET(field) __asm__("" : "+m"(field))
 
 /* The same as dv_opaque(), at the end of a branch that must not be merged with its neighbour. */
