@@ -72,7 +72,9 @@ static int check_request(const struct dv_queue_state *queue, const struct dv_req
 	return 0;
 }
 
-static bool efa_stage_any(struct dv_sq *sq, const struct dv_peer *peer, struct dv_request request)
+/* Its caller is cold, but every wide descriptor comes here. */
+static __attribute__((noinline, hot)) bool
+efa_stage_any(struct dv_sq *sq, const struct dv_peer *peer, struct dv_request request)
 {
 	const struct dv_queue_state *queue = sq->pending.state;
 
