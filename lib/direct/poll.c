@@ -5,11 +5,6 @@
  */
 #include "internal.h"
 
-static bool is_efa(const struct dv_cq_state *cq)
-{
-	return cq->provider.nic->id == DV_NIC_EFA;
-}
-
 static bool has_backlog(const struct dv_cq_state *cq)
 {
 	return cq->backlog_next != cq->backlog_end;
@@ -98,8 +93,7 @@ int dv_internal_cq_poll(struct dv_cq *cq, struct dv_completion *done, int max)
 	if (count < 0 || has_backlog(state))
 		return count;
 	for (uint32_t i = 0; i < state->ring_count && count >= 0 && count < max; i++) {
-		count = state->provider.nic->poll_ring(cq, &state->rings[state->turn], done, max,
-						       count);
+		count = poll_ring(is_efa(state), cq, &state->rings[state->turn], done, max, count);
 		state->turn = state->turn + 1 < state->ring_count ? state->turn + 1 : 0;
 	}
 	return count;
@@ -132,7 +126,7 @@ static void sift_entry(struct purge *purge, const char *at)
 	}
 	purge->unwanted++;
 	if (purge->kept && owner && owner->pending->state->srq)
-		cq->provider.nic->discard(owner->pending->state, at);
+		mlx5_discard(owner->pending->state, at);
 }
 
 static void sift_entries(struct purge *purge)
