@@ -141,7 +141,7 @@ fi
 
 %changelog
 * Wed Dec 30 2026 The dverbs project - 0.2.0-1
-- New release, with libdverbs.so.2. See CHANGELOG.md in the manual
+- New release, with libdverbs.so.3. See CHANGELOG.md in the manual
 
 * Fri Dec 25 2026 The dverbs project - 0.1.0-1
 - First release

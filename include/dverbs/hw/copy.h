@@ -31,8 +31,9 @@ DV_HW_INLINE void dv_copy_short(void *destination, const void *source, size_t le
 	} else if (len >= 4) {
 		dv_copy_ends(to, from, len, 4);
 	} else if (len) {
-		dv_copy_ends(to, from, len, 1);
-		to[len / 2] = from[len / 2];
+		*to = *from;
+		if (len > 1)
+			__builtin_memcpy(to + len - 2, from + len - 2, 2);
 	}
 }
 

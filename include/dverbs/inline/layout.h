@@ -24,7 +24,7 @@
 #define DV_INLINE_CALL DV_ALWAYS_INLINE
 #endif
 
-#define DV_LAYOUT_VERSION 2
+#define DV_LAYOUT_VERSION 3
 #define DV_LAYOUT (DV_LAYOUT_VERSION | (uint32_t)(DV_NIC) << 16)
 
 #ifdef __cplusplus

@@ -187,30 +187,6 @@ DV_ALWAYS_INLINE void dv_consume(bool efa, struct dv_cq *cq, uint32_t entries)
 	*cq->doorbell = efa ? dv_efa_cq_doorbell(consumed, *cq->events) : dv_swap32(consumed);
 }
 
-/*
- * For dvlink, which acts on each completion while it is still in registers. Takes the next entry if
- * it is a send's or a message's plain success, of which it reports the id and the length.
- * dv_consume() must follow, before any other call on the CQ. On EFA it knows only one send queue.
- */
-DV_ALWAYS_INLINE bool dv_take_next(bool efa, bool received, struct dv_cq *cq, uint64_t summary,
-				   struct dv_completion *out)
-{
-	const uint64_t success = dv_success(0, DV_RECEIVED, 0);
-	const struct dv_qp_entry *entry =
-		efa && !received ? &cq->first_sender
-				 : dv_first_entry(received ? &cq->receivers : &cq->senders,
-						  dv_summary_qpn(efa, summary));
-	const char *at = cq->ring.next;
-
-	if (dv_unlikely((uintptr_t)at >= (uintptr_t)(efa ? cq->efa_stop : cq->mlx5_stop) ||
-			(received && dv_was_written(efa, summary))))
-		return false;
-	if (dv_unlikely(!dv_take_from(efa, received, entry, at, summary, success, out)))
-		return false;
-	cq->ring.next = at + dv_usual_stride(efa);
-	return true;
-}
-
 /* The entry at @at is not the ring's last. */
 DV_ALWAYS_INLINE int dv_poll(bool efa, struct dv_cq *cq, const char *at, uint64_t summary,
 			     struct dv_completion *done, int max)

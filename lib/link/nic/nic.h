@@ -237,10 +237,11 @@ DV_ALWAYS_INLINE bool rail_post_again(bool efa, struct rail *rail, uint64_t buff
 	/* On mlx5 buffers come round in order, and so find their descriptor as it was a lap ago. */
 	if (!efa && dv_likely(rq->pending.free->id == buffer)) {
 		rq->pending.free = rq->pending.free->next;
+		rq->pending.room--;
 		rq->staged++;
 	} else {
 		/* It has just freed its own place. */
-		DV_ASSUME(rq->staged != rq->pending.completed);
+		DV_ASSUME((int64_t)rq->pending.room > 0);
 		DV_ASSUME(dv_is_efa_doorbell(rq->doorbell) == efa);
 		dv_rq_recv(rq, (struct dv_buf){ buffer, LONG_BUFFER, rail->recv_lkey }, buffer);
 	}
@@ -331,16 +332,16 @@ DV_ALWAYS_INLINE bool nic_post_quickly(struct initiator *initiator, const struct
 {
 	struct dv_sq *sq = &initiator->queues.sq;
 
-	if (dv_likely(dv_takes(sq, DV_FORMAT_ADDRESSED, false, &request))) {
+	if (dv_likely(dv_takes(sq, DV_FORMAT_ADDRESSED, &request))) {
 		if (dv_unlikely(!dv_mlx5_stage(sq, &sq->cursor, true, &path->to, &request)))
 			return false;
 		dv_mlx5_ring(sq);
 		return true;
 	}
-	if (dv_unlikely(!dv_takes(sq, DV_FORMAT_EFA, false, &request) ||
-			!dv_efa_stage(sq, &sq->cursor, &path->to, &request)))
+	if (dv_unlikely(!dv_takes(sq, DV_FORMAT_EFA, &request) ||
+			!dv_efa_stage(sq, &sq->cursor, DV_EFA_WQE_WORDS, &path->to.efa, request)))
 		return false;
-	dv_efa_ring(sq, &sq->cursor);
+	dv_efa_ring(sq, &sq->cursor, sq->cursor.at);
 	return true;
 }
 

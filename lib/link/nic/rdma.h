@@ -75,9 +75,9 @@ DV_ALWAYS_INLINE bool post_whole_quickly(struct request *request, const struct p
 					  request->key.rkey[rail] };
 
 	DV_ASSUME(local.len);
-	return nic_post_quickly(
-		path->initiator, path,
-		dv_rdma_of(write ? DV_OP_WRITE : DV_OP_READ, local, remote, (uintptr_t)request, 0));
+	return nic_post_quickly(path->initiator, path,
+				dv_request_of(write ? DV_OP_WRITE : DV_OP_READ, local, &remote, 0,
+					      (uintptr_t)request, 0));
 }
 
 /*

@@ -281,12 +281,14 @@ DV_ALWAYS_INLINE int send_by_nic(struct dvl_endpoint *ep, struct peer *peer, con
 	if (!is_long && packet.len <= nic->inline_limit) {
 		DV_ASSUME(packet.len <= MLX5_INLINE);
 		return nic_post_quickly(initiator, path,
-					dv_send_of(packet, (uintptr_t)send, DV_INLINE))
+					dv_request_of(DV_OP_SEND, packet, NULL, 0, (uintptr_t)send,
+						      DV_INLINE))
 			       ? 0
 			       : post_any(ep, send);
 	}
 	packet.lkey = initiator->lkey;
-	return nic_post_quickly(initiator, path, dv_send_of(packet, (uintptr_t)send, 0))
+	return nic_post_quickly(initiator, path,
+				dv_request_of(DV_OP_SEND, packet, NULL, 0, (uintptr_t)send, 0))
 		       ? 0
 		       : post_any(ep, send);
 }
