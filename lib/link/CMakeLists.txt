@@ -10,8 +10,6 @@ add_library(dvlink-objects OBJECT
 # Packing neighbouring fields into vectors costs the short paths more than it saves.
 target_compile_options(dvlink-objects PRIVATE
 	-fno-semantic-interposition -fno-plt -fno-tree-slp-vectorize)
-# So does working out the addresses for each length of copy before it is chosen.
-target_compile_options(dvlink-objects PRIVATE $<$<C_COMPILER_ID:GNU>:-fno-code-hoisting>)
 # Its stages call one another for each completion, which must take no stack in any build.
 set_source_files_properties(poll.c PROPERTIES COMPILE_OPTIONS "-O2;-foptimize-sibling-calls")
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")

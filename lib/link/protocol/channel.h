@@ -72,6 +72,7 @@ void held_free(struct held_packet **list);
 DV_ALWAYS_INLINE void copy_ends(uint8_t *to, const uint8_t *from, size_t len, size_t head)
 {
 	memcpy(to, from, head);
+	DV_KEEP_APART(len); /* or gcc works out the addresses of each case before it chooses */
 	memcpy(to + len - 32, from + len - 32, 16);
 	memcpy(to + len - 16, from + len - 16, 16);
 }

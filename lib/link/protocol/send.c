@@ -46,7 +46,7 @@ static int check_sources(const struct dvl_endpoint *ep, const struct dvl_local *
 		if (__builtin_add_overflow(*total, span->len, total))
 			return refuse(-EINVAL,
 				      "the lengths of the buffers add up to more than 2^64");
-		if (!region_is_device(span->region))
+		if (!span->region || !region_is_device(span->region))
 			continue;
 		*device |= span->len != 0;
 		if (flags & DVL_INJECT)
