@@ -373,7 +373,12 @@ DV_ALWAYS_INLINE uint8_t take_whole(const struct dvl_endpoint *ep, const struct 
 	return piece->region->key.rails & key->rails;
 }
 
-/* Its read or write is under way, and more may have to follow it. */
+/* Whether a signal or a flush may have to follow its write. */
+DV_ALWAYS_INLINE bool has_sequel(const struct dvl_endpoint *ep, uint32_t flags, bool put)
+{
+	return put && (flags & (DVL_SIGNAL | DVL_DATA | DVL_DELIVERED) || ep->nic->flushes_puts);
+}
+
 static __attribute__((noinline)) int
 go_on_in_steps(struct dvl_endpoint *ep, struct request *request, const struct dvl_options *options)
 {
@@ -388,12 +393,13 @@ go_on_in_steps(struct dvl_endpoint *ep, struct request *request, const struct dv
 static __attribute__((noinline)) int post_whole(struct dvl_endpoint *ep, struct request *request,
 						const struct dvl_options *options)
 {
+	const bool put = request->result.kind == DVL_PUT;
+
 	request->piece.key = &request->key;
-	if (stage_piece(request, request->path, request->result.kind == DVL_PUT, &request->piece, 0,
-			request->piece.len))
+	if (stage_piece(request, request->path, put, &request->piece, 0, request->piece.len))
 		rail_break(ep, request->initiator->rail, dv_last_error());
 	dv_sq_ring(&request->initiator->queues.sq);
-	return go_on_in_steps(ep, request, options);
+	return has_sequel(ep, request->flags, put) ? go_on_in_steps(ep, request, options) : 0;
 }
 
 /*
@@ -444,8 +450,7 @@ DV_ALWAYS_INLINE int start_quickly(struct dvl_endpoint *ep, dvl_peer number,
 	region_hold(request->piece.region);
 	if (dv_unlikely(!post_whole_quickly(request, path, peer->last_rail, put)))
 		return post_whole(ep, request, options);
-	if (put &&
-	    dv_unlikely(flags & (DVL_SIGNAL | DVL_DATA | DVL_DELIVERED) || ep->nic->flushes_puts))
+	if (dv_unlikely(has_sequel(ep, flags, put)))
 		return go_on_in_steps(ep, request, options);
 	return 0;
 in_steps:
