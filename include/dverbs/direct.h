@@ -316,8 +316,8 @@ DV_INLINE_CALL void dv_sq_ring_blueflame(struct dv_sq *sq)
  * dv_burst_begin() - Start a run of reads and writes to @peer, for less than dv_sq_write() costs.
  *
  * Keep @burst in a local variable: it holds the queue's state, which can then stay in registers.
- * Until dv_burst_ring(), stage to @sq only through @burst, pass it to no other call, and keep
- * @peer as it is.
+ * Until dv_burst_ring(), stage to @sq only through @burst, pass @sq to no other call, dv_sq_room()
+ * included, and keep @peer as it is. Its CQ may be polled.
  */
 DV_INLINE_CALL void dv_burst_begin(struct dv_burst *burst, struct dv_sq *sq,
 				   const struct dv_peer *peer)

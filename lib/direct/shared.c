@@ -62,7 +62,8 @@ static int find_or_add(struct dv_shared **shared, struct ibv_ah_attr *path)
 	int err;
 
 	if (!node)
-		return refuse(-ENOMEM, "no memory for the table of address handles");
+		return refuse(-ENOMEM, "no memory for the table of %s",
+			      path ? "address handles" : "pages for empty reads and writes");
 	err = *node == *shared ? create(*shared, path) : 0;
 	if (err) {
 		tdelete(*shared, &tree, compare);

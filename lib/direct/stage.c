@@ -82,7 +82,7 @@ efa_stage_any(struct dv_sq *sq, const struct dv_peer *peer, struct dv_request re
 	if (!staged_so_far(sq))
 		sq->pending.completed = queue->depth;
 	if (!dv_len_of(&request))
-		request.flags &= ~DV_INLINE; /* an empty write needs its key either way */
+		request.flags &= ~DV_INLINE; /* an empty write names a key, even if asked inline */
 	return queue->stride == DV_EFA_WQE_SIZE
 		       ? dv_efa_stage(sq, &sq->cursor, DV_EFA_WQE_WORDS, &peer->efa, request)
 		       : dv_efa_stage(sq, &sq->cursor, DV_EFA_WIDE_WQE_WORDS, &peer->efa, request);

@@ -2,7 +2,9 @@
 /* What only EFA has: wide descriptors, unsolicited writes, the deepest queue. */
 #include "pair.h"
 
+#include <dlfcn.h>
 #include <infiniband/efadv.h>
+#include <search.h>
 
 enum {
 	TARGETS = REGION / 2
@@ -128,6 +130,34 @@ START_TEST(the_deepest_receive_queue_leaves_room_for_sends)
 }
 END_TEST
 
+static bool tables_are_full;
+
+/* libdverbs calls this in place of libc's. */
+__attribute__((visibility("default"))) void *tsearch(const void *key, void **root,
+						     int (*compare)(const void *, const void *))
+{
+	typeof(&tsearch) real = dlsym(RTLD_NEXT, "tsearch");
+
+	return tables_are_full ? NULL : real(key, root, compare);
+}
+
+START_TEST(a_full_table_is_named_by_what_it_holds)
+{
+	const struct dv_queues_attr attr = usual_attr(DV_RELIABLE);
+	struct dv_queues queues;
+	struct dv_peer peer;
+
+	tables_are_full = true;
+	EXPECT_REFUSED(dv_queues_create(&queues, pd, &attr), ENOMEM, "empty reads and writes");
+	tables_are_full = false;
+	EXPECT_OK(dv_queues_create(&queues, pd, &attr));
+	tables_are_full = true;
+	EXPECT_REFUSED(dv_peer_open(&peer, &queues, &queues.address), ENOMEM, "address handles");
+	tables_are_full = false;
+	EXPECT_OK(dv_queues_destroy(&queues));
+}
+END_TEST
+
 Suite *test_suite(void)
 {
 	Suite *suite = suite_create("direct on EFA");
@@ -137,5 +167,6 @@ Suite *test_suite(void)
 	tcase_add_test(tcase, an_empty_inline_write_names_registered_memory);
 	tcase_add_test(tcase, an_unsolicited_write_takes_no_receive);
 	tcase_add_test(tcase, the_deepest_receive_queue_leaves_room_for_sends);
+	tcase_add_test(tcase, a_full_table_is_named_by_what_it_holds);
 	return suite;
 }

@@ -77,10 +77,16 @@ struct dv_slot {
 	void *descriptor; /* of a receive */
 };
 
-/* The outstanding requests of a queue: all of it that a poll reads or writes. */
+/*
+ * The outstanding requests of a queue: all of it that a poll reads or writes. A new or reset queue
+ * has no room, so that its first request goes to the library, which checks the struct.
+ */
 struct dv_pending {
 	__extension__ union {
-		/* Sends. EFA: the depth plus the completions so far. mlx5: the newest's summary. */
+		/*
+		 * Sends. EFA: the depth plus the completions so far, which is how many may have
+		 * been staged in all. mlx5: the summary of the newest completion.
+		 */
 		uint64_t completed;
 		uint64_t room; /* receives: how many more fit */
 	};
@@ -200,7 +206,10 @@ struct dv_peer {
 		struct dv_mlx5_av mlx5;
 		struct dv_efa_address efa;
 	};
-	/* 0 with a short address vector, else UINT32_MAX: one compare finds the usual WQE. */
+	/*
+	 * mlx5: 0 with a short address vector, else UINT32_MAX. So a length above it means both a
+	 * short vector and a payload, which is the usual WQE.
+	 */
 	uint32_t short_above;
 	struct dv_shared *ah; /* if dv_peer_open() made it */
 };
@@ -213,6 +222,7 @@ struct dv_burst {
 	struct dv_efa_address efa; /* a copy of the peer's */
 };
 
+/* The arguments of any dv_sq_*() call that stages. Inlined, it lives in registers. */
 struct dv_request {
 	uint64_t addr;
 	uint64_t len_key; /* dv_len_key() */
@@ -221,7 +231,7 @@ struct dv_request {
 	uint64_t operand; /* the immediate, or what an atomic adds or stores */
 	uint64_t compare;
 	uint32_t rkey;
-	uint32_t op;
+	uint32_t op; /* enum dv_op */
 	uint32_t flags;
 };
 

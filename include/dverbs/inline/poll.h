@@ -187,7 +187,7 @@ DV_ALWAYS_INLINE void dv_consume(bool efa, struct dv_cq *cq, uint32_t entries)
 	*cq->doorbell = efa ? dv_efa_cq_doorbell(consumed, *cq->events) : dv_swap32(consumed);
 }
 
-/* The entry at @at is not the ring's last. */
+/* dv_cq_poll() where the next entry, at @at, is not the ring's last. */
 DV_ALWAYS_INLINE int dv_poll(bool efa, struct dv_cq *cq, const char *at, uint64_t summary,
 			     struct dv_completion *done, int max)
 {
@@ -196,7 +196,10 @@ DV_ALWAYS_INLINE int dv_poll(bool efa, struct dv_cq *cq, const char *at, uint64_
 	DV_FORGET(cq->ring.phase);
 	if (max != 1 && dv_unlikely(max < 1))
 		return 0;
-	/* Loading the summary again is cheaper than keeping a copy for when the first try fails. */
+	/*
+	 * The library takes over if a second entry is new too, or this one is no plain success.
+	 * Loading the summary again is cheaper than keeping a copy for when the first try fails.
+	 */
 	if ((max != 1 && !(dv_summary_at(cq, at + dv_usual_stride(efa)) & dv_phase_bit(efa))) ||
 	    (!dv_take_from(efa, false, &cq->first_sender, at, summary, 0, done) &&
 	     !dv_take(efa, cq, at, dv_summary_at(cq, at), done)))

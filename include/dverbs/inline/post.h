@@ -121,7 +121,10 @@ DV_ALWAYS_INLINE void dv_efa_ring(struct dv_sq *sq, struct dv_cursor *cursor, ui
 	dv_mmio_store32((volatile uint32_t *)sq->doorbell, dv_blocks_before(sq, at));
 }
 
-/* Whether there is room at @at, the cursor's position, which may move on to the next lap. */
+/*
+ * Whether there is room at @at, a copy of the cursor's position. At the ring's end it turns the lap
+ * and moves @at back, so after true the caller must stage there and store the cursor.
+ */
 DV_ALWAYS_INLINE bool dv_efa_has_room(struct dv_sq *sq, struct dv_cursor *cursor, uintptr_t *at)
 {
 	uintptr_t end;
@@ -144,10 +147,14 @@ DV_ALWAYS_INLINE bool dv_efa_has_room(struct dv_sq *sq, struct dv_cursor *cursor
 }
 
 /*
- * Finds room, fences before the first request of a batch, and rings a batch that is full.
+ * Finds room, fences before the first request of a batch, and rings a batch that is full. Sets @at
+ * to where the request goes. The cursor tells three cases apart:
  *
- * A doorbell sets @stop to @at, and the first request after it leaves that so: a lone request needs
- * no more than its fence. The second sets @stop to the batch's last byte, where @at never is.
+ *   at < stop    Within a batch, with room.
+ *   at == stop   Just after a doorbell, so it fences. @stop stays, since often no second follows.
+ *   at > stop    The second of a batch, or past what was known to fit. @stop moves to the last byte
+ *                of the batch or room, which is no position, so only a doorbell makes the two
+ * equal.
  */
 DV_ALWAYS_INLINE bool dv_efa_make_ready(struct dv_sq *sq, struct dv_cursor *cursor, uintptr_t *at)
 {
@@ -193,7 +200,8 @@ DV_ALWAYS_INLINE bool dv_efa_stage(struct dv_sq *sq, struct dv_cursor *cursor, s
 		dv_efa_put(wqe, words, head, address, &request);
 	} else if (dv_likely(dv_len_of(&request))) {
 		request.len_key &= sq->len_key_mask;
-		/* This and the next tell the compiler that the encoder's own mask is not needed. */
+		/* The key is masked, here and below, so the compiler may drop the encoder's mask.
+		 */
 		DV_ASSUME(request.len_key <= dv_len_key(UINT32_MAX, DV_EFA_LKEY_MASK));
 		dv_efa_put(wqe, words, head, address, &request);
 	} else {
@@ -292,7 +300,7 @@ DV_ALWAYS_INLINE uint64_t dv_mlx5_head_of(const dv_id *id)
 	return (uintptr_t)id * (dv_mlx5_head(0, 1) / sizeof(dv_id));
 }
 
-/* Keeps the id of the WQE at @at. Returns its dv_mlx5_shaped_head(), as if it filled one block. */
+/* Keeps the id of the WQE at @at. Returns its first word in host order, as if it filled a block. */
 DV_ALWAYS_INLINE uint64_t dv_mlx5_begin_wqe(struct dv_sq *sq, uintptr_t at,
 					    const struct dv_request *request)
 {
@@ -316,6 +324,7 @@ DV_ALWAYS_INLINE void dv_mlx5_put_wqe(struct dv_mlx5_unit *wqe, struct dv_cursor
 	struct dv_mlx5_unit *payload;
 	uintptr_t next;
 
+	/* @head counts the units of one block already. */
 	head += (bytes + DV_MLX5_UNIT_SIZE - 1) / DV_MLX5_UNIT_SIZE - DV_MLX5_BLOCK_UNITS;
 	dv_mlx5_encode_control(wqe, head, dv_mlx5_ctrl_flags_swapped(flags, imm));
 	payload = dv_mlx5_encode_operands(wqe, wqe + DV_MLX5_BLOCK_UNITS, &mlx5);
@@ -339,7 +348,7 @@ DV_ALWAYS_INLINE bool dv_mlx5_stage(struct dv_sq *sq, struct dv_cursor *cursor, 
 	struct dv_request empty = *request;
 	uint64_t head;
 
-	/* Both forms ask the same. The second shares its sum with the cursor's next position. */
+	/* Both forms ask whether it ends past @stop. The second's sum serves the cursor too. */
 	if (dv_unlikely(longest.inlined ? at + most > cursor->stop
 					: at + dv_whole_blocks(most) - DV_BLOCK >= cursor->stop))
 		return false;
@@ -347,7 +356,7 @@ DV_ALWAYS_INLINE bool dv_mlx5_stage(struct dv_sq *sq, struct dv_cursor *cursor, 
 		return false;
 	head = dv_mlx5_begin_wqe(sq, at, request);
 	empty.len_key = 0;
-	/* Each branch knows the size of its WQE. */
+	/* A branch for each size of WQE: with a payload or empty, and a short address or not. */
 	if (addressed && dv_likely(dv_len_of(request) > peer->short_above)) {
 		DV_ASSUME(dv_len_of(request));
 		dv_mlx5_put_wqe(wqe, cursor, head, DV_MLX5_SHORT_ADDRESS, peer, request);
@@ -435,7 +444,10 @@ DV_ALWAYS_INLINE bool dv_takes(const struct dv_sq *sq, enum dv_format format,
 	return dv_len_of(request) < sq->bound[request->op][inlined][format];
 }
 
-/* @cursor and @efa are those of @sq and @peer, or a burst's copies. False calls for the library. */
+/*
+ * @cursor and @efa are those of @sq and @peer, or a burst's copies. False leaves the request to the
+ * library, with nothing staged.
+ */
 DV_ALWAYS_INLINE bool dv_stage(struct dv_sq *sq, struct dv_cursor *cursor,
 			       const struct dv_peer *peer, const struct dv_efa_address *efa,
 			       const struct dv_request *request)
