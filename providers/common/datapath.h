@@ -12,6 +12,9 @@
 #define COLD __attribute__((cold, noinline))
 #define OUT_OF_LINE __attribute__((noinline))
 
+/* Has the compiler keep a value as it is, where it would work it out again for each use. */
+#define KEEP_IN_REGISTER(variable) __asm__("" : "+r"(variable))
+
 /* The SGE's dv_len_key(), by one load. */
 DV_ALWAYS_INLINE uint64_t len_key_of(const struct ibv_sge *sge)
 {
@@ -25,5 +28,10 @@ DV_ALWAYS_INLINE uint64_t len_key_of(const struct ibv_sge *sge)
 #define PUT_PAIR(wc, field, first, second)                    \
 	memcpy((char *)(wc) + offsetof(struct ibv_wc, field), \
 	       &(uint64_t){ (first) | (uint64_t)(second) << 32 }, sizeof(uint64_t))
+
+/* The same for 16 bytes. */
+typedef uint32_t four_words __attribute__((vector_size(16), aligned(4), may_alias));
+#define PUT_VECTOR(wc, field, vector) \
+	(*(four_words *)((char *)(wc) + offsetof(struct ibv_wc, field)) = (four_words)(vector))
 
 #endif

@@ -11,35 +11,31 @@
 #endif
 #endif
 
+#ifdef __x86_64__
+#define SPIN_HINT "pause"
+#else
+#define SPIN_HINT "yield"
+#endif
+
 /* All zeros is unlocked. */
 struct spinlock {
 	uint32_t held;
 };
 
-DV_ALWAYS_INLINE bool spin_trylock(struct spinlock *lock)
-{
-#if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
-	bool was_held;
-
-	/* An exchange needs a register, and two more instructions. */
-	__asm__ volatile("lock btsl $0, %0" : "+m"(lock->held), "=@ccc"(was_held)::"memory");
-	return !was_held;
-#else
-	return !__atomic_exchange_n(&lock->held, 1, __ATOMIC_ACQUIRE);
-#endif
-}
-
 DV_ALWAYS_INLINE void spin_lock(struct spinlock *lock)
 {
-	while (dv_unlikely(!spin_trylock(lock))) {
-		while (__atomic_load_n(&lock->held, __ATOMIC_RELAXED)) {
-#ifdef __x86_64__
-			__builtin_ia32_pause();
+#if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
+	/* This needs no register. In C, the wait takes one even from a caller that does not wait.
+	 */
+	__asm__ volatile("1: lock btsl $0, %0; jnc 3f\n"
+			 "2: pause; cmpl $0, %0; jne 2b; jmp 1b\n"
+			 "3:"
+			 : "+m"(lock->held)::"memory", "cc");
 #else
-			__asm__ volatile("yield");
+	while (dv_unlikely(__atomic_exchange_n(&lock->held, 1, __ATOMIC_ACQUIRE)))
+		while (__atomic_load_n(&lock->held, __ATOMIC_RELAXED))
+			__asm__ volatile(SPIN_HINT);
 #endif
-		}
-	}
 }
 
 DV_ALWAYS_INLINE void spin_unlock(struct spinlock *lock)
@@ -70,14 +66,14 @@ DV_ALWAYS_INLINE void spin_lock_wc(struct spinlock *lock)
 #endif
 }
 
-/* Adds 1, as a release, to a counter that has one writer at a time and readers without a lock. */
-DV_ALWAYS_INLINE void publish_increment(uint32_t *counter)
+/* For a counter with one writer at a time. @order is an __ATOMIC_ constant, for its readers. */
+DV_ALWAYS_INLINE void add_in_place(uint32_t *counter, uint32_t amount, int order)
 {
-#if defined(__x86_64__) && !defined(__clang__) && !defined(__SANITIZE_THREAD__)
-	/* gcc makes three instructions of the portable form. */
-	__asm__ volatile("addl $1, %0" : "+m"(*counter)::"memory", "cc");
+#if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
+	/* Compilers make three instructions of the portable form. */
+	__asm__ volatile("addl %1, %0" : "+m"(*counter) : "ri"(amount) : "memory", "cc");
 #else
-	__atomic_store_n(counter, *counter + 1, __ATOMIC_RELEASE);
+	__atomic_store_n(counter, *counter + amount, order);
 #endif
 }
 

@@ -77,7 +77,7 @@ DV_ALWAYS_INLINE struct dv_efa_completion efa_decode(const struct dv_efa_cqe *cq
 DV_ALWAYS_INLINE void efa_cq_consume(struct efa_cq *cq, uint32_t count)
 {
 	if (__builtin_constant_p(count) && count == 1)
-		publish_increment(&cq->consumed);
+		add_in_place(&cq->consumed, 1, __ATOMIC_RELEASE);
 	else
 		__atomic_store_n(&cq->consumed, cq->consumed + count, __ATOMIC_RELAXED);
 }

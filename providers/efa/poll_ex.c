@@ -39,7 +39,7 @@ DV_ALWAYS_INLINE int take_success(struct efa_cq *cq, uintptr_t cursor, uint64_t 
 	cq->ex.status = IBV_WC_SUCCESS;
 	cq->ex.wr_id = finish_request(&queue->tags, queue->limit, cqe, summary,
 				      receive || dv_likely(queue->tags.free));
-	publish_increment(&cq->consumed);
+	add_in_place(&cq->consumed, 1, __ATOMIC_RELEASE);
 	return 0;
 }
 

@@ -82,7 +82,7 @@ DV_ALWAYS_INLINE uint64_t efa_return_tag(const struct efa_tags *tags, uint32_t l
 
 DV_ALWAYS_INLINE void efa_queue_retire(struct efa_queue *queue)
 {
-	publish_increment(&queue->limit);
+	add_in_place(&queue->limit, 1, __ATOMIC_RELEASE);
 }
 
 #endif

@@ -121,7 +121,7 @@ static int accept_grant(struct mlx5_context *context)
 	err = learn_device(context);
 	if (!err)
 		err = uars_open(context);
-	return err ? err : owners_open(context);
+	return err ? err : owners_grow(context);
 }
 
 static struct ibv_context *new_context(struct ibv_device *device, int cmd_fd,

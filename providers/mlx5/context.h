@@ -13,6 +13,7 @@
 #include <providers/common/domain.h>
 #include <providers/common/mr.h>
 
+#include "datapath/variant.h"
 #include "devx/caps.h"
 
 /* A post happens before its completion by way of the device, which ThreadSanitizer cannot see. */
@@ -38,6 +39,7 @@ struct settings {
 	bool no_blueflame;
 	bool blueflame_only_inline;
 	bool freeze_on_error;
+	bool movbe;
 	uint32_t registers;	    /* for QPs outside thread domains */
 	uint32_t private_registers; /* those of them that serve one QP each */
 	struct stall_settings stall;
@@ -104,10 +106,10 @@ enum owner_kind {
 	OWNER_SRQ,
 };
 
-/* The queues that a completion's user index stands for. Those that it lacks are NULL. */
+/* The queues that a completion's user index stands for. */
 struct owner {
-	struct send_queue *sq;
-	struct recv_queue *rq;
+	struct send_queue *sq; /* of depth 0 if there is none; the others are NULL then */
+	struct recv_queue *rq; /* the QP's own, or that of the SRQ */
 	struct mlx5_srq *srq;
 	uint32_t number; /* of the QP or SRQ; version 0 completions have only that */
 	enum owner_kind kind;
@@ -119,14 +121,12 @@ struct owner {
  */
 struct owner_table {
 	uint32_t size;
-	size_t indexed; /* size, or 0 if completions carry no user index */
+	uint32_t indexed; /* size, or 0 if completions carry no user index */
 	struct owner_table *outgrown;
-	struct owner *entries;
-	/* The send queues again, one load nearer. A missing one is a stand-in with a raw WQE. */
-	struct send_queue *senders[];
+	struct owner entries[];
 };
 
-int owners_open(struct mlx5_context *context);
+int owners_grow(struct mlx5_context *context);
 void owners_close(struct mlx5_context *context);
 /* Takes the lowest free index. */
 int owner_add(struct mlx5_context *context, struct owner owner, uint32_t *index);

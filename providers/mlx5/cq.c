@@ -218,6 +218,12 @@ static int create_in_kernel(struct mlx5_cq *cq, const struct ibv_cq_init_attr_ex
 	return err;
 }
 
+void cq_choose_polls(struct mlx5_cq *cq)
+{
+	BEST_VARIANT(cq->context, choose_poll)(cq);
+	BEST_VARIANT(cq->context, choose_extended_poll)(cq);
+}
+
 struct ibv_cq_ex *cq_create(struct ibv_context *ibv, const struct ibv_cq_init_attr_ex *attr,
 			    const struct mlx5dv_cq_init_attr *dv)
 {
@@ -244,9 +250,7 @@ struct ibv_cq_ex *cq_create(struct ibv_context *ibv, const struct ibv_cq_init_at
 		     !(flags_of(attr) & IBV_CREATE_CQ_ATTR_SINGLE_THREADED);
 	cq->compressed = request.cqe_comp_en;
 	cq->stall.cycles = context->settings.stall.min;
-	choose_poll(cq);
-	choose_extended_poll(cq);
-	set_field_readers(cq);
+	cq_choose_polls(cq);
 	return &cq->ex;
 }
 
@@ -272,6 +276,16 @@ int mlx5_destroy_cq(struct ibv_cq *cq)
 	if (!err)
 		free_cq(to_cq(cq));
 	return err;
+}
+
+int mlx5_poll_cq(struct ibv_cq *cq, int most, struct ibv_wc *wcs)
+{
+	return to_cq(cq)->poll(to_cq(cq), most, wcs);
+}
+
+int refuse_claimed_cq(const struct mlx5_cq *cq)
+{
+	return refuse(EBUSY, "CQ %u belongs to the direct API", cq->number);
 }
 
 /* The device raises one event for each value of the sequence, which moves on with each event. */
@@ -338,7 +352,7 @@ void cq_purge(struct mlx5_cq *cq, uint32_t owner_index, struct mlx5_srq *srq)
 
 		if (owner_matches(owners, owner_index, cqe)) {
 			dropped++;
-			if (srq && dv_mlx5_is_receive(done.kind) && done.counter < srq->slots)
+			if (srq && dv_mlx5_is_receive(done.kind) && done.counter <= srq->rq.mask)
 				srq_return_slot(srq->returned, done.counter);
 		} else if (dropped) {
 			move_entry(cq, cq_entry(cq, index + dropped), cqe,
@@ -349,7 +363,7 @@ void cq_purge(struct mlx5_cq *cq, uint32_t owner_index, struct mlx5_srq *srq)
 		cq->consumed += dropped;
 		move_cursor(cq);
 		dv_dma_release();
-		publish_consumed(cq);
+		publish_consumed(cq, cq->consumed);
 	}
 	unlock_if(cq->locked, &cq->lock);
 }

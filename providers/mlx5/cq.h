@@ -28,7 +28,6 @@ struct mlx5_cq {
 	int (*poll)(struct mlx5_cq *cq, int count, struct ibv_wc *wc);
 	/* The next entry's address, plus the owner bit that it will have. Read without the lock. */
 	uintptr_t cursor;
-	const struct dv_mlx5_cqe *last; /* of the ring */
 	/*
 	 * The op_own of a successful send on this lap. Bit 8 is set if the ring is foreign, so that
 	 * no entry matches, and each gets the full barrier.
@@ -98,17 +97,17 @@ DV_ALWAYS_INLINE void move_cursor(struct mlx5_cq *cq)
 {
 	const uint32_t lap = cq_lap(cq, cq->consumed);
 
-	cq->last = cq_entry(cq, cq->mask);
 	cq->send_op_own = lap | cq->foreign << 8;
 	__atomic_store_n(&cq->cursor, (uintptr_t)cq_entry(cq, cq->consumed) + lap,
 			 __ATOMIC_RELEASE);
 }
 
 /* Give the slots of all that was consumed back to the device. The cursor must have moved. */
-DV_ALWAYS_INLINE void publish_consumed(struct mlx5_cq *cq)
+DV_ALWAYS_INLINE void publish_consumed(struct mlx5_cq *cq, uint32_t consumed)
 {
-	__atomic_store_n(cq->consumed_record, dv_swap32(cq->consumed & DV_MLX5_NUMBER_MASK),
-			 __ATOMIC_RELEASE);
+	dv_be32 *record = cq->consumed_record;
+
+	__atomic_store_n(record, dv_swap32(consumed & DV_MLX5_NUMBER_MASK), __ATOMIC_RELEASE);
 }
 
 /* cq.c */
@@ -121,6 +120,9 @@ struct ibv_cq_ex *cq_create(struct ibv_context *context, const struct ibv_cq_ini
  * return to srq, if that is not NULL. cq may be NULL.
  */
 void cq_purge(struct mlx5_cq *cq, uint32_t owner_index, struct mlx5_srq *srq);
+/* Choose again when the CQ has been claimed. */
+void cq_choose_polls(struct mlx5_cq *cq);
+int refuse_claimed_cq(const struct mlx5_cq *cq);
 
 /* cqe.c */
 
@@ -134,12 +136,10 @@ enum cqe_outcome {
 enum cqe_outcome complete_any(const struct mlx5_cq *cq, const struct dv_mlx5_cqe *cqe,
 			      struct ibv_wc *wc);
 
-/* poll.c and poll_ex.c. Choose again when the CQ has been claimed. */
+/* poll.c and poll_ex.c */
 
-void choose_poll(struct mlx5_cq *cq);
-void choose_extended_poll(struct mlx5_cq *cq);
-void set_field_readers(struct mlx5_cq *cq);
-int refuse_claimed_cq(const struct mlx5_cq *cq);
+DECLARE_VARIANTS(choose_poll, struct mlx5_cq *cq);
+DECLARE_VARIANTS(choose_extended_poll, struct mlx5_cq *cq);
 
 /* stall.c */
 

@@ -159,14 +159,14 @@ static void expose_cq(struct mlx5_cq *cq, struct mlx5dv_cq *out)
 
 static void expose_srq(const struct mlx5_srq *srq, struct mlx5dv_srq *out)
 {
-	out->buf = srq->ring;
+	out->buf = srq->rq.ring;
 	out->dbrec = srq->record.words;
-	out->stride = srq->slot_units * DV_MLX5_UNIT_SIZE;
+	out->stride = srq->rq.slot_units * DV_MLX5_UNIT_SIZE;
 	out->head = srq->head;
 	out->tail = srq->tail;
 	out->comp_mask &= MLX5DV_SRQ_MASK_SRQN;
 	if (out->comp_mask)
-		out->srqn = srq->number;
+		out->srqn = srq->rq.number;
 }
 
 static void expose_dm(const struct mlx5_dm *dm, struct mlx5dv_dm *out)

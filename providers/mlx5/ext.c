@@ -36,6 +36,11 @@ static int refuse_used(const char *queue, uint32_t number, bool claimed)
 		      number, claimed ? "attached before" : "used through verbs");
 }
 
+static bool has_sent(const struct send_queue *sq)
+{
+	return sq->state.cursor || sq->retired != NOTHING_RETIRED;
+}
+
 static void close_sends(struct send_queue *sq)
 {
 	lock_if(sq->locked, &sq->lock);
@@ -54,12 +59,13 @@ static void close_receives(struct recv_queue *rq)
 
 static bool sends_to(const struct owner *owner, const struct mlx5_cq *cq)
 {
-	return owner->sq && CONTAINER_OF(owner->sq, struct mlx5_qp, sq)->send_cq == cq;
+	return owner->sq->depth && CONTAINER_OF(owner->sq, struct mlx5_qp, sq)->send_cq == cq;
 }
 
 static bool receives_to(const struct owner *owner, const struct mlx5_cq *cq)
 {
-	return owner->rq && CONTAINER_OF(owner->rq, struct mlx5_qp, rq)->recv_cq == cq;
+	return owner->rq && !owner->srq &&
+	       CONTAINER_OF(owner->rq, struct mlx5_qp, rq)->recv_cq == cq;
 }
 
 /* Nothing is closed if any queue of the CQ has had a post, whose completion could still come. */
@@ -68,7 +74,7 @@ static int close_queues(const struct owner_table *owners, const struct mlx5_cq *
 	const struct owner *end = owners->entries + owners->size;
 
 	for (const struct owner *owner = owners->entries; owner < end; owner++)
-		if ((sends_to(owner, cq) && owner->sq->state.posted) ||
+		if ((sends_to(owner, cq) && has_sent(owner->sq)) ||
 		    (receives_to(owner, cq) && owner->rq->posted))
 			return refuse_used("the CQ's QP", owner->number, false);
 	for (const struct owner *owner = owners->entries; owner < end; owner++) {
@@ -99,8 +105,7 @@ static int claim_cq(struct ibv_cq *ibv, struct dv_cq_details *details)
 	if (err)
 		return err;
 	cq->claimed = cq->exposed = true;
-	choose_poll(cq);
-	choose_extended_poll(cq);
+	cq_choose_polls(cq);
 	*details = (struct dv_cq_details){ .rings = 1 };
 	return 0;
 }
@@ -120,7 +125,7 @@ static int claim_sq(struct ibv_qp *ibv, struct dv_sq_details *details)
 	struct mlx5_qp *qp = to_qp(ibv);
 	struct send_queue *sq = &qp->sq;
 
-	if (qp->send_claimed || sq->state.posted)
+	if (qp->send_claimed || has_sent(sq))
 		return refuse_used("the send queue of QP", sq->qpn, qp->send_claimed);
 	if (check_unsigned(qp))
 		return EOPNOTSUPP;
@@ -142,9 +147,9 @@ static int claim_rq(struct ibv_qp *ibv)
 		return refuse(EOPNOTSUPP,
 			      "QP %u has MLX5DV_QP_CREATE_OOO_DP, but the direct API takes "
 			      "receives in order",
-			      qp->rq.qpn);
+			      qp->rq.number);
 	if (qp->recv_claimed || qp->rq.posted)
-		return refuse_used("the receive queue of QP", qp->rq.qpn, qp->recv_claimed);
+		return refuse_used("the receive queue of QP", qp->rq.number, qp->recv_claimed);
 	if (check_unsigned(qp))
 		return EOPNOTSUPP;
 	close_receives(&qp->rq);
@@ -156,10 +161,10 @@ static int claim_srq(struct ibv_srq *ibv)
 {
 	struct mlx5_srq *srq = to_srq(ibv);
 
-	if (srq->claimed || srq->posted)
-		return refuse_used("SRQ", srq->number, srq->claimed);
-	srq->claimed = true;
-	choose_post_srq_recv(srq);
+	if (srq->rq.claimed || srq->rq.posted)
+		return refuse_used("SRQ", srq->rq.number, srq->rq.claimed);
+	srq->rq.claimed = true;
+	choose_post_recv(&srq->rq);
 	return 0;
 }
 

@@ -6,39 +6,28 @@ enum {
 	FIRST_SIZE = 64,
 };
 
-static struct send_slot no_slot = { .wc_opcode = MLX5DV_WC_RAW_WQE };
-static struct send_queue no_sender = { .slots = &no_slot };
+/* It has no depth and no ids, which spares a poll a test for NULL. */
+static struct send_queue no_sends;
+static const struct owner nobody = { .sq = &no_sends };
 
-static void set_entry(struct owner_table *table, uint32_t index, struct owner owner)
-{
-	table->entries[index] = owner;
-	table->senders[index] = owner.sq ? owner.sq : &no_sender;
-}
-
-static int grow(struct mlx5_context *context)
+/* Makes the table, or doubles it. */
+int owners_grow(struct mlx5_context *context)
 {
 	struct owner_table *old = context->owners, *table;
 	uint32_t size = old ? MIN(2 * old->size, UAPI_MLX5_NO_USER_INDEX) : FIRST_SIZE;
 
 	if (old && size == old->size)
 		return refuse(ENOMEM, "a context holds at most %u QPs and SRQs", size);
-	table = allocate(sizeof(*table) + size * (sizeof(struct owner) + sizeof(void *)),
-			 "the table of queues");
+	table = allocate(sizeof(*table) + size * sizeof(struct owner), "the table of queues");
 	if (!table)
 		return ENOMEM;
 	table->size = size;
 	table->indexed = context->grant.cqe_version ? size : 0;
 	table->outgrown = old;
-	table->entries = (struct owner *)(table->senders + size);
 	for (uint32_t i = 0; i < size; i++)
-		set_entry(table, i, old && i < old->size ? old->entries[i] : (struct owner){ 0 });
+		table->entries[i] = old && i < old->size ? old->entries[i] : nobody;
 	__atomic_store_n(&context->owners, table, __ATOMIC_RELEASE);
 	return 0;
-}
-
-int owners_open(struct mlx5_context *context)
-{
-	return grow(context);
 }
 
 void owners_close(struct mlx5_context *context)
@@ -61,10 +50,11 @@ int owner_add(struct mlx5_context *context, struct owner owner, uint32_t *index)
 	while (at < context->owners->size && context->owners->entries[at].kind != OWNER_NONE)
 		at++;
 	if (at == context->owners->size)
-		err = grow(context);
+		err = owners_grow(context);
 	if (!err) {
 		owner.number = UINT32_MAX; /* until the kernel has chosen it */
-		set_entry(context->owners, at, owner);
+		owner.sq = owner.sq ?: &no_sends;
+		context->owners->entries[at] = owner;
 		context->first_free_owner = at + 1;
 		*index = at;
 	}
@@ -83,7 +73,7 @@ void owner_set_number(struct mlx5_context *context, uint32_t index, uint32_t num
 void owner_remove(struct mlx5_context *context, uint32_t index)
 {
 	pthread_mutex_lock(&context->mutex);
-	set_entry(context->owners, index, (struct owner){ 0 });
+	context->owners->entries[index] = nobody;
 	context->first_free_owner = MIN(context->first_free_owner, index);
 	pthread_mutex_unlock(&context->mutex);
 }

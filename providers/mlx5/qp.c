@@ -16,8 +16,9 @@ static struct mlx5_qp *new_qp(void)
 	struct mlx5_qp *qp = allocate(sizeof(*qp), "a QP");
 
 	if (qp) {
+		qp->sq.retired = NOTHING_RETIRED;
 		choose_post_send(qp);
-		choose_post_recv(qp);
+		choose_post_recv(&qp->rq);
 	}
 	return qp;
 }
@@ -31,7 +32,7 @@ static void free_qp(struct mlx5_context *context, struct mlx5_qp *qp)
 	record_free(context, qp->parent, &qp->record);
 	buffer_free(context, qp->parent, &qp->buffer);
 	parent_release(qp->parent);
-	free(qp->sq.slots);
+	free(qp->sq.wr_ids);
 	free(qp);
 }
 
@@ -51,23 +52,24 @@ static void apply_plan(struct mlx5_context *context, struct mlx5_qp *qp,
 	qp->sq.has_atomics = context->has_atomics;
 	qp->sq.claimed = qp->send_cq && qp->send_cq->claimed;
 	qp->rq.claimed = qp->recv_cq && qp->recv_cq->claimed;
-	qp->sq.signs = qp->rq.signs = flags & MLX5_QP_FLAG_SIGNATURE;
+	qp->sq.signs = qp->rq.has_header = flags & MLX5_QP_FLAG_SIGNATURE;
 	qp->sq.locked = qp->rq.locked =
 		!context->settings.single_threaded && !(qp->parent && qp->parent->td);
 }
 
-/* Only what a post writes is ever touched, so an idle QP costs little of this memory. */
+/* Only the ids that a post writes are ever touched, so an idle QP costs little memory. */
 static int allocate_ids(struct mlx5_qp *qp)
 {
-	size_t blocks = send_blocks(&qp->sq);
-	size_t size = blocks * sizeof(struct send_slot) + recv_slots(&qp->rq) * sizeof(uint64_t);
+	const size_t blocks = send_blocks(&qp->sq), ids = blocks + recv_slots(&qp->rq);
+	const size_t size = ids * sizeof(uint64_t) + blocks;
 
 	if (!size)
 		return 0;
-	qp->sq.slots = malloc(size);
-	if (!qp->sq.slots)
+	qp->sq.wr_ids = malloc(size);
+	if (!qp->sq.wr_ids)
 		return refuse(ENOMEM, "out of memory for a QP's request ids of %zu bytes", size);
-	qp->rq.wr_ids = (uint64_t *)(qp->sq.slots + blocks);
+	qp->rq.wr_ids = qp->sq.wr_ids + blocks;
+	qp->sq.wc_opcodes = memset(qp->sq.wr_ids + ids, 0, blocks);
 	return 0;
 }
 
@@ -133,11 +135,13 @@ static int take_user_index(struct mlx5_context *context, struct mlx5_qp *qp,
 {
 	struct owner owner = {
 		.kind = OWNER_QP,
-		.sq = qp->sq.depth ? &qp->sq : NULL,
+		.sq = &qp->sq,
 		.rq = qp->rq.depth ? &qp->rq : NULL,
 		.srq = to_srq(attr->srq),
 	};
 
+	if (owner.srq)
+		owner.rq = &owner.srq->rq;
 	if (attr->qp_type != IBV_QPT_XRC_RECV) {
 		if (owner_add(context, owner, &qp->owner_index))
 			return ENOMEM;
@@ -172,16 +176,16 @@ static int create_in_kernel(struct mlx5_context *context, struct mlx5_qp *qp,
 	return 0;
 }
 
-static void open_for_posts(struct mlx5_qp *qp, struct ibv_qp_init_attr_ex *attr,
-			   const struct qp_plan *plan)
+static void open_for_posts(struct mlx5_context *context, struct mlx5_qp *qp,
+			   struct ibv_qp_init_attr_ex *attr, const struct qp_plan *plan)
 {
-	qp->sq.qpn = qp->rq.qpn = qp->base.ibv.qp_num;
+	qp->sq.qpn = qp->rq.number = qp->base.ibv.qp_num;
 	if (qp->sq.depth)
 		prepare_send_queue(qp, attr->sq_sig_all);
-	choose_post_send(qp);
-	choose_post_recv(qp);
+	BEST_VARIANT(context, choose_post_send)(qp);
+	BEST_VARIANT(context, choose_post_recv)(&qp->rq);
 	if (plan->has_builders)
-		set_builders(qp);
+		BEST_VARIANT(context, set_builders)(qp);
 	if (attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS)
 		qp_mark_extended(&qp->base);
 	attr->cap.max_send_wr = qp->sq.depth;
@@ -213,7 +217,7 @@ struct ibv_qp *qp_create(struct ibv_context *ibv, struct ibv_qp_init_attr_ex *at
 	}
 	/* A DCT has no queues, and gets its number on the way to RTR. */
 	if (!qp->is_dct)
-		open_for_posts(qp, attr, &plan);
+		open_for_posts(context, qp, attr, &plan);
 	if (qp->has_owner && !qp->is_dct)
 		owner_set_number(context, qp->owner_index, qp->base.ibv.qp_num);
 	return &qp->base.ibv;
@@ -240,7 +244,7 @@ struct ibv_qp *mlx5_open_qp(struct ibv_context *context, struct ibv_qp_open_attr
 	struct mlx5_qp *qp = new_qp();
 
 	if (qp && !cmd_open_qp(context, &qp->base.ibv, attr)) {
-		qp->sq.qpn = qp->rq.qpn = attr->qp_num;
+		qp->sq.qpn = qp->rq.number = attr->qp_num;
 		return &qp->base.ibv;
 	}
 	free(qp);
@@ -263,4 +267,14 @@ int mlx5_destroy_qp(struct ibv_qp *ibv)
 	qp_purge(to_qp(ibv));
 	free_qp(to_context(ibv->context), to_qp(ibv));
 	return 0;
+}
+
+int mlx5_post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad)
+{
+	return to_qp(qp)->post_send(to_qp(qp), wr, bad);
+}
+
+int mlx5_post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad)
+{
+	return to_qp(qp)->rq.post(qp, wr, bad);
 }

@@ -8,7 +8,6 @@
 struct mlx5_qp {
 	union provider_qp base;
 	int (*post_send)(struct mlx5_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad);
-	int (*post_recv)(struct mlx5_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad);
 	struct send_queue sq;
 	struct recv_queue rq;
 	struct mlx5dv_qp_ex dv;
@@ -64,15 +63,11 @@ void follow_state(struct mlx5_qp *qp, enum ibv_qp_state state);
 /* Drops the QP's completions from its CQs. */
 void qp_purge(struct mlx5_qp *qp);
 
-/* send.c, post_send.c, wr.c and recv.c */
+/* send.c, post_send.c and wr.c */
 
 /* Prepares what every request shares, once the QP has its number and doorbell. */
 void prepare_send_queue(struct mlx5_qp *qp, bool signal_all);
-void choose_post_send(struct mlx5_qp *qp);
-void set_builders(struct mlx5_qp *qp);
-void choose_post_recv(struct mlx5_qp *qp);
-/* A queue that is not ready also starts afresh. These take the queue's lock. */
-void set_send_readiness(struct send_queue *sq, bool ready);
-void set_recv_readiness(struct recv_queue *rq, bool ready);
+DECLARE_VARIANTS(choose_post_send, struct mlx5_qp *qp);
+DECLARE_VARIANTS(set_builders, struct mlx5_qp *qp);
 
 #endif

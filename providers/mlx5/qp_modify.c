@@ -3,6 +3,30 @@
 #include "qp.h"
 #include "verbs.h"
 
+/* A queue that is not ready also starts afresh. */
+static void set_send_readiness(struct send_queue *sq, bool ready)
+{
+	lock_if(sq->locked, &sq->lock);
+	sq->ready = ready;
+	sq->stop = 0;
+	if (!ready) {
+		sq->state = (struct send_state){ .cursor = sq->state.cursor & CURSOR_FENCE };
+		sq->tail = sq->freed = 0;
+		sq->retired = NOTHING_RETIRED;
+	}
+	unlock_if(sq->locked, &sq->lock);
+}
+
+static void set_recv_readiness(struct recv_queue *rq, bool ready)
+{
+	lock_if(rq->locked, &rq->lock);
+	rq->ready = ready;
+	rq->open_depth = ready && !rq->claimed ? rq->depth : 0;
+	if (!ready)
+		rq->posted = rq->retired = 0;
+	unlock_if(rq->locked, &rq->lock);
+}
+
 /* Once a queue is open it stays so until RESET: in the error state, posts are flushed. */
 void follow_state(struct mlx5_qp *qp, enum ibv_qp_state state)
 {
@@ -24,7 +48,7 @@ static int number_target(struct mlx5_qp *qp, const struct mlx5_ib_modify_qp_resp
 	if (reply->response_length < END_OF(struct mlx5_ib_modify_qp_resp, dctn))
 		return refuse(EINVAL, "the kernel's reply of %u bytes ends before the DCT's number",
 			      reply->response_length);
-	qp->base.ibv.qp_num = qp->sq.qpn = qp->rq.qpn = reply->dctn;
+	qp->base.ibv.qp_num = qp->sq.qpn = qp->rq.number = reply->dctn;
 	owner_set_number(to_context(qp->base.ibv.context), qp->owner_index, reply->dctn);
 	return 0;
 }

@@ -82,6 +82,7 @@ int size_send_queue(const struct mlx5_context *context, struct send_queue *sq,
 	sq->max_sge = attr->cap.max_send_sge;
 	sq->max_read_sge =
 		MIN(context->reported_read_sge, FORMAT_READ_SGE - address_units(sq->transport));
+	sq->max_read_sge = MIN(sq->max_read_sge, sq->max_sge);
 	attr->cap.max_inline_data = sq->max_inline;
 	return 0;
 }
@@ -89,7 +90,7 @@ int size_send_queue(const struct mlx5_context *context, struct send_queue *sq,
 int size_recv_queue(const struct mlx5_context *context, struct recv_queue *rq,
 		    struct ibv_qp_init_attr_ex *attr, uint32_t max_unordered)
 {
-	uint32_t max_sge = context->grant.max_rq_desc_sz / DV_MLX5_UNIT_SIZE - rq->signs;
+	uint32_t max_sge = context->grant.max_rq_desc_sz / DV_MLX5_UNIT_SIZE - rq->has_header;
 	struct ibv_qp_cap *cap = &attr->cap;
 	/* Out of order, a slot may be in use after later ones are done, so half are kept spare. */
 	const bool doubled = max_unordered && cap->max_recv_wr > 1;
@@ -105,8 +106,8 @@ int size_recv_queue(const struct mlx5_context *context, struct recv_queue *rq,
 	if (cap->max_recv_sge > max_sge)
 		return refuse(EINVAL, "max_recv_sge %u: the limit is %u", cap->max_recv_sge,
 			      max_sge);
-	rq->slot_units = round_up_pow2(MAX(cap->max_recv_sge, 1) + rq->signs);
-	rq->max_sge = rq->slot_units - rq->signs;
+	rq->slot_units = round_up_pow2(MAX(cap->max_recv_sge, 1) + rq->has_header);
+	rq->max_sge = rq->slot_units - rq->has_header;
 	/* The send ring follows, and must start on a block. */
 	slots = MAX(round_up_pow2(cap->max_recv_wr) << doubled,
 		    DV_MLX5_BLOCK_UNITS / rq->slot_units);

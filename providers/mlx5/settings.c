@@ -3,6 +3,11 @@
 #include "context.h"
 
 #include <limits.h>
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
+
+#include <common/setting.h>
 
 enum {
 	DEFAULT_REGISTERS = 16,
@@ -74,16 +79,29 @@ static int read_stall(struct stall_settings *stall)
 	return 0;
 }
 
+static bool cpu_has_movbe(void)
+{
+#ifdef __x86_64__
+	unsigned int unused, features;
+
+	return __get_cpuid(1, &unused, &unused, &features, &unused) && features & bit_MOVBE &&
+	       features & bit_SSSE3;
+#else
+	return false;
+#endif
+}
+
 int read_settings(struct settings *settings)
 {
-	int freeze = 0, err;
+	const int movbe = read_switch("DVERBS_MOVBE", true);
+	int freeze = 0;
 
+	if (movbe < 0 || read_number_setting("MLX5_FREEZE_ON_ERROR_CQE", &freeze))
+		return EINVAL;
+	settings->movbe = movbe && cpu_has_movbe();
 	settings->single_threaded = setting_is("MLX5_SINGLE_THREADED", "1");
 	settings->no_blueflame = is_switched_on("MLX5_SHUT_UP_BF");
 	settings->blueflame_only_inline = setting_is("MLX5_POST_SEND_PREFER_BF", "0");
-	err = read_number_setting("MLX5_FREEZE_ON_ERROR_CQE", &freeze);
 	settings->freeze_on_error = freeze;
-	if (!err)
-		err = read_register_counts(settings);
-	return err ? err : read_stall(&settings->stall);
+	return read_register_counts(settings) ?: read_stall(&settings->stall);
 }

@@ -12,12 +12,12 @@ static void free_srq(struct mlx5_context *context, struct mlx5_srq *srq)
 	record_free(context, srq->parent, &srq->record);
 	buffer_free(context, srq->parent, &srq->buffer);
 	parent_release(srq->parent);
-	free(srq->wr_ids);
+	free(srq->rq.wr_ids);
 	free(srq);
 }
 
 /* Where the device allows, the ring is twice the depth; the second half is the reserve. */
-static int size_ring(const struct mlx5_context *context, struct mlx5_srq *srq,
+static int size_ring(const struct mlx5_context *context, struct recv_queue *rq,
 		     const struct ibv_srq_attr *wanted)
 {
 	uint32_t max_wr = context->grant.max_srq_recv_wr;
@@ -28,33 +28,34 @@ static int size_ring(const struct mlx5_context *context, struct mlx5_srq *srq,
 	if (wanted->max_sge > max_sge)
 		return refuse(EINVAL, "max_sge %u: the device's max_srq_sge is %u", wanted->max_sge,
 			      max_sge - 1);
-	srq->slot_units = round_up_pow2(1 + MAX(wanted->max_sge, 1));
-	srq->depth = round_up_pow2(wanted->max_wr + 1) - 1;
-	srq->slots = round_up_pow2(2 * wanted->max_wr + 1);
-	if (2 * wanted->max_wr + 1 > max_wr)
-		srq->slots = srq->depth + 1;
-	srq->has_reserve = srq->slots > srq->depth + 1;
+	rq->slot_units = round_up_pow2(1 + MAX(wanted->max_sge, 1));
+	rq->max_sge = rq->slot_units - 1;
+	rq->depth = round_up_pow2(wanted->max_wr + 1) - 1;
+	rq->mask = 2 * wanted->max_wr + 1 > max_wr ? rq->depth
+						   : round_up_pow2(2 * wanted->max_wr + 1) - 1;
 	return 0;
 }
 
 static int allocate_ring(struct mlx5_context *context, struct mlx5_srq *srq)
 {
-	size_t size = (size_t)srq->slots * srq->slot_units * DV_MLX5_UNIT_SIZE;
-	int err = buffer_alloc(context, srq->parent, &srq->buffer, size, page_size(),
-			       MLX5DV_RES_TYPE_SRQ);
+	struct recv_queue *rq = &srq->rq;
+	const size_t slots = recv_slots(rq);
 
-	if (err)
-		return err;
-	srq->ring = srq->buffer.start;
-	srq->wr_ids = allocate(
-		srq->slots * (sizeof(*srq->wr_ids) + sizeof(*srq->links) + sizeof(*srq->returned)),
-		"an SRQ's request ids");
-	if (!srq->wr_ids)
+	if (buffer_alloc(context, srq->parent, &srq->buffer,
+			 slots * rq->slot_units * DV_MLX5_UNIT_SIZE, page_size(),
+			 MLX5DV_RES_TYPE_SRQ))
 		return ENOMEM;
-	srq->links = (uint16_t *)(srq->wr_ids + srq->slots);
-	srq->returned = (uint8_t *)(srq->links + srq->slots);
+	rq->ring = srq->buffer.start;
+	rq->wr_ids = allocate(
+		slots * (sizeof(*rq->wr_ids) + sizeof(*srq->links) + sizeof(*srq->returned)),
+		"an SRQ's request ids");
+	if (!rq->wr_ids || record_alloc(context, srq->parent, &srq->record))
+		return ENOMEM;
+	rq->record = &srq->record.words[DV_MLX5_RECORD_RECV];
+	srq->links = (uint16_t *)(rq->wr_ids + slots);
+	srq->returned = (uint8_t *)(srq->links + slots);
 	srq_link_slots(srq);
-	return record_alloc(context, srq->parent, &srq->record);
+	return 0;
 }
 
 /* A completion names the QP that received, except with XRC or without user indices. */
@@ -62,9 +63,9 @@ static int create_in_kernel(struct ibv_pd *pd, struct mlx5_srq *srq, struct ibv_
 			    struct ibv_xrcd *xrcd)
 {
 	struct mlx5_context *context = to_context(pd->context);
-	struct ibv_srq_attr sizes = { srq->slots - 1, srq->slot_units - 1, attr->srq_limit };
+	struct ibv_srq_attr sizes = { srq->rq.mask, srq->rq.max_sge, attr->srq_limit };
 	struct mlx5_ib_create_srq request = {
-		.buf_addr = (uintptr_t)srq->ring,
+		.buf_addr = (uintptr_t)srq->rq.ring,
 		.db_addr = (uintptr_t)srq->record.words,
 		.flags = getenv("MLX5_SRQ_SIGNATURE") ? MLX5_SRQ_FLAG_SIGNATURE : 0,
 	};
@@ -72,7 +73,8 @@ static int create_in_kernel(struct ibv_pd *pd, struct mlx5_srq *srq, struct ibv_
 	int err;
 
 	if (xrcd || !context->grant.cqe_version) {
-		err = owner_add(context, (struct owner){ .srq = srq, .kind = OWNER_SRQ },
+		err = owner_add(context,
+				(struct owner){ .rq = &srq->rq, .srq = srq, .kind = OWNER_SRQ },
 				&srq->owner_index);
 		if (err)
 			return err;
@@ -85,10 +87,10 @@ static int create_in_kernel(struct ibv_pd *pd, struct mlx5_srq *srq, struct ibv_
 			     &(struct udata){ UDATA_IN(&request), UDATA_OUT(&reply) });
 	if (err)
 		return err;
-	srq->number = reply.srqn;
+	srq->rq.number = reply.srqn;
 	if (srq->has_owner)
-		owner_set_number(context, srq->owner_index, srq->number);
-	attr->max_wr = srq->depth;
+		owner_set_number(context, srq->owner_index, srq->rq.number);
+	attr->max_wr = srq->rq.depth;
 	attr->max_sge = sizes.max_sge;
 	return 0;
 }
@@ -103,14 +105,15 @@ static struct ibv_srq *create(struct ibv_pd *pd, void *cookie, struct ibv_srq_at
 		return NULL;
 	srq->cq = to_cq(cq);
 	srq->parent = parent_hold(pd);
-	srq->locked = !context->settings.single_threaded && !to_pd(pd)->td;
-	if (size_ring(context, srq, attr) || allocate_ring(context, srq) ||
+	srq->rq.shared = srq->rq.has_header = true;
+	srq->rq.locked = !context->settings.single_threaded && !to_pd(pd)->td;
+	if (size_ring(context, &srq->rq, attr) || allocate_ring(context, srq) ||
 	    create_in_kernel(pd, srq, attr, xrcd)) {
 		free_srq(context, srq);
 		return NULL;
 	}
 	srq->ibv.srq_context = cookie;
-	choose_post_srq_recv(srq);
+	BEST_VARIANT(context, choose_post_recv)(&srq->rq);
 	return &srq->ibv;
 }
 
@@ -147,7 +150,7 @@ struct ibv_srq *mlx5_create_srq_ex(struct ibv_context *context, struct ibv_srq_i
 
 int mlx5_get_srq_num(struct ibv_srq *srq, uint32_t *number)
 {
-	*number = to_srq(srq)->number;
+	*number = to_srq(srq)->rq.number;
 	return 0;
 }
 
@@ -161,4 +164,9 @@ int mlx5_destroy_srq(struct ibv_srq *ibv)
 	cq_purge(srq->cq, srq->owner_index, NULL);
 	free_srq(to_context(ibv->context), srq);
 	return 0;
+}
+
+int mlx5_post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad)
+{
+	return to_srq(srq)->rq.post(srq, wr, bad);
 }

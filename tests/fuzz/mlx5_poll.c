@@ -68,31 +68,32 @@ static void add_queues(struct rig *rig)
 					    DV_MLX5_OP_SEND };
 	static const struct owner nothing = { .kind = OWNER_QP };
 	struct owner owners[] = { { &rig->sq, &rig->rq, .kind = OWNER_QP },
-				  { .srq = &rig->srq, .kind = OWNER_SRQ },
+				  { .rq = &rig->srq.rq, .srq = &rig->srq, .kind = OWNER_SRQ },
 				  nothing };
 	uint32_t index;
 
-	rig->sq = (struct send_queue){ .slots = guarded(rig, SLOTS * sizeof(struct send_slot)),
-				       .slot_offset_mask = (SLOTS - 1) * sizeof(struct send_slot),
+	rig->sq = (struct send_queue){ .wr_ids = ids(rig, SLOTS),
+				       .wc_opcodes = guarded(rig, SLOTS),
 				       .mask = SLOTS - 1,
 				       .depth = SLOTS,
 				       .ring = lists(rig, SLOTS * DV_MLX5_BLOCK_UNITS) };
-	for (uint32_t i = 0; i < SLOTS; i++) {
-		rig->sq.slots[i] = (struct send_slot){ WR_ID, i + 1, i + 1 };
+	rig->sq.plain_ids = rig->sq.wr_ids;
+	for (uint32_t i = 0; i < SLOTS; i++)
 		dv_mlx5_put(send_unit(&rig->sq, i, 0),
 			    dv_mlx5_ctrl_shape(ops[i], DV_MLX5_BLOCK_UNITS), 0);
-	}
 	rig->rq = (struct recv_queue){ ids(rig, SLOTS), SLOTS - 1, .slot_units = 2, .max_sge = 2,
 				       .ring = lists(rig, 2 * SLOTS) };
-	rig->srq = (struct mlx5_srq){ .ring = lists(rig, 2 * SRQ_SLOTS),
-				      .slot_units = 2,
-				      .wr_ids = ids(rig, SRQ_SLOTS),
-				      .returned = guarded(rig, SRQ_SLOTS),
-				      .links = guarded(rig, SRQ_SLOTS * sizeof(uint16_t)),
-				      .slots = SRQ_SLOTS,
-				      .depth = SRQ_SLOTS / 2 - 1,
-				      .has_reserve = true,
-				      .record.words = rig->record };
+	rig->srq = (struct mlx5_srq){ .returned = guarded(rig, SRQ_SLOTS),
+				      .links = guarded(rig, SRQ_SLOTS * sizeof(uint16_t)) };
+	rig->srq.rq = (struct recv_queue){ ids(rig, SRQ_SLOTS),
+					   SRQ_SLOTS - 1,
+					   .slot_units = 2,
+					   .max_sge = 1,
+					   .ring = lists(rig, 2 * SRQ_SLOTS),
+					   .has_header = true,
+					   .shared = true,
+					   .depth = SRQ_SLOTS / 2 - 1,
+					   .record = rig->record };
 	srq_link_slots(&rig->srq);
 	for (size_t i = 0; i < ARRAY_SIZE(owners); i++) {
 		REQUIRE(!owner_add(&rig->context, owners[i], &index));
@@ -106,7 +107,7 @@ static void set_up(struct rig *rig, uint8_t traits)
 
 	*rig = (struct rig){ .context = { .mutex = PTHREAD_MUTEX_INITIALIZER,
 					  .grant.cqe_version = !(traits & 1) } };
-	REQUIRE(!owners_open(&rig->context));
+	REQUIRE(!owners_grow(&rig->context));
 	rig->buffers[0] = guarded(rig, SHORT_BUFFER);
 	rig->buffers[1] = guarded(rig, LONG_BUFFER);
 	add_queues(rig);
@@ -120,9 +121,7 @@ static void set_up(struct rig *rig, uint8_t traits)
 	for (uint32_t i = 0; i < CQ_SLOTS; i++)
 		cq_entry(cq, i)->op_own = UINT8_MAX;
 	move_cursor(cq);
-	choose_poll(cq);
-	choose_extended_poll(cq);
-	set_field_readers(cq);
+	cq_choose_polls(cq);
 }
 
 /* Most entries get a small index and length, or few would reach a queue. */

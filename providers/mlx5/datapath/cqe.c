@@ -102,19 +102,19 @@ static enum ibv_wc_status scatter_response(const struct mlx5_cq *cq, const struc
 static enum cqe_outcome complete_send(const struct mlx5_cq *cq, const struct dv_mlx5_cqe *cqe,
 				      struct send_queue *sq, struct ibv_wc *wc)
 {
-	const struct send_slot *slot = slot_of(sq->slots, sq->slot_offset_mask, cqe);
 	const struct dv_mlx5_completion done = dv_mlx5_decode(cqe);
+	const uint32_t block = done.counter & sq->mask;
 
 	BACK_FROM_DEVICE(sq);
-	report_sent(wc, slot, done.qpn);
-	if (done.kind == DV_MLX5_CQE_SEND_ERROR) {
+	report_sent(wc, cqe, (four_words){ 0, done.qpn }, done.op);
+	wc->wr_id = sq->wr_ids[block];
+	if (done.op == DV_MLX5_OP_UMR || sq->wc_opcodes[block] == MLX5DV_WC_RAW_WQE)
+		wc->opcode = sq->wc_opcodes[block];
+	if (done.kind == DV_MLX5_CQE_SEND_ERROR)
 		report_error(cq, cqe, wc);
-	} else {
-		report_details(wc, cqe, done.op);
-		if (done.format)
-			wc->status = scatter_response(cq, cqe, sq, wc->byte_len);
-	}
-	retire(&sq->retired, slot->posted);
+	else if (done.format)
+		wc->status = scatter_response(cq, cqe, sq, wc->byte_len);
+	retire(&sq->retired, done.counter);
 	return CQE_REPORTED;
 }
 
@@ -122,13 +122,13 @@ static enum cqe_outcome complete_send(const struct mlx5_cq *cq, const struct dv_
 static enum cqe_outcome complete_receive(const struct mlx5_cq *cq, const struct dv_mlx5_cqe *cqe,
 					 const struct owner *owner, struct ibv_wc *wc)
 {
-	const struct receives queue = receives_of(owner, !owner->rq);
+	const struct receives queue = receives_of(owner->rq, owner->srq);
 	const struct dv_mlx5_completion done = dv_mlx5_decode(cqe);
 	size_t slot;
 
 	if (!find_slot(&queue, cqe, &slot)) {
 		leave_error(EIO, "a completion on CQ %u names slot %zu of SRQ %u, which has %u",
-			    cq->number, slot, owner->srq->number, owner->srq->slots);
+			    cq->number, slot, owner->rq->number, recv_slots(owner->rq));
 		return CQE_BAD;
 	}
 	if (queue.shared && is_page_fault(&done)) {
@@ -139,15 +139,15 @@ static enum cqe_outcome complete_receive(const struct mlx5_cq *cq, const struct 
 	if (done.kind == DV_MLX5_CQE_RECV_ERROR) {
 		report_error(cq, cqe, wc);
 	} else {
-		wc->opcode = receive_opcode(done.kind);
-		wc->byte_len = done.len;
-		wc->imm_data = imm_of(done);
-		report_source(wc, cqe, receive_flags(done.kind),
-			      done.format & DV_MLX5_CQE_SCATTER_32);
+		report_received(wc, cqe, done.kind, done.qpn, done.format & DV_MLX5_CQE_SCATTER_32);
+		/* Verbs gives immediate data in network order, but a key in the host's. */
+		if (done.kind == DV_MLX5_CQE_RECV_INV) {
+			wc->invalidated_rkey = dv_swap32(done.imm);
+			wc->wc_flags |= IBV_WC_WITH_INV;
+		}
 		if (done.format)
 			wc->status = scatter_receive(cq, cqe, queue.lists + slot * queue.stride,
-						     queue.shared ? owner->srq->slot_units - 1
-								  : owner->rq->max_sge);
+						     owner->rq->max_sge);
 	}
 	if (queue.shared)
 		srq_return_slot(queue.returned, slot);
@@ -170,9 +170,9 @@ enum cqe_outcome complete_any(const struct mlx5_cq *cq, const struct dv_mlx5_cqe
 		return CQE_BAD;
 	}
 	*wc = (struct ibv_wc){ .qp_num = done.qpn };
-	if (owner && owner->sq && dv_mlx5_is_send(done.kind))
+	if (owner && owner->sq->depth && dv_mlx5_is_send(done.kind))
 		return complete_send(cq, cqe, owner->sq, wc);
-	if (owner && (owner->rq || owner->srq) && dv_mlx5_is_receive(done.kind))
+	if (owner && owner->rq && dv_mlx5_is_receive(done.kind))
 		return complete_receive(cq, cqe, owner, wc);
 	leave_error(EIO,
 		    "CQ %u holds an entry of kind %u for QP %u and user index %u, which matches "

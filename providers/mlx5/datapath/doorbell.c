@@ -16,8 +16,7 @@ static COLD void sign_from(const struct send_queue *sq, uint16_t block)
 	}
 }
 
-/* A lone WQE goes by BlueFlame if the register takes it. Otherwise the last one's first word does.
- */
+/* A lone WQE goes by BlueFlame if the register takes it. Else the last one's first word does. */
 void ring_since(struct send_queue *sq, uint32_t since)
 {
 	const uint32_t first = since / BLOCK_WORDS, blocks = (uint16_t)(next_block(sq) - first);
@@ -37,9 +36,8 @@ void ring_since(struct send_queue *sq, uint32_t since)
 	half = begin_doorbell(sq, ANY_REGISTER);
 	units = *units_field(sq->last.control);
 	if (blocks == dv_mlx5_blocks(units) && units > 1 && units <= most) {
-		copy_block(half, 0, sq->last.control, ANY_REGISTER);
-		for (uint32_t n = 1; n < blocks; n++)
-			copy_block(half, n, send_unit(sq, first + n, 0), ANY_REGISTER);
+		for (uint32_t n = 0; n < blocks; n++)
+			copy_block(half, n, send_unit(sq, first + n, 0), sq->register_kind);
 	} else {
 		dv_mmio_store64(half, sq->last.control->word[0]);
 	}

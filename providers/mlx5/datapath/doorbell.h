@@ -5,28 +5,12 @@
 
 #include "send.h"
 
-/* What is known of a queue's send register, so that a post can be compiled for it. */
-enum register_kind {
-	ANY_REGISTER,
-	OWN_BLUEFLAME, /* it needs no lock, and takes every usual WQE whole */
-	NO_BLUEFLAME,  /* it has no halves, and so no state: any thread may write it at any time */
-};
-
-static inline enum register_kind register_kind(const struct send_queue *sq)
-{
-	if (sq->doorbell->needs_lock)
-		return ANY_REGISTER;
-	if (!sq->doorbell->half_size)
-		return NO_BLUEFLAME;
-	return sq->blueflame_units[false] ? OWN_BLUEFLAME : ANY_REGISTER;
-}
-
 /* Whether ring_usual() may serve the queue. */
 static inline bool rings_usually(const struct send_queue *sq)
 {
 	const uint32_t most = sq->blueflame_units[true];
 
-	return sq->usual_blocks && !sq->signs && most == sq->blueflame_units[false] &&
+	return sq->has_usual && !sq->signs && most == sq->blueflame_units[false] &&
 	       (!most || most >= sq->usual_blocks * DV_MLX5_BLOCK_UNITS);
 }
 
@@ -39,12 +23,12 @@ void ring_since(struct send_queue *sq, uint32_t since);
  */
 DV_ALWAYS_INLINE dv_mmio64 *begin_doorbell(struct send_queue *sq, enum register_kind kind)
 {
-	const dv_be32 record = dv_mlx5_record(next_block(sq));
+	const uint32_t blocks = next_block(sq);
 	struct doorbell *doorbell = sq->doorbell;
 
 	HANDED_TO_DEVICE(sq);
 	dv_dma_release();
-	*sq->record = record;
+	*sq->record = dv_mlx5_record(blocks);
 	if (kind == ANY_REGISTER && doorbell->needs_lock)
 		spin_lock_wc(&doorbell->lock);
 	else
@@ -74,14 +58,15 @@ DV_ALWAYS_INLINE void copy_block(dv_mmio64 *half, uint32_t n, const struct dv_ml
 		dv_mmio_store_block(half + n * BLOCK_WORDS, (const uint64_t *)block);
 }
 
-/* Ring for one usual WQE of @blocks, which is all that was staged. */
+/* Ring for one usual WQE of @blocks, or with 0 for a batch that BlueFlame cannot take. */
 DV_ALWAYS_INLINE void ring_usual(struct send_queue *sq, const struct dv_mlx5_unit *control,
 				 uint32_t blocks, enum register_kind kind)
 {
 	struct doorbell *doorbell = sq->doorbell;
 	dv_mmio64 *half = begin_doorbell(sq, kind);
 
-	if (kind == OWN_BLUEFLAME || (kind == ANY_REGISTER && sq->blueflame_units[false])) {
+	if (blocks &&
+	    (kind == OWN_BLUEFLAME || (kind == ANY_REGISTER && sq->blueflame_units[false]))) {
 		copy_block(half, 0, control, kind);
 		if (blocks > 1)
 			copy_block(half, 1, control + DV_MLX5_BLOCK_UNITS, kind);

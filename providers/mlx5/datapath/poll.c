@@ -4,64 +4,73 @@
  * up, and told of the room that it gains, once for each run.
  */
 #include "poll.h"
-#include "../verbs.h"
 
 /* Where a poll has come to. It stays in registers. */
 struct place {
 	const struct dv_mlx5_cqe *cqe;
 	struct ibv_wc *wc;
-	const struct ibv_wc *end; /* is reached before the ring's end */
+	uint32_t left; /* entries that are wanted, and that come before the ring's end */
 	size_t stride;
-	bool lone; /* a constant: only one entry is wanted */
 };
+
+DV_ALWAYS_INLINE struct place place_of(const struct mlx5_cq *cq, const struct dv_mlx5_cqe *cqe,
+				       int most, struct ibv_wc *wc)
+{
+	const uint32_t straight = (~cq->consumed & cq->mask) + 1;
+
+	return (struct place){ cqe, wc,
+			       __builtin_constant_p(most) && most == 1
+				       ? 1
+				       : MIN((uint32_t)most, straight),
+			       cq->stride };
+}
 
 /* Moves on. True if the next entry is wanted, and has the same kind, opcode and QP. */
 DV_ALWAYS_INLINE bool run_goes_on(struct place *at, uint8_t op_own, dv_be32 op_qpn)
 {
 	at->cqe = entry_after(at->cqe, at->stride);
-	if (++at->wc == at->end || at->lone || dv_unlikely(load_op_own(at->cqe) != op_own))
+	at->wc++;
+	if (!--at->left || dv_unlikely(at->cqe->op_own != op_own))
 		return false;
 	dv_host_acquire();
 	return dv_likely(at->cqe->op_qpn == op_qpn);
 }
 
-DV_ALWAYS_INLINE void take_sends_of(struct send_queue *sq, const struct send_slot *slot,
-				    uint8_t op_own, bool detailed, struct place *at)
+DV_ALWAYS_INLINE void take_sends_of(struct send_queue *sq, const uint64_t *wr_ids, uint8_t op_own,
+				    uint8_t op, struct place *at)
 {
-	const uint32_t offset_mask = sq->slot_offset_mask, qpn = sq->qpn;
-	const uint8_t op = dv_mlx5_decode(at->cqe).op;
-	const struct send_slot *slots = sq->slots;
+	const four_words tail = sq->wc_tail;
+	const uint32_t mask = sq->mask;
 	const dv_be32 op_qpn = at->cqe->op_qpn;
+	uint32_t block;
 
-	for (;;) {
-		report_sent(at->wc, slot, qpn);
-		if (detailed)
-			report_details(at->wc, at->cqe, op);
-		if (!run_goes_on(at, op_own, op_qpn))
-			break;
-		slot = slot_of(slots, offset_mask, at->cqe);
-	}
-	retire(&sq->retired, slot->posted);
+	do {
+		block = dv_mlx5_decode(at->cqe).counter;
+		at->wc->wr_id = wr_ids[block & mask];
+		report_sent(at->wc, at->cqe, tail, op);
+	} while (run_goes_on(at, op_own, op_qpn));
+	retire(&sq->retired, block);
 }
 
 /* Each of these takes a run. False if it stopped at an entry that needs complete_any(). */
 
 DV_ALWAYS_INLINE bool take_sends(const struct mlx5_cq *cq, uint8_t op_own, struct place *at)
 {
-	const struct send_slot *slot;
+	const uint64_t *wr_ids;
 	struct send_queue *sq;
+	uint8_t op;
 
-	if (!find_sender(cq, at->cqe, &sq))
+	if (!find_sender(cq, at->cqe, &sq, &wr_ids))
 		return false;
-	slot = slot_of(sq->slots, sq->slot_offset_mask, at->cqe);
-	if (dv_unlikely(slot->wc_opcode == MLX5DV_WC_RAW_WQE))
-		return false;
-	/* The two differ in one bit. */
-	if (dv_likely((dv_mlx5_decode(at->cqe).op & ~(DV_MLX5_OP_WRITE ^ DV_MLX5_OP_SEND)) ==
-		      DV_MLX5_OP_WRITE))
-		take_sends_of(sq, slot, op_own, false, at);
+	op = dv_mlx5_decode(at->cqe).op;
+	if (dv_likely(op == DV_MLX5_OP_WRITE))
+		take_sends_of(sq, wr_ids, op_own, DV_MLX5_OP_WRITE, at);
+	else if (op == DV_MLX5_OP_SEND)
+		take_sends_of(sq, wr_ids, op_own, DV_MLX5_OP_SEND, at);
+	else if (dv_likely(op != DV_MLX5_OP_UMR))
+		take_sends_of(sq, wr_ids, op_own, op, at);
 	else
-		take_sends_of(sq, slot, op_own, true, at);
+		return false;
 	return true;
 }
 
@@ -70,27 +79,20 @@ DV_ALWAYS_INLINE bool take_receives_of(const struct mlx5_cq *cq, const struct ow
 				       struct place *at)
 {
 	const uint32_t kind = op_own >> DV_MLX5_CQE_KIND_SHIFT, qpn = dv_mlx5_decode(at->cqe).qpn;
-	const unsigned int flags = kind & 1 ? IBV_WC_WITH_IMM : 0, opcode = receive_opcode(kind);
-	const struct receives queue = receives_of(owner, shared);
-	const struct ibv_wc *first = at->wc;
+	const struct receives queue = receives_of(owner->rq, shared);
 	/* One XRC QP feeds many SRQs, so its number makes no run. */
 	const dv_be32 op_qpn = at->cqe->op_qpn ^ (shared && owner->kind == OWNER_SRQ);
+	const uint32_t left = at->left;
 	bool whole;
 
 	do {
-		const uint32_t len = dv_mlx5_decode(at->cqe).len;
-
-		whole = deliver(cq, &queue, at->cqe, len, scattered, &at->wc->wr_id);
+		whole = deliver(cq, &queue, at->cqe, scattered, &at->wc->wr_id);
 		if (dv_unlikely(!whole))
 			break;
-		PUT_PAIR(at->wc, status, IBV_WC_SUCCESS, opcode);
-		at->wc->byte_len = len;
-		at->wc->imm_data = dv_mlx5_decode(at->cqe).imm;
-		at->wc->qp_num = qpn;
-		report_source(at->wc, at->cqe, flags, scattered);
+		report_received(at->wc, at->cqe, kind, qpn, scattered);
 	} while (run_goes_on(at, op_own, op_qpn));
 	if (!shared)
-		retire_receives(owner->rq, at->wc - first);
+		retire_receives(owner->rq, left - at->left);
 	return whole;
 }
 
@@ -99,42 +101,20 @@ DV_ALWAYS_INLINE bool take_receives(const struct mlx5_cq *cq, uint8_t op_own, st
 	const bool scattered = op_own & DV_MLX5_CQE_SCATTER_32;
 	const struct owner *owner;
 
-	if (!find_receiver(cq, at->cqe, &owner))
+	if (!is_plain_receive(op_own ^ cq->send_op_own) || !find_owner(cq, at->cqe, &owner) ||
+	    dv_unlikely(!owner->rq))
 		return false;
-	if (owner->rq)
+	if (!owner->srq)
 		return scattered ? take_receives_of(cq, owner, op_own, false, true, at)
 				 : take_receives_of(cq, owner, op_own, false, false, at);
-	if (dv_unlikely(!owner->srq))
-		return false;
 	return scattered ? take_receives_of(cq, owner, op_own, true, true, at)
 			 : take_receives_of(cq, owner, op_own, true, false, at);
 }
 
-/* Takes up to @most entries, none of them the ring's last. @sent is the CQ's send_op_own. */
-static OUT_OF_LINE int take_runs(struct mlx5_cq *cq, int most, struct ibv_wc *wcs, uint32_t sent)
-{
-	struct place at = { entry_at_cursor(cq), wcs, wcs + most, cq->stride, false };
-	bool whole;
-
-	do {
-		const uint8_t op_own = load_op_own(at.cqe);
-
-		dv_host_acquire();
-		if (op_own == sent)
-			whole = take_sends(cq, op_own, &at);
-		else
-			whole = is_plain_receive(op_own ^ sent) && take_receives(cq, op_own, &at);
-	} while (whole && at.wc != at.end);
-	cq->consumed += at.wc - wcs;
-	__atomic_store_n(&cq->cursor, (uintptr_t)at.cqe | (cq->cursor & DV_MLX5_CQE_OWNER),
-			 __ATOMIC_RELEASE);
-	return at.wc - wcs;
-}
-
 /* Releasing a lock that was not taken is harmless, and cheaper than asking. */
-DV_ALWAYS_INLINE int finish(struct mlx5_cq *cq, int count)
+DV_ALWAYS_INLINE int finish(struct mlx5_cq *cq, uint32_t consumed, int count)
 {
-	publish_consumed(cq);
+	publish_consumed(cq, consumed);
 	spin_unlock(&cq->lock);
 	return count;
 }
@@ -146,70 +126,82 @@ DV_ALWAYS_INLINE int finish(struct mlx5_cq *cq, int count)
 static OUT_OF_LINE int take_any(struct mlx5_cq *cq, int most, struct ibv_wc *wcs, int count)
 {
 	while (count < most && acquire_next(cq)) {
-		/* Each entry of a foreign ring needs its own barrier. */
-		const int straight =
-			MIN(cq->foreign ? 1 : most - count, (int)(~cq->consumed & cq->mask));
-		const int taken =
-			straight ? take_runs(cq, straight, &wcs[count], (uint8_t)cq->send_op_own)
-				 : 0;
-		enum cqe_outcome outcome;
+		const enum cqe_outcome outcome = complete_any(cq, entry_at_cursor(cq), &wcs[count]);
 
-		count += taken;
-		if (taken)
-			continue;
-		outcome = complete_any(cq, entry_at_cursor(cq), &wcs[count]);
 		if (outcome == CQE_BAD && count)
 			break;
-		step(cq, !straight);
+		advance(cq, 1);
 		if (outcome == CQE_BAD)
-			return finish(cq, POLL_FAILED);
+			return finish(cq, cq->consumed, POLL_FAILED);
 		count += outcome == CQE_REPORTED;
 	}
-	return finish(cq, count);
+	return finish(cq, cq->consumed, count);
 }
 
-static OUT_OF_LINE int take_many(struct mlx5_cq *cq, int most, struct ibv_wc *wcs)
+/* Runs of any kind, after @count other entries. */
+static OUT_OF_LINE int take_runs(struct mlx5_cq *cq, int most, struct ibv_wc *wcs, int count)
 {
-	const int straight = MIN(most, (int)(~cq->consumed & cq->mask));
-	const int count =
-		dv_likely(straight > 0) ? take_runs(cq, straight, wcs, cq->send_op_own) : 0;
+	bool whole;
 
-	if (count != most && dv_unlikely(!looks_empty(cq, false)))
-		return take_any(cq, most, wcs, count);
-	return finish(cq, count);
+	do {
+		struct place at = place_of(cq, entry_at_cursor(cq), most - count, wcs + count);
+		const uint32_t wanted = at.left;
+
+		do {
+			const uint8_t op_own = acquire_op_own(at.cqe);
+
+			whole = op_own == cq->send_op_own ? take_sends(cq, op_own, &at)
+							  : take_receives(cq, op_own, &at);
+		} while (whole && at.left);
+		advance(cq, wanted - at.left);
+		count += wanted - at.left;
+	} while (whole && count != most);
+	if (count == most || looks_empty(cq, false))
+		return finish(cq, cq->consumed, count);
+	return take_any(cq, most, wcs, count);
 }
 
-/* The same for the one entry that a poll wants or finds, where latency counts. */
-
-static OUT_OF_LINE int take_lone_receive(struct mlx5_cq *cq, uint32_t op_own, struct ibv_wc *wc,
-					 const struct dv_mlx5_cqe *cqe)
+/* The first run, which is all that most polls find. */
+DV_ALWAYS_INLINE int take_first(struct mlx5_cq *cq, int most, struct ibv_wc *wcs,
+				const struct dv_mlx5_cqe *cqe, uint8_t op_own, bool sent)
 {
-	if (dv_unlikely(!is_plain_receive(op_own ^ cq->send_op_own) ||
-			!take_receives(cq, op_own, &(struct place){ cqe, wc, .lone = true })))
-		return take_any(cq, 1, wc, 0);
-	step(cq, false);
-	return finish(cq, 1);
+	struct place at = place_of(cq, cqe, most, wcs);
+	const uint32_t wanted = at.left;
+	uint32_t consumed;
+
+	if (dv_unlikely(most < 1 ||
+			!(sent ? take_sends(cq, op_own, &at) : take_receives(cq, op_own, &at))) &&
+	    at.left == wanted)
+		return take_any(cq, most, wcs, 0);
+	consumed = advance(cq, wanted - at.left);
+	if (wanted - at.left == (uint32_t)most || looks_empty(cq, false))
+		return finish(cq, consumed, wanted - at.left);
+	return take_runs(cq, most, wcs, wanted - at.left);
 }
+
+/* A function for each, so that none saves registers on behalf of another. */
+#define DEFINE_FIRST(name, wanted, sent)                                              \
+	static OUT_OF_LINE int name(struct mlx5_cq *cq, int most, struct ibv_wc *wcs, \
+				    const struct dv_mlx5_cqe *cqe, uint8_t op_own)    \
+	{                                                                             \
+		return take_first(cq, wanted, wcs, cqe, op_own, sent);                \
+	}
+
+DEFINE_FIRST(take_first_sends, most, true)
+DEFINE_FIRST(take_first_receives, most, false)
+DEFINE_FIRST(take_one_receive, 1, false)
 
 DV_ALWAYS_INLINE int take(struct mlx5_cq *cq, int most, struct ibv_wc *wcs)
 {
 	const struct dv_mlx5_cqe *cqe = entry_at_cursor(cq);
-	uint32_t op_own;
+	const uint32_t op_own = acquire_op_own(cqe);
 
-	if (dv_unlikely(cqe == cq->last))
-		return take_any(cq, most, wcs, 0);
-	op_own = load_op_own(cqe);
-	if (most != 1 &&
-	    (most < 1 ||
-	     !((load_op_own(entry_after(cqe, cq->stride)) ^ cq->send_op_own) & DV_MLX5_CQE_OWNER)))
-		return take_many(cq, most, wcs);
-	dv_host_acquire();
 	if (op_own != cq->send_op_own)
-		return take_lone_receive(cq, op_own, wcs, cqe);
-	if (dv_unlikely(!take_sends(cq, op_own, &(struct place){ cqe, wcs, .lone = true })))
-		return take_any(cq, 1, wcs, 0);
-	step(cq, false);
-	return finish(cq, 1);
+		return most == 1 ? take_one_receive(cq, most, wcs, cqe, op_own)
+				 : take_first_receives(cq, most, wcs, cqe, op_own);
+	if (dv_likely(most == 1))
+		return take_first(cq, 1, wcs, cqe, op_own, true);
+	return take_first_sends(cq, most, wcs, cqe, op_own);
 }
 
 static int poll_locked(struct mlx5_cq *cq, int most, struct ibv_wc *wcs)
@@ -235,17 +227,12 @@ static int poll_stalling(struct mlx5_cq *cq, int most, struct ibv_wc *wcs)
 	return count;
 }
 
-int refuse_claimed_cq(const struct mlx5_cq *cq)
-{
-	return refuse(EBUSY, "CQ %u belongs to the direct API", cq->number);
-}
-
 static int poll_claimed(struct mlx5_cq *cq, int most, struct ibv_wc *wcs)
 {
 	return -refuse_claimed_cq(cq);
 }
 
-void choose_poll(struct mlx5_cq *cq)
+void THIS_VARIANT(choose_poll)(struct mlx5_cq *cq)
 {
 	if (cq->claimed)
 		cq->poll = poll_claimed;
@@ -253,9 +240,4 @@ void choose_poll(struct mlx5_cq *cq)
 		cq->poll = poll_stalling;
 	else
 		cq->poll = cq->locked ? poll_locked : poll_unlocked;
-}
-
-int mlx5_poll_cq(struct ibv_cq *cq, int most, struct ibv_wc *wcs)
-{
-	return to_cq(cq)->poll(to_cq(cq), most, wcs);
 }

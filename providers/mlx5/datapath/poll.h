@@ -50,14 +50,25 @@ DV_ALWAYS_INLINE bool acquire_next(const struct mlx5_cq *cq)
 	return true;
 }
 
-/* Steps over the entry at the cursor. */
-DV_ALWAYS_INLINE void step(struct mlx5_cq *cq, bool is_last)
+/* Moves the cursor on by @count entries, at most to the ring's end. Returns the new consumed. */
+DV_ALWAYS_INLINE uint32_t advance(struct mlx5_cq *cq, uint32_t count)
 {
-	cq->consumed++;
-	if (dv_unlikely(is_last))
+	const uint32_t consumed = cq->consumed += count;
+
+	if (dv_unlikely(!(consumed & cq->mask)))
 		move_cursor(cq);
 	else
-		__atomic_store_n(&cq->cursor, cq->cursor + cq->stride, __ATOMIC_RELEASE);
+		__atomic_store_n(&cq->cursor, cq->cursor + count * cq->stride, __ATOMIC_RELEASE);
+	return consumed;
+}
+
+/* If it shows a new entry in host memory, all of that may be read. */
+DV_ALWAYS_INLINE uint8_t acquire_op_own(const struct dv_mlx5_cqe *cqe)
+{
+	const uint8_t op_own = load_op_own(cqe);
+
+	dv_host_acquire();
+	return op_own;
 }
 
 /*
@@ -72,54 +83,61 @@ DV_ALWAYS_INLINE bool is_plain_receive(uint32_t difference)
 	       difference & kinds;
 }
 
-/* Sends. A user index with other bits beside it is out of range here; owner_of() masks them. */
-
-/*
- * False if the index is out of range. An unused index leads to a dummy queue whose one slot says
- * MLX5DV_WC_RAW_WQE, which sends the entry to complete_any().
+/* False if the index is out of range, as one with other bits beside it is; owner_of() masks them.
  */
-DV_ALWAYS_INLINE bool find_sender(const struct mlx5_cq *cq, const struct dv_mlx5_cqe *cqe,
-				  struct send_queue **sq)
+DV_ALWAYS_INLINE bool find_owner(const struct mlx5_cq *cq, const struct dv_mlx5_cqe *cqe,
+				 const struct owner **owner)
 {
 	const struct owner_table *owners = current_owners(cq->context);
-	const size_t index = dv_mlx5_decode(cqe).user_index;
+	const uint32_t index = dv_mlx5_decode(cqe).user_index;
 
 	if (dv_unlikely(index >= owners->indexed))
 		return false;
-	*sq = owners->senders[index];
-	BACK_FROM_DEVICE(*sq);
+	/* In 32 bits, the product needs no widening. */
+	*owner = (const void *)((const char *)owners->entries + index * (uint32_t)sizeof(**owner));
 	return true;
 }
 
-DV_ALWAYS_INLINE const struct send_slot *
-slot_of(const struct send_slot *slots, uint32_t offset_mask, const struct dv_mlx5_cqe *cqe)
-{
-	const size_t offset = dv_mlx5_decode(cqe).counter * sizeof(*slots) & offset_mask;
+/* Sends */
 
-	return (const struct send_slot *)((const char *)slots + offset);
+/* False if its entries need complete_any(). */
+DV_ALWAYS_INLINE bool find_sender(const struct mlx5_cq *cq, const struct dv_mlx5_cqe *cqe,
+				  struct send_queue **sq, const uint64_t **wr_ids)
+{
+	const struct owner *owner;
+
+	if (!find_owner(cq, cqe, &owner))
+		return false;
+	*sq = owner->sq;
+	BACK_FROM_DEVICE(*sq);
+	*wr_ids = __atomic_load_n(&(*sq)->plain_ids, __ATOMIC_RELAXED);
+	return dv_likely(*wr_ids);
 }
 
-/* A slot is the first 16 bytes of a completion, but for the count in the place of its status. */
-DV_ALWAYS_INLINE void report_sent(struct ibv_wc *wc, const struct send_slot *slot, uint32_t qpn)
+/* For all but a UMR. */
+DV_ALWAYS_INLINE enum ibv_wc_opcode sent_opcode(uint8_t op)
 {
-	typedef uint32_t quad __attribute__((vector_size(16)));
-	quad head;
+	static const uint8_t opcodes[UINT8_MAX + 1] = {
+		[DV_MLX5_OP_WRITE] = IBV_WC_RDMA_WRITE,
+		[DV_MLX5_OP_WRITE_IMM] = IBV_WC_RDMA_WRITE,
+		[DV_MLX5_OP_READ] = IBV_WC_RDMA_READ,
+		[DV_MLX5_OP_CMP_SWAP] = IBV_WC_COMP_SWAP,
+		[DV_MLX5_OP_FETCH_ADD] = IBV_WC_FETCH_ADD,
+	};
 
-	static_assert(offsetof(struct ibv_wc, opcode) == offsetof(struct send_slot, wc_opcode),
-		      "the opcode stays in place");
-	memcpy(&head, slot, sizeof(head));
-	head &= (quad){ UINT32_MAX, UINT32_MAX, IBV_WC_SUCCESS, UINT32_MAX };
-	memcpy(wc, &head, sizeof(head));
-	wc->qp_num = qpn;
-	wc->wc_flags = 0;
+	static_assert(IBV_WC_SEND == 0, "the others are sends");
+	return opcodes[op];
 }
 
-/* What only some operations report. The device's opcode decides, since a raw WQE can be any. */
-DV_ALWAYS_INLINE void report_details(struct ibv_wc *wc, const struct dv_mlx5_cqe *cqe, uint8_t op)
+/* As a success, and without the id. The device's opcode decides, since a raw WQE can be any. */
+DV_ALWAYS_INLINE void report_sent(struct ibv_wc *wc, const struct dv_mlx5_cqe *cqe, four_words tail,
+				  uint8_t op)
 {
-	if (op == DV_MLX5_OP_SEND_IMM || op == DV_MLX5_OP_WRITE_IMM)
-		wc->wc_flags = IBV_WC_WITH_IMM;
-	else if (op == DV_MLX5_OP_READ)
+	const bool with_imm = op == DV_MLX5_OP_SEND_IMM || op == DV_MLX5_OP_WRITE_IMM;
+
+	PUT_PAIR(wc, status, IBV_WC_SUCCESS, sent_opcode(op));
+	PUT_VECTOR(wc, imm_data, (tail | (four_words){ 0, 0, 0, with_imm ? IBV_WC_WITH_IMM : 0 }));
+	if (op == DV_MLX5_OP_READ)
 		wc->byte_len = dv_mlx5_decode(cqe).len;
 	else if (dv_mlx5_is_atomic_op(op))
 		wc->byte_len = DV_MLX5_ATOMIC_SIZE;
@@ -127,48 +145,27 @@ DV_ALWAYS_INLINE void report_details(struct ibv_wc *wc, const struct dv_mlx5_cqe
 
 /* Receives */
 
-/* False if the index is out of range. */
-DV_ALWAYS_INLINE bool find_receiver(const struct mlx5_cq *cq, const struct dv_mlx5_cqe *cqe,
-				    const struct owner **owner)
-{
-	const struct owner_table *owners = current_owners(cq->context);
-	const size_t index = dv_mlx5_decode(cqe).user_index;
-
-	if (dv_unlikely(index >= owners->indexed))
-		return false;
-	*owner = &owners->entries[index];
-	return true;
-}
-
 /* A copy of what a poll needs of a receive queue or an SRQ, which can stay in registers. */
 struct receives {
 	bool shared;
 	const uint64_t *wr_ids;
 	const char *lists;
 	size_t stride;
-	size_t bound; /* an SRQ's slots, or a receive queue's mask */
+	size_t mask;
 	uint8_t *returned;
 };
 
-DV_ALWAYS_INLINE struct receives receives_of(const struct owner *owner, bool shared)
+DV_ALWAYS_INLINE struct receives receives_of(struct recv_queue *rq, bool shared)
 {
-	const struct recv_queue *rq = owner->rq;
-	const struct mlx5_srq *srq = owner->srq;
-
-	BACK_FROM_DEVICE(shared ? (void *)srq : (void *)rq);
-	if (shared)
-		return (struct receives){ true,
-					  srq->wr_ids,
-					  (const char *)(srq->ring + 1),
-					  srq->slot_units * sizeof(*srq->ring),
-					  srq->slots,
-					  srq->returned };
-	return (struct receives){ false,
-				  rq->wr_ids,
-				  (const char *)(rq->ring + rq->signs),
-				  rq->slot_units * sizeof(*rq->ring),
-				  rq->mask,
-				  NULL };
+	BACK_FROM_DEVICE(rq);
+	return (struct receives){
+		.shared = shared,
+		.wr_ids = rq->wr_ids,
+		.lists = (const char *)(rq->ring + rq->has_header),
+		.stride = rq->slot_units * sizeof(*rq->ring),
+		.mask = rq->mask,
+		.returned = shared ? CONTAINER_OF(rq, struct mlx5_srq, rq)->returned : NULL,
+	};
 }
 
 /* False if the entry names no slot. */
@@ -176,9 +173,10 @@ DV_ALWAYS_INLINE bool find_slot(const struct receives *queue, const struct dv_ml
 				size_t *slot)
 {
 	*slot = dv_mlx5_decode(cqe).counter;
+	KEEP_IN_REGISTER(*slot);
 	if (queue->shared)
-		return dv_likely(*slot < queue->bound);
-	*slot &= queue->bound;
+		return dv_likely(*slot <= queue->mask);
+	*slot &= queue->mask;
 	return true;
 }
 
@@ -200,13 +198,13 @@ DV_ALWAYS_INLINE bool scatter_to_first(const struct mlx5_cq *cq, const char *lis
  * retire_receives(). False, with nothing done, if the entry needs complete_any().
  */
 DV_ALWAYS_INLINE bool deliver(const struct mlx5_cq *cq, const struct receives *queue,
-			      const struct dv_mlx5_cqe *cqe, uint32_t len, bool scattered,
-			      uint64_t *wr_id)
+			      const struct dv_mlx5_cqe *cqe, bool scattered, uint64_t *wr_id)
 {
 	size_t slot;
 
 	if (!find_slot(queue, cqe, &slot) ||
-	    (scattered && !scatter_to_first(cq, queue->lists + slot * queue->stride, cqe, len)))
+	    (scattered && !scatter_to_first(cq, queue->lists + slot * queue->stride, cqe,
+					    dv_mlx5_decode(cqe).len)))
 		return false;
 	*wr_id = queue->wr_ids[slot];
 	if (queue->shared)
@@ -226,35 +224,33 @@ DV_ALWAYS_INLINE enum ibv_wc_opcode receive_opcode(uint32_t kind)
 
 DV_ALWAYS_INLINE unsigned int receive_flags(uint32_t kind)
 {
-	if (kind == DV_MLX5_CQE_RECV_INV)
-		return IBV_WC_WITH_INV;
-	return kind == DV_MLX5_CQE_RECV_WRITE_IMM || kind == DV_MLX5_CQE_RECV_IMM ? IBV_WC_WITH_IMM
-										  : 0;
+	static_assert(DV_MLX5_CQE_RECV_WRITE_IMM & DV_MLX5_CQE_RECV_IMM & 1, "these two are odd");
+	return kind & 1 ? IBV_WC_WITH_IMM : 0;
 }
 
-/* Verbs gives immediate data in network order, but an invalidated key in the host's. */
-DV_ALWAYS_INLINE uint32_t imm_of(struct dv_mlx5_completion done)
-{
-	return done.kind == DV_MLX5_CQE_RECV_INV ? dv_swap32(done.imm) : done.imm;
-}
-
-/* The fields from src_qp on. A payload in the entry has taken the place of most of them. */
-DV_ALWAYS_INLINE void report_source(struct ibv_wc *wc, const struct dv_mlx5_cqe *cqe,
-				    unsigned int flags, bool holds_payload)
+/* As a success, and without the id. A payload in the entry has taken the place of its source. */
+DV_ALWAYS_INLINE void report_received(struct ibv_wc *wc, const struct dv_mlx5_cqe *cqe,
+				      uint32_t kind, uint32_t qpn, bool holds_payload)
 {
 	const struct dv_mlx5_completion done = dv_mlx5_decode(cqe);
 
-	if (holds_payload) {
-		PUT_PAIR(wc, src_qp, 0, flags);
-		PUT_PAIR(wc, pkey_index, 0, 0);
-		return;
-	}
-	wc->src_qp = done.src_qpn;
-	wc->wc_flags = flags | (done.has_grh ? IBV_WC_GRH : 0);
-	wc->pkey_index = dv_swap32(done.imm); /* the entry has one field for both */
-	wc->slid = done.slid;
-	wc->sl = done.service_level;
-	wc->dlid_path_bits = done.path_bits;
+	PUT_PAIR(wc, status, IBV_WC_SUCCESS, receive_opcode(kind));
+#ifdef DV_MLX5_MOVBE
+	PUT_VECTOR(wc, vendor_err, dv_mlx5_shuffle_message(cqe));
+	PUT_VECTOR(wc, src_qp,
+		   (holds_payload ? _mm_setzero_si128() : dv_mlx5_shuffle_source(cqe)) |
+			   _mm_setr_epi32(0, receive_flags(kind), 0, 0));
+#else
+	wc->byte_len = done.len;
+	wc->imm_data = done.imm;
+	wc->src_qp = holds_payload ? 0 : done.src_qpn;
+	wc->wc_flags = receive_flags(kind) | (!holds_payload && done.has_grh ? IBV_WC_GRH : 0);
+	wc->slid = holds_payload ? 0 : done.slid;
+	wc->sl = holds_payload ? 0 : done.service_level;
+	wc->dlid_path_bits = holds_payload ? 0 : done.path_bits;
+#endif
+	wc->qp_num = qpn;
+	wc->pkey_index = holds_payload ? 0 : dv_swap32(done.imm); /* one field serves both */
 }
 
 #endif

@@ -13,7 +13,7 @@ static OUT_OF_LINE int take_any(struct mlx5_cq *cq)
 		if (!acquire_next(cq))
 			return ENOENT;
 		cq->current = entry_at_cursor(cq);
-		step(cq, cq->current == cq->last);
+		advance(cq, 1);
 		outcome = complete_any(cq, cq->current, &wc);
 	} while (outcome == CQE_ABSORBED);
 	if (outcome == CQE_BAD)
@@ -24,54 +24,52 @@ static OUT_OF_LINE int take_any(struct mlx5_cq *cq)
 	return 0;
 }
 
-DV_ALWAYS_INLINE int present(struct mlx5_cq *cq, const struct dv_mlx5_cqe *cqe, uint64_t wr_id,
-			     enum ibv_wc_opcode opcode)
+DV_ALWAYS_INLINE int present(struct mlx5_cq *cq, const struct dv_mlx5_cqe *cqe)
 {
 	cq->current = cqe;
-	cq->ex.wr_id = wr_id;
 	cq->ex.status = IBV_WC_SUCCESS;
-	cq->opcode = opcode;
-	step(cq, cqe == cq->last);
+	advance(cq, 1);
 	return 0;
 }
 
-DV_ALWAYS_INLINE int take_receive_of(struct mlx5_cq *cq, const struct owner *owner,
+DV_ALWAYS_INLINE int take_receive_of(struct mlx5_cq *cq, struct recv_queue *rq,
 				     const struct dv_mlx5_cqe *cqe, bool shared)
 {
-	const struct receives queue = receives_of(owner, shared);
+	const struct receives queue = receives_of(rq, shared);
 	const struct dv_mlx5_completion done = dv_mlx5_decode(cqe);
-	uint64_t wr_id;
 
-	if (dv_unlikely(!deliver(cq, &queue, cqe, done.len, done.format, &wr_id)))
+	if (dv_unlikely(!deliver(cq, &queue, cqe, done.format, &cq->ex.wr_id)))
 		return take_any(cq);
 	if (!shared)
-		retire_receives(owner->rq, 1);
-	return present(cq, cqe, wr_id, receive_opcode(done.kind));
+		retire_receives(rq, 1);
+	cq->opcode = receive_opcode(done.kind);
+	return present(cq, cqe);
 }
 
 static OUT_OF_LINE int take_receive(struct mlx5_cq *cq, const struct dv_mlx5_cqe *cqe)
 {
 	const struct owner *owner;
 
-	if (!find_receiver(cq, cqe, &owner))
+	if (!find_owner(cq, cqe, &owner) || dv_unlikely(!owner->rq))
 		return take_any(cq);
-	if (owner->rq)
-		return take_receive_of(cq, owner, cqe, false);
-	return dv_likely(owner->srq) ? take_receive_of(cq, owner, cqe, true) : take_any(cq);
+	return owner->srq ? take_receive_of(cq, owner->rq, cqe, true)
+			  : take_receive_of(cq, owner->rq, cqe, false);
 }
 
 DV_ALWAYS_INLINE int take_send(struct mlx5_cq *cq, const struct dv_mlx5_cqe *cqe)
 {
+	const uint64_t *wr_ids;
 	struct send_queue *sq;
-	struct send_slot slot;
+	uint32_t block;
 
-	if (!find_sender(cq, cqe, &sq))
+	if (!find_sender(cq, cqe, &sq, &wr_ids) ||
+	    dv_unlikely(dv_mlx5_decode(cqe).op == DV_MLX5_OP_UMR))
 		return take_any(cq);
-	slot = *slot_of(sq->slots, sq->slot_offset_mask, cqe);
-	if (dv_unlikely(slot.wc_opcode == MLX5DV_WC_RAW_WQE))
-		return take_any(cq);
-	retire(&sq->retired, slot.posted);
-	return present(cq, cqe, slot.wr_id, slot.wc_opcode);
+	block = dv_mlx5_decode(cqe).counter;
+	cq->opcode = sent_opcode(dv_mlx5_decode(cqe).op);
+	cq->ex.wr_id = wr_ids[block & sq->mask];
+	retire(&sq->retired, block);
+	return present(cq, cqe);
 }
 
 /* @difference is as for is_plain_receive(), less the bit that marks a foreign ring. */
@@ -101,7 +99,7 @@ static void end_poll(struct ibv_cq_ex *ex)
 {
 	struct mlx5_cq *cq = to_cq(ex);
 
-	publish_consumed(cq);
+	publish_consumed(cq, cq->consumed);
 	unlock_if(cq->locked, &cq->lock);
 }
 
@@ -155,29 +153,28 @@ static int start_claimed(struct ibv_cq_ex *ex, struct ibv_poll_cq_attr *attr)
 	return refuse_claimed_cq(to_cq(ex));
 }
 
-void choose_extended_poll(struct mlx5_cq *cq)
-{
-	bool stalls = cq->context->settings.stall.enabled;
-
-	cq->ex.start_poll = stalls ? start_stalling : start_poll;
-	cq->ex.next_poll = next_poll;
-	cq->ex.end_poll = stalls ? end_stalling : end_poll;
-	if (cq->claimed)
-		cq->ex.start_poll = start_claimed;
-}
-
 DV_ALWAYS_INLINE struct dv_mlx5_completion current(struct ibv_cq_ex *ex)
 {
 	return dv_mlx5_decode(to_cq(ex)->current);
 }
 
-DV_ALWAYS_INLINE struct ibv_wc source_of(struct ibv_cq_ex *ex)
+DV_ALWAYS_INLINE bool has_source(struct ibv_cq_ex *ex)
 {
-	struct ibv_wc wc;
+	return !(current(ex).format & DV_MLX5_CQE_SCATTER_32);
+}
 
-	report_source(&wc, to_cq(ex)->current, receive_flags(current(ex).kind),
-		      current(ex).format & DV_MLX5_CQE_SCATTER_32);
-	return wc;
+DV_ALWAYS_INLINE bool invalidates(struct ibv_cq_ex *ex)
+{
+	return current(ex).kind == DV_MLX5_CQE_RECV_INV;
+}
+
+static unsigned int read_wc_flags(struct ibv_cq_ex *ex)
+{
+	const uint32_t kind = current(ex).kind;
+
+	return (invalidates(ex) ? IBV_WC_WITH_INV : 0) |
+	       (kind <= DV_MLX5_CQE_RECV_IMM ? receive_flags(kind) : 0) |
+	       (has_source(ex) && current(ex).has_grh ? IBV_WC_GRH : 0);
 }
 
 #define DEFINE_READER(type, field, value)              \
@@ -188,22 +185,26 @@ DV_ALWAYS_INLINE struct ibv_wc source_of(struct ibv_cq_ex *ex)
 
 DEFINE_READER(enum ibv_wc_opcode, opcode, to_cq(ex)->opcode)
 DEFINE_READER(uint32_t, vendor_err, current(ex).vendor_syndrome)
-DEFINE_READER(unsigned int, wc_flags, source_of(ex).wc_flags)
 DEFINE_READER(uint32_t, byte_len, current(ex).len)
-DEFINE_READER(__be32, imm_data, imm_of(current(ex)))
+DEFINE_READER(__be32, imm_data, invalidates(ex) ? dv_swap32(current(ex).imm) : current(ex).imm)
 DEFINE_READER(uint32_t, qp_num, current(ex).qpn)
-DEFINE_READER(uint32_t, src_qp, source_of(ex).src_qp)
-DEFINE_READER(uint32_t, slid, source_of(ex).slid)
-DEFINE_READER(uint8_t, sl, source_of(ex).sl)
-DEFINE_READER(uint8_t, dlid_path_bits, source_of(ex).dlid_path_bits)
+DEFINE_READER(uint32_t, src_qp, has_source(ex) ? current(ex).src_qpn : 0)
+DEFINE_READER(uint32_t, slid, has_source(ex) ? current(ex).slid : 0)
+DEFINE_READER(uint8_t, sl, has_source(ex) ? current(ex).service_level : 0)
+DEFINE_READER(uint8_t, dlid_path_bits, has_source(ex) ? current(ex).path_bits : 0)
 DEFINE_READER(uint16_t, cvlan, dv_swap16(to_cq(ex)->current->vlan))
 DEFINE_READER(uint64_t, completion_ts, dv_swap64(to_cq(ex)->current->timestamp))
 DEFINE_READER(uint64_t, converted_ts, mlx5dv_ts_to_ns(&to_cq(ex)->clock, read_completion_ts(ex)))
 
 /* Every entry has all the standard fields, so they are not made to depend on wc_flags. */
-void set_field_readers(struct mlx5_cq *cq)
+void THIS_VARIANT(choose_extended_poll)(struct mlx5_cq *cq)
 {
+	const bool stalls = cq->context->settings.stall.enabled;
 	struct ibv_cq_ex *ex = &cq->ex;
+
+	ex->start_poll = cq->claimed ? start_claimed : stalls ? start_stalling : start_poll;
+	ex->next_poll = next_poll;
+	ex->end_poll = stalls ? end_stalling : end_poll;
 
 	ex->read_opcode = read_opcode;
 	ex->read_vendor_err = read_vendor_err;

@@ -3,7 +3,6 @@
  * ibv_post_send(). It stages requests as the ibv_wr_* calls do. For a lone request that makes a
  * usual WQE, those steps are compiled for each opcode and kind of queue.
  */
-#include "../verbs.h"
 #include "doorbell.h"
 
 DV_ALWAYS_INLINE bool is_atomic(enum ibv_wr_opcode opcode)
@@ -11,10 +10,10 @@ DV_ALWAYS_INLINE bool is_atomic(enum ibv_wr_opcode opcode)
 	return opcode == IBV_WR_ATOMIC_CMP_AND_SWP || opcode == IBV_WR_ATOMIC_FETCH_AND_ADD;
 }
 
-static int check_request(const struct mlx5_qp *qp, const struct ibv_send_wr *wr)
+static int check_request(struct mlx5_qp *qp, const struct ibv_send_wr *wr)
 {
 	static const char *const transport_names[] = { "RC", "UC", "UD", "XRC", "DC" };
-	const struct send_queue *sq = &qp->sq;
+	struct send_queue *sq = &qp->sq;
 	int err;
 
 	if ((size_t)wr->opcode >= OPCODES ||
@@ -43,7 +42,7 @@ DV_ALWAYS_INLINE struct request describe(const struct ibv_send_wr *wr, enum ibv_
 	struct request request = { opcode, &wr->wr_id, &wr->send_flags, .rkey = wr->wr.rdma.rkey,
 				   .remote_addr = wr->wr.rdma.remote_addr };
 
-	if (opcode == IBV_WR_SEND_WITH_IMM || opcode == IBV_WR_RDMA_WRITE_WITH_IMM) {
+	if (has_imm(opcode)) {
 		request.imm = wr->imm_data;
 	} else if (opcode == IBV_WR_SEND_WITH_INV || opcode == IBV_WR_LOCAL_INV) {
 		request.imm = dv_swap32(wr->invalidate_rkey);
@@ -59,7 +58,7 @@ DV_ALWAYS_INLINE struct request describe(const struct ibv_send_wr *wr, enum ibv_
 
 DV_ALWAYS_INLINE void put_datagram(struct dv_mlx5_unit *control, const struct ibv_send_wr *wr)
 {
-	put_address_vector(control, wr->wr.ud.ah, dv_swap32(wr->wr.ud.remote_qkey),
+	put_address_vector(control, wr->wr.ud.ah, (uint64_t)wr->wr.ud.remote_qkey << 32,
 			   wr->wr.ud.remote_qpn);
 }
 
@@ -95,13 +94,20 @@ DV_ALWAYS_INLINE void put_buffer(struct wqe wqe, const struct ibv_sge *sge,
 
 DV_ALWAYS_INLINE int set_payload(struct send_queue *sq, const struct ibv_send_wr *wr)
 {
+	const struct ibv_sge *sges = wr->sg_list;
+
 	if (wr->send_flags & IBV_SEND_INLINE && wr->num_sge)
-		return set_inline_sges(sq, wr->sg_list, wr->num_sge);
-	if (wr->num_sge != 1 || !is_plain_length(wr->sg_list->length))
-		return set_sges(sq, wr->sg_list, wr->num_sge,
-				is_atomic(wr->opcode) ? DV_MLX5_ATOMIC_SIZE : 0);
-	put_buffer(sq->last, wr->sg_list, wr->opcode);
-	return 0;
+		return wr->num_sge == 1 &&
+				       put_plain_inline(sq, (const void *)sges->addr, sges->length)
+			       ? 0
+			       : set_inline_sges(sq, sges, wr->num_sge);
+	if (wr->num_sge == 1 && is_plain_length(sges->length)) {
+		put_buffer(sq->last, sges, wr->opcode);
+		return 0;
+	}
+	if (is_atomic(wr->opcode))
+		return set_sges(sq, sges, wr->num_sge, DV_MLX5_ATOMIC_SIZE);
+	return put_plain_sges(sq, sges, wr->num_sge) ? 0 : set_sges(sq, sges, wr->num_sge, 0);
 }
 
 static OUT_OF_LINE int stage_any(struct mlx5_qp *qp, const struct ibv_send_wr *wr)
@@ -258,8 +264,7 @@ DV_ALWAYS_INLINE int post_one(struct mlx5_qp *qp, struct ibv_send_wr *wr, struct
 	}                                                                                     \
 	static int name(struct mlx5_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad) \
 	{                                                                                     \
-		if (dv_likely(qp->sq.locked) && dv_unlikely(!spin_trylock(&qp->sq.lock)))     \
-			return post_any(qp, wr, bad);                                         \
+		lock_if(dv_likely(qp->sq.locked), &qp->sq.lock);                              \
 		if (dv_unlikely(!wr || wr->next || wr->num_sge != 1))                         \
 			return post_list(qp, wr, bad);                                        \
 		if (wr->send_flags & IBV_SEND_INLINE)                                         \
@@ -271,7 +276,7 @@ DEFINE_POST(post_connected, .kind = ANY_REGISTER)
 DEFINE_POST(post_blueflame, .kind = OWN_BLUEFLAME)
 DEFINE_POST(post_datagram, .datagram = true)
 
-void choose_post_send(struct mlx5_qp *qp)
+void THIS_VARIANT(choose_post_send)(struct mlx5_qp *qp)
 {
 	struct send_queue *sq = &qp->sq;
 
@@ -282,10 +287,5 @@ void choose_post_send(struct mlx5_qp *qp)
 		qp->post_send = post_datagram;
 	else
 		qp->post_send =
-			register_kind(sq) == OWN_BLUEFLAME ? post_blueflame : post_connected;
-}
-
-int mlx5_post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad)
-{
-	return to_qp(qp)->post_send(to_qp(qp), wr, bad);
+			sq->register_kind == OWN_BLUEFLAME ? post_blueflame : post_connected;
 }

@@ -3,6 +3,8 @@
 #ifndef MLX5_QUEUE_H
 #define MLX5_QUEUE_H
 
+#include <dverbs/hw/mlx5_movbe.h>
+
 #include "../context.h"
 
 enum transport {
@@ -13,18 +15,18 @@ enum transport {
 	TRANSPORT_DC,
 };
 
+/* What is known of a queue's send register, so that a post can be compiled for it. */
+enum register_kind {
+	ANY_REGISTER,
+	OWN_BLUEFLAME, /* it needs no lock, and takes every usual WQE whole */
+	NO_BLUEFLAME,  /* it has no halves, and so no state: any thread may write it at any time */
+};
+
 enum {
 	OPCODES = IBV_WR_SEND_WITH_INV + 1,
 	CONTROL_FLAGS = IBV_SEND_FENCE | IBV_SEND_SIGNALED | IBV_SEND_SOLICITED,
 	MAX_SGE_LENGTH = INT32_MAX,
 	BLOCK_WORDS = DV_MLX5_BLOCK_SIZE / sizeof(uint64_t),
-};
-
-/* What a completion needs to know of the WQE that starts on the block with the same index. */
-struct send_slot {
-	uint64_t wr_id;
-	uint32_t posted; /* the queue's count, this request included */
-	uint32_t wc_opcode;
 };
 
 /*
@@ -35,11 +37,14 @@ struct send_slot {
 #define CURSOR_FENCE (UINT32_C(1) << 30)      /* the next request must wait for a key change */
 #define CURSOR_UNUSUAL (UINT32_C(1) << 29)    /* the last one is not a usual WQE; see send.h */
 
-/* All that staging a request changes, so that a copy is enough to undo it. */
+/* All that staging a request changes, so that a copy is enough to undo it. See send.c. */
 struct send_state {
 	uint32_t cursor;
-	uint32_t posted; /* requests; one that outgrows a slot counts for as many as it fills */
+	uint16_t surplus;    /* the blocks of all WQEs so far, less their weights */
+	uint16_t usual_from; /* from this block on, each WQE has the usual size */
 };
+
+#define NOTHING_RETIRED UINT32_MAX
 
 /* A WQE that is being built. */
 struct wqe {
@@ -48,20 +53,22 @@ struct wqe {
 };
 
 struct send_queue {
-	/* A poll reads these, and writes retired. */
-	struct send_slot *slots;
-	uint32_t slot_offset_mask; /* mask, in bytes of slots */
+	/* A poll reads these, and writes retired. The arrays go by the first block of a WQE. */
+	uint64_t *wr_ids;
+	uint64_t *plain_ids; /* the same, or NULL once the queue has had a raw WQE */
+	uint8_t *wc_opcodes; /* of a UMR, and from then on of any WQE */
+	four_words wc_tail;  /* of a completion, from imm_data on: qpn, between zeros */
 	uint32_t qpn;
-	uint32_t retired;
-	uint32_t mask; /* of a block's index */
+	uint32_t retired; /* the index of the last WQE that completed, or NOTHING_RETIRED */
+	uint32_t mask;	  /* of a block's index */
 
 	struct spinlock lock;
 	/* Any usual WQE that starts below stop has room, and ends before the ring does. */
 	uint32_t stop;
 	struct send_state state;
 	struct send_state rung; /* as of ibv_wr_start() */
-	/* Where the ring and the slots would start if they had not wrapped since cursor 0. */
-	uintptr_t ring_origin, slots_origin;
+	/* Where the ring and wr_ids would start if they had not wrapped since cursor 0. */
+	uintptr_t ring_origin, ids_origin;
 	struct wqe last;
 	struct wqe nowhere; /* the scratch block, which takes what a setter cannot place */
 	dv_be32 *record;
@@ -76,27 +83,30 @@ struct send_queue {
 
 	struct dv_mlx5_unit *ring;
 	uint32_t depth;
+	uint16_t tail;	/* the WQEs before this block are known to have completed */
+	uint16_t freed; /* their weights */
 	uint8_t slot_units;
 	uint8_t max_sge;
-	uint8_t max_read_sge;
-	uint8_t transport;
-	uint8_t usual_blocks; /* 0 if the queue has no usual WQEs */
+	uint8_t max_read_sge; /* at most max_sge, so any request may have that many */
+	uint8_t transport, register_kind;
+	uint8_t usual_blocks; /* 1 if the queue has no usual WQEs */
 	uint8_t blank_units;  /* 1, for a payload that is not set yet, unless a slot has no room */
-	bool locked, ready, claimed, signs, has_atomics;
+	bool has_usual, locked, ready, claimed, signs, has_atomics;
 
 	const struct mlx5_mkey *key; /* that the last request configures, while it is incomplete */
 	uint32_t setters_left;
 	struct dv_mlx5_unit scratch[DV_MLX5_BLOCK_UNITS];
 };
 
+/* A QP's receive queue, or the part of an SRQ that is like one. */
 struct recv_queue {
 	uint64_t *wr_ids;
-	uint32_t mask;
-	uint32_t qpn;
+	uint32_t mask;	 /* of a slot's index */
+	uint32_t number; /* of the QP or SRQ */
 	uint32_t retired;
 	uint32_t slot_units;
 	struct dv_mlx5_unit *ring;
-	bool signs;
+	bool has_header; /* before each list: a link in an SRQ, and else a signature */
 
 	struct spinlock lock;
 	uint32_t posted;
@@ -104,32 +114,22 @@ struct recv_queue {
 	dv_be32 *record;
 	uint32_t depth;
 	uint32_t max_sge;
-	bool locked, ready, claimed;
+	bool locked, ready, claimed, shared;
+	int (*post)(void *qp_or_srq, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad);
 };
 
 /* The device follows links from slot to slot. Posts fill head; tail is the spare at the end. */
 struct mlx5_srq {
 	struct ibv_srq ibv;
-	int (*post)(struct mlx5_srq *srq, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad);
-	struct spinlock lock;
-	bool locked, claimed;
-	struct dv_mlx5_unit *ring;
-	uint32_t slot_units;
+	struct recv_queue rq;
 	uint32_t head, tail;
-	uint32_t posted;
-	uint64_t *wr_ids;
-	/* For each slot, 1 once it has completed and until it is linked in. Pollers take no lock.
-	 */
+	/* 1 for each slot that has completed and is not linked in yet. Pollers take no lock. */
 	uint8_t *returned;
-	uint16_t *links; /* a copy of those in the ring */
-	uint32_t slots;
-	uint32_t circulating; /* slots, less the reserve while that has never been needed */
+	uint16_t *links;      /* a copy of those in the ring */
+	uint32_t circulating; /* all slots, less the reserve while that has never been needed */
 	/* A second list, where a slot that met a page fault rests while the kernel reads it. */
-	bool has_reserve;
 	uint32_t reserve_head, reserve_tail;
 
-	uint32_t depth;
-	uint32_t number;
 	struct buffer buffer;
 	struct record record;
 	struct provider_pd *parent;
@@ -143,20 +143,15 @@ static inline struct mlx5_srq *to_srq(struct ibv_srq *srq)
 	return (struct mlx5_srq *)srq;
 }
 
-DV_ALWAYS_INLINE struct dv_mlx5_unit *srq_slot(const struct mlx5_srq *srq, uint32_t index)
-{
-	return srq->ring + index * srq->slot_units;
-}
-
 /* The program has its completion, so the slot can be posted again. */
 DV_ALWAYS_INLINE void srq_return_slot(uint8_t *returned, size_t slot)
 {
 	__atomic_store_n(&returned[slot], 1, __ATOMIC_RELEASE);
 }
 
-DV_ALWAYS_INLINE struct dv_mlx5_unit *recv_slot(const struct recv_queue *rq, uint32_t index)
+DV_ALWAYS_INLINE struct dv_mlx5_unit *recv_slot(const struct recv_queue *rq, size_t slot)
 {
-	return rq->ring + (index & rq->mask) * rq->slot_units;
+	return rq->ring + slot * rq->slot_units;
 }
 
 static inline uint32_t send_blocks(const struct send_queue *sq)
@@ -166,7 +161,7 @@ static inline uint32_t send_blocks(const struct send_queue *sq)
 
 static inline uint32_t recv_slots(const struct recv_queue *rq)
 {
-	return rq->depth ? rq->mask + 1 : 0;
+	return rq->depth || rq->shared ? rq->mask + 1 : 0;
 }
 
 /* Unit @n of the WQE that starts on @block. */
@@ -204,8 +199,18 @@ DV_ALWAYS_INLINE bool is_plain_length(uint32_t len)
 
 DV_ALWAYS_INLINE void put_sge(struct dv_mlx5_unit *unit, const struct ibv_sge *sge)
 {
+#ifdef DV_MLX5_MOVBE
+	dv_mlx5_shuffle_data(unit, sge);
+#else
 	dv_mlx5_put_packed_data(unit, sge->addr, len_key_of(sge));
+#endif
 }
+
+#ifdef DV_MLX5_MOVBE
+#define put_data dv_mlx5_store_data
+#else
+#define put_data dv_mlx5_put_data
+#endif
 
 /* What MLX5_QP_SIGNATURE makes the device check. */
 static inline uint8_t xor_of_bytes(const void *bytes, size_t size)
@@ -228,11 +233,11 @@ DV_ALWAYS_INLINE void retire(uint32_t *retired, uint32_t count)
 	__atomic_store_n(retired, count, __ATOMIC_RELEASE);
 }
 
-/* srq_list.c */
+/* recv.c and srq_list.c */
 
+/* Choose again when an SRQ has been claimed. */
+DECLARE_VARIANTS(choose_post_recv, struct recv_queue *rq);
 void srq_link_slots(struct mlx5_srq *srq);
-/* Choose again when the SRQ has been claimed. */
-void choose_post_srq_recv(struct mlx5_srq *srq);
 /* A page fault aborted the receive in this slot; the sender will try again. */
 void srq_repost(struct mlx5_srq *srq, uint32_t slot);
 

@@ -1,55 +1,53 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* What posts to a QP's receive queue and to an SRQ share. */
+/* The steps of a receive that recv.c and srq_list.c share, with the queue's lock held. */
 #ifndef MLX5_RECV_H
 #define MLX5_RECV_H
 
 #include "../qp.h"
-#include "../verbs.h"
 
-/* A receive's list, in @room units. An empty SGE is dropped, and one that is too long is cut. */
-DV_ALWAYS_INLINE void put_receive(struct dv_mlx5_unit *list, uint32_t room,
-				  const struct ibv_sge *sges, int count)
+/* Link in the run of returned slots that is nearest after the spare. False if there is none. */
+bool srq_extend(struct mlx5_srq *srq);
+
+DV_ALWAYS_INLINE void srq_set_next(const struct mlx5_srq *srq, uint32_t slot, uint32_t next)
 {
-	uint32_t used = 0;
-
-	for (const struct ibv_sge *sge = sges; count--; sge++) {
-		if (dv_likely(is_plain_length(sge->length)))
-			put_sge(&list[used++], sge);
-		else if (sge->length)
-			dv_mlx5_put_data(&list[used++], sge->addr, MAX_SGE_LENGTH, sge->lkey);
-	}
-	if (used < room)
-		dv_mlx5_put_end(&list[used]);
+	srq->links[slot] = next;
+	((struct dv_mlx5_srq_link *)recv_slot(&srq->rq, slot))->next = dv_swap16(next);
 }
 
-DV_ALWAYS_INLINE bool is_lone_receive(const struct ibv_recv_wr *wr)
+DV_ALWAYS_INLINE void srq_append(struct mlx5_srq *srq, uint32_t slot)
 {
-	return wr && !wr->next && wr->num_sge == 1 && is_plain_length(wr->sg_list->length);
+	srq_set_next(srq, srq->tail, slot);
+	srq->tail = slot;
+	__atomic_store_n(&srq->returned[slot], 0, __ATOMIC_RELAXED);
 }
 
-/* put_receive() for such a receive. @one_unit: that is all the room there is. */
-DV_ALWAYS_INLINE void put_one_receive(struct dv_mlx5_unit *list, const struct ibv_sge *sge,
-				      bool one_unit)
+DV_ALWAYS_INLINE bool srq_is_returned(const struct mlx5_srq *srq, uint32_t slot)
 {
-	put_sge(list, sge);
-	if (!one_unit)
-		dv_mlx5_put_end(list + 1);
+	return __atomic_load_n(&srq->returned[slot], __ATOMIC_ACQUIRE);
 }
 
-#define DEFINE_RECEIVE_POST(type, one_unit, locked)                                     \
-	static int post_##one_unit##locked(typeof(type) *queue, struct ibv_recv_wr *wr, \
-					   struct ibv_recv_wr **bad)                    \
-	{                                                                               \
-		return post(queue, wr, bad, one_unit, locked);                          \
-	}
+/* Counts a receive, and returns its slot. */
+DV_ALWAYS_INLINE size_t take_slot(struct recv_queue *rq, uint64_t wr_id, bool shared)
+{
+	struct mlx5_srq *srq = CONTAINER_OF(rq, struct mlx5_srq, rq);
+	const size_t slot = shared ? srq->head : rq->posted & rq->mask;
 
-/* Compiles the file's post() into posts[one_unit][locked]. */
-#define DEFINE_RECEIVE_POSTS(type)                                              \
-	DEFINE_RECEIVE_POST(type, 0, 0)                                         \
-	DEFINE_RECEIVE_POST(type, 0, 1)                                         \
-	DEFINE_RECEIVE_POST(type, 1, 0)                                         \
-	DEFINE_RECEIVE_POST(type, 1, 1)                                         \
-	static __typeof__(post_00) *const posts[2][2] = { { post_00, post_01 }, \
-							  { post_10, post_11 } };
+	if (shared)
+		srq->head = srq->links[slot];
+	rq->wr_ids[slot] = wr_id;
+	add_in_place(&rq->posted, 1, __ATOMIC_RELAXED);
+	return slot;
+}
+
+/* The device learns of receives from the doorbell record alone. */
+DV_ALWAYS_INLINE void publish_receives(struct recv_queue *rq)
+{
+	uint16_t posted;
+
+	memcpy(&posted, &rq->posted, sizeof(posted)); /* its low half */
+	HANDED_TO_DEVICE(rq);
+	dv_dma_release();
+	*rq->record = dv_mlx5_record(posted);
+}
 
 #endif

@@ -1,5 +1,12 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* A send queue's room, and WQEs and payloads of any size, which may wrap around the ring. */
+/*
+ * A send queue's room, and WQEs and payloads of any size, which may wrap around the ring.
+ *
+ * The depth is in requests, but a completion names a block. So that a usual WQE need not record a
+ * count, room is reckoned in blocks. A request weighs as many as a usual WQE has. One that outgrows
+ * its slot, which is sized for the operations that the QP declared, weighs that for each slot that
+ * it fills, so that it can never reach a live WQE.
+ */
 #include "send.h"
 
 static uint32_t header_units(const struct send_queue *sq, enum ibv_wr_opcode opcode)
@@ -39,39 +46,64 @@ void prepare_send_queue(struct mlx5_qp *qp, bool signal_all)
 	const uint32_t addressed = address_units(sq->transport);
 
 	prepare_control(sq, signal_all);
-	sq->slot_offset_mask = sq->mask * sizeof(struct send_slot);
+	sq->plain_ids = sq->wr_ids;
+	sq->wc_tail = (four_words){ 0, sq->qpn };
 	sq->blank_units = sq->slot_units > 1 + addressed;
 	/* On XRC an atomic takes more blocks than a write, so no size is the usual one. */
-	if (sq->blank_units && sq->transport != TRANSPORT_XRC)
-		sq->usual_blocks = usual_blocks(addressed);
+	sq->has_usual = sq->blank_units && sq->transport != TRANSPORT_XRC;
+	sq->usual_blocks = sq->has_usual ? usual_blocks(addressed) : 1;
 	if (!settings->no_blueflame)
 		sq->blueflame_units[true] =
 			MIN(sq->doorbell->half_size / DV_MLX5_UNIT_SIZE, DV_MLX5_MAX_UNITS);
 	if (!settings->blueflame_only_inline)
 		sq->blueflame_units[false] = sq->blueflame_units[true];
+	if (sq->doorbell->needs_lock)
+		sq->register_kind = ANY_REGISTER;
+	else if (!sq->doorbell->half_size)
+		sq->register_kind = NO_BLUEFLAME;
+	else if (sq->blueflame_units[false])
+		sq->register_kind = OWN_BLUEFLAME;
 }
 
-void set_send_readiness(struct send_queue *sq, bool ready)
+static uint32_t weight_of(const struct send_queue *sq, uint32_t units)
 {
-	lock_if(sq->locked, &sq->lock);
-	sq->ready = ready;
-	sq->stop = 0;
-	if (!ready) {
-		sq->state = (struct send_state){ .cursor = sq->state.cursor & CURSOR_FENCE };
-		sq->retired = 0;
-	}
-	unlock_if(sq->locked, &sq->lock);
+	return (units > sq->slot_units ? howmany(units, sq->slot_units) : 1) * sq->usual_blocks;
 }
 
-int check_room(const struct send_queue *sq)
+/* Moves the tail past what has completed. It reads the ring only while unusual sizes are in it. */
+static void catch_up(struct send_queue *sq)
+{
+	const uint16_t retired = __atomic_load_n(&sq->retired, __ATOMIC_ACQUIRE);
+
+	while ((int16_t)(retired - sq->tail) >= 0) {
+		if ((uint16_t)(sq->state.usual_from - sq->tail - 1) <
+		    (uint16_t)(next_block(sq) - sq->tail)) {
+			const uint32_t units = MAX(*units_field(send_unit(sq, sq->tail, 0)), 1);
+
+			sq->freed += weight_of(sq, units);
+			sq->tail += dv_mlx5_blocks(units);
+		} else {
+			sq->freed += retired + sq->usual_blocks - sq->tail;
+			sq->tail = sq->state.usual_from = retired + sq->usual_blocks;
+		}
+	}
+}
+
+/* The weight that the queue could still take. */
+static int room_of(const struct send_queue *sq)
+{
+	return (int)(sq->depth * sq->usual_blocks) -
+	       (uint16_t)(next_block(sq) - sq->state.surplus - sq->freed);
+}
+
+int check_room(struct send_queue *sq)
 {
 	if (sq->claimed)
 		return refuse(EBUSY, "the sends of QP %u belong to the direct API", sq->qpn);
 	if (!sq->depth)
 		return refuse(ENOMEM, "QP %u has no send queue: its max_send_wr is 0", sq->qpn);
-	if (outstanding(sq->state.posted, &sq->retired) >= sq->depth)
-		return refuse_full("send queue of QP", sq->qpn, sq->depth);
-	return 0;
+	catch_up(sq);
+	return room_of(sq) > 0 ? 0 : refuse_full("send queue of QP", sq->qpn, sq->depth);
 }
 
 int refuse_unready(const struct mlx5_qp *qp, int err)
@@ -90,58 +122,51 @@ int refuse_sge_count(const struct send_queue *sq, long count)
 static void look_ahead(struct send_queue *sq)
 {
 	const uint32_t block = next_block(sq), lap = block & ~sq->mask;
-	const uint32_t room = sq->depth - outstanding(sq->state.posted, &sq->retired);
-	const uint32_t end = MIN(block + room * sq->usual_blocks, lap + sq->mask + 1);
+	const uint32_t end = MIN(block + room_of(sq), lap + sq->mask + 1);
 
 	sq->state.cursor = block * BLOCK_WORDS;
 	sq->ring_origin = (uintptr_t)sq->ring - (size_t)lap * DV_MLX5_BLOCK_SIZE;
-	sq->slots_origin = (uintptr_t)sq->slots - lap * sizeof(struct send_slot);
-	sq->stop = sq->ready && sq->usual_blocks ? (end + 1 - sq->usual_blocks) * BLOCK_WORDS : 0;
+	sq->ids_origin = (uintptr_t)sq->wr_ids - lap * sizeof(*sq->wr_ids);
+	sq->stop = sq->ready && sq->has_usual && sq->plain_ids
+			   ? (end + 1 - sq->usual_blocks) * BLOCK_WORDS
+			   : 0;
 }
 
-/*
- * Slots are sized for the operations that the QP declared. A larger WQE counts for several, so
- * that it can never reach a live one.
- */
-static COLD int recount_last(struct send_queue *sq, uint32_t old_units, uint32_t units)
+static COLD int check_oversize(struct send_queue *sq, uint32_t units, int added_weight)
 {
-	const uint32_t posted = sq->state.posted - howmany(old_units, sq->slot_units) +
-				howmany(units, sq->slot_units);
-
 	if (units > DV_MLX5_MAX_UNITS)
 		return refuse(ENOMEM, "the request takes %u bytes on QP %u: a WQE holds %u",
 			      units * DV_MLX5_UNIT_SIZE, sq->qpn,
 			      DV_MLX5_MAX_UNITS * DV_MLX5_UNIT_SIZE);
-	if (outstanding(posted, &sq->retired) > sq->depth)
+	catch_up(sq);
+	if (added_weight > room_of(sq))
 		return refuse(ENOMEM,
 			      "the send queue of QP %u lacks room for a WQE of %u bytes, as its %u "
 			      "slots have %u each; name all operations in send_ops_flags",
 			      sq->qpn, units * DV_MLX5_UNIT_SIZE, sq->depth,
 			      sq->slot_units * DV_MLX5_UNIT_SIZE);
-	sq->state.posted = posted;
-	sq->slots[(sq->last.control - sq->ring) / DV_MLX5_BLOCK_UNITS].posted = posted;
 	sq->stop = 0;
-	return 0;
-}
-
-DV_ALWAYS_INLINE int resize(struct send_queue *sq, uint32_t units)
-{
-	const uint32_t old_units = *units_field(sq->last.control);
-
-	if (dv_unlikely(MAX(units, old_units) > sq->slot_units) &&
-	    recount_last(sq, old_units, units))
-		return ENOMEM;
-	*units_field(sq->last.control) = units;
-	sq->state.cursor += (dv_mlx5_blocks(units) - dv_mlx5_blocks(old_units)) * BLOCK_WORDS;
-	/* A send with no payload. */
-	if (dv_unlikely(units <= 1 + (sq->usual_blocks - 1U) * DV_MLX5_FULL_ADDRESS))
-		sq->state.cursor |= CURSOR_UNUSUAL;
 	return 0;
 }
 
 int resize_last(struct send_queue *sq, uint32_t units)
 {
-	return resize(sq, units);
+	const uint32_t old_units = *units_field(sq->last.control);
+	const uint32_t blocks = dv_mlx5_blocks(units) - dv_mlx5_blocks(old_units);
+	uint32_t weight = 0;
+
+	if (dv_unlikely(MAX(units, old_units) > sq->slot_units)) {
+		weight = weight_of(sq, units) - weight_of(sq, old_units);
+		if (check_oversize(sq, units, (int)weight))
+			return ENOMEM;
+	}
+	*units_field(sq->last.control) = units;
+	if (blocks)
+		note_growth(sq, blocks, weight);
+	/* A send with no payload. */
+	if (dv_unlikely(units <= 1 + (sq->usual_blocks - 1U) * DV_MLX5_FULL_ADDRESS))
+		sq->state.cursor |= CURSOR_UNUSUAL;
+	return 0;
 }
 
 /* The request after a key change waits for it, unless it asks for the stronger fence itself. */
@@ -149,36 +174,33 @@ int stage_control(struct send_queue *sq, const struct request *request, uint32_t
 		  uint32_t units)
 {
 	const bool waits = sq->state.cursor & CURSOR_FENCE && !(*request->flags & IBV_SEND_FENCE);
-	const uint64_t head = head_of(sq, request->opcode, 1);
+	const uint64_t head = head_of(sq, request->opcode, sq->usual_blocks * DV_MLX5_BLOCK_UNITS);
 	const int err = check_room(sq);
 
 	if (dv_unlikely(err))
 		return err;
 	look_ahead(sq);
 	sq->last.payload = sq->nowhere.payload;
-	sq->last.control =
-		open_control(sq, request, BLOCK_WORDS + (has_usual_room(sq) ? 0 : CURSOR_UNUSUAL),
-			     &head, wc_opcode);
+	sq->wc_opcodes[next_block(sq) & sq->mask] = wc_opcode;
+	sq->last.control = send_unit(sq, next_block(sq), 0);
+	open_control(sq, sq->last.control, sq->state.cursor, request,
+		     sq->usual_blocks * BLOCK_WORDS + (has_usual_room(sq) ? 0 : CURSOR_UNUSUAL),
+		     &head);
 	if (waits)
 		sq->last.control->word[1] |= dv_mlx5_ctrl_flags(DV_MLX5_CTRL_SMALL_FENCE, 0);
-	return resize(sq, units);
+	return resize_last(sq, units);
 }
 
 int stage_request(struct send_queue *sq, const struct request *request)
 {
-	const int err = stage_control(sq, request, operations[request->opcode].wc_opcode,
-				      header_units(sq, request->opcode) + sq->blank_units);
+	const int err =
+		stage_control(sq, request, 0, header_units(sq, request->opcode) + sq->blank_units);
 
 	if (dv_likely(!err))
 		sq->last.payload =
 			put_operands(sq->last.control, unit_of_last(sq, DV_MLX5_BLOCK_UNITS),
 				     request, address_units(sq->transport));
 	return err;
-}
-
-DV_ALWAYS_INLINE struct dv_mlx5_unit *ring_end(const struct send_queue *sq)
-{
-	return sq->ring + ((size_t)sq->mask + 1) * DV_MLX5_BLOCK_UNITS;
 }
 
 /* Returns the units before the payload, or 0 if no request is waiting for one. It takes no second.
@@ -221,11 +243,12 @@ int set_sges(struct send_queue *sq, const struct ibv_sge *sges, size_t count, ui
 			return refuse(EINVAL, "SGE %td has length %u: the limit is %d", sge - sges,
 				      sge->length, MAX_SGE_LENGTH);
 	}
-	if (dv_unlikely(used > sq->max_read_sge) && op_of(sq->last.control) == DV_MLX5_OP_READ)
+	if (dv_unlikely(used > MAX(sq->max_read_sge, 1)) &&
+	    op_of(sq->last.control) == DV_MLX5_OP_READ)
 		return refuse(ENOMEM,
 			      "an RDMA read with %u SGEs on QP %u: the limit (max_sge_rd) is %u",
 			      used, sq->qpn, sq->max_read_sge);
-	return resize(sq, header + used);
+	return resize_last(sq, header + used);
 }
 
 /* Returns where the next byte goes. */
@@ -263,7 +286,7 @@ DV_ALWAYS_INLINE int set_inline(struct send_queue *sq, const struct ibv_sge *sge
 		return refuse(ENOMEM,
 			      "%zu bytes of inline data on QP %u: its max_inline_data is %zu",
 			      total, sq->qpn, sq->max_inline);
-	if (resize(sq, header + (total ? dv_mlx5_inline_units(total) : 0)))
+	if (resize_last(sq, header + (total ? dv_mlx5_inline_units(total) : 0)))
 		return ENOMEM;
 	sq->inlined = true;
 	if (!total)
@@ -286,12 +309,17 @@ int set_inline_bufs(struct send_queue *sq, const struct ibv_data_buf *bufs, size
 	return set_inline(sq, NULL, bufs, false, count);
 }
 
-/* The program's WQE goes out as it is, but for its index. */
-int stage_raw(struct send_queue *sq, uint64_t wr_id, const void *wqe)
+/*
+ * The program's WQE goes out as it is, but for its index. It may have any opcode, so from now on
+ * each request must record whether it is raw, and none takes the usual path.
+ */
+int stage_raw(struct mlx5_qp *qp, const void *wqe)
 {
+	struct send_queue *sq = &qp->sq;
 	const uint64_t ours =
 		dv_mlx5_ctrl_index(DV_MLX5_INDEX_MASK) | dv_mlx5_ctrl_shape(0, UINT8_MAX);
-	const struct request request = { .wr_id = &wr_id, .flags = &(unsigned int){ 0 } };
+	const struct request request = { .wr_id = &qp->base.ex.wr_id,
+					 .flags = &(unsigned int){ 0 } };
 	struct dv_mlx5_unit given, *control;
 	uint32_t units;
 	int err;
@@ -301,6 +329,7 @@ int stage_raw(struct send_queue *sq, uint64_t wr_id, const void *wqe)
 	if (!units)
 		return refuse(EINVAL, "the raw WQE gives its size as 0: the range is 1 to %d units",
 			      DV_MLX5_MAX_UNITS);
+	__atomic_store_n(&sq->plain_ids, NULL, __ATOMIC_RELAXED);
 	err = stage_control(sq, &request, MLX5DV_WC_RAW_WQE, units);
 	if (err)
 		return err;
@@ -309,4 +338,35 @@ int stage_raw(struct send_queue *sq, uint64_t wr_id, const void *wqe)
 	copy_to_ring(sq, (uint8_t *)(control + 1), (const uint8_t *)wqe + sizeof(given),
 		     (units - 1) * DV_MLX5_UNIT_SIZE);
 	return 0;
+}
+
+void fail_batch(struct send_queue *sq, int err)
+{
+	if (dv_likely(!err))
+		return;
+	sq->error = err;
+	sq->last = sq->nowhere;
+	sq->state.cursor |= CURSOR_UNUSUAL;
+}
+
+static COLD int refuse_incomplete(const struct send_queue *sq)
+{
+	static const char *const setters[] = {
+		[TRANSPORT_UD] = "ibv_wr_set_ud_addr",
+		[TRANSPORT_XRC] = "ibv_wr_set_xrc_srqn",
+		[TRANSPORT_DC] = "mlx5dv_wr_set_dc_addr",
+	};
+
+	if (sq->transport == TRANSPORT_RC)
+		return refuse(EINVAL, "mlx5dv_wr_mkey_configure on QP %u lacks %u of its setters",
+			      sq->qpn, sq->setters_left);
+	return refuse(EINVAL, "a request on QP %u lacks its destination: call %s", sq->qpn,
+		      setters[sq->transport]);
+}
+
+bool close_request(struct send_queue *sq)
+{
+	if (dv_unlikely(sq->state.cursor & CURSOR_INCOMPLETE) && !sq->error)
+		fail_batch(sq, refuse_incomplete(sq));
+	return !sq->error;
 }

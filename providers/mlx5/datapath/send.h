@@ -27,18 +27,17 @@ enum {
 static const struct operation {
 	uint8_t op;
 	uint8_t transports;
-	uint8_t wc_opcode;
 } operations[OPCODES] = {
-	[IBV_WR_RDMA_WRITE] = { DV_MLX5_OP_WRITE, NOT_UD, IBV_WC_RDMA_WRITE },
-	[IBV_WR_RDMA_WRITE_WITH_IMM] = { DV_MLX5_OP_WRITE_IMM, NOT_UD, IBV_WC_RDMA_WRITE },
-	[IBV_WR_SEND] = { DV_MLX5_OP_SEND, ANY_TRANSPORT, IBV_WC_SEND },
-	[IBV_WR_SEND_WITH_IMM] = { DV_MLX5_OP_SEND_IMM, ANY_TRANSPORT, IBV_WC_SEND },
-	[IBV_WR_RDMA_READ] = { DV_MLX5_OP_READ, RELIABLE, IBV_WC_RDMA_READ },
-	[IBV_WR_ATOMIC_CMP_AND_SWP] = { DV_MLX5_OP_CMP_SWAP, RELIABLE, IBV_WC_COMP_SWAP },
-	[IBV_WR_ATOMIC_FETCH_AND_ADD] = { DV_MLX5_OP_FETCH_ADD, RELIABLE, IBV_WC_FETCH_ADD },
-	[IBV_WR_LOCAL_INV] = { DV_MLX5_OP_UMR, NOT_UD, IBV_WC_LOCAL_INV },
-	[IBV_WR_BIND_MW] = { DV_MLX5_OP_UMR, NOT_UD, IBV_WC_BIND_MW },
-	[IBV_WR_SEND_WITH_INV] = { DV_MLX5_OP_SEND_INV, NOT_UD, IBV_WC_SEND },
+	[IBV_WR_RDMA_WRITE] = { DV_MLX5_OP_WRITE, NOT_UD },
+	[IBV_WR_RDMA_WRITE_WITH_IMM] = { DV_MLX5_OP_WRITE_IMM, NOT_UD },
+	[IBV_WR_SEND] = { DV_MLX5_OP_SEND, ANY_TRANSPORT },
+	[IBV_WR_SEND_WITH_IMM] = { DV_MLX5_OP_SEND_IMM, ANY_TRANSPORT },
+	[IBV_WR_RDMA_READ] = { DV_MLX5_OP_READ, RELIABLE },
+	[IBV_WR_ATOMIC_CMP_AND_SWP] = { DV_MLX5_OP_CMP_SWAP, RELIABLE },
+	[IBV_WR_ATOMIC_FETCH_AND_ADD] = { DV_MLX5_OP_FETCH_ADD, RELIABLE },
+	[IBV_WR_LOCAL_INV] = { DV_MLX5_OP_UMR, NOT_UD },
+	[IBV_WR_BIND_MW] = { DV_MLX5_OP_UMR, NOT_UD },
+	[IBV_WR_SEND_WITH_INV] = { DV_MLX5_OP_SEND_INV, NOT_UD },
 };
 
 /* A request, but for its destination and payload. */
@@ -56,12 +55,15 @@ struct request {
 /* send.c and umr.c. Those that return an errno leave a text, and the caller restores the state. */
 
 /* 0 if the queue takes one more request. */
-int check_room(const struct send_queue *sq);
+int check_room(struct send_queue *sq);
 int refuse_unready(const struct mlx5_qp *qp, int err);
 int refuse_sge_count(const struct send_queue *sq, long count);
 /* open_wqe() for any state of the queue and any transport. The WQE becomes sq->last. */
 int stage_request(struct send_queue *sq, const struct request *request);
-/* The same for a WQE of @units, of which it writes only the control segment. */
+/*
+ * The same for a WQE of @units, of which it writes only the control segment. @wc_opcode is for a
+ * UMR or a raw WQE, whose completion does not show what it was.
+ */
 int stage_control(struct send_queue *sq, const struct request *request, uint32_t wc_opcode,
 		  uint32_t units);
 /* Set the size of the last WQE. Nothing past its slot may be written before this succeeds. */
@@ -70,15 +72,13 @@ int resize_last(struct send_queue *sq, uint32_t units);
 int set_sges(struct send_queue *sq, const struct ibv_sge *sges, size_t count, uint32_t fixed_len);
 int set_inline_sges(struct send_queue *sq, const struct ibv_sge *sges, size_t count);
 int set_inline_bufs(struct send_queue *sq, const struct ibv_data_buf *bufs, size_t count);
-int stage_raw(struct send_queue *sq, uint64_t wr_id, const void *wqe);
+int stage_raw(struct mlx5_qp *qp, const void *wqe);
 /* Stage a bind of the window whose key is in request->imm. With no length, it invalidates. */
 int stage_bind(struct send_queue *sq, const struct request *request, enum ibv_mw_type type,
 	       uint32_t new_key, const struct ibv_mw_bind_info *range);
 void set_key_builders(struct mlx5dv_qp_ex *dv);
 void refuse_memcpy(struct mlx5dv_qp_ex *dv, uint32_t to_key, uint64_t to, uint32_t from_key,
 		   uint64_t from, size_t length);
-
-/* wr.c */
 
 /* Makes @err, if it is not 0, the batch's result. Its later calls then write nothing. */
 void fail_batch(struct send_queue *sq, int err);
@@ -88,6 +88,11 @@ bool close_request(struct send_queue *sq);
 DV_ALWAYS_INLINE struct mlx5_qp *qp_of(struct mlx5dv_qp_ex *dv)
 {
 	return CONTAINER_OF(dv, struct mlx5_qp, dv);
+}
+
+DV_ALWAYS_INLINE bool has_imm(enum ibv_wr_opcode opcode)
+{
+	return opcode == IBV_WR_SEND_WITH_IMM || opcode == IBV_WR_RDMA_WRITE_WITH_IMM;
 }
 
 DV_ALWAYS_INLINE bool has_usual_room(const struct send_queue *sq)
@@ -111,25 +116,18 @@ DV_ALWAYS_INLINE struct dv_mlx5_unit *unit_of_last(const struct send_queue *sq, 
 	return send_unit(sq, (sq->last.control - sq->ring) / DV_MLX5_BLOCK_UNITS, n);
 }
 
-/* Take the next slot, add @step to the cursor, and write the control segment, which it returns. */
-DV_ALWAYS_INLINE struct dv_mlx5_unit *open_control(struct send_queue *sq,
-						   const struct request *request, uint32_t step,
-						   const uint64_t *head, uint32_t wc_opcode)
+/* Keep the id, add @step to the cursor, and write the control segment. */
+DV_ALWAYS_INLINE void open_control(struct send_queue *sq, struct dv_mlx5_unit *control,
+				   size_t cursor, const struct request *request, uint32_t step,
+				   const uint64_t *head)
 {
-	const size_t cursor = sq->state.cursor;
-	struct send_slot *slot =
-		(void *)(sq->slots_origin + cursor * (sizeof(*slot) / BLOCK_WORDS));
-	struct dv_mlx5_unit *control;
-
-	sq->state.cursor = cursor + step;
-	slot->posted = ++sq->state.posted;
-	slot->wc_opcode = wc_opcode;
-	slot->wr_id = *request->wr_id;
-	control = (void *)(sq->ring_origin + cursor * sizeof(uint64_t));
+	*(uint64_t *)(sq->ids_origin + cursor * (sizeof(uint64_t) / BLOCK_WORDS)) = *request->wr_id;
 	dv_mlx5_encode_control(control, *head + cursor * (dv_mlx5_head(0, 1) / BLOCK_WORDS),
-			       sq->flag_words[*request->flags & CONTROL_FLAGS] |
-				       dv_mlx5_ctrl_flags(0, request->imm));
-	return control;
+			       sq->flag_words[*request->flags & CONTROL_FLAGS]);
+	if (request->opcode >= IBV_WR_LOCAL_INV || has_imm(request->opcode))
+		memcpy((char *)control + offsetof(struct dv_mlx5_ctrl, imm), &request->imm,
+		       sizeof(request->imm));
+	add_in_place(&sq->state.cursor, step, __ATOMIC_RELAXED);
 }
 
 DV_ALWAYS_INLINE struct dv_mlx5_unit *put_operands(struct dv_mlx5_unit *first,
@@ -152,38 +150,106 @@ DV_ALWAYS_INLINE struct dv_mlx5_unit *put_operands(struct dv_mlx5_unit *first,
 DV_ALWAYS_INLINE struct wqe open_wqe(struct send_queue *sq, const struct request *request,
 				     uint32_t address_units, uint32_t cursor_flags)
 {
-	struct dv_mlx5_unit *control =
-		open_control(sq, request, usual_blocks(address_units) * BLOCK_WORDS + cursor_flags,
-			     &sq->heads[request->opcode], operations[request->opcode].wc_opcode);
+	size_t cursor = sq->state.cursor;
+	struct wqe wqe;
 
-	return (struct wqe){ control, put_operands(control, control + DV_MLX5_BLOCK_UNITS, request,
-						   address_units) };
+	KEEP_IN_REGISTER(cursor);
+	wqe.control = (void *)(sq->ring_origin + cursor * sizeof(uint64_t));
+	KEEP_IN_REGISTER(wqe.control);
+	wqe.payload = put_operands(wqe.control, wqe.control + DV_MLX5_BLOCK_UNITS, request,
+				   address_units);
+	open_control(sq, wqe.control, cursor, request,
+		     usual_blocks(address_units) * BLOCK_WORDS + cursor_flags,
+		     &sq->heads[request->opcode]);
+	return wqe;
+}
+
+/* The last WQE has grown by @blocks, which may be negative, and its weight by @weight. */
+DV_ALWAYS_INLINE void note_growth(struct send_queue *sq, uint32_t blocks, uint32_t weight)
+{
+	sq->state.cursor += blocks * BLOCK_WORDS;
+	sq->state.surplus += blocks - weight;
+	sq->state.usual_from = next_block(sq);
+}
+
+DV_ALWAYS_INLINE struct dv_mlx5_unit *ring_end(const struct send_queue *sq)
+{
+	return sq->ring + ((size_t)sq->mask + 1) * DV_MLX5_BLOCK_UNITS;
+}
+
+/*
+ * Give the last WQE @units of payload, at least 1, in place of its blank one. False, with nothing
+ * done, if they would cross the ring's end or outgrow a slot.
+ */
+DV_ALWAYS_INLINE bool widen_payload(struct send_queue *sq, struct wqe wqe, size_t units)
+{
+	const size_t last =
+		(uintptr_t)wqe.payload % DV_MLX5_BLOCK_SIZE + (units - 1) * DV_MLX5_UNIT_SIZE;
+
+	if (dv_unlikely(last >= DV_MLX5_BLOCK_SIZE)) {
+		if (*units_field(wqe.control) + units - 1 > sq->slot_units ||
+		    wqe.payload + units > ring_end(sq))
+			return false;
+		note_growth(sq, last / DV_MLX5_BLOCK_SIZE, 0);
+	}
+	*units_field(wqe.control) += units - 1;
+	return true;
+}
+
+/* These two give the last WQE its payload. False, with nothing done, if that needs send.c. */
+
+DV_ALWAYS_INLINE bool put_plain_sges(struct send_queue *sq, const struct ibv_sge *sges,
+				     size_t count)
+{
+	const struct wqe wqe = sq->last;
+
+	if (count - 1 >= sq->max_read_sge)
+		return false;
+	for (const struct ibv_sge *sge = sges; sge != sges + count; sge++)
+		if (dv_unlikely(!is_plain_length(sge->length)))
+			return false;
+	if (!widen_payload(sq, wqe, count))
+		return false;
+	for (size_t i = 0; i < count; i++)
+		put_sge(wqe.payload + i, sges + i);
+	return true;
+}
+
+DV_ALWAYS_INLINE bool put_plain_inline(struct send_queue *sq, const void *bytes, size_t len)
+{
+	const struct wqe wqe = sq->last;
+
+	if (len - 1 >= sq->max_inline || !widen_payload(sq, wqe, dv_mlx5_inline_units(len)))
+		return false;
+	sq->inlined = true;
+	dv_mlx5_put_inline(wqe.payload, bytes, len);
+	return true;
 }
 
 /* Whether @len inline bytes leave the WQE a usual one, if they start @offset bytes into a block. */
 DV_ALWAYS_INLINE bool is_usual_inline(const struct send_queue *sq, size_t offset, size_t len)
 {
 	return len - 1 < sq->max_inline &&
-	       len <= DV_MLX5_BLOCK_SIZE - DV_MLX5_INLINE_HEADER - offset;
+	       offset + len <= DV_MLX5_BLOCK_SIZE - DV_MLX5_INLINE_HEADER;
 }
 
-DV_ALWAYS_INLINE void put_usual_inline(struct wqe wqe, const void *bytes, uint32_t len)
+DV_ALWAYS_INLINE void put_usual_inline(struct wqe wqe, const void *bytes, size_t len)
 {
-	*units_field(wqe.control) += dv_mlx5_inline_units(len) - 1;
-	dv_mlx5_put_inline(wqe.payload, bytes, len);
+	*units_field(wqe.control) += (len + DV_MLX5_INLINE_HEADER - 1) / DV_MLX5_UNIT_SIZE;
+	dv_mlx5_put_inline_header(wqe.payload, len);
+	dv_copy_short((char *)wqe.payload + DV_MLX5_INLINE_HEADER, bytes, len);
 }
 
-/* @key is the vector's first word: a Q_Key or a DC key, already in the device's byte order. */
+/* @key is a DC key, or a Q_Key in its high half. */
 DV_ALWAYS_INLINE void put_address_vector(struct dv_mlx5_unit *control, const struct ibv_ah *ah,
 					 uint64_t key, uint32_t destination)
 {
-	const char *av = (const char *)&((const struct mlx5_ah *)ah)->av;
-	uint64_t path;
+	const struct dv_mlx5_av *from = &((const struct mlx5_ah *)ah)->av;
+	struct dv_mlx5_av *to = (struct dv_mlx5_av *)(control + 1);
 
-	memcpy(&path, av + offsetof(struct dv_mlx5_av, dest), sizeof(path));
-	dv_mlx5_put(control + 1, key, path | dv_swap32(destination | DV_MLX5_AV_FULL));
-	memcpy(control + 2, av + DV_MLX5_AV_SHORT_SIZE,
-	       sizeof(struct dv_mlx5_av) - DV_MLX5_AV_SHORT_SIZE);
+	memcpy(to, from, sizeof(*to));
+	to->dc_key = dv_swap64(key);
+	to->dest = dv_swap32(destination | DV_MLX5_AV_FULL);
 }
 
 #endif

@@ -98,7 +98,8 @@ int stage_bind(struct send_queue *sq, const struct request *request, enum ibv_mw
 	if (range->length && !range->mr)
 		return refuse(EINVAL, "a window of %" PRIu64 " bytes needs an MR, but mr is NULL",
 			      range->length);
-	err = open_umr(sq, request, operations[request->opcode].wc_opcode,
+	err = open_umr(sq, request,
+		       request->opcode == IBV_WR_BIND_MW ? IBV_WC_BIND_MW : IBV_WC_LOCAL_INV,
 		       belongs_to_qp && range->length ? sq->qpn : DV_MLX5_MKEY_ANY_QP, new_key);
 	if (err)
 		return err;

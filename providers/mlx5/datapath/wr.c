@@ -10,37 +10,6 @@ static struct send_queue *queue_of(struct ibv_qp_ex *qp)
 	return &to_qp(qp)->sq;
 }
 
-void fail_batch(struct send_queue *sq, int err)
-{
-	if (dv_likely(!err))
-		return;
-	sq->error = err;
-	sq->last = sq->nowhere;
-	sq->state.cursor |= CURSOR_UNUSUAL;
-}
-
-static COLD int refuse_incomplete(const struct send_queue *sq)
-{
-	static const char *const setters[] = {
-		[TRANSPORT_UD] = "ibv_wr_set_ud_addr",
-		[TRANSPORT_XRC] = "ibv_wr_set_xrc_srqn",
-		[TRANSPORT_DC] = "mlx5dv_wr_set_dc_addr",
-	};
-
-	if (sq->transport == TRANSPORT_RC)
-		return refuse(EINVAL, "mlx5dv_wr_mkey_configure on QP %u lacks %u of its setters",
-			      sq->qpn, sq->setters_left);
-	return refuse(EINVAL, "a request on QP %u lacks its destination: call %s", sq->qpn,
-		      setters[sq->transport]);
-}
-
-bool close_request(struct send_queue *sq)
-{
-	if (dv_unlikely(sq->state.cursor & CURSOR_INCOMPLETE) && !sq->error)
-		fail_batch(sq, refuse_incomplete(sq));
-	return !sq->error;
-}
-
 /* Builders. Each gives its WQE an empty payload, which a setter then overwrites. */
 
 /* @value is the immediate in network order, or an atomic's first operand. */
@@ -153,7 +122,7 @@ static void build_raw(struct mlx5dv_qp_ex *dv, const void *wqe)
 	struct mlx5_qp *qp = qp_of(dv);
 
 	if (close_request(&qp->sq))
-		fail_batch(&qp->sq, stage_raw(&qp->sq, qp->base.ex.wr_id, wqe));
+		fail_batch(&qp->sq, stage_raw(qp, wqe));
 }
 
 /* Setters */
@@ -168,15 +137,14 @@ static OUT_OF_LINE void set_any_sge(struct ibv_qp_ex *qp, uint32_t lkey, uint64_
 }
 
 /* For a signal: an empty write, which only loses the unit that the builder set aside. */
-static OUT_OF_LINE void set_empty_sge(struct ibv_qp_ex *qp, uint32_t lkey, uint64_t addr)
+DV_ALWAYS_INLINE void set_empty_sge(struct ibv_qp_ex *qp, uint32_t lkey, uint64_t addr)
 {
 	struct send_queue *sq = queue_of(qp);
 	const struct wqe wqe = sq->last;
 
 	if (dv_unlikely(wqe.payload == sq->nowhere.payload ||
 			(uintptr_t)wqe.payload % DV_MLX5_BLOCK_SIZE == 0 ||
-			wqe.payload == wqe.control + 1 ||
-			*units_field(wqe.control) > sq->slot_units)) {
+			wqe.payload == wqe.control + 1)) {
 		set_any_sge(qp, lkey, addr, 0);
 		return;
 	}
@@ -187,11 +155,19 @@ static OUT_OF_LINE void set_empty_sge(struct ibv_qp_ex *qp, uint32_t lkey, uint6
 static void set_sge(struct ibv_qp_ex *qp, uint32_t lkey, uint64_t addr, uint32_t len)
 {
 	if (dv_likely(is_plain_length(len)))
-		dv_mlx5_put_data(queue_of(qp)->last.payload, addr, len, lkey);
+		put_data(queue_of(qp)->last.payload, addr, len, lkey);
 	else if (!len)
 		set_empty_sge(qp, lkey, addr);
 	else
 		set_any_sge(qp, lkey, addr, len);
+}
+
+static OUT_OF_LINE void set_any_sges(struct send_queue *sq, size_t count,
+				     const struct ibv_sge *sges)
+{
+	if (dv_likely(!sq->error))
+		fail_batch(sq, count > sq->max_sge ? refuse_sge_count(sq, count)
+						   : set_sges(sq, sges, count, 0));
 }
 
 static void set_sge_list(struct ibv_qp_ex *qp, size_t count, const struct ibv_sge *sges)
@@ -200,9 +176,11 @@ static void set_sge_list(struct ibv_qp_ex *qp, size_t count, const struct ibv_sg
 
 	if (count == 1 && dv_likely(sq->max_sge))
 		set_sge(qp, sges->lkey, sges->addr, sges->length);
-	else if (dv_likely(!sq->error))
-		fail_batch(sq, count > sq->max_sge ? refuse_sge_count(sq, count)
-						   : set_sges(sq, sges, count, 0));
+	else if (dv_unlikely(sq->last.payload == sq->nowhere.payload ||
+			     !put_plain_sges(sq, sges, count)))
+		set_any_sges(sq, count, sges);
+	else
+		sq->last.payload = sq->nowhere.payload;
 }
 
 static void set_inline_list(struct ibv_qp_ex *qp, size_t count, const struct ibv_data_buf *bufs)
@@ -213,9 +191,15 @@ static void set_inline_list(struct ibv_qp_ex *qp, size_t count, const struct ibv
 		fail_batch(sq, set_inline_bufs(sq, bufs, count));
 }
 
-static OUT_OF_LINE void set_any_inline(struct ibv_qp_ex *qp, void *addr, size_t len)
+static OUT_OF_LINE void set_long_inline(struct ibv_qp_ex *qp, void *addr, size_t len)
 {
-	set_inline_list(qp, 1, &(struct ibv_data_buf){ addr, len });
+	struct send_queue *sq = queue_of(qp);
+
+	if (dv_unlikely(sq->last.payload == sq->nowhere.payload ||
+			!put_plain_inline(sq, addr, len)))
+		set_inline_list(qp, 1, &(struct ibv_data_buf){ addr, len });
+	else
+		sq->last.payload = sq->nowhere.payload;
 }
 
 static void set_inline(struct ibv_qp_ex *qp, void *addr, size_t len)
@@ -225,7 +209,7 @@ static void set_inline(struct ibv_qp_ex *qp, void *addr, size_t len)
 
 	if (dv_unlikely(wqe.payload == sq->nowhere.payload ||
 			!is_usual_inline(sq, (uintptr_t)wqe.payload % DV_MLX5_BLOCK_SIZE, len))) {
-		set_any_inline(qp, addr, len);
+		set_long_inline(qp, addr, len);
 		return;
 	}
 	sq->last.payload = sq->nowhere.payload;
@@ -252,12 +236,12 @@ DV_ALWAYS_INLINE void set_vector(struct send_queue *sq, const struct ibv_ah *ah,
 
 static void set_ud_addr(struct ibv_qp_ex *qp, struct ibv_ah *ah, uint32_t qpn, uint32_t qkey)
 {
-	set_vector(queue_of(qp), ah, dv_swap32(qkey), qpn);
+	set_vector(queue_of(qp), ah, (uint64_t)qkey << 32, qpn);
 }
 
 static void set_dc_addr(struct mlx5dv_qp_ex *dv, struct ibv_ah *ah, uint32_t dctn, uint64_t key)
 {
-	set_vector(&qp_of(dv)->sq, ah, dv_swap64(key), dctn);
+	set_vector(&qp_of(dv)->sq, ah, key, dctn);
 }
 
 static void set_dc_stream(struct mlx5dv_qp_ex *dv, struct ibv_ah *ah, uint32_t dctn, uint64_t key,
@@ -267,7 +251,7 @@ static void set_dc_stream(struct mlx5dv_qp_ex *dv, struct ibv_ah *ah, uint32_t d
 
 	memcpy((char *)sq->last.control + offsetof(struct dv_mlx5_ctrl, stream),
 	       &(dv_be16){ dv_swap16(stream) }, sizeof(dv_be16));
-	set_vector(sq, ah, dv_swap64(key), dctn);
+	set_vector(sq, ah, key, dctn);
 }
 
 static void set_xrc_srqn(struct ibv_qp_ex *qp, uint32_t srqn)
@@ -307,7 +291,7 @@ static void abort_batch(struct ibv_qp_ex *qp)
 static OUT_OF_LINE int complete_batch(struct ibv_qp_ex *qp)
 {
 	struct send_queue *sq = queue_of(qp);
-	int err = close_request(sq) ? 0 : sq->error;
+	int err = sq->state.cursor < CURSOR_UNUSUAL || close_request(sq) ? 0 : sq->error;
 
 	if (dv_unlikely(!sq->ready && !sq->claimed))
 		err = refuse_unready(to_qp(qp), EINVAL);
@@ -320,14 +304,24 @@ static OUT_OF_LINE int complete_batch(struct ibv_qp_ex *qp)
 	return 0;
 }
 
-/* Only a single usual WQE moves the cursor by just @blocks and leaves its flags as they were. */
+/*
+ * Only a single usual WQE moves the cursor by just @blocks and leaves its flags as they were. A
+ * batch that moves it further than BlueFlame reaches, and not by a flag, needs no closer look
+ * either.
+ */
 DV_ALWAYS_INLINE int complete(struct ibv_qp_ex *qp, uint32_t blocks, enum register_kind kind)
 {
 	struct send_queue *sq = queue_of(qp);
+	const uint32_t cursor = sq->state.cursor;
 
-	if (sq->rung.cursor + blocks * BLOCK_WORDS != sq->state.cursor)
+	if (dv_likely(sq->rung.cursor + blocks * BLOCK_WORDS == cursor))
+		ring_usual(sq, sq->last.control, blocks, kind);
+	else if (cursor < CURSOR_UNUSUAL &&
+		 cursor >
+			 sq->rung.cursor + dv_mlx5_blocks(sq->blueflame_units[false]) * BLOCK_WORDS)
+		ring_usual(sq, sq->last.control, 0, kind);
+	else
 		return complete_batch(qp);
-	ring_usual(sq, sq->last.control, blocks, kind);
 	spin_unlock(&sq->lock);
 	return 0;
 }
@@ -367,7 +361,7 @@ static void choose_builders(struct ibv_qp_ex *ex, const struct send_queue *sq)
 	}
 }
 
-void set_builders(struct mlx5_qp *qp)
+void THIS_VARIANT(set_builders)(struct mlx5_qp *qp)
 {
 	static int (*const completers[][2])(struct ibv_qp_ex *) = {
 		[ANY_REGISTER] = { complete_1_ANY_REGISTER, complete_2_ANY_REGISTER },
@@ -379,7 +373,7 @@ void set_builders(struct mlx5_qp *qp)
 
 	choose_builders(ex, sq);
 	ex->wr_start = sq->locked ? start_locked : start_unlocked;
-	ex->wr_complete = rings_usually(sq) ? completers[register_kind(sq)][sq->usual_blocks - 1]
+	ex->wr_complete = rings_usually(sq) ? completers[sq->register_kind][sq->usual_blocks - 1]
 					    : complete_batch;
 	ex->wr_abort = abort_batch;
 	ex->wr_set_sge = sq->blank_units ? set_sge : set_any_sge;

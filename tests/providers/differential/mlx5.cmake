@@ -15,6 +15,7 @@ endfunction()
 
 mlx5_against_65(sweep mlx5 SEED 1 CALLS 35000 TIMEOUT 600)
 mlx5_against_65(roce mlx5-roce:first_uar=70000 SEED 2 CALLS 4000 ENV MLX5_POST_SEND_PREFER_BF=0)
+mlx5_against_65(no_movbe mlx5 SEED 7 CALLS 6000 ENV DVERBS_MOVBE=0)
 mlx5_against_65(old_kernel mlx5:ioctl=0:cqe_version=0 SEED 3 CALLS 4000)
 mlx5_against_65(no_blueflame mlx5 SEED 4 CALLS 3000
 	ENV MLX5_SHUT_UP_BF=1 MLX5_SINGLE_THREADED=1 MLX5_SCATTER_TO_CQE=0)

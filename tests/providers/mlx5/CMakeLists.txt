@@ -14,6 +14,7 @@ set(old_stock PROVIDER stock ENV "CK_EXCLUDE_TAGS=recent ours")
 
 mlx5_test(infiniband ${infiniband} PROVIDER dverbs ${suite})
 mlx5_test(roce ${roce} PROVIDER dverbs ${suite} ENV CK_RUN_CASE=reports)
+mlx5_test(no_movbe ${infiniband} PROVIDER dverbs ${suite} ENV DVERBS_MOVBE=0)
 mlx5_test(no_devx mlx5:devx=0 PROVIDER dverbs ${suite} ENV CK_RUN_CASE=dv)
 mlx5_test(stock ${roce} ${suite} ${old_stock})
 mlx5_test(forwarded ${infiniband} ${suite} ${old_stock} MLX5_TEST_FORWARDED=1
