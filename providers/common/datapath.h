@@ -15,6 +15,15 @@
 /* Has the compiler keep a value as it is, where it would work it out again for each use. */
 #define KEEP_IN_REGISTER(variable) __asm__("" : "+r"(variable))
 
+/* By a 16-bit load, where a cast would add an instruction. */
+DV_ALWAYS_INLINE uint16_t low_half(const uint32_t *counter)
+{
+	uint16_t half;
+
+	memcpy(&half, counter, sizeof(half));
+	return half;
+}
+
 /* The SGE's dv_len_key(), by one load. */
 DV_ALWAYS_INLINE uint64_t len_key_of(const struct ibv_sge *sge)
 {

@@ -121,7 +121,7 @@ int efa_cq_lay_out_rings(struct efa_cq *cq)
 
 	for (uint32_t i = 0; first && i < cq->ring_count; i++, first += cq->ibv.cqe)
 		cq->rings[i] =
-			(struct efa_cq_ring){ (uintptr_t)first, first, first + cq->ibv.cqe - 1 };
+			(struct efa_cq_ring){ (uintptr_t)first, 0, first, first + cq->ibv.cqe };
 	efa_cq_choose_ring(cq);
 	/* Now, so that destroying a QP cannot fail for lack of memory. */
 	cq->aside.entries = malloc((size_t)cq->ring_count * cq->ibv.cqe * sizeof(*first));
@@ -156,6 +156,8 @@ struct ibv_cq_ex *efa_new_cq(struct ibv_context *ibv, struct ibv_cq_init_attr_ex
 		cq->domain = parent_hold(attr->parent_domain);
 	cq->locked = !(creation_flags(attr) & IBV_CREATE_CQ_ATTR_SINGLE_THREADED) &&
 		     !(cq->domain && cq->domain->td);
+	cq->tags_sends = !efa_has(context, UAPI_EFA_CAP_REQ_ID_64);
+	efa_cq_choose_poll(cq);
 	efa_cq_set_extended_calls(cq, attr->wc_flags, efa_attr->wc_flags);
 	return &cq->ex;
 

@@ -12,7 +12,8 @@ struct efa_cq_ring {
 	 * the lock to find the ring empty.
 	 */
 	uintptr_t cursor;
-	const struct dv_efa_cqe *first, *last;
+	uint64_t lap; /* the same bit, in the place of a summary's phase bit */
+	const struct dv_efa_cqe *first, *end;
 };
 
 /* Entries that efa_cq_purge() took from the rings, and that are yet to be polled. */
@@ -35,8 +36,11 @@ struct efa_cq {
 	uint32_t consumed, events;
 	uint32_t qpn_mask;
 	bool locked;
-	struct efa_queue **recv_queues; /* the second half of queues */
-	volatile uint32_t *doorbell;	/* may be NULL */
+	bool tags_sends; /* the device has no 64-bit request ids */
+	int (*take)(struct efa_cq *cq, int most,
+		    struct ibv_wc *wcs); /* a poll that finds entries */
+	struct efa_queue **recv_queues;	 /* the second half of queues */
+	volatile uint32_t *doorbell;	 /* may be NULL */
 
 	/* Between ibv_start_poll() and ibv_end_poll(). */
 	const struct dv_efa_cqe *current;
@@ -76,10 +80,7 @@ DV_ALWAYS_INLINE struct dv_efa_completion efa_decode(const struct dv_efa_cqe *cq
 /* Arming reads the count without the lock. */
 DV_ALWAYS_INLINE void efa_cq_consume(struct efa_cq *cq, uint32_t count)
 {
-	if (__builtin_constant_p(count) && count == 1)
-		add_in_place(&cq->consumed, 1, __ATOMIC_RELEASE);
-	else
-		__atomic_store_n(&cq->consumed, cq->consumed + count, __ATOMIC_RELAXED);
+	add_in_place(&cq->consumed, count, __ATOMIC_RELAXED);
 }
 
 /* arm is DV_EFA_CQ_DB_ARM or 0. */
@@ -109,6 +110,7 @@ void efa_count_cq_event(struct ibv_cq *cq);
 
 /* poll.c and poll_ex.c */
 
+void efa_cq_choose_poll(struct efa_cq *cq);
 int efa_poll_cq(struct ibv_cq *cq, int most, struct ibv_wc *wcs);
 void efa_cq_set_extended_calls(struct efa_cq *cq, uint64_t wc_flags, uint64_t efa_wc_flags);
 

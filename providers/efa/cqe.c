@@ -24,9 +24,10 @@ void efa_cq_choose_ring(struct efa_cq *cq)
 			   cq->aside.next == cq->aside.count;
 
 	if (cq->ring.cursor && !stands_in(cq))
-		cq->rings[0].cursor = cq->ring.cursor;
+		cq->rings[0] = cq->ring;
+	cq->ring.lap = cq->rings[0].lap;
 	cq->ring.first = cq->rings[0].first;
-	cq->ring.last = plain ? cq->rings[0].last : &stand_in;
+	cq->ring.end = plain ? cq->rings[0].end : &stand_in + 1;
 	move_cursor(&cq->ring, plain ? cq->rings[0].cursor : (uintptr_t)&stand_in);
 }
 
@@ -42,14 +43,12 @@ int efa_check_readable(const struct efa_cq *cq)
 
 static const struct dv_efa_cqe *take_from(struct efa_cq_ring *ring)
 {
-	const uintptr_t cursor = ring->cursor;
-	const struct dv_efa_cqe *cqe = entry_at(cursor);
+	const struct dv_efa_cqe *cqe = entry_at(ring->cursor);
 
-	if (!has_arrived(cursor))
+	if (!has_arrived(ring->cursor))
 		return NULL;
 	dv_dma_acquire();
-	move_cursor(ring, cqe == ring->last ? (uintptr_t)ring->first | (~cursor & 1)
-					    : cursor + sizeof(*cqe));
+	advance(ring, cqe + 1);
 	return cqe;
 }
 

@@ -55,12 +55,9 @@ static void close_to_verbs(struct efa_cq *cq)
 {
 	cq->claimed = true;
 	efa_cq_choose_ring(cq);
-	for (uint32_t i = 0; i <= cq->qpn_mask; i++) {
+	for (size_t i = 0; i < 2 * ((size_t)cq->qpn_mask + 1); i++)
 		if (cq->queues[i]->qp)
-			efa_sq_choose_path(cq->queues[i]->qp);
-		if (cq->recv_queues[i]->qp)
-			efa_rq_choose_path(cq->recv_queues[i]->qp);
-	}
+			efa_qp_follow_state(cq->queues[i]->qp);
 }
 
 static int claim_cq(struct ibv_cq *ibv, struct dv_cq_details *details)
@@ -84,7 +81,7 @@ static int claim_queue(struct efa_queue *queue, const char *kind)
 	if (err)
 		return err;
 	queue->claimed = true;
-	efa_qp_choose_paths(queue->qp);
+	efa_qp_follow_state(queue->qp);
 	return 0;
 }
 

@@ -11,10 +11,18 @@
 struct place {
 	const struct dv_efa_cqe *cqe;
 	struct ibv_wc *wc;
-	const struct ibv_wc *end; /* is reached before the ring's end */
-	uintptr_t odd_lap;
-	bool lone; /* a constant: only one entry is wanted */
+	uint32_t left; /* entries that are wanted, and that come before the ring's end */
 };
+
+DV_ALWAYS_INLINE struct place place_of(const struct efa_cq *cq, const struct dv_efa_cqe *cqe,
+				       int most, struct ibv_wc *wc)
+{
+	const uint32_t straight = cq->ring.end - cqe;
+
+	return (struct place){ cqe, wc,
+			       __builtin_constant_p(most) ? (uint32_t)most
+							  : MIN((uint32_t)most, straight) };
+}
 
 /* As a success, and without the id. Fields that mean nothing for the entry are left alone. */
 DV_ALWAYS_INLINE void report(struct ibv_wc *wc, const struct dv_efa_cqe *cqe, uint32_t qpn,
@@ -39,49 +47,37 @@ DV_ALWAYS_INLINE void take_run_of(struct efa_cq *cq, struct efa_queue *queue, ui
 				  uint32_t flags, bool receive, bool tagged, struct place *at)
 {
 	const uint64_t first = summary, shared = queue->success_mask | EFA_SUMMARY_FLAGS(UINT8_MAX);
-	const uint32_t qpn = efa_decode(at->cqe).qpn;
+	const uint32_t qpn = dv_efa_summary_qpn(summary);
 	const struct efa_tags tags = queue->tags;
 	uint32_t limit = queue->limit;
 
 	do {
 		at->wc->wr_id = finish_request(&tags, limit++, at->cqe, summary, tagged);
 		report(at->wc++, at->cqe++, qpn, flags, receive);
-		if (at->lone || at->wc == at->end)
+		if (!--at->left)
 			break;
 		summary = load_summary(at->cqe);
 	} while (dv_likely(!((summary ^ first) & shared)));
-	move_cursor(&cq->ring, at->lone ? cq->ring.cursor + sizeof(*at->cqe)
-					: (uintptr_t)at->cqe + at->odd_lap);
+	advance(&cq->ring, at->cqe);
 	/* Last, because a free slot lets the device overwrite the entry. */
 	__atomic_store_n(&queue->limit, limit, __ATOMIC_RELEASE);
 }
 
-/* These take the run that starts with @summary. False if that is no success. */
-
-DV_ALWAYS_INLINE bool take_sends(struct efa_cq *cq, uint64_t summary, struct place *at)
-{
-	struct efa_queue *queue = queue_of(cq, at->cqe, false);
-
-	if (dv_unlikely(mismatch(queue, summary)))
-		return false;
-	if (queue->tags.free)
-		take_run_of(cq, queue, summary, dv_efa_summary_flags(summary), false, true, at);
-	else
-		take_run_of(cq, queue, summary, dv_efa_summary_flags(summary), false, false, at);
-	return true;
-}
-
-DV_ALWAYS_INLINE bool take_receives(struct efa_cq *cq, uint64_t summary, struct place *at)
+/* Takes the run that starts with @summary. False if that is no new success. */
+DV_ALWAYS_INLINE bool take_run(struct efa_cq *cq, uint64_t summary, bool receive, bool tagged,
+			       struct place *at)
 {
 	const uint32_t flags = dv_efa_summary_flags(summary);
-	struct efa_queue *queue = queue_of(cq, at->cqe, true);
+	struct efa_queue *queue = queue_of(cq, at->cqe, receive);
 
-	if (dv_unlikely(mismatch(queue, summary)))
+	if (dv_unlikely(mismatch(queue, summary ^ cq->ring.lap)))
 		return false;
-	if (!(flags & (WRITE_FLAG | DV_EFA_CQE_IMM)))
+	if (receive && !(flags & (WRITE_FLAG | DV_EFA_CQE_IMM)))
 		take_run_of(cq, queue, summary, 0, true, true, at);
+	else if (receive || tagged)
+		take_run_of(cq, queue, summary, flags, receive, true, at);
 	else
-		take_run_of(cq, queue, summary, flags, true, true, at);
+		take_run_of(cq, queue, summary, flags, false, false, at);
 	return true;
 }
 
@@ -119,67 +115,93 @@ static OUT_OF_LINE int take_any(struct efa_cq *cq, int most, struct ibv_wc *wcs,
 	return finish(cq, count || err == ENOENT ? count : -err);
 }
 
-/* Leaves the ring's last entry to take_any(). */
-static OUT_OF_LINE int take_many(struct efa_cq *cq, int most, struct ibv_wc *wcs)
+/* Runs of any kind, after @count other entries. */
+static OUT_OF_LINE int take_runs(struct efa_cq *cq, int most, struct ibv_wc *wcs, int count)
 {
-	const uintptr_t cursor = cq->ring.cursor;
-	const int straight = MIN(most, (int)(cq->ring.last - entry_at(cursor)));
-	struct place at = { entry_at(cursor), wcs, wcs + straight, cursor & 1, false };
-	uint64_t summary;
-	int count;
+	struct place at;
 
 	do {
-		summary = load_summary(at.cqe);
-		if (!((dv_efa_summary_flags(summary) ^ at.odd_lap) & DV_EFA_CQE_PHASE))
-			break;
-	} while ((is_receive(summary) ? take_receives(cq, summary, &at)
-				      : take_sends(cq, summary, &at)) &&
-		 at.wc != at.end);
-	count = at.cqe - entry_at(cursor);
-	efa_cq_consume(cq, count);
-	if (count != most && dv_unlikely(!looks_empty(cq)))
-		return take_any(cq, most, wcs, count);
-	return finish(cq, count);
+		const struct dv_efa_cqe *first = entry_at(cq->ring.cursor);
+		uint64_t summary;
+
+		at = place_of(cq, first, most - count, wcs + count);
+		do
+			summary = load_summary(at.cqe);
+		while ((is_receive(summary) ? take_run(cq, summary, true, true, &at)
+					    : take_run(cq, summary, false, cq->tags_sends, &at)) &&
+		       at.left);
+		efa_cq_consume(cq, at.cqe - first);
+		count += at.cqe - first;
+	} while (!at.left && count != most);
+	return count == most || looks_empty(cq) ? finish(cq, count)
+						: take_any(cq, most, wcs, count);
 }
 
-/* The same for the one entry that a poll wants or finds, where latency counts. */
-
-static OUT_OF_LINE int take_lone_receive(struct efa_cq *cq, uint64_t summary, struct ibv_wc *wc,
-					 const struct dv_efa_cqe *cqe)
+/* The first run, which is all that most polls find. */
+DV_ALWAYS_INLINE int take_first(struct efa_cq *cq, int most, struct ibv_wc *wcs,
+				const struct dv_efa_cqe *cqe, uint64_t summary, bool receive,
+				bool tagged)
 {
-	if (!take_receives(cq, summary, &(struct place){ cqe, wc, .lone = true }))
-		return take_any(cq, 1, wc, 0);
-	efa_cq_consume(cq, 1);
-	return finish(cq, 1);
-}
+	struct place at = place_of(cq, cqe, most, wcs);
+	const uint32_t wanted = at.left;
+	int count;
 
-static OUT_OF_LINE int take(struct efa_cq *cq, int most, struct ibv_wc *wcs)
-{
-	const struct dv_efa_cqe *cqe;
-	uintptr_t cursor;
-	uint64_t summary;
-
-	lock_if(dv_likely(cq->locked), &cq->lock);
-	cursor = cq->ring.cursor;
-	cqe = entry_at(cursor);
-	if (dv_unlikely(cqe == cq->ring.last))
+	if (dv_unlikely(most < 1 || !take_run(cq, summary, receive, tagged, &at)))
 		return take_any(cq, most, wcs, 0);
-	summary = load_summary(cqe);
-	if (dv_unlikely(!((dv_efa_summary_flags(summary) ^ cursor) & DV_EFA_CQE_PHASE)))
-		return finish(cq, 0);
-	if (most != 1 && (most < 1 || has_arrived(cursor + sizeof(*cqe))))
-		return most < 1 ? finish(cq, 0) : take_many(cq, most, wcs);
+	count = wanted - at.left;
+	efa_cq_consume(cq, count);
+	return count == most || looks_empty(cq) ? finish(cq, count)
+						: take_runs(cq, most, wcs, count);
+}
+
+/* A function for each, so that none saves registers on behalf of another. */
+#define DEFINE_FIRST(name, wanted, receive)                                                \
+	static OUT_OF_LINE int name(struct efa_cq *cq, int most, struct ibv_wc *wcs,       \
+				    const struct dv_efa_cqe *cqe, uint64_t summary)        \
+	{                                                                                  \
+		return take_first(cq, wanted, wcs, cqe, summary, receive, cq->tags_sends); \
+	}
+
+DEFINE_FIRST(take_first_sends, most, false)
+DEFINE_FIRST(take_first_receives, most, true)
+DEFINE_FIRST(take_one_receive, 1, true)
+
+DV_ALWAYS_INLINE int take(struct efa_cq *cq, int most, struct ibv_wc *wcs, bool tagged)
+{
+	const struct dv_efa_cqe *cqe = entry_at(cq->ring.cursor);
+	const uint64_t summary = load_summary(cqe);
+
+	if (most != 1)
+		return (is_receive(summary) ? take_first_receives : take_first_sends)(cq, most, wcs,
+										      cqe, summary);
 	if (is_receive(summary))
-		return take_lone_receive(cq, summary, wcs, cqe);
-	if (!take_sends(cq, summary, &(struct place){ cqe, wcs, .lone = true }))
-		return take_any(cq, 1, wcs, 0);
-	efa_cq_consume(cq, 1);
-	return finish(cq, 1);
+		return take_one_receive(cq, most, wcs, cqe, summary);
+	return take_first(cq, 1, wcs, cqe, summary, false, tagged);
+}
+
+#define DEFINE_TAKE(locked, tagged)                                                       \
+	static int take_##locked##tagged(struct efa_cq *cq, int most, struct ibv_wc *wcs) \
+	{                                                                                 \
+		lock_if(locked, &cq->lock);                                               \
+		return take(cq, most, wcs, tagged);                                       \
+	}
+
+DEFINE_TAKE(0, 0)
+DEFINE_TAKE(0, 1)
+DEFINE_TAKE(1, 0)
+DEFINE_TAKE(1, 1)
+
+void efa_cq_choose_poll(struct efa_cq *cq)
+{
+	static __typeof__(take_00) *const takes[2][2] = { { take_00, take_01 },
+							  { take_10, take_11 } };
+
+	cq->take = takes[cq->locked][cq->tags_sends];
 }
 
 int efa_poll_cq(struct ibv_cq *ibv, int most, struct ibv_wc *wcs)
 {
 	struct efa_cq *cq = efa_cq_of(ibv);
 
-	return looks_empty(cq) ? 0 : take(cq, most, wcs);
+	return looks_empty(cq) ? 0 : cq->take(cq, most, wcs);
 }

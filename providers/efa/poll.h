@@ -38,6 +38,17 @@ DV_ALWAYS_INLINE void move_cursor(struct efa_cq_ring *ring, uintptr_t cursor)
 	__atomic_store_n(&ring->cursor, cursor, __ATOMIC_RELAXED);
 }
 
+/* Moves the cursor on to @next, which is at most the ring's end. */
+DV_ALWAYS_INLINE void advance(struct efa_cq_ring *ring, const struct dv_efa_cqe *next)
+{
+	if (dv_unlikely(next == ring->end)) {
+		ring->lap ^= EFA_SUMMARY_FLAGS(DV_EFA_CQE_PHASE);
+		move_cursor(ring, (uintptr_t)ring->first + (~ring->cursor & 1));
+	} else {
+		move_cursor(ring, (uintptr_t)next + (ring->cursor & 1));
+	}
+}
+
 /* What is checked and what is then used must come from one load, or the device could change it. */
 DV_ALWAYS_INLINE uint64_t load_summary(const struct dv_efa_cqe *cqe)
 {
@@ -61,7 +72,7 @@ DV_ALWAYS_INLINE struct efa_queue *queue_of(struct efa_cq *cq, const struct dv_e
 	return __atomic_load_n(efa_cq_listing(cq, efa_decode(cqe).qpn, receive), __ATOMIC_ACQUIRE);
 }
 
-/* The bits in which @summary differs from a success of @queue since its last reset. */
+/* Where @summary differs from a success of @queue since its last reset, on an even lap. */
 DV_ALWAYS_INLINE uint64_t mismatch(const struct efa_queue *queue, uint64_t summary)
 {
 	return (summary & queue->success_mask) ^ queue->success;

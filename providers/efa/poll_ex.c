@@ -14,7 +14,7 @@ static struct efa_cq *cq_of(struct ibv_cq_ex *ex)
 static OUT_OF_LINE int take_any(struct efa_cq *cq)
 {
 	struct efa_outcome outcome = { 0 };
-	const int err = efa_check_readable(cq) ?: efa_take_entry(cq, &outcome);
+	const int err = looks_empty(cq) ? ENOENT : efa_check_readable(cq) ?: efa_take_entry(cq, &outcome);
 
 	cq->current = outcome.cqe;
 	cq->unretired = outcome.queue;
@@ -25,36 +25,30 @@ static OUT_OF_LINE int take_any(struct efa_cq *cq)
 	return 0;
 }
 
-DV_ALWAYS_INLINE int take_success(struct efa_cq *cq, uintptr_t cursor, uint64_t summary,
+DV_ALWAYS_INLINE int take_success(struct efa_cq *cq, const struct dv_efa_cqe *cqe, uint64_t summary,
 				  bool receive)
 {
-	const struct dv_efa_cqe *cqe = entry_at(cursor);
 	struct efa_queue *queue = queue_of(cq, cqe, receive);
 
-	if (dv_unlikely(mismatch(queue, summary) || cqe == cq->ring.last))
+	if (dv_unlikely(mismatch(queue, summary ^ cq->ring.lap)))
 		return take_any(cq);
-	move_cursor(&cq->ring, cursor + sizeof(*cqe));
+	advance(&cq->ring, cqe + 1);
 	cq->current = cqe;
 	cq->unretired = queue;
 	cq->ex.status = IBV_WC_SUCCESS;
 	cq->ex.wr_id = finish_request(&queue->tags, queue->limit, cqe, summary,
 				      receive || dv_likely(queue->tags.free));
-	add_in_place(&cq->consumed, 1, __ATOMIC_RELEASE);
+	efa_cq_consume(cq, 1);
 	return 0;
 }
 
 DV_ALWAYS_INLINE int take_next(struct efa_cq *cq)
 {
-	const uintptr_t cursor = cq->ring.cursor;
-	const uint64_t summary = load_summary(entry_at(cursor));
+	const struct dv_efa_cqe *cqe = entry_at(cq->ring.cursor);
+	const uint64_t summary = load_summary(cqe);
 
-	if (dv_unlikely(!((dv_efa_summary_flags(summary) ^ cursor) & DV_EFA_CQE_PHASE))) {
-		cq->current = NULL;
-		cq->unretired = NULL;
-		return ENOENT;
-	}
-	return is_receive(summary) ? take_success(cq, cursor, summary, true)
-				   : take_success(cq, cursor, summary, false);
+	return is_receive(summary) ? take_success(cq, cqe, summary, true)
+				   : take_success(cq, cqe, summary, false);
 }
 
 /* The program reads the entry in place, so its slot stays taken until the program moves on. */

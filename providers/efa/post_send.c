@@ -53,11 +53,11 @@ DV_ALWAYS_INLINE void store_request(struct efa_sq *sq, uint32_t position,
 				    const struct ibv_send_wr *wr, enum payload payload,
 				    unsigned int traits)
 {
-	const size_t index = position & sq->queue.tags.mask;
+	const struct efa_sq_place at = efa_sq_place_of(sq, position, traits);
 	const bool inlined =
 		payload == ANY_PAYLOAD ? wr->send_flags & IBV_SEND_INLINE : payload == ONE_INLINE;
 	struct dv_efa_request request = {
-		.head = efa_sq_id(sq, index, wr->wr_id, traits) | efa_sq_phase(sq, position),
+		.head = efa_sq_head(at, wr->wr_id, traits),
 		.id_high = efa_sq_id_high(wr->wr_id, traits),
 		.op = DV_EFA_OP_SEND | (inlined ? DV_EFA_CTRL1_INLINE : 0),
 		.address = dv_efa_address_of(wr->wr.ud.remote_qpn, efa_ah_number(wr->wr.ud.ah),
@@ -78,10 +78,10 @@ DV_ALWAYS_INLINE void store_request(struct efa_sq *sq, uint32_t position,
 		request.len_key = len_key_of(wr->sg_list);
 		dv_efa_encode(word, efa_sq_words(traits), &request);
 	}
-	efa_sq_store(sq->ring + index * efa_sq_words(traits), word, traits);
+	dv_mmio_store_block(at.slot, word);
+	if (traits & EFA_SQ_WIDE)
+		dv_mmio_store_block(at.slot + DV_EFA_WQE_WORDS, word + DV_EFA_WQE_WORDS);
 }
-
-/* Lists */
 
 DV_ALWAYS_INLINE int check_request(const struct efa_qp *qp, const struct ibv_send_wr *wr)
 {
@@ -101,6 +101,8 @@ DV_ALWAYS_INLINE int check_request(const struct efa_qp *qp, const struct ibv_sen
 	return dv_likely(wr->wr.ud.ah) ? 0 : efa_sq_refuse_null_ah(qp);
 }
 
+/* These two are called with the lock, which they release. */
+
 DV_ALWAYS_INLINE int send_list(struct efa_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad,
 			       unsigned int traits)
 {
@@ -108,10 +110,10 @@ DV_ALWAYS_INLINE int send_list(struct efa_qp *qp, struct ibv_send_wr *wr, struct
 	uint32_t position;
 	int err = 0;
 
-	efa_sq_enter(sq, traits);
 	for (position = sq->queue.posted; wr; wr = wr->next) {
-		err = efa_sq_admit(qp, wr->send_flags, position) ?: check_request(qp, wr);
-		if (dv_unlikely(err)) {
+		if (!efa_sq_admits(sq, wr->send_flags))
+			err = efa_sq_admit_slowly(qp, wr->send_flags, position - sq->queue.posted);
+		if (dv_unlikely(err || (err = check_request(qp, wr)))) {
 			*bad = wr;
 			break;
 		}
@@ -126,84 +128,66 @@ DV_ALWAYS_INLINE int send_list(struct efa_qp *qp, struct ibv_send_wr *wr, struct
 	}
 	if (position != sq->queue.posted)
 		efa_sq_ring(sq, position);
-	efa_sq_leave(sq, traits);
+	spin_unlock(&sq->queue.lock);
 	return err;
 }
 
-/* One request */
-
-/* Returns false, with nothing done, if the queue is full. */
+/* False, with nothing done, unless the list is one good request with one SGE. */
 DV_ALWAYS_INLINE bool send_one(struct efa_sq *sq, const struct ibv_send_wr *wr,
 			       enum payload payload, unsigned int traits)
 {
 	uint32_t position;
 
-	efa_sq_enter(sq, traits);
-	position = sq->queue.posted;
-	if (dv_unlikely(position == efa_queue_limit(&sq->queue))) {
-		efa_sq_leave(sq, traits);
+	if (dv_unlikely(wr->next || wr->num_sge != 1 || !is_send(wr) || !wr->wr.ud.ah ||
+			(payload == ONE_INLINE && wr->sg_list->length > sq->max_inline) ||
+			!efa_sq_admits(sq, wr->send_flags)))
 		return false;
-	}
+	position = sq->queue.posted;
 	store_request(sq, position, wr, payload, traits);
 	efa_sq_ring(sq, position + 1);
-	efa_sq_leave(sq, traits);
+	spin_unlock(&sq->queue.lock);
 	return true;
 }
 
-DV_ALWAYS_INLINE bool is_single(const struct ibv_send_wr *wr)
-{
-	return wr && !wr->next && wr->num_sge == 1 && is_send(wr) && wr->wr.ud.ah;
-}
-
 /* Three functions, so that none saves registers on behalf of another. */
-#define SEND_PATHS(traits)                                                                      \
-	static OUT_OF_LINE int send_list_##traits(struct efa_qp *qp, struct ibv_send_wr *wr,    \
-						  struct ibv_send_wr **bad)                     \
-	{                                                                                       \
-		return send_list(qp, wr, bad, traits);                                          \
-	}                                                                                       \
-	static OUT_OF_LINE int send_inline_##traits(struct efa_qp *qp, struct ibv_send_wr *wr,  \
-						    struct ibv_send_wr **bad)                   \
-	{                                                                                       \
-		if (dv_likely(wr->sg_list->length <= qp->sq.max_inline &&                       \
-			      send_one(&qp->sq, wr, ONE_INLINE, traits)))                       \
-			return 0;                                                               \
-		return send_list_##traits(qp, wr, bad);                                         \
-	}                                                                                       \
-	static int send_single_##traits(struct efa_qp *qp, struct ibv_send_wr *wr,              \
-					struct ibv_send_wr **bad)                               \
-	{                                                                                       \
-		unsigned int flags = is_single(wr) ? wr->send_flags | qp->sq.implied_flags : 0; \
-                                                                                                \
-		if (flags == IBV_SEND_SIGNALED &&                                               \
-		    dv_likely(send_one(&qp->sq, wr, ONE_BUFFER, traits)))                       \
-			return 0;                                                               \
-		if (flags == (IBV_SEND_SIGNALED | IBV_SEND_INLINE))                             \
-			return send_inline_##traits(qp, wr, bad);                               \
-		return send_list_##traits(qp, wr, bad);                                         \
+#define SEND_PATHS(traits)                                                                     \
+	static OUT_OF_LINE int send_list_##traits(struct efa_qp *qp, struct ibv_send_wr *wr,   \
+						  struct ibv_send_wr **bad)                    \
+	{                                                                                      \
+		return send_list(qp, wr, bad, traits);                                         \
+	}                                                                                      \
+	static OUT_OF_LINE int send_inline_##traits(struct efa_qp *qp, struct ibv_send_wr *wr, \
+						    struct ibv_send_wr **bad)                  \
+	{                                                                                      \
+		return send_one(&qp->sq, wr, ONE_INLINE, traits)                               \
+			       ? 0                                                             \
+			       : send_list_##traits(qp, wr, bad);                              \
+	}                                                                                      \
+	static int send_single_##traits(struct efa_qp *qp, struct ibv_send_wr *wr,             \
+					struct ibv_send_wr **bad)                              \
+	{                                                                                      \
+		if (wr && wr->send_flags & IBV_SEND_INLINE)                                    \
+			return send_inline_##traits(qp, wr, bad);                              \
+		return wr && send_one(&qp->sq, wr, ONE_BUFFER, traits)                         \
+			       ? 0                                                             \
+			       : send_list_##traits(qp, wr, bad);                              \
 	}
 
-EFA_FOR_THREE_TRAITS(SEND_PATHS)
+EFA_FOR_ALL_TRAITS(SEND_PATHS)
 
-#define SEND_PATH_ROW(traits) { send_single_##traits, send_list_##traits },
+#define SEND_PATH_ROW(traits) { send_list_##traits, send_single_##traits },
 
-void efa_sq_choose_path(struct efa_qp *qp)
+void efa_sq_choose_path(struct efa_sq *sq)
 {
-	static const struct {
-		efa_send_path *single, *list;
-	} paths[] = { EFA_FOR_THREE_TRAITS(SEND_PATH_ROW) };
-	bool open = efa_sq_is_ready(qp) && !efa_sq_is_taken(qp);
-	unsigned int traits = efa_sq_traits(qp);
+	static efa_send_path *const paths[][2] = { EFA_FOR_ALL_TRAITS(SEND_PATH_ROW) };
 
-	__atomic_store_n(&qp->sq.open_depth, open ? qp->sq.queue.depth : 0, __ATOMIC_RELAXED);
-	__atomic_store_n(&qp->sq.post,
-			 open && qp->sq.queue.max_sge ? paths[traits].single : paths[traits].list,
-			 __ATOMIC_RELAXED);
+	sq->post = paths[efa_sq_traits(sq)][sq->queue.max_sge > 0];
 }
 
 int efa_post_send(struct ibv_qp *ibv, struct ibv_send_wr *wr, struct ibv_send_wr **bad)
 {
 	struct efa_qp *qp = efa_qp_of(ibv);
 
-	return __atomic_load_n(&qp->sq.post, __ATOMIC_RELAXED)(qp, wr, bad);
+	efa_sq_enter(&qp->sq, qp->locked);
+	return qp->sq.post(qp, wr, bad);
 }

@@ -31,7 +31,7 @@ static int plan_sq(const struct efa_context *context, struct efa_qp *qp,
 	sq->max_rdma_sge = context->limits.rdma_sge;
 	sq->max_batch = batch_limit(&context->setup, depth, sq->wqe_size);
 	sq->phase_scale = dv_efa_phase(1) / depth;
-	sq->implied_flags = attr->sq_sig_all ? IBV_SEND_SIGNALED : 0;
+	sq->signals_all = attr->sq_sig_all;
 	attr->cap.max_send_wr = depth;
 	return efa_queue_init(&sq->queue, qp, depth, attr->cap.max_send_sge,
 			      !efa_has(context, UAPI_EFA_CAP_REQ_ID_64));
@@ -54,6 +54,7 @@ static int plan_qp(const struct efa_context *context, struct efa_qp *qp,
 	int err = plan_sq(context, qp, attr, efa_attr) ?: plan_rq(qp, &attr->cap, efa_attr);
 
 	qp->locked = !to_pd(attr->pd)->td;
+	efa_sq_choose_path(&qp->sq);
 	if (!err && attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS)
 		err = efa_wr_init(qp, attr->send_ops_flags, efa_attr->wr_flags);
 	return err;
@@ -129,7 +130,7 @@ static void start_queues(struct efa_qp *qp)
 {
 	uint16_t generation = next_generation(&qp->base.ibv);
 
-	qp->rq.written = 0;
+	qp->rq.written = qp->sq.room = 0;
 	list_queue(&qp->sq.queue, qp->base.ibv.send_cq, false, generation);
 	list_queue(&qp->rq.queue, qp->base.ibv.recv_cq, true, generation);
 }
@@ -162,10 +163,10 @@ static void stop_queues(struct efa_qp *qp)
 	unlist_queue(&qp->rq.queue, qp->base.ibv.recv_cq, true);
 }
 
-void efa_qp_choose_paths(struct efa_qp *qp)
+void efa_qp_follow_state(struct efa_qp *qp)
 {
-	efa_sq_choose_path(qp);
-	efa_rq_choose_path(qp);
+	efa_sq_follow_state(qp);
+	efa_rq_follow_state(qp);
 }
 
 struct ibv_qp *efa_new_qp(struct ibv_context *ibv, struct ibv_qp_init_attr_ex *attr,
@@ -191,7 +192,7 @@ struct ibv_qp *efa_new_qp(struct ibv_context *ibv, struct ibv_qp_init_attr_ex *a
 
 	parent_hold(attr->pd);
 	start_queues(qp);
-	efa_qp_choose_paths(qp);
+	efa_qp_follow_state(qp);
 	return &qp->base.ibv;
 
 destroy:
@@ -240,7 +241,7 @@ struct ibv_qp *efa_create_qp_ex(struct ibv_context *context, struct ibv_qp_init_
 static void enter_state(struct ibv_qp *qp, enum ibv_qp_state state)
 {
 	qp->state = state;
-	efa_qp_choose_paths(efa_qp_of(qp));
+	efa_qp_follow_state(efa_qp_of(qp));
 }
 
 int efa_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)

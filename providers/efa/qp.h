@@ -18,8 +18,13 @@ union efa_draft {
 struct efa_sq {
 	efa_send_path *post;
 	dv_mmio64 *ring;
-	uint32_t phase_scale;	/* times a position, puts the lap's parity at the phase bit */
-	uint32_t implied_flags; /* IBV_SEND_SIGNALED under sq_sig_all */
+	uint32_t phase_scale; /* times a position, puts the lap's parity at the phase bit */
+	/*
+	 * A request passes if its flags, ORed with these, are EFA_GOOD_FLAGS. While the queue takes
+	 * no requests, all bits are set.
+	 */
+	uint32_t added_flags;
+	int32_t room; /* for at least so many more requests, besides the drafts */
 	uint32_t max_inline;
 	uint32_t max_batch; /* descriptors between two doorbells */
 	struct efa_queue queue;
@@ -28,13 +33,11 @@ struct efa_sq {
 	 * ibv_wr_*, which may be aborted and so cannot write to the device as it goes. The first
 	 * draft is never posted: it absorbs setters that have no request to work on.
 	 */
-	union efa_draft *drafts, *draft, *last_draft;
+	union efa_draft *drafts, *draft;
 	size_t wqe_size;
-	uint32_t open_depth;  /* the depth while the queue takes requests, else 0 */
-	uint32_t batch_flags; /* implied_flags, and IBV_SEND_INLINE, which means nothing here */
 	int batch_error;
 	uint32_t max_rdma_sge;
-	bool inline_write;
+	bool inline_write, signals_all;
 };
 
 struct efa_rq {
@@ -64,16 +67,10 @@ static inline bool efa_needs_wide_wqes(uint32_t max_inline, bool inline_write)
 	return inline_write || max_inline > DV_EFA_MAX_INLINE;
 }
 
-/* Whether the direct API has the queue, or the CQ that it completes to. */
-
-static inline bool efa_sq_is_taken(const struct efa_qp *qp)
+/* Whether the direct API has the queue, or the @cq that it completes to. */
+static inline bool efa_is_taken(const struct efa_queue *queue, struct ibv_cq *cq)
 {
-	return qp->sq.queue.claimed || efa_cq_of(qp->base.ibv.send_cq)->claimed;
-}
-
-static inline bool efa_rq_is_taken(const struct efa_qp *qp)
-{
-	return qp->rq.queue.claimed || efa_cq_of(qp->base.ibv.recv_cq)->claimed;
+	return queue->claimed || efa_cq_of(cq)->claimed;
 }
 
 /* qp_attr.c */
@@ -101,14 +98,15 @@ int efa_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask,
 int efa_query_data_in_order(struct ibv_qp *qp, enum ibv_wr_opcode opcode, uint32_t flags);
 int efa_destroy_qp(struct ibv_qp *qp);
 /* Call whenever the state or the owner changes: the fast paths check neither. */
-void efa_qp_choose_paths(struct efa_qp *qp);
+void efa_qp_follow_state(struct efa_qp *qp);
 
 /* send.c, post_send.c, wr.c and recv.c */
 
 int efa_post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad);
-void efa_sq_choose_path(struct efa_qp *qp);
+void efa_sq_choose_path(struct efa_sq *sq);
+void efa_sq_follow_state(struct efa_qp *qp);
 int efa_wr_init(struct efa_qp *qp, uint64_t send_ops, uint64_t efa_wr_flags);
 int efa_post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad);
-void efa_rq_choose_path(struct efa_qp *qp);
+void efa_rq_follow_state(struct efa_qp *qp);
 
 #endif

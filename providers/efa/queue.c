@@ -29,9 +29,10 @@ void efa_queue_restart(struct efa_queue *queue, bool receive, uint16_t qpn, uint
 
 	queue->posted = 0;
 	queue->limit = queue->depth;
-	queue->success = dv_efa_summary(0, DV_EFA_OK, kind, qpn);
+	queue->success = dv_efa_summary(0, DV_EFA_OK, kind | DV_EFA_CQE_PHASE, qpn);
 	queue->success_mask = dv_efa_summary(
-		0, UINT8_MAX, DV_EFA_CQE_QUEUE_MASK | DV_EFA_CQE_UNSOLICITED, UINT16_MAX);
+		0, UINT8_MAX, DV_EFA_CQE_PHASE | DV_EFA_CQE_QUEUE_MASK | DV_EFA_CQE_UNSOLICITED,
+		UINT16_MAX);
 	if (!queue->tags.free)
 		return;
 	queue->tags.id_origin = (uintptr_t)queue->wr_ids - first_tag * sizeof(*queue->wr_ids);

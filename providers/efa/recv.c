@@ -33,17 +33,20 @@ DV_ALWAYS_INLINE int admit(const struct efa_qp *qp, const struct ibv_recv_wr *wr
 DV_ALWAYS_INLINE void store_request(struct efa_rq *rq, const struct ibv_recv_wr *wr, int sges)
 {
 	uint64_t tag =
-		efa_take_tag(&rq->queue.tags, rq->queue.posted++ & rq->queue.tags.mask, wr->wr_id);
+		efa_take_tag(&rq->queue.tags, rq->queue.posted & rq->queue.tags.mask, wr->wr_id);
 	uint32_t first = DV_EFA_RECV_FIRST;
 
-	for (const struct ibv_sge *sge = wr->sg_list; sges--; sge++, tag = 0, first = 0)
-		dv_efa_put_recv(&rq->ring[rq->written++ & rq->ring_mask], sge->addr, sge->length,
+	for (const struct ibv_sge *sge = wr->sg_list; sges--; sge++, tag = 0, first = 0) {
+		dv_efa_put_recv(&rq->ring[rq->written & rq->ring_mask], sge->addr, sge->length,
 				sge->lkey, first | (sges ? 0 : DV_EFA_RECV_LAST), tag);
+		add_in_place(&rq->written, 1, __ATOMIC_RELAXED);
+	}
+	add_in_place(&rq->queue.posted, 1, __ATOMIC_RELAXED);
 }
 
 DV_ALWAYS_INLINE void ring(struct efa_rq *rq)
 {
-	uint16_t written = rq->written;
+	const uint16_t written = low_half(&rq->written);
 
 	dv_dma_release();
 	dv_mmio_store32(rq->queue.doorbell, written);
@@ -109,13 +112,13 @@ static int recv_refused(struct efa_qp *qp, struct ibv_recv_wr *wr, struct ibv_re
 		      qp->base.ibv.qp_num);
 }
 
-void efa_rq_choose_path(struct efa_qp *qp)
+void efa_rq_follow_state(struct efa_qp *qp)
 {
 	efa_recv_path *path = qp->locked ? recv_locked : recv_unlocked;
 
 	if (!is_ready(qp))
 		path = recv_list;
-	if (efa_rq_is_taken(qp))
+	if (efa_is_taken(&qp->rq.queue, qp->base.ibv.recv_cq))
 		path = recv_refused;
 	__atomic_store_n(&qp->rq.post, path, __ATOMIC_RELAXED);
 }

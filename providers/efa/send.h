@@ -5,64 +5,46 @@
 
 #include "qp.h"
 
+enum {
+	EFA_GOOD_FLAGS = IBV_SEND_SIGNALED | IBV_SEND_INLINE,
+};
+
 enum efa_sq_traits {
-	EFA_SQ_LOCKED = 1 << 0,
-	EFA_SQ_WIDE = 1 << 1,
-	EFA_SQ_TAGGED = 1 << 2,
+	EFA_SQ_WIDE = 1 << 0,
+	EFA_SQ_TAGGED = 1 << 1,
 };
 
 /* Posts are compiled once for each combination of traits, which then indexes a table. */
-#define EFA_FOR_THREE_TRAITS(X) X(0) X(1) X(2) X(3) X(4) X(5) X(6) X(7)
+#define EFA_FOR_ALL_TRAITS(X) X(0) X(1) X(2) X(3)
 
-static inline unsigned int efa_sq_traits(const struct efa_qp *qp)
+static inline unsigned int efa_sq_traits(const struct efa_sq *sq)
 {
-	return (qp->locked ? EFA_SQ_LOCKED : 0) |
-	       (qp->sq.wqe_size == DV_EFA_WIDE_WQE_SIZE ? EFA_SQ_WIDE : 0) |
-	       (qp->sq.queue.tags.free ? EFA_SQ_TAGGED : 0);
+	return (sq->wqe_size == DV_EFA_WIDE_WQE_SIZE ? EFA_SQ_WIDE : 0) |
+	       (sq->queue.tags.free ? EFA_SQ_TAGGED : 0);
 }
 
-/* send.c. These return 0, or an errno with a text. */
+/* send.c. Those that return an errno leave a text. */
 
-/* Why efa_sq_admit() failed. */
-COLD int efa_sq_refuse(const struct efa_qp *qp, unsigned int flags);
+/* After efa_sq_admits() has failed: looks for new room, beside @pending requests not yet rung. */
+int efa_sq_admit_slowly(struct efa_qp *qp, unsigned int flags, uint32_t pending);
 int efa_sq_check_inline(const struct efa_qp *qp, size_t bytes);
 COLD int efa_sq_refuse_null_ah(const struct efa_qp *qp);
 
-static inline bool efa_sq_is_ready(const struct efa_qp *qp)
+/* Checks owner, state and flags, and takes room for a request. */
+DV_ALWAYS_INLINE bool efa_sq_admits(struct efa_sq *sq, unsigned int flags)
 {
-	return qp->base.ibv.state == IBV_QPS_RTS || qp->base.ibv.state == IBV_QPS_SQD;
+	return dv_likely((flags | __atomic_load_n(&sq->added_flags, __ATOMIC_RELAXED)) ==
+			 EFA_GOOD_FLAGS) &&
+	       dv_likely(--sq->room >= 0);
 }
 
-DV_ALWAYS_INLINE uint32_t efa_sq_open_depth(const struct efa_sq *sq)
+/* To leave, release the lock, which is harmless if it was not taken. */
+DV_ALWAYS_INLINE void efa_sq_enter(struct efa_sq *sq, bool locked)
 {
-	return __atomic_load_n(&sq->open_depth, __ATOMIC_RELAXED);
-}
-
-/* Checks owner, state, flags and room, for a request that would be at @position. */
-DV_ALWAYS_INLINE int efa_sq_admit(const struct efa_qp *qp, unsigned int send_flags,
-				  uint32_t position)
-{
-	unsigned int flags = send_flags | qp->sq.implied_flags;
-
-	if (dv_likely(efa_sq_open_depth(&qp->sq) &&
-		      (flags & ~IBV_SEND_INLINE) == IBV_SEND_SIGNALED &&
-		      position != efa_queue_limit(&qp->sq.queue)))
-		return 0;
-	return efa_sq_refuse(qp, flags);
-}
-
-DV_ALWAYS_INLINE void efa_sq_enter(struct efa_sq *sq, unsigned int traits)
-{
-	if (traits & EFA_SQ_LOCKED)
+	if (dv_likely(locked))
 		spin_lock_wc(&sq->queue.lock);
 	else
 		dv_wc_fence();
-}
-
-DV_ALWAYS_INLINE void efa_sq_leave(struct efa_sq *sq, unsigned int traits)
-{
-	if (traits & EFA_SQ_LOCKED)
-		spin_unlock(&sq->queue.lock);
 }
 
 DV_ALWAYS_INLINE size_t efa_sq_words(unsigned int traits)
@@ -70,30 +52,36 @@ DV_ALWAYS_INLINE size_t efa_sq_words(unsigned int traits)
 	return traits & EFA_SQ_WIDE ? DV_EFA_WIDE_WQE_WORDS : DV_EFA_WQE_WORDS;
 }
 
-DV_ALWAYS_INLINE uint32_t efa_sq_phase(const struct efa_sq *sq, uint32_t position)
+/* Where a descriptor goes. */
+struct efa_sq_place {
+	dv_mmio64 *slot;
+	size_t index;
+	uint32_t phase;
+	struct efa_tags tags;
+};
+
+DV_ALWAYS_INLINE struct efa_sq_place efa_sq_place_of(const struct efa_sq *sq, uint32_t position,
+						     unsigned int traits)
 {
-	return position * sq->phase_scale & dv_efa_phase(1);
+	const size_t index = position & sq->queue.tags.mask;
+
+	return (struct efa_sq_place){ sq->ring + index * efa_sq_words(traits), index,
+				      position * sq->phase_scale & dv_efa_phase(1),
+				      sq->queue.tags };
 }
 
-/* The request id as it goes into word 0, for the request at index. */
-DV_ALWAYS_INLINE uint64_t efa_sq_id(struct efa_sq *sq, size_t index, uint64_t wr_id,
-				    unsigned int traits)
+/* The request id and the phase, as they go into word 0. */
+DV_ALWAYS_INLINE uint64_t efa_sq_head(struct efa_sq_place at, uint64_t wr_id, unsigned int traits)
 {
-	return traits & EFA_SQ_TAGGED ? efa_take_tag(&sq->queue.tags, index, wr_id)
-				      : (uint16_t)wr_id;
+	return (traits & EFA_SQ_TAGGED ? efa_take_tag(&at.tags, at.index, wr_id)
+				       : (uint16_t)wr_id) |
+	       at.phase;
 }
 
-/* The same for word 3. */
+/* The rest of the id, for word 3. */
 DV_ALWAYS_INLINE uint64_t efa_sq_id_high(uint64_t wr_id, unsigned int traits)
 {
 	return traits & EFA_SQ_TAGGED ? 0 : dv_efa_id_high(wr_id);
-}
-
-DV_ALWAYS_INLINE void efa_sq_store(dv_mmio64 *slot, const uint64_t *word, unsigned int traits)
-{
-	dv_mmio_store_block(slot, word);
-	if (traits & EFA_SQ_WIDE)
-		dv_mmio_store_block(slot + DV_EFA_WQE_WORDS, word + DV_EFA_WQE_WORDS);
 }
 
 /* Hands the device all that was stored before position. More stores need a dv_wc_fence() first. */

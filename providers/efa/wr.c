@@ -6,9 +6,7 @@
  */
 #include "send.h"
 
-enum {
-	WR_ID_WORD = 3
-};
+#include <dverbs/hw/copy.h>
 
 static struct efa_qp *qp_of(struct ibv_qp_ex *ex)
 {
@@ -20,121 +18,101 @@ DV_ALWAYS_INLINE union efa_draft *draft_after(union efa_draft *draft, size_t byt
 	return (union efa_draft *)((char *)draft + bytes);
 }
 
-DV_ALWAYS_INLINE void clear_second_half(union efa_draft *draft)
-{
-	memset(draft->word + DV_EFA_WQE_WORDS, 0, DV_EFA_WQE_SIZE);
-}
-
 /* Batches */
-
-/* Sets how far drafts may go. It is the one comparison that stands for state, room and failure. */
-DV_ALWAYS_INLINE void measure_room(struct efa_sq *sq, size_t wqe_size)
-{
-	uint32_t room = efa_queue_limit(&sq->queue) - sq->queue.posted;
-	uint32_t depth = efa_sq_open_depth(sq);
-
-	/* The depth is 0 for a closed queue, and bounds what a garbled completion can credit. */
-	sq->last_draft = draft_after(sq->drafts, MIN(room, depth) * wqe_size);
-}
 
 /* Drops the drafts, and turns the rest of the batch's calls into no-ops. */
 static void fail_batch(struct efa_sq *sq, int err)
 {
 	sq->batch_error = err;
-	sq->draft = sq->last_draft = sq->drafts;
+	sq->draft = sq->drafts;
+	sq->room = 0;
 }
 
 /* A batch reports its first failure, so a later one must leave no text either. */
 #define FAIL_BATCH(sq, refusal) fail_batch(sq, (sq)->batch_error ?: (refusal))
 
-DV_ALWAYS_INLINE size_t wqe_size_with(unsigned int traits)
+static void start_locked(struct ibv_qp_ex *ex)
 {
-	return efa_sq_words(traits) * sizeof(uint64_t);
+	efa_sq_enter(&qp_of(ex)->sq, true);
 }
 
-DV_ALWAYS_INLINE void start(struct efa_sq *sq, unsigned int traits)
+static void start_unlocked(struct ibv_qp_ex *ex)
 {
-	efa_sq_enter(sq, traits);
-	sq->batch_error = 0;
-	measure_room(sq, wqe_size_with(traits));
-	sq->draft = sq->drafts;
+	efa_sq_enter(&qp_of(ex)->sq, false);
 }
 
-/* The draft is finished in place, so that its words go to the device one register at a time. */
-DV_ALWAYS_INLINE void store_draft(struct efa_sq *sq, union efa_draft *draft, size_t index,
-				  dv_mmio64 *slot, uint32_t phase, unsigned int traits)
+static void abort_batch(struct ibv_qp_ex *ex)
 {
-	const uint64_t wr_id = draft->word[WR_ID_WORD];
-	const uint64_t head = efa_sq_id(sq, index, wr_id, traits) | phase | draft->word[0];
-
-	if (traits & EFA_SQ_WIDE && !(draft->wqe.ctrl1 & DV_EFA_CTRL1_INLINE))
-		clear_second_half(draft);
-	draft->word[0] = head;
-	draft->word[WR_ID_WORD] = efa_sq_id_high(wr_id, traits);
-	efa_sq_store(slot, draft->word, traits);
+	fail_batch(&qp_of(ex)->sq, 0);
+	spin_unlock(&qp_of(ex)->sq.queue.lock);
 }
 
-/* Stores the drafts after *draft at positions up to end, or to the end of the ring's lap. */
-DV_ALWAYS_INLINE uint32_t store_run(struct efa_sq *sq, union efa_draft **draft, uint32_t position,
-				    uint32_t end, unsigned int traits)
+DV_ALWAYS_INLINE void store_draft(struct efa_sq_place at, const union efa_draft *draft,
+				  unsigned int traits)
 {
-	size_t index = position & sq->queue.tags.mask;
-	uint32_t count = MIN(end - position, sq->queue.depth - index);
-	uint32_t phase = efa_sq_phase(sq, position);
-	dv_mmio64 *slot = sq->ring + index * efa_sq_words(traits);
-	const size_t stop = index + count;
+	static const uint64_t zeros[DV_EFA_WQE_WORDS];
+	const uint64_t *word = draft->word, wr_id = word[3];
+	const uint64_t head = efa_sq_head(at, wr_id, traits) | word[0];
 
-	do {
-		*draft = draft_after(*draft, wqe_size_with(traits));
-		store_draft(sq, *draft, index, slot, phase, traits);
-		slot += efa_sq_words(traits);
-	} while (++index != stop);
-	return position + count;
+	dv_mmio_store_block(at.slot,
+			    (uint64_t[]){ head, word[1], word[2], efa_sq_id_high(wr_id, traits),
+					  word[4], word[5], word[6], word[7] });
+	if (traits & EFA_SQ_WIDE)
+		dv_mmio_store_block(at.slot + DV_EFA_WQE_WORDS,
+				    draft->wqe.ctrl1 & DV_EFA_CTRL1_INLINE ? word + DV_EFA_WQE_WORDS
+									   : zeros);
 }
 
 DV_ALWAYS_INLINE int complete_many(struct efa_sq *sq, unsigned int traits)
 {
-	uint32_t left = (size_t)((char *)sq->draft - (char *)sq->drafts) / wqe_size_with(traits);
+	const size_t size = efa_sq_words(traits) * sizeof(uint64_t);
 	uint32_t position = sq->queue.posted;
+	const uint32_t end = position + (size_t)((char *)sq->draft - (char *)sq->drafts) / size;
 	union efa_draft *draft = sq->drafts;
 	int err;
 
-	while (left) {
-		uint32_t count = MIN(left, sq->max_batch), end = position + count;
+	/* Each turn goes as far as the last draft, the next doorbell or the ring's end. */
+	while (position != end) {
+		struct efa_sq_place at = efa_sq_place_of(sq, position, traits);
+		const uint32_t ring_at =
+			sq->queue.posted + MIN(end - sq->queue.posted, sq->max_batch);
+		const size_t stop = MIN(at.index + (ring_at - position), sq->queue.depth);
 
-		do
-			position = store_run(sq, &draft, position, end, traits);
-		while (position != end);
-		efa_sq_ring(sq, position);
-		left -= count;
-		if (left)
-			dv_wc_fence();
+		position += stop - at.index;
+		do {
+			draft = draft_after(draft, size);
+			store_draft(at, draft, traits);
+			at.slot += efa_sq_words(traits);
+		} while (++at.index != stop);
+		if (position == ring_at) {
+			efa_sq_ring(sq, position);
+			if (position != end)
+				dv_wc_fence();
+		}
 	}
 	err = sq->batch_error;
-	efa_sq_leave(sq, traits);
+	sq->draft = sq->drafts;
+	sq->batch_error = 0;
+	spin_unlock(&sq->queue.lock);
 	return err;
 }
 
 /* Returns false, with nothing done, unless the batch holds exactly one request. */
 DV_ALWAYS_INLINE bool complete_one(struct efa_sq *sq, unsigned int traits)
 {
-	uint32_t position = sq->queue.posted;
-	size_t index = position & sq->queue.tags.mask;
+	union efa_draft *first = draft_after(sq->drafts, efa_sq_words(traits) * sizeof(uint64_t));
+	const uint32_t position = sq->queue.posted;
 
-	if (sq->draft != draft_after(sq->drafts, wqe_size_with(traits)))
+	if (sq->draft != first)
 		return false;
-	store_draft(sq, sq->draft, index, sq->ring + index * efa_sq_words(traits),
-		    efa_sq_phase(sq, position), traits);
+	sq->draft = sq->drafts;
+	store_draft(efa_sq_place_of(sq, position, traits), first, traits);
 	efa_sq_ring(sq, position + 1);
-	efa_sq_leave(sq, traits);
+	spin_unlock(&sq->queue.lock);
 	return true;
 }
 
-#define BATCH_PATHS(traits)                                                                   \
-	static void start_##traits(struct ibv_qp_ex *ex)                                      \
-	{                                                                                     \
-		start(&qp_of(ex)->sq, traits);                                                \
-	}                                                                                     \
+#define DEFINE_COMPLETE(traits)                                                               \
 	static OUT_OF_LINE int complete_many_##traits(struct ibv_qp_ex *ex)                   \
 	{                                                                                     \
 		return complete_many(&qp_of(ex)->sq, traits);                                 \
@@ -144,16 +122,11 @@ DV_ALWAYS_INLINE bool complete_one(struct efa_sq *sq, unsigned int traits)
 		return complete_one(&qp_of(ex)->sq, traits) ? 0 : complete_many_##traits(ex); \
 	}
 
-EFA_FOR_THREE_TRAITS(BATCH_PATHS)
-
-static void abort_batch(struct ibv_qp_ex *ex)
-{
-	efa_sq_leave(&qp_of(ex)->sq, efa_sq_traits(qp_of(ex)));
-}
+EFA_FOR_ALL_TRAITS(DEFINE_COMPLETE)
 
 /* Builders */
 
-/* A send passes zeros for the remote span, and so does a request with no immediate for that. */
+/* A request with no immediate passes 0 for it. */
 DV_ALWAYS_INLINE void add_draft(struct efa_qp *qp, uint32_t rkey, uint64_t remote_addr, __be32 imm,
 				uint32_t op)
 {
@@ -164,40 +137,32 @@ DV_ALWAYS_INLINE void add_draft(struct efa_qp *qp, uint32_t rkey, uint64_t remot
 
 	qp->sq.draft = draft;
 	dv_efa_encode_header(draft->word, &request, 0);
-	dv_efa_put_remote(draft->word + DV_EFA_DATA_WORD, remote_addr, 0, rkey);
-	dv_efa_put_local(draft->word + DV_EFA_RDMA_DATA_WORD, 0, 0, 0);
+	memset(draft->word + DV_EFA_DATA_WORD, 0, DV_EFA_MAX_INLINE);
+	if ((op & DV_EFA_CTRL1_OP_MASK) != DV_EFA_OP_SEND)
+		dv_efa_put_remote(draft->word + DV_EFA_DATA_WORD, remote_addr, 0, rkey);
 }
 
 /* Either the request is refused, or completions have made room since we last looked. */
-static COLD void build_carefully(struct efa_qp *qp, uint32_t rkey, uint64_t remote_addr, __be32 imm,
-				 uint32_t op)
+static OUT_OF_LINE void build_slowly(struct efa_qp *qp, uint32_t rkey, uint64_t remote_addr,
+				     __be32 imm, uint32_t op)
 {
 	struct efa_sq *sq = &qp->sq;
-	uint32_t drafted = ((char *)sq->draft - (char *)sq->drafts) / sq->wqe_size;
-	int err = sq->batch_error
-			  ?: efa_sq_admit(qp, qp->base.ex.wr_flags, sq->queue.posted + drafted);
+	const uint32_t drafted = ((char *)sq->draft - (char *)sq->drafts) / sq->wqe_size;
+	const int err = sq->batch_error ?: efa_sq_admit_slowly(qp, qp->base.ex.wr_flags, drafted);
 
-	if (!err && drafted == sq->queue.depth)
-		err = refuse_full("send queue of QP", qp->base.ibv.qp_num, sq->queue.depth);
-	if (err) {
+	if (err)
 		fail_batch(sq, err);
-		return;
-	}
-	add_draft(qp, rkey, remote_addr, imm, op);
-	sq->last_draft = sq->draft;
+	else
+		add_draft(qp, rkey, remote_addr, imm, op);
 }
 
 DV_ALWAYS_INLINE void build(struct ibv_qp_ex *ex, uint32_t rkey, uint64_t remote_addr, __be32 imm,
 			    uint32_t op)
 {
-	struct efa_qp *qp = qp_of(ex);
-	unsigned int flags = ex->wr_flags | qp->sq.batch_flags;
-
-	if (dv_likely(flags == (IBV_SEND_SIGNALED | IBV_SEND_INLINE) &&
-		      qp->sq.draft != qp->sq.last_draft))
-		add_draft(qp, rkey, remote_addr, imm, op);
+	if (efa_sq_admits(&qp_of(ex)->sq, ex->wr_flags))
+		add_draft(qp_of(ex), rkey, remote_addr, imm, op);
 	else
-		build_carefully(qp, rkey, remote_addr, imm, op);
+		build_slowly(qp_of(ex), rkey, remote_addr, imm, op);
 }
 
 static void build_send(struct ibv_qp_ex *ex)
@@ -241,7 +206,7 @@ static void set_sge(struct ibv_qp_ex *ex, uint32_t lkey, uint64_t addr, uint32_t
 {
 	union efa_draft *draft = qp_of(ex)->sq.draft;
 
-	draft->wqe.count = 1;
+	*(uint8_t *)&draft->wqe.count = 1; /* no count reaches the other byte */
 	if (op_of(draft) == DV_EFA_OP_SEND) {
 		draft->wqe.local[0] = local_span(addr, length, lkey);
 	} else {
@@ -305,7 +270,7 @@ DV_ALWAYS_INLINE uint64_t *make_inline(struct efa_sq *sq, size_t bytes)
 	union efa_draft *draft = sq->draft;
 
 	if (sq->wqe_size == DV_EFA_WIDE_WQE_SIZE)
-		clear_second_half(draft);
+		memset(draft->word + DV_EFA_WQE_WORDS, 0, DV_EFA_WQE_SIZE);
 	draft->wqe.ctrl1 |= DV_EFA_CTRL1_INLINE;
 	draft->wqe.count = bytes;
 	if (op_of(draft) == DV_EFA_OP_SEND)
@@ -320,10 +285,8 @@ static void set_inline(struct ibv_qp_ex *ex, void *data, size_t bytes)
 
 	if (dv_unlikely(!takes_inline(sq, bytes)))
 		refuse_inline(qp_of(ex), bytes);
-	else if (sq->wqe_size == DV_EFA_WQE_SIZE)
-		dv_efa_put_inline(make_inline(sq, bytes), DV_EFA_MAX_INLINE / 8, data, bytes);
 	else
-		dv_efa_put_inline(make_inline(sq, bytes), DV_EFA_WIDE_MAX_INLINE / 8, data, bytes);
+		dv_copy_short(make_inline(sq, bytes), data, bytes);
 }
 
 static void set_inline_list(struct ibv_qp_ex *ex, size_t count, const struct ibv_data_buf *list)
@@ -360,7 +323,7 @@ static void set_address(struct ibv_qp_ex *ex, struct ibv_ah *ah, uint32_t qpn, u
 	}
 	draft->wqe.dest_qpn = qpn;
 	draft->wqe.ah = efa_ah_number(ah);
-	draft->word[2] = qkey;
+	draft->wqe.qkey = qkey;
 }
 
 static void set_hints(struct efadv_qp *dv, uint32_t hints)
@@ -369,15 +332,12 @@ static void set_hints(struct efadv_qp *dv, uint32_t hints)
 		hints & EFADV_WR_PROCESSING_HINT_BURST_PPS_SENSITIVE ? DV_EFA_CTRL3_BURST : 0;
 }
 
-#define BATCH_PATH_ROW(traits) { start_##traits, complete_##traits },
+#define COMPLETE_ROW(traits) complete_##traits,
 #define IF_ASKED(operation, builder) (send_ops & IBV_QP_EX_WITH_##operation ? (builder) : NULL)
 
 int efa_wr_init(struct efa_qp *qp, uint64_t send_ops, uint64_t efa_wr_flags)
 {
-	static const struct {
-		void (*start)(struct ibv_qp_ex *ex);
-		int (*complete)(struct ibv_qp_ex *ex);
-	} paths[] = { EFA_FOR_THREE_TRAITS(BATCH_PATH_ROW) };
+	static int (*const completers[])(struct ibv_qp_ex *) = { EFA_FOR_ALL_TRAITS(COMPLETE_ROW) };
 	struct ibv_qp_ex *ex = &qp->base.ex;
 	struct efa_sq *sq = &qp->sq;
 
@@ -386,11 +346,10 @@ int efa_wr_init(struct efa_qp *qp, uint64_t send_ops, uint64_t efa_wr_flags)
 	if (!sq->drafts)
 		return refuse(ENOMEM, "out of memory for the drafts of %u sends", sq->queue.depth);
 	memset(sq->drafts, 0, sq->wqe_size);
-	sq->draft = sq->last_draft = sq->drafts;
-	sq->batch_flags = sq->implied_flags | IBV_SEND_INLINE;
+	sq->draft = sq->drafts;
 
-	ex->wr_start = paths[efa_sq_traits(qp)].start;
-	ex->wr_complete = paths[efa_sq_traits(qp)].complete;
+	ex->wr_start = qp->locked ? start_locked : start_unlocked;
+	ex->wr_complete = completers[efa_sq_traits(sq)];
 	ex->wr_abort = abort_batch;
 	ex->wr_send = IF_ASKED(SEND, build_send);
 	ex->wr_send_imm = IF_ASKED(SEND_WITH_IMM, build_send_imm);

@@ -44,6 +44,8 @@ static void set_up(struct rig *rig, uint8_t traits)
 	REQUIRE(cq);
 	*rig = (struct rig){ .cq = cq };
 	cq->locked = traits & 2;
+	cq->tags_sends = traits & 4;
+	efa_cq_choose_poll(cq);
 	cq->buffer = (uint8_t *)rig->entries;
 	cq->ibv.cqe = RING_ENTRIES;
 	REQUIRE(!efa_cq_lay_out_rings(cq));

@@ -4,7 +4,9 @@
 # Writes OUTPUT.c and OUTPUT.map, which give a stand-in the exports and versions of the provider.
 set -eu
 
-"$1" --dynamic --defined-only --with-symbol-versions "$2" >"$3.txt"
+# Old binutils need that option. llvm-nm lacks it, and always prints versions.
+"$1" --dynamic --defined-only --with-symbol-versions "$2" >"$3.txt" 2>/dev/null ||
+	"$1" --dynamic --defined-only "$2" >"$3.txt"
 awk -v map="$3.map" '
 	BEGIN {
 		print "#include <providers/common/preload/stand_in.h>"

@@ -42,9 +42,8 @@ DV_ALWAYS_INLINE size_t take_slot(struct recv_queue *rq, uint64_t wr_id, bool sh
 /* The device learns of receives from the doorbell record alone. */
 DV_ALWAYS_INLINE void publish_receives(struct recv_queue *rq)
 {
-	uint16_t posted;
+	const uint16_t posted = low_half(&rq->posted);
 
-	memcpy(&posted, &rq->posted, sizeof(posted)); /* its low half */
 	HANDED_TO_DEVICE(rq);
 	dv_dma_release();
 	*rq->record = dv_mlx5_record(posted);
