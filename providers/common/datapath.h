@@ -15,6 +15,13 @@
 /* Has the compiler keep a value as it is, where it would work it out again for each use. */
 #define KEEP_IN_REGISTER(variable) __asm__("" : "+r"(variable))
 
+/* The same for a loop's counter, from which clang would derive several others. */
+#ifdef __clang__
+#define KEEP_ONE_COUNTER(variable) KEEP_IN_REGISTER(variable)
+#else
+#define KEEP_ONE_COUNTER(variable) ((void)0)
+#endif
+
 /* By a 16-bit load, where a cast would add an instruction. */
 DV_ALWAYS_INLINE uint16_t low_half(const uint32_t *counter)
 {

@@ -56,6 +56,9 @@ DV_ALWAYS_INLINE void take_run_of(struct efa_cq *cq, struct efa_queue *queue, ui
 		report(at->wc++, at->cqe++, qpn, flags, receive);
 		if (!--at->left)
 			break;
+		KEEP_ONE_COUNTER(at->left);
+		KEEP_ONE_COUNTER(at->cqe);
+		KEEP_ONE_COUNTER(limit);
 		summary = load_summary(at->cqe);
 	} while (dv_likely(!((summary ^ first) & shared)));
 	advance(&cq->ring, at->cqe);

@@ -51,7 +51,8 @@ DV_ALWAYS_INLINE __m128i dv_mlx5_shuffle_message(const struct dv_mlx5_cqe *cqe)
 		order);
 }
 
-/* src_qpn and has_grh in 32 bits each; 0 and slid in 16; service_level and path_bits in 8. */
+/* src_qpn and has_grh in 32 bits each; pkey_index and slid in 16; service_level and path_bits in 8.
+ */
 DV_ALWAYS_INLINE __m128i dv_mlx5_shuffle_source(const struct dv_mlx5_cqe *cqe)
 {
 	/* clang-format off */
@@ -66,8 +67,12 @@ DV_ALWAYS_INLINE __m128i dv_mlx5_shuffle_source(const struct dv_mlx5_cqe *cqe)
 	const __m128i most = _mm_setr_epi32(-1, 1, -1, -1);
 	const __m128i bytes =
 		_mm_loadu_si128((const __m128i *)cqe + offsetof(struct dv_mlx5_cqe, slid) / 16);
+	dv_be16 pkey_index;
 
-	return _mm_min_epu8(_mm_and_si128(_mm_shuffle_epi8(bytes, order), bits), most);
+	__builtin_memcpy(&pkey_index, (const char *)&cqe->imm + 2, sizeof(pkey_index));
+	return _mm_insert_epi16(
+		_mm_min_epu8(_mm_and_si128(_mm_shuffle_epi8(bytes, order), bits), most),
+		dv_swap16(pkey_index), 4);
 }
 
 #endif

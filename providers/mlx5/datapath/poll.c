@@ -30,7 +30,11 @@ DV_ALWAYS_INLINE bool run_goes_on(struct place *at, uint8_t op_own, dv_be32 op_q
 {
 	at->cqe = entry_after(at->cqe, at->stride);
 	at->wc++;
-	if (!--at->left || dv_unlikely(at->cqe->op_own != op_own))
+	if (!--at->left)
+		return false;
+	KEEP_ONE_COUNTER(at->left);
+	KEEP_ONE_COUNTER(at->cqe);
+	if (dv_unlikely(at->cqe->op_own != op_own))
 		return false;
 	dv_host_acquire();
 	return dv_likely(at->cqe->op_qpn == op_qpn);
@@ -204,12 +208,15 @@ DV_ALWAYS_INLINE int take(struct mlx5_cq *cq, int most, struct ibv_wc *wcs)
 	return take_first_sends(cq, most, wcs, cqe, op_own);
 }
 
-static int poll_locked(struct mlx5_cq *cq, int most, struct ibv_wc *wcs)
+static OUT_OF_LINE int take_locked(struct mlx5_cq *cq, int most, struct ibv_wc *wcs)
 {
-	if (looks_empty(cq, true))
-		return 0;
 	spin_lock(&cq->lock);
 	return take(cq, most, wcs);
+}
+
+static int poll_locked(struct mlx5_cq *cq, int most, struct ibv_wc *wcs)
+{
+	return looks_empty(cq, true) ? 0 : take_locked(cq, most, wcs);
 }
 
 static int poll_unlocked(struct mlx5_cq *cq, int most, struct ibv_wc *wcs)

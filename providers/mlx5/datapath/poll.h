@@ -232,15 +232,14 @@ DV_ALWAYS_INLINE unsigned int receive_flags(uint32_t kind)
 DV_ALWAYS_INLINE void report_received(struct ibv_wc *wc, const struct dv_mlx5_cqe *cqe,
 				      uint32_t kind, uint32_t qpn, bool holds_payload)
 {
-	const struct dv_mlx5_completion done = dv_mlx5_decode(cqe);
-
-	PUT_PAIR(wc, status, IBV_WC_SUCCESS, receive_opcode(kind));
 #ifdef DV_MLX5_MOVBE
 	PUT_VECTOR(wc, vendor_err, dv_mlx5_shuffle_message(cqe));
 	PUT_VECTOR(wc, src_qp,
 		   (holds_payload ? _mm_setzero_si128() : dv_mlx5_shuffle_source(cqe)) |
 			   _mm_setr_epi32(0, receive_flags(kind), 0, 0));
 #else
+	const struct dv_mlx5_completion done = dv_mlx5_decode(cqe);
+
 	wc->byte_len = done.len;
 	wc->imm_data = done.imm;
 	wc->src_qp = holds_payload ? 0 : done.src_qpn;
@@ -248,9 +247,10 @@ DV_ALWAYS_INLINE void report_received(struct ibv_wc *wc, const struct dv_mlx5_cq
 	wc->slid = holds_payload ? 0 : done.slid;
 	wc->sl = holds_payload ? 0 : done.service_level;
 	wc->dlid_path_bits = holds_payload ? 0 : done.path_bits;
+	wc->pkey_index = holds_payload ? 0 : dv_swap32(done.imm); /* one field serves both */
 #endif
 	wc->qp_num = qpn;
-	wc->pkey_index = holds_payload ? 0 : dv_swap32(done.imm); /* one field serves both */
+	PUT_PAIR(wc, status, IBV_WC_SUCCESS, receive_opcode(kind));
 }
 
 #endif

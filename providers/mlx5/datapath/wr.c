@@ -304,21 +304,24 @@ static OUT_OF_LINE int complete_batch(struct ibv_qp_ex *qp)
 	return 0;
 }
 
-/*
- * Only a single usual WQE moves the cursor by just @blocks and leaves its flags as they were. A
- * batch that moves it further than BlueFlame reaches, and not by a flag, needs no closer look
- * either.
- */
+/* Whether the batch is too long for BlueFlame, and has left no flag that needs a closer look. */
+DV_ALWAYS_INLINE bool is_long_batch(const struct send_queue *sq)
+{
+	/* Loaded afresh, so that a lone request keeps no register for it. */
+	const uint32_t since = __atomic_load_n(&sq->rung.cursor, __ATOMIC_RELAXED);
+
+	return sq->state.cursor < CURSOR_UNUSUAL &&
+	       sq->state.cursor > since + dv_mlx5_blocks(sq->blueflame_units[false]) * BLOCK_WORDS;
+}
+
+/* Only a single usual WQE moves the cursor by just @blocks and leaves its flags as they were. */
 DV_ALWAYS_INLINE int complete(struct ibv_qp_ex *qp, uint32_t blocks, enum register_kind kind)
 {
 	struct send_queue *sq = queue_of(qp);
-	const uint32_t cursor = sq->state.cursor;
 
-	if (dv_likely(sq->rung.cursor + blocks * BLOCK_WORDS == cursor))
+	if (dv_likely(sq->rung.cursor + blocks * BLOCK_WORDS == sq->state.cursor))
 		ring_usual(sq, sq->last.control, blocks, kind);
-	else if (cursor < CURSOR_UNUSUAL &&
-		 cursor >
-			 sq->rung.cursor + dv_mlx5_blocks(sq->blueflame_units[false]) * BLOCK_WORDS)
+	else if (is_long_batch(sq))
 		ring_usual(sq, sq->last.control, 0, kind);
 	else
 		return complete_batch(qp);
