@@ -2,6 +2,7 @@
 /* Keeps each thread's latest error text. */
 #include "error.h"
 
+#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -61,6 +62,16 @@ int refuse_errno(const char *action)
 	const int code = errno > 0 ? -errno : -EIO;
 
 	return refuse(code, "cannot %s: %m", action);
+}
+
+int check_bits(int code, const char *name, uint64_t bits, uint64_t supported)
+{
+	if (!(bits & ~supported))
+		return 0;
+	if (!supported)
+		return refuse(code, "%s %#" PRIx64 ": no bit is defined", name, bits);
+	return refuse(code, "%s %#" PRIx64 ": only bits %#" PRIx64 " are supported", name, bits,
+		      supported);
 }
 
 int refuse_full(const char *queue, uint32_t number, uint32_t depth)

@@ -24,6 +24,16 @@ COLD_PRINTF(2) void leave_error(int code, const char *format, ...);
 #define refuse(code, ...) (leave_error(code, __VA_ARGS__), (code))
 #define refuse_null(code, ...) (leave_error(code, __VA_ARGS__), NULL)
 
+/* refuse() if @result, which is read once, is not 0. */
+#define refuse_if(result, ...)                              \
+	({                                                  \
+		const int result_ = (result);               \
+		result_ ? refuse(result_, __VA_ARGS__) : 0; \
+	})
+
+/* Refuses with @code if @bits, which the program knows as @name, has any but the @supported. */
+int check_bits(int code, const char *name, uint64_t bits, uint64_t supported);
+
 /* For a system call that has just set errno. Returns its negative. */
 __attribute__((cold)) int refuse_errno(const char *action);
 
@@ -41,5 +51,22 @@ uint64_t error_clock(void);
 
 /* Zeroed memory for an object. NULL with a text that names @what. */
 void *allocate(size_t size, const char *what);
+
+/* Ends a create: @object, unless @err says that it is to be freed. */
+static inline void *keep_unless(int err, void *object)
+{
+	if (!err)
+		return object;
+	free(object);
+	return NULL;
+}
+
+/* Ends a destroy: frees @object unless @err, which it returns. */
+static inline int free_unless(int err, void *object)
+{
+	if (!err)
+		free(object);
+	return err;
+}
 
 #endif

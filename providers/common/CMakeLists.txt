@@ -11,7 +11,6 @@ add_library(provider-common STATIC
 	forward.c
 	handover.c
 	libibverbs.c
-	mr.c
 	uverbs.c
 )
 target_compile_options(provider-common PRIVATE -fvisibility=hidden)

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /*
  * The kernel commands that both NICs use. Each sends what libibverbs' own command layer would,
- * fills in the public struct, and returns 0, or an errno with a text.
+ * fills in the public struct, and returns 0, or an errno with a text. Those without the prefix are
+ * whole verbs, which also allocate or free the object.
  */
 #ifndef PROVIDERS_CMD_H
 #define PROVIDERS_CMD_H
@@ -29,9 +30,13 @@ int cmd_alloc_pd(struct ibv_context *context, struct ibv_pd *pd, const struct ud
 int cmd_dealloc_pd(struct ibv_pd *pd);
 int cmd_reg_mr(struct ibv_pd *pd, struct provider_mr *mr, void *addr, size_t length, uint64_t iova,
 	       int access);
-int cmd_reg_dmabuf_mr(struct ibv_pd *pd, struct provider_mr *mr, uint64_t offset, size_t length,
-		      uint64_t iova, int fd, int access, const struct udata *udata);
 int cmd_dereg_mr(struct ibv_mr *mr);
+VERB_TYPE(reg_mr) reg_mr;
+VERB_TYPE(reg_mr_ex) reg_mr_ex;
+VERB_TYPE(reg_dmabuf_mr) reg_dmabuf_mr;
+VERB_TYPE(dereg_mr) dereg_mr;
+struct ibv_mr *reg_dmabuf_mr_with(struct ibv_pd *pd, uint64_t offset, size_t length, uint64_t iova,
+				  int fd, int access, const struct udata *udata);
 
 /* cmd_cq.c */
 
@@ -49,6 +54,14 @@ struct cq_request {
 
 int cmd_create_cq(struct ibv_context *context, struct ibv_cq *cq, const struct cq_request *request,
 		  const struct udata *udata);
+/* By the provider's create_cq_ex. */
+VERB_TYPE(create_cq) create_basic_cq;
+
+static inline uint32_t cq_flags_of(const struct ibv_cq_init_attr_ex *attr)
+{
+	return attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_FLAGS ? attr->flags : 0;
+}
+
 /* Blocks until the CQ's events have been acknowledged. */
 int cmd_destroy_cq(struct ibv_cq *cq);
 
@@ -57,6 +70,8 @@ int cmd_destroy_cq(struct ibv_cq *cq);
 /* xrcd_handle is for IBV_QPT_XRC_RECV. attr->cap receives the kernel's reply. */
 int cmd_create_qp(struct ibv_context *context, struct ibv_qp *qp, struct ibv_qp_init_attr_ex *attr,
 		  uint32_t xrcd_handle, const struct udata *udata);
+/* What ibv_create_qp() asks for, in the terms of ibv_create_qp_ex(). */
+struct ibv_qp_init_attr_ex extend_qp_attr(struct ibv_pd *pd, const struct ibv_qp_init_attr *attr);
 /* The part of the request that the basic and the extended command share. */
 void encode_modify_qp(struct ib_uverbs_modify_qp *request, const struct ibv_qp *qp,
 		      const struct ibv_qp_attr *attr, int mask);
@@ -75,14 +90,12 @@ int cmd_destroy_ah(struct ibv_ah *ah);
 
 /* cmd_counter.c */
 
-int cmd_query_counter_caps(struct ibv_context *context, struct recent_comp_cntr_caps *caps,
-			   size_t size);
+VERB_TYPE(query_comp_cntr_caps) cmd_query_counter_caps;
 int cmd_create_counter(struct ibv_context *context, struct recent_comp_cntr *counter,
 		       const struct udata *udata);
 int cmd_modify_counter(struct recent_comp_cntr *counter, enum uapi_cntr_entry entry,
 		       enum uapi_cntr_modify how, uint64_t value);
-int cmd_attach_counter(struct ibv_qp *qp, struct recent_comp_cntr *counter,
-		       struct recent_qp_attach_comp_cntr_attr *attr);
-int cmd_destroy_counter(struct recent_comp_cntr *counter);
+VERB_TYPE(qp_attach_comp_cntr) cmd_attach_counter;
+VERB_TYPE(destroy_comp_cntr) destroy_counter;
 
 #endif

@@ -8,17 +8,18 @@ static_assert((int)RECENT_COMP_CNTR_OP_REMOTE_WRITE == (int)UAPI_CNTR_OP_REMOTE_
 int cmd_query_counter_caps(struct ibv_context *context, struct recent_comp_cntr_caps *caps,
 			   size_t size)
 {
-	union uverbs_call call;
+	union uverbs_call call =
+		UVERBS_CALL(UVERBS_OBJECT_DEVICE, UAPI_METHOD_QUERY_COMP_CNTR_CAPS);
 	int err;
 
 	if (size < sizeof(*caps))
 		return refuse(EINVAL, "counter capabilities of %zu bytes: the least is %zu", size,
 			      sizeof(*caps));
-	uverbs_begin(&call, UVERBS_OBJECT_DEVICE, UAPI_METHOD_QUERY_COMP_CNTR_CAPS);
-	uverbs_out(&call, UAPI_ATTR_CNTR_CAPS_MAX_COUNTERS, &caps->max_counters, sizeof(uint32_t));
-	uverbs_out(&call, UAPI_ATTR_CNTR_CAPS_MAX_VALUE, &caps->max_value, sizeof(uint64_t));
-	uverbs_out(&call, UAPI_ATTR_CNTR_CAPS_OPS, &caps->supported_qp_attach_ops,
-		   sizeof(uint32_t));
+	uverbs_out_bytes(&call, UAPI_ATTR_CNTR_CAPS_MAX_COUNTERS, &caps->max_counters,
+			 sizeof(uint32_t));
+	uverbs_out_bytes(&call, UAPI_ATTR_CNTR_CAPS_MAX_VALUE, &caps->max_value, sizeof(uint64_t));
+	uverbs_out_bytes(&call, UAPI_ATTR_CNTR_CAPS_OPS, &caps->supported_qp_attach_ops,
+			 sizeof(uint32_t));
 	err = uverbs_ioctl(context, &call);
 	caps->supported_qp_attach_ops &= UAPI_CNTR_OP_ALL;
 	return uverbs_result(err, "query the completion counters");
@@ -28,10 +29,9 @@ int cmd_create_counter(struct ibv_context *context, struct recent_comp_cntr *cou
 		       const struct udata *udata)
 {
 	struct ib_uverbs_attr *handle;
-	union uverbs_call call;
+	union uverbs_call call = UVERBS_CALL(UAPI_OBJECT_COMP_CNTR, UAPI_METHOD_CNTR_CREATE);
 	int err;
 
-	uverbs_begin(&call, UAPI_OBJECT_COMP_CNTR, UAPI_METHOD_CNTR_CREATE);
 	handle = uverbs_new_handle(&call, UAPI_ATTR_CNTR_HANDLE);
 	uverbs_add_udata(&call, udata);
 	err = uverbs_ioctl(context, &call);
@@ -43,9 +43,8 @@ int cmd_create_counter(struct ibv_context *context, struct recent_comp_cntr *cou
 int cmd_modify_counter(struct recent_comp_cntr *counter, enum uapi_cntr_entry entry,
 		       enum uapi_cntr_modify how, uint64_t value)
 {
-	union uverbs_call call;
+	union uverbs_call call = UVERBS_CALL(UAPI_OBJECT_COMP_CNTR, UAPI_METHOD_CNTR_MODIFY);
 
-	uverbs_begin(&call, UAPI_OBJECT_COMP_CNTR, UAPI_METHOD_CNTR_MODIFY);
 	uverbs_handle(&call, UAPI_ATTR_CNTR_HANDLE, counter->handle);
 	uverbs_in64(&call, UAPI_ATTR_CNTR_ENTRY, entry);
 	uverbs_in64(&call, UAPI_ATTR_CNTR_MODIFY_OP, how);
@@ -56,28 +55,23 @@ int cmd_modify_counter(struct recent_comp_cntr *counter, enum uapi_cntr_entry en
 int cmd_attach_counter(struct ibv_qp *qp, struct recent_comp_cntr *counter,
 		       struct recent_qp_attach_comp_cntr_attr *attr)
 {
-	union uverbs_call call;
-	int err;
+	union uverbs_call call = UVERBS_CALL(UVERBS_OBJECT_QP, UAPI_METHOD_QP_ATTACH_CNTR);
 
-	uverbs_begin(&call, UVERBS_OBJECT_QP, UAPI_METHOD_QP_ATTACH_CNTR);
 	uverbs_handle(&call, UAPI_ATTR_ATTACH_CNTR_QP, qp->handle);
 	uverbs_handle(&call, UAPI_ATTR_ATTACH_CNTR_CNTR, counter->handle);
 	uverbs_in32(&call, UAPI_ATTR_ATTACH_CNTR_OPS, attr->op_mask & UAPI_CNTR_OP_ALL);
-	err = uverbs_ioctl(qp->context, &call);
-	if (err)
-		return refuse(
-			err,
-			"the kernel refused to count operations %#x of QP %u in state %s: %m; "
-			"attach in RESET or INIT, and one counter to each operation",
-			attr->op_mask, qp->qp_num, qp_state_name(qp->state));
-	return 0;
+	return refuse_if(uverbs_ioctl(qp->context, &call),
+			 "the kernel refused to count operations %#x of QP %u in state %s: %m; "
+			 "attach in RESET or INIT, and one counter to each operation",
+			 attr->op_mask, qp->qp_num, qp_state_name(qp->state));
 }
 
-int cmd_destroy_counter(struct recent_comp_cntr *counter)
+int destroy_counter(struct recent_comp_cntr *counter)
 {
-	union uverbs_call call;
+	union uverbs_call call = UVERBS_CALL(UAPI_OBJECT_COMP_CNTR, UAPI_METHOD_CNTR_DESTROY);
 
-	uverbs_begin(&call, UAPI_OBJECT_COMP_CNTR, UAPI_METHOD_CNTR_DESTROY);
 	uverbs_handle(&call, UAPI_ATTR_CNTR_HANDLE, counter->handle);
-	return uverbs_destroy_result(uverbs_ioctl(counter->context, &call), "destroy the counter");
+	return free_unless(
+		uverbs_destroy_result(uverbs_ioctl(counter->context, &call), "destroy the counter"),
+		counter);
 }

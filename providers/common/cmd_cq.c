@@ -6,12 +6,11 @@ static int create_by_method(struct ibv_cq *cq, const struct cq_request *request,
 			    const struct udata *udata)
 {
 	struct ib_uverbs_attr *handle, *events;
-	union uverbs_call call;
+	union uverbs_call call = UVERBS_CALL(UVERBS_OBJECT_CQ, UVERBS_METHOD_CQ_CREATE);
 	int err;
 
-	uverbs_begin(&call, UVERBS_OBJECT_CQ, UVERBS_METHOD_CQ_CREATE);
 	handle = uverbs_new_handle(&call, UVERBS_ATTR_CREATE_CQ_HANDLE);
-	uverbs_out(&call, UVERBS_ATTR_CREATE_CQ_RESP_CQE, &cq->cqe, sizeof(cq->cqe));
+	uverbs_out(&call, UVERBS_ATTR_CREATE_CQ_RESP_CQE, &cq->cqe);
 	uverbs_in32(&call, UVERBS_ATTR_CREATE_CQ_CQE, request->entries);
 	uverbs_in64(&call, UVERBS_ATTR_CREATE_CQ_USER_HANDLE, (uintptr_t)cq);
 	if (request->channel)
@@ -57,12 +56,10 @@ static int create_by_write(struct ibv_cq *cq, const struct cq_request *request,
 	int err;
 
 	if (request->flags && !request->flags_dispensable)
-		err = uverbs_write(cq->context,
-				   IB_USER_VERBS_CMD_FLAG_EXTENDED | IB_USER_VERBS_EX_CMD_CREATE_CQ,
-				   &extended, sizeof(extended), &reply, sizeof(reply), udata);
+		err = uverbs_ask(cq->context, EXTENDED(CREATE_CQ), &extended, &reply, udata);
 	else
-		err = uverbs_write(cq->context, IB_USER_VERBS_CMD_CREATE_CQ, &basic, sizeof(basic),
-				   &reply.base, sizeof(reply.base), udata);
+		err = uverbs_ask(cq->context, IB_USER_VERBS_CMD_CREATE_CQ, &basic, &reply.base,
+				 udata);
 	cq->handle = reply.base.cq_handle;
 	cq->cqe = reply.base.cqe;
 	return err;
@@ -79,13 +76,19 @@ int cmd_create_cq(struct ibv_context *context, struct ibv_cq *cq, const struct c
 	err = create_by_method(cq, request, method_only, udata);
 	if (err == UVERBS_NO_METHOD)
 		err = create_by_write(cq, request, udata);
-	if (err)
-		return refuse(err,
-			      "the kernel refused a CQ of %u entries on vector %u of %d%s: %m; "
-			      "ibv_query_device gives max_cq and max_cqe",
-			      request->entries, request->vector, context->num_comp_vectors,
-			      request->in_dmabuf ? ", in a dma-buf" : "");
-	return 0;
+	return refuse_if(err,
+			 "the kernel refused a CQ of %u entries on vector %u of %d%s: %m; "
+			 "ibv_query_device gives max_cq and max_cqe",
+			 request->entries, request->vector, context->num_comp_vectors,
+			 request->in_dmabuf ? ", in a dma-buf" : "");
+}
+
+struct ibv_cq *create_basic_cq(struct ibv_context *context, int entries,
+			       struct ibv_comp_channel *channel, int vector)
+{
+	struct ibv_cq_init_attr_ex attr = { entries, .channel = channel, .comp_vector = vector };
+
+	return ibv_cq_ex_to_cq(this_provider->ops->create_cq_ex(context, &attr));
 }
 
 int cmd_destroy_cq(struct ibv_cq *cq)

@@ -7,21 +7,17 @@ int try_get_context(struct ibv_context *context, const struct udata *udata)
 	struct ib_uverbs_get_context request = { 0 };
 	struct ib_uverbs_get_context_resp reply = { .async_fd = -1 };
 	uint64_t core_support = 0;
-	union uverbs_call call;
+	union uverbs_call call = UVERBS_CALL(UVERBS_OBJECT_DEVICE, UVERBS_METHOD_GET_CONTEXT);
 	int err;
 
-	uverbs_begin(&call, UVERBS_OBJECT_DEVICE, UVERBS_METHOD_GET_CONTEXT);
-	uverbs_out(&call, UVERBS_ATTR_GET_CONTEXT_NUM_COMP_VECTORS, &reply.num_comp_vectors,
-		   sizeof(reply.num_comp_vectors));
-	uverbs_out(&call, UVERBS_ATTR_GET_CONTEXT_CORE_SUPPORT, &core_support,
-		   sizeof(core_support));
+	uverbs_out(&call, UVERBS_ATTR_GET_CONTEXT_NUM_COMP_VECTORS, &reply.num_comp_vectors);
+	uverbs_out(&call, UVERBS_ATTR_GET_CONTEXT_CORE_SUPPORT, &core_support);
 	uverbs_add_udata(&call, udata);
 	err = uverbs_try_ioctl(context, &call);
 	if (err == UVERBS_NO_METHOD && uverbs_needs_ioctl(udata))
 		err = EOPNOTSUPP;
 	if (err == UVERBS_NO_METHOD)
-		err = uverbs_write(context, IB_USER_VERBS_CMD_GET_CONTEXT, &request,
-				   sizeof(request), &reply, sizeof(reply), udata);
+		err = uverbs_ask(context, IB_USER_VERBS_CMD_GET_CONTEXT, &request, &reply, udata);
 	if (err)
 		return err;
 
@@ -34,9 +30,8 @@ int try_get_context(struct ibv_context *context, const struct udata *udata)
 
 int cmd_get_context(struct ibv_context *context, const struct udata *udata)
 {
-	int err = try_get_context(context, udata);
-
-	return err ? refuse(err, "the kernel refused to open %s: %m", context->device->name) : 0;
+	return refuse_if(try_get_context(context, udata), "the kernel refused to open %s: %m",
+			 context->device->name);
 }
 
 #define SAME(field) .field = reply->field
@@ -100,20 +95,17 @@ int cmd_query_device(struct ibv_context *context, const struct ibv_query_device_
 	struct ibv_device_attr_ex all;
 	int err = EOPNOTSUPP;
 
-	if (input && input->comp_mask)
-		return refuse(EINVAL, "input comp_mask %#x: no bit is defined", input->comp_mask);
+	if (input && check_bits(EINVAL, "input comp_mask", input->comp_mask, 0))
+		return EINVAL;
 	if (size < sizeof(attr->orig_attr))
 		return refuse(EINVAL, "device attributes of %zu bytes: the least is %zu", size,
 			      sizeof(attr->orig_attr));
 
 	if (size > sizeof(attr->orig_attr))
-		err = uverbs_write(context,
-				   IB_USER_VERBS_CMD_FLAG_EXTENDED |
-					   IB_USER_VERBS_EX_CMD_QUERY_DEVICE,
-				   &extended, sizeof(extended), &reply, sizeof(reply), udata);
+		err = uverbs_ask(context, EXTENDED(QUERY_DEVICE), &extended, &reply, udata);
 	if (err == EOPNOTSUPP || err == ENOSYS)
-		err = uverbs_write(context, IB_USER_VERBS_CMD_QUERY_DEVICE, &basic, sizeof(basic),
-				   &reply.base, sizeof(reply.base), NULL);
+		err = uverbs_ask(context, IB_USER_VERBS_CMD_QUERY_DEVICE, &basic, &reply.base,
+				 NULL);
 	if (err)
 		return uverbs_result(err, "query the device");
 
@@ -142,16 +134,15 @@ int cmd_query_port(struct ibv_context *context, uint8_t port, struct ibv_port_at
 	struct ib_uverbs_query_port request = { .port_num = port };
 	struct uapi_query_port_resp reply = { 0 };
 	struct ibv_port_attr known;
-	union uverbs_call call;
+	union uverbs_call call = UVERBS_CALL(UVERBS_OBJECT_DEVICE, UVERBS_METHOD_QUERY_PORT);
 	int err;
 
-	uverbs_begin(&call, UVERBS_OBJECT_DEVICE, UVERBS_METHOD_QUERY_PORT);
 	uverbs_in64(&call, UVERBS_ATTR_QUERY_PORT_PORT_NUM, port);
-	uverbs_out(&call, UVERBS_ATTR_QUERY_PORT_RESP, &reply, sizeof(reply));
+	uverbs_out(&call, UVERBS_ATTR_QUERY_PORT_RESP, &reply);
 	err = uverbs_try_ioctl(context, &call);
 	if (err == UVERBS_NO_METHOD)
-		err = uverbs_write(context, IB_USER_VERBS_CMD_QUERY_PORT, &request, sizeof(request),
-				   &reply.legacy, sizeof(reply.legacy), NULL);
+		err = uverbs_ask(context, IB_USER_VERBS_CMD_QUERY_PORT, &request, &reply.legacy,
+				 NULL);
 	if (err)
 		return refuse(err, "the kernel refused to query port %u (ports count from 1): %m",
 			      port);
@@ -167,10 +158,9 @@ int cmd_query_port(struct ibv_context *context, uint8_t port, struct ibv_port_at
 
 int cmd_query_port_speed(struct ibv_context *context, uint32_t port, uint64_t *speed)
 {
-	union uverbs_call call;
+	union uverbs_call call = UVERBS_CALL(UVERBS_OBJECT_DEVICE, UAPI_METHOD_QUERY_PORT_SPEED);
 
-	uverbs_begin(&call, UVERBS_OBJECT_DEVICE, UAPI_METHOD_QUERY_PORT_SPEED);
 	uverbs_in64(&call, UAPI_ATTR_PORT_SPEED_PORT, port);
-	uverbs_out(&call, UAPI_ATTR_PORT_SPEED_RESP, speed, sizeof(*speed));
+	uverbs_out(&call, UAPI_ATTR_PORT_SPEED_RESP, speed);
 	return uverbs_result(uverbs_ioctl(context, &call), "query the port's speed");
 }

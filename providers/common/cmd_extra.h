@@ -30,9 +30,8 @@ int cmd_modify_srq(struct ibv_srq *srq, struct ibv_srq_attr *attr, int mask);
 int cmd_query_srq(struct ibv_srq *srq, struct ibv_srq_attr *attr);
 /* Blocks until the SRQ's events have been acknowledged. */
 int cmd_destroy_srq(struct ibv_srq *srq);
-int cmd_open_xrcd(struct ibv_context *context, struct provider_xrcd *xrcd,
-		  const struct ibv_xrcd_init_attr *attr);
-int cmd_close_xrcd(struct ibv_xrcd *xrcd);
+VERB_TYPE(open_xrcd) open_xrcd;
+VERB_TYPE(close_xrcd) close_xrcd;
 
 /* cmd_modify.c */
 
@@ -49,13 +48,11 @@ int cmd_query_context(struct ibv_context *context, const struct udata *udata);
 
 /* cmd_keys.c */
 
-int cmd_rereg_mr(struct ibv_mr *mr, int flags, struct ibv_pd *pd, void *addr, size_t length,
-		 int access);
-int cmd_advise_mr(struct ibv_pd *pd, enum ibv_advise_mr_advice advice, uint32_t flags,
-		  struct ibv_sge *ranges, uint32_t count);
-int cmd_import_mr(struct ibv_pd *pd, struct provider_mr *mr, uint32_t handle);
-int cmd_alloc_mw(struct ibv_pd *pd, struct ibv_mw *mw, enum ibv_mw_type type);
-int cmd_dealloc_mw(struct ibv_mw *mw);
+VERB_TYPE(rereg_mr) cmd_rereg_mr;
+VERB_TYPE(advise_mr) cmd_advise_mr;
+VERB_TYPE(import_mr) import_mr;
+VERB_TYPE(alloc_mw) alloc_mw;
+VERB_TYPE(dealloc_mw) dealloc_mw;
 int cmd_alloc_dm(struct ibv_context *context, struct ibv_dm *dm,
 		 const struct ibv_alloc_dm_attr *attr, const struct udata *udata);
 int cmd_free_dm(struct ibv_dm *dm);

@@ -17,8 +17,7 @@ int cmd_rereg_mr(struct ibv_mr *mr, int flags, struct ibv_pd *pd, void *addr, si
 		.access_flags = access,
 	};
 	struct ib_uverbs_rereg_mr_resp reply = { 0 };
-	int err = uverbs_write(mr->context, IB_USER_VERBS_CMD_REREG_MR, &request, sizeof(request),
-			       &reply, sizeof(reply), NULL);
+	int err = uverbs_ask(mr->context, IB_USER_VERBS_CMD_REREG_MR, &request, &reply, NULL);
 
 	if (err)
 		return refuse(err,
@@ -34,73 +33,69 @@ int cmd_advise_mr(struct ibv_pd *pd, enum ibv_advise_mr_advice advice, uint32_t 
 		  struct ibv_sge *ranges, uint32_t count)
 {
 	const uint32_t most = UINT16_MAX / sizeof(*ranges);
-	union uverbs_call call;
-	int err;
+	union uverbs_call call = UVERBS_CALL(UVERBS_OBJECT_MR, UVERBS_METHOD_ADVISE_MR);
 
 	if (count > most)
 		return refuse(EINVAL, "num_sge %u: one piece of advice takes up to %u", count,
 			      most);
-	uverbs_begin(&call, UVERBS_OBJECT_MR, UVERBS_METHOD_ADVISE_MR);
 	uverbs_handle(&call, UVERBS_ATTR_ADVISE_MR_PD_HANDLE, pd->handle);
 	uverbs_in64(&call, UVERBS_ATTR_ADVISE_MR_ADVICE, advice);
 	uverbs_in32(&call, UVERBS_ATTR_ADVISE_MR_FLAGS, flags);
 	uverbs_in(&call, UVERBS_ATTR_ADVISE_MR_SGE_LIST, ranges, count * sizeof(*ranges));
-	err = uverbs_ioctl(pd->context, &call);
-	if (err)
-		return refuse(err,
-			      "the kernel refused advice %d with flags %#x for %u ranges: %m; each "
-			      "must lie in an on-demand MR",
-			      advice, flags, count);
-	return 0;
+	return refuse_if(uverbs_ioctl(pd->context, &call),
+			 "the kernel refused advice %d with flags %#x for %u ranges: %m; each "
+			 "must lie in an on-demand MR",
+			 advice, flags, count);
 }
 
-int cmd_import_mr(struct ibv_pd *pd, struct provider_mr *mr, uint32_t handle)
+struct ibv_mr *import_mr(struct ibv_pd *pd, uint32_t handle)
 {
-	struct ibv_mr *found = &mr->ibv;
-	union uverbs_call call;
-	int err;
+	union uverbs_call call = UVERBS_CALL(UVERBS_OBJECT_MR, UVERBS_METHOD_QUERY_MR);
+	struct provider_mr *mr = allocate(sizeof(*mr), "an MR");
 
-	*mr = (struct provider_mr){
-		.ibv = { .context = pd->context, .pd = pd, .handle = handle },
-		.kind = MR_IMPORTED,
-	};
-	uverbs_begin(&call, UVERBS_OBJECT_MR, UVERBS_METHOD_QUERY_MR);
+	if (!mr)
+		return NULL;
+	mr->ibv = (struct ibv_mr){ .context = pd->context, .pd = pd, .handle = handle };
+	mr->kind = MR_IMPORTED;
 	uverbs_handle(&call, UVERBS_ATTR_QUERY_MR_HANDLE, handle);
-	uverbs_out(&call, UVERBS_ATTR_QUERY_MR_RESP_LKEY, &found->lkey, sizeof(found->lkey));
-	uverbs_out(&call, UVERBS_ATTR_QUERY_MR_RESP_RKEY, &found->rkey, sizeof(found->rkey));
-	uverbs_out(&call, UVERBS_ATTR_QUERY_MR_RESP_LENGTH, &found->length, sizeof(found->length));
-	err = uverbs_ioctl(pd->context, &call);
-	return err ? refuse(err, "the kernel refused to import MR handle %u: %m", handle) : 0;
+	uverbs_out(&call, UVERBS_ATTR_QUERY_MR_RESP_LKEY, &mr->ibv.lkey);
+	uverbs_out(&call, UVERBS_ATTR_QUERY_MR_RESP_RKEY, &mr->ibv.rkey);
+	uverbs_out(&call, UVERBS_ATTR_QUERY_MR_RESP_LENGTH, &mr->ibv.length);
+	return keep_unless(refuse_if(uverbs_ioctl(pd->context, &call),
+				     "the kernel refused to import MR handle %u: %m", handle),
+			   mr);
 }
 
-int cmd_alloc_mw(struct ibv_pd *pd, struct ibv_mw *mw, enum ibv_mw_type type)
+struct ibv_mw *alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type)
 {
 	struct ib_uverbs_alloc_mw request = { .pd_handle = pd->handle, .mw_type = type };
 	struct ib_uverbs_alloc_mw_resp reply = { 0 };
-	int err = uverbs_write(pd->context, IB_USER_VERBS_CMD_ALLOC_MW, &request, sizeof(request),
-			       &reply, sizeof(reply), NULL);
+	struct ibv_mw *mw = allocate(sizeof(*mw), "a window");
+	int err;
 
-	if (err)
-		return refuse(err, "the kernel refused a window of type %d (1 and 2 exist): %m",
-			      type);
+	if (!mw)
+		return NULL;
+	err = refuse_if(uverbs_ask(pd->context, IB_USER_VERBS_CMD_ALLOC_MW, &request, &reply, NULL),
+			"the kernel refused a window of type %d (1 and 2 exist): %m", type);
 	*mw = (struct ibv_mw){ pd->context, pd, reply.rkey, reply.mw_handle, type };
-	return 0;
+	return keep_unless(err, mw);
 }
 
-int cmd_dealloc_mw(struct ibv_mw *mw)
+int dealloc_mw(struct ibv_mw *mw)
 {
-	return uverbs_destroy(mw->context, UVERBS_OBJECT_MW, UVERBS_METHOD_MW_DESTROY,
-			      IB_USER_VERBS_CMD_DEALLOC_MW, mw->handle, "free the window");
+	return free_unless(uverbs_destroy(mw->context, UVERBS_OBJECT_MW, UVERBS_METHOD_MW_DESTROY,
+					  IB_USER_VERBS_CMD_DEALLOC_MW, mw->handle,
+					  "free the window"),
+			   mw);
 }
 
 int cmd_alloc_dm(struct ibv_context *context, struct ibv_dm *dm,
 		 const struct ibv_alloc_dm_attr *attr, const struct udata *udata)
 {
 	struct ib_uverbs_attr *handle;
-	union uverbs_call call;
+	union uverbs_call call = UVERBS_CALL(UVERBS_OBJECT_DM, UVERBS_METHOD_DM_ALLOC);
 	int err;
 
-	uverbs_begin(&call, UVERBS_OBJECT_DM, UVERBS_METHOD_DM_ALLOC);
 	handle = uverbs_new_handle(&call, UVERBS_ATTR_ALLOC_DM_HANDLE);
 	uverbs_in64(&call, UVERBS_ATTR_ALLOC_DM_LENGTH, attr->length);
 	uverbs_in32(&call, UVERBS_ATTR_ALLOC_DM_ALIGNMENT, attr->log_align_req);
@@ -119,9 +114,8 @@ int cmd_alloc_dm(struct ibv_context *context, struct ibv_dm *dm,
 
 int cmd_free_dm(struct ibv_dm *dm)
 {
-	union uverbs_call call;
+	union uverbs_call call = UVERBS_CALL(UVERBS_OBJECT_DM, UVERBS_METHOD_DM_FREE);
 
-	uverbs_begin(&call, UVERBS_OBJECT_DM, UVERBS_METHOD_DM_FREE);
 	uverbs_handle(&call, UVERBS_ATTR_FREE_DM_HANDLE, dm->handle);
 	return uverbs_destroy_result(uverbs_ioctl(dm->context, &call), "free the device memory");
 }
@@ -131,7 +125,7 @@ int cmd_reg_dm_mr(struct ibv_pd *pd, struct provider_mr *mr, struct ibv_dm *dm, 
 {
 	struct ibv_mr *made = &mr->ibv;
 	struct ib_uverbs_attr *handle;
-	union uverbs_call call;
+	union uverbs_call call = UVERBS_CALL(UVERBS_OBJECT_MR, UVERBS_METHOD_DM_MR_REG);
 	int err;
 
 	if (!(access & IBV_ACCESS_ZERO_BASED))
@@ -142,10 +136,9 @@ int cmd_reg_dm_mr(struct ibv_pd *pd, struct provider_mr *mr, struct ibv_dm *dm, 
 		.ibv = { .context = pd->context, .pd = pd, .length = length },
 		.access = access,
 	};
-	uverbs_begin(&call, UVERBS_OBJECT_MR, UVERBS_METHOD_DM_MR_REG);
 	handle = uverbs_new_handle(&call, UVERBS_ATTR_REG_DM_MR_HANDLE);
-	uverbs_out(&call, UVERBS_ATTR_REG_DM_MR_RESP_LKEY, &made->lkey, sizeof(made->lkey));
-	uverbs_out(&call, UVERBS_ATTR_REG_DM_MR_RESP_RKEY, &made->rkey, sizeof(made->rkey));
+	uverbs_out(&call, UVERBS_ATTR_REG_DM_MR_RESP_LKEY, &made->lkey);
+	uverbs_out(&call, UVERBS_ATTR_REG_DM_MR_RESP_RKEY, &made->rkey);
 	uverbs_handle(&call, UVERBS_ATTR_REG_DM_MR_PD_HANDLE, pd->handle);
 	uverbs_handle(&call, UVERBS_ATTR_REG_DM_MR_DM_HANDLE, dm->handle);
 	uverbs_in64(&call, UVERBS_ATTR_REG_DM_MR_OFFSET, offset);

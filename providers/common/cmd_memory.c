@@ -10,8 +10,7 @@ int cmd_alloc_pd(struct ibv_context *context, struct ibv_pd *pd, const struct ud
 {
 	struct ib_uverbs_alloc_pd request = { 0 };
 	struct ib_uverbs_alloc_pd_resp reply = { 0 };
-	int err = uverbs_write(context, IB_USER_VERBS_CMD_ALLOC_PD, &request, sizeof(request),
-			       &reply, sizeof(reply), udata);
+	int err = uverbs_ask(context, IB_USER_VERBS_CMD_ALLOC_PD, &request, &reply, udata);
 
 	pd->context = context;
 	pd->handle = reply.pd_handle;
@@ -53,8 +52,7 @@ int cmd_reg_mr(struct ibv_pd *pd, struct provider_mr *mr, void *addr, size_t len
 	if (access & IBV_ACCESS_ON_DEMAND && length == SIZE_MAX && addr)
 		return refuse(EINVAL, "a region for the whole address space starts at 0, not %p",
 			      addr);
-	err = uverbs_write(pd->context, IB_USER_VERBS_CMD_REG_MR, &request, sizeof(request), &reply,
-			   sizeof(reply), NULL);
+	err = uverbs_ask(pd->context, IB_USER_VERBS_CMD_REG_MR, &request, &reply, NULL);
 	if (err)
 		return refuse_registration(err, addr, length, access);
 
@@ -66,15 +64,26 @@ int cmd_reg_mr(struct ibv_pd *pd, struct provider_mr *mr, void *addr, size_t len
 	return 0;
 }
 
-int cmd_reg_dmabuf_mr(struct ibv_pd *pd, struct provider_mr *mr, uint64_t offset, size_t length,
-		      uint64_t iova, int fd, int access, const struct udata *udata)
+struct ibv_mr *reg_mr(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova, int access)
 {
+	struct provider_mr *mr = allocate(sizeof(*mr), "an MR");
+
+	return mr ? keep_unless(cmd_reg_mr(pd, mr, addr, length, iova, access), mr) : NULL;
+}
+
+struct ibv_mr *reg_dmabuf_mr_with(struct ibv_pd *pd, uint64_t offset, size_t length, uint64_t iova,
+				  int fd, int access, const struct udata *udata)
+{
+	struct provider_mr *mr = allocate(sizeof(*mr), "an MR");
 	struct ib_uverbs_attr *handle;
-	uint32_t lkey = 0, rkey = 0;
-	union uverbs_call call;
+	union uverbs_call call = UVERBS_CALL(UVERBS_OBJECT_MR, UAPI_METHOD_REG_DMABUF_MR);
 	int err;
 
-	uverbs_begin(&call, UVERBS_OBJECT_MR, UAPI_METHOD_REG_DMABUF_MR);
+	if (!mr)
+		return NULL;
+	*mr = (struct provider_mr){ { pd->context, pd, (void *)offset, length, 0, 0, 0 },
+				    MR_DMABUF,
+				    access };
 	handle = uverbs_new_handle(&call, UAPI_ATTR_DMABUF_MR_HANDLE);
 	uverbs_handle(&call, UAPI_ATTR_DMABUF_MR_PD, pd->handle);
 	uverbs_in64(&call, UAPI_ATTR_DMABUF_MR_OFFSET, offset);
@@ -82,22 +91,41 @@ int cmd_reg_dmabuf_mr(struct ibv_pd *pd, struct provider_mr *mr, uint64_t offset
 	uverbs_in64(&call, UAPI_ATTR_DMABUF_MR_IOVA, iova);
 	uverbs_in32(&call, UAPI_ATTR_DMABUF_MR_FD, fd);
 	uverbs_in32(&call, UAPI_ATTR_DMABUF_MR_ACCESS, access);
-	uverbs_out(&call, UAPI_ATTR_DMABUF_MR_RESP_LKEY, &lkey, sizeof(lkey));
-	uverbs_out(&call, UAPI_ATTR_DMABUF_MR_RESP_RKEY, &rkey, sizeof(rkey));
+	uverbs_out(&call, UAPI_ATTR_DMABUF_MR_RESP_LKEY, &mr->ibv.lkey);
+	uverbs_out(&call, UAPI_ATTR_DMABUF_MR_RESP_RKEY, &mr->ibv.rkey);
 	uverbs_add_udata(&call, udata);
-	err = uverbs_ioctl(pd->context, &call);
-	if (err)
-		return refuse(err,
-			      "the kernel refused to register %zu bytes at offset %" PRIu64
-			      " of dma-buf %d with access %#x: %m",
-			      length, offset, fd, access);
+	err = refuse_if(uverbs_ioctl(pd->context, &call),
+			"the kernel refused to register %zu bytes at offset %" PRIu64
+			" of dma-buf %d with access %#x: %m",
+			length, offset, fd, access);
+	mr->ibv.handle = handle->data;
+	return keep_unless(err, mr);
+}
 
-	*mr = (struct provider_mr){
-		.ibv = { pd->context, pd, (void *)offset, length, handle->data, lkey, rkey },
-		.kind = MR_DMABUF,
-		.access = access,
-	};
-	return 0;
+struct ibv_mr *reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t length, uint64_t iova,
+			     int fd, int access)
+{
+	return reg_dmabuf_mr_with(pd, offset, length, iova, fd, access, NULL);
+}
+
+/* The fields that are set must describe either memory or a dma-buf. */
+struct ibv_mr *reg_mr_ex(struct ibv_pd *pd, struct recent_mr_init_attr *attr)
+{
+	const uint64_t dmabuf = RECENT_MR_FD | RECENT_MR_FD_OFFSET | RECENT_MR_IOVA;
+	const uint64_t mask = attr->comp_mask;
+
+	if (check_bits(EOPNOTSUPP, "MR comp_mask", mask, dmabuf | RECENT_MR_ADDR))
+		return NULL;
+	if (mask == dmabuf)
+		return reg_dmabuf_mr(pd, attr->fd_offset, attr->length, attr->iova, attr->fd,
+				     attr->access);
+	if ((mask & ~RECENT_MR_IOVA) != RECENT_MR_ADDR)
+		return refuse_null(EINVAL,
+				   "MR comp_mask %#" PRIx64
+				   ": give either ADDR, or FD with FD_OFFSET and IOVA",
+				   mask);
+	return reg_mr(pd, attr->addr, attr->length,
+		      mask & RECENT_MR_IOVA ? attr->iova : (uintptr_t)attr->addr, attr->access);
 }
 
 int cmd_dereg_mr(struct ibv_mr *mr)
@@ -106,12 +134,16 @@ int cmd_dereg_mr(struct ibv_mr *mr)
 			      IB_USER_VERBS_CMD_DEREG_MR, mr->handle, "deregister the MR");
 }
 
+int dereg_mr(struct ibv_mr *mr)
+{
+	return free_unless(((struct provider_mr *)mr)->kind == MR_NULL ? 0 : cmd_dereg_mr(mr), mr);
+}
+
 int cmd_export_dmabuf(struct ibv_context *context, uint64_t mmap_offset)
 {
 	const struct ib_uverbs_attr *fd;
-	union uverbs_call call;
+	union uverbs_call call = UVERBS_CALL(UAPI_OBJECT_DMABUF, UAPI_METHOD_DMABUF_ALLOC);
 
-	uverbs_begin(&call, UAPI_OBJECT_DMABUF, UAPI_METHOD_DMABUF_ALLOC);
 	fd = uverbs_new_handle(&call, UAPI_ATTR_DMABUF_FD);
 	uverbs_in64(&call, UAPI_ATTR_DMABUF_MMAP_OFFSET, mmap_offset);
 	if (uverbs_result(uverbs_ioctl(context, &call), "export device pages as a dma-buf"))

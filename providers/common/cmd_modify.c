@@ -6,8 +6,7 @@ int cmd_resize_cq(struct ibv_cq *cq, uint32_t entries, const struct udata *udata
 {
 	struct ib_uverbs_resize_cq request = { .cq_handle = cq->handle, .cqe = entries };
 	struct ib_uverbs_resize_cq_resp reply = { 0 };
-	int err = uverbs_write(cq->context, IB_USER_VERBS_CMD_RESIZE_CQ, &request, sizeof(request),
-			       &reply, sizeof(reply), udata);
+	int err = uverbs_ask(cq->context, IB_USER_VERBS_CMD_RESIZE_CQ, &request, &reply, udata);
 
 	if (err)
 		return refuse(err,
@@ -25,20 +24,13 @@ int cmd_modify_cq(struct ibv_cq *cq, struct ibv_modify_cq_attr *attr)
 		.attr_mask = attr->attr_mask,
 		.attr = { attr->moderate.cq_count, attr->moderate.cq_period },
 	};
-	int err;
 
-	if (attr->attr_mask & ~IBV_CQ_ATTR_MODERATE)
-		return refuse(EINVAL, "CQ attr_mask %#x: only IBV_CQ_ATTR_MODERATE is defined",
-			      attr->attr_mask);
-	err = uverbs_write(cq->context,
-			   IB_USER_VERBS_CMD_FLAG_EXTENDED | IB_USER_VERBS_EX_CMD_MODIFY_CQ,
-			   &request, sizeof(request), NULL, 0, NULL);
-	if (err)
-		return refuse(err,
-			      "the kernel refused cq_count %u and cq_period %u: %m; "
-			      "ibv_query_device_ex gives the limits in cq_mod_caps",
-			      request.attr.cq_count, request.attr.cq_period);
-	return 0;
+	if (check_bits(EINVAL, "CQ attr_mask", attr->attr_mask, IBV_CQ_ATTR_MODERATE))
+		return EINVAL;
+	return refuse_if(uverbs_tell(cq->context, EXTENDED(MODIFY_CQ), &request),
+			 "the kernel refused cq_count %u and cq_period %u: %m; "
+			 "ibv_query_device_ex gives the limits in cq_mod_caps",
+			 request.attr.cq_count, request.attr.cq_period);
 }
 
 int cmd_modify_qp_extended(struct ibv_qp *qp, const struct ibv_qp_attr *attr, int mask,
@@ -51,9 +43,7 @@ int cmd_modify_qp_extended(struct ibv_qp *qp, const struct ibv_qp_attr *attr, in
 	int err;
 
 	encode_modify_qp(&request.base, qp, attr, mask);
-	err = uverbs_write(qp->context,
-			   IB_USER_VERBS_CMD_FLAG_EXTENDED | IB_USER_VERBS_EX_CMD_MODIFY_QP,
-			   &request, sizeof(request), &reply, sizeof(reply), udata);
+	err = uverbs_ask(qp->context, EXTENDED(MODIFY_QP), &request, &reply, udata);
 	return modify_qp_result(err, qp, attr, mask);
 }
 
@@ -65,17 +55,16 @@ int cmd_open_qp(struct ibv_context *context, struct ibv_qp *qp, const struct ibv
 	struct ib_uverbs_create_qp_resp reply = { 0 };
 	int err;
 
-	if (attr->comp_mask >= IBV_QP_OPEN_ATTR_RESERVED)
-		return refuse(EOPNOTSUPP, "comp_mask %#x of ibv_open_qp: the known bits are %#x",
-			      attr->comp_mask, IBV_QP_OPEN_ATTR_RESERVED - 1);
+	if (check_bits(EOPNOTSUPP, "ibv_open_qp comp_mask", attr->comp_mask,
+		       IBV_QP_OPEN_ATTR_RESERVED - 1))
+		return EOPNOTSUPP;
 	if ((attr->comp_mask & needed) != needed)
 		return refuse(EINVAL, "comp_mask %#x of ibv_open_qp lacks NUM, XRCD or TYPE",
 			      attr->comp_mask);
 	request.pd_handle = handle_of_xrcd(attr->xrcd);
 	request.qpn = attr->qp_num;
 	request.qp_type = attr->qp_type;
-	err = uverbs_write(context, IB_USER_VERBS_CMD_OPEN_QP, &request, sizeof(request), &reply,
-			   sizeof(reply), NULL);
+	err = uverbs_ask(context, IB_USER_VERBS_CMD_OPEN_QP, &request, &reply, NULL);
 	if (err)
 		return refuse(err, "the kernel refused to open QP %u of type %d in this domain: %m",
 			      attr->qp_num, attr->qp_type);
@@ -99,20 +88,16 @@ static int change_membership(struct ibv_qp *qp, uint32_t command, const union ib
 	struct ib_uverbs_attach_mcast request = { .qp_handle = qp->handle, .mlid = lid };
 
 	memcpy(request.gid, gid, sizeof(request.gid));
-	return uverbs_write(qp->context, command, &request, sizeof(request), NULL, 0, NULL);
+	return uverbs_tell(qp->context, command, &request);
 }
 
 int cmd_attach_mcast(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid)
 {
-	int err = change_membership(qp, IB_USER_VERBS_CMD_ATTACH_MCAST, gid, lid);
-
-	if (err)
-		return refuse(err,
-			      "the kernel refused to attach QP %u of type %d to the group with LID "
-			      "%#x: %m; it takes a UD QP, a GID that starts with ff and, on "
-			      "InfiniBand, a LID from 0xc000",
-			      qp->qp_num, qp->qp_type, lid);
-	return 0;
+	return refuse_if(change_membership(qp, IB_USER_VERBS_CMD_ATTACH_MCAST, gid, lid),
+			 "the kernel refused to attach QP %u of type %d to the group with LID "
+			 "%#x: %m; it takes a UD QP, a GID that starts with ff and, on "
+			 "InfiniBand, a LID from 0xc000",
+			 qp->qp_num, qp->qp_type, lid);
 }
 
 int cmd_detach_mcast(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid)
@@ -125,14 +110,11 @@ int cmd_detach_mcast(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid)
 int cmd_query_context(struct ibv_context *context, const struct udata *udata)
 {
 	uint64_t core_support = 0;
-	union uverbs_call call;
+	union uverbs_call call = UVERBS_CALL(UVERBS_OBJECT_DEVICE, UVERBS_METHOD_QUERY_CONTEXT);
 	int err;
 
-	uverbs_begin(&call, UVERBS_OBJECT_DEVICE, UVERBS_METHOD_QUERY_CONTEXT);
-	uverbs_out(&call, UVERBS_ATTR_QUERY_CONTEXT_NUM_COMP_VECTORS, &context->num_comp_vectors,
-		   sizeof(context->num_comp_vectors));
-	uverbs_out(&call, UVERBS_ATTR_QUERY_CONTEXT_CORE_SUPPORT, &core_support,
-		   sizeof(core_support));
+	uverbs_out(&call, UVERBS_ATTR_QUERY_CONTEXT_NUM_COMP_VECTORS, &context->num_comp_vectors);
+	uverbs_out(&call, UVERBS_ATTR_QUERY_CONTEXT_CORE_SUPPORT, &core_support);
 	uverbs_add_udata(&call, udata);
 	err = uverbs_ioctl(context, &call);
 	if (err)

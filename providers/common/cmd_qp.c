@@ -18,6 +18,14 @@ const char *qp_state_name(enum ibv_qp_state state)
 	return (size_t)state < ARRAY_SIZE(names) ? names[state] : "unknown";
 }
 
+struct ibv_qp_init_attr_ex extend_qp_attr(struct ibv_pd *pd, const struct ibv_qp_init_attr *attr)
+{
+	struct ibv_qp_init_attr_ex extended = { .comp_mask = IBV_QP_INIT_ATTR_PD, .pd = pd };
+
+	memcpy(&extended, attr, END_OF(struct ibv_qp_init_attr, sq_sig_all));
+	return extended;
+}
+
 /* The extended write() request has every field, so the other two forms are made from it. */
 static int describe_qp(struct ib_uverbs_ex_create_qp *request, struct ibv_qp_init_attr_ex *attr,
 		       uint32_t xrcd_handle)
@@ -47,10 +55,7 @@ static int describe_qp(struct ib_uverbs_ex_create_qp *request, struct ibv_qp_ini
 		request->create_flags = attr->create_flags;
 	if (request->create_flags & IBV_QP_CREATE_SOURCE_QPN)
 		request->source_qpn = attr->source_qpn;
-	if (request->create_flags & ~KNOWN_CREATE_FLAGS)
-		return refuse(EINVAL, "QP create_flags %#x: the known ones are %#x",
-			      attr->create_flags, KNOWN_CREATE_FLAGS);
-	return 0;
+	return check_bits(EINVAL, "QP create_flags", request->create_flags, KNOWN_CREATE_FLAGS);
 }
 
 static int create_by_method(struct ibv_qp *qp, const struct ib_uverbs_ex_create_qp *request,
@@ -59,10 +64,9 @@ static int create_by_method(struct ibv_qp *qp, const struct ib_uverbs_ex_create_
 	uint32_t flags = (request->create_flags & ~IBV_QP_CREATE_SOURCE_QPN) |
 			 (attr->sq_sig_all ? IB_UVERBS_QP_CREATE_SQ_SIG_ALL : 0);
 	struct ib_uverbs_attr *handle;
-	union uverbs_call call;
+	union uverbs_call call = UVERBS_CALL(UVERBS_OBJECT_QP, UVERBS_METHOD_QP_CREATE);
 	int err;
 
-	uverbs_begin(&call, UVERBS_OBJECT_QP, UVERBS_METHOD_QP_CREATE);
 	handle = uverbs_new_handle(&call, UVERBS_ATTR_CREATE_QP_HANDLE);
 	if (request->qp_type == IBV_QPT_XRC_RECV) {
 		uverbs_handle(&call, UVERBS_ATTR_CREATE_QP_XRCD_HANDLE, request->pd_handle);
@@ -83,8 +87,8 @@ static int create_by_method(struct ibv_qp *qp, const struct ib_uverbs_ex_create_
 	if (request->create_flags & IBV_QP_CREATE_SOURCE_QPN)
 		uverbs_in32(&call, UVERBS_ATTR_CREATE_QP_SOURCE_QPN, request->source_qpn);
 	uverbs_handle(&call, UVERBS_ATTR_CREATE_QP_EVENT_FD, qp->context->async_fd);
-	uverbs_out(&call, UVERBS_ATTR_CREATE_QP_RESP_CAP, &attr->cap, sizeof(attr->cap));
-	uverbs_out(&call, UVERBS_ATTR_CREATE_QP_RESP_QP_NUM, &qp->qp_num, sizeof(qp->qp_num));
+	uverbs_out(&call, UVERBS_ATTR_CREATE_QP_RESP_CAP, &attr->cap);
+	uverbs_out(&call, UVERBS_ATTR_CREATE_QP_RESP_QP_NUM, &qp->qp_num);
 	uverbs_add_udata(&call, udata);
 	err = uverbs_try_ioctl(qp->context, &call);
 	qp->handle = handle->data;
@@ -101,15 +105,13 @@ static int create_by_write(struct ibv_qp *qp, struct ib_uverbs_ex_create_qp *req
 	if (uverbs_needs_ioctl(udata) || to_provider_context(qp->context)->imported)
 		return EOPNOTSUPP;
 	if (attr->comp_mask & IBV_QP_INIT_ATTR_CREATE_FLAGS) {
-		err = uverbs_write(qp->context,
-				   IB_USER_VERBS_CMD_FLAG_EXTENDED | IB_USER_VERBS_EX_CMD_CREATE_QP,
-				   request, sizeof(*request), &reply, sizeof(reply), udata);
+		err = uverbs_ask(qp->context, EXTENDED(CREATE_QP), request, &reply, udata);
 	} else {
 		/* The basic request is a response address, then the start of the extended one. */
 		memcpy((char *)&basic + sizeof(basic.response), request,
 		       offsetof(struct ib_uverbs_ex_create_qp, comp_mask));
-		err = uverbs_write(qp->context, IB_USER_VERBS_CMD_CREATE_QP, &basic, sizeof(basic),
-				   &reply.base, sizeof(reply.base), udata);
+		err = uverbs_ask(qp->context, IB_USER_VERBS_CMD_CREATE_QP, &basic, &reply.base,
+				 udata);
 	}
 	if (err)
 		return err;
@@ -143,51 +145,39 @@ int cmd_create_qp(struct ibv_context *context, struct ibv_qp *qp, struct ibv_qp_
 	err = create_by_method(qp, &request, attr, udata);
 	if (err == UVERBS_NO_METHOD)
 		err = create_by_write(qp, &request, attr, udata);
-	if (err)
-		return refuse(
-			err,
-			"the kernel refused a QP of type %d with %u sends, %u receives and %u "
-			"inline bytes: %m; ibv_query_device gives max_qp and max_qp_wr",
-			attr->qp_type, request.max_send_wr, request.max_recv_wr,
-			request.max_inline_data);
-	return 0;
+	return refuse_if(err,
+			 "the kernel refused a QP of type %d with %u sends, %u receives and %u "
+			 "inline bytes: %m; ibv_query_device gives max_qp and max_qp_wr",
+			 attr->qp_type, request.max_send_wr, request.max_recv_wr,
+			 request.max_inline_data);
 }
 
-static struct ib_uverbs_qp_dest encode_path(const struct ibv_ah_attr *path)
-{
-	struct ib_uverbs_qp_dest dest = {
-		.port_num = path->port_num,
-		.dlid = path->dlid,
-		.src_path_bits = path->src_path_bits,
-		.sl = path->sl,
-		.static_rate = path->static_rate,
-		.is_global = path->is_global,
-		.sgid_index = path->grh.sgid_index,
-		.flow_label = path->grh.flow_label,
-		.traffic_class = path->grh.traffic_class,
-		.hop_limit = path->grh.hop_limit,
-	};
+/* The kernel's two forms of a path name these fields as verbs does, but for the "grh." of one. */
+#define COPY_PATH(to, to_grh, from, from_grh)                                      \
+	do {                                                                       \
+		(to)->port_num = (from)->port_num;                                 \
+		(to)->dlid = (from)->dlid;                                         \
+		(to)->src_path_bits = (from)->src_path_bits;                       \
+		(to)->sl = (from)->sl;                                             \
+		(to)->static_rate = (from)->static_rate;                           \
+		(to)->is_global = (from)->is_global;                               \
+		(to_grh)->sgid_index = (from_grh)->sgid_index;                     \
+		(to_grh)->flow_label = (from_grh)->flow_label;                     \
+		(to_grh)->traffic_class = (from_grh)->traffic_class;               \
+		(to_grh)->hop_limit = (from_grh)->hop_limit;                       \
+		memcpy(&(to_grh)->dgid, &(from_grh)->dgid, sizeof(union ibv_gid)); \
+	} while (0)
 
-	memcpy(dest.dgid, &path->grh.dgid, sizeof(dest.dgid));
-	return dest;
+static void encode_path(struct ib_uverbs_qp_dest *dest, const struct ibv_ah_attr *path)
+{
+	COPY_PATH(dest, dest, path, &path->grh);
 }
 
 static struct ibv_ah_attr decode_path(const struct ib_uverbs_qp_dest *dest)
 {
-	struct ibv_ah_attr path = {
-		.port_num = dest->port_num,
-		.dlid = dest->dlid,
-		.src_path_bits = dest->src_path_bits,
-		.sl = dest->sl,
-		.static_rate = dest->static_rate,
-		.is_global = dest->is_global,
-		.grh = { .sgid_index = dest->sgid_index,
-			 .flow_label = dest->flow_label,
-			 .traffic_class = dest->traffic_class,
-			 .hop_limit = dest->hop_limit },
-	};
+	struct ibv_ah_attr path = { 0 };
 
-	memcpy(&path.grh.dgid, dest->dgid, sizeof(dest->dgid));
+	COPY_PATH(&path, &path.grh, dest, dest);
 	return path;
 }
 
@@ -223,38 +213,28 @@ void encode_modify_qp(struct ib_uverbs_modify_qp *request, const struct ibv_qp *
 		IF_SET(DEST_QPN, dest_qp_num),
 	};
 	if (mask & IBV_QP_AV)
-		request->dest = encode_path(&attr->ah_attr);
+		encode_path(&request->dest, &attr->ah_attr);
 	if (mask & IBV_QP_ALT_PATH)
-		request->alt_dest = encode_path(&attr->alt_ah_attr);
+		encode_path(&request->alt_dest, &attr->alt_ah_attr);
 }
 
 int modify_qp_result(int err, const struct ibv_qp *qp, const struct ibv_qp_attr *attr, int mask)
 {
-	if (!err)
-		return 0;
-	return refuse(err, "the kernel refused to take QP %u from %s to %s with attr_mask %#x: %m",
-		      qp->qp_num, qp_state_name(qp->state),
-		      qp_state_name(mask & IBV_QP_STATE ? attr->qp_state : qp->state), mask);
-}
-
-static int check_basic_mask(int mask)
-{
-	if (mask & ~BASIC_ATTR_MASK)
-		return refuse(EOPNOTSUPP, "QP attr_mask %#x: only bits %#x are supported", mask,
-			      BASIC_ATTR_MASK);
-	return 0;
+	return refuse_if(err,
+			 "the kernel refused to take QP %u from %s to %s with attr_mask %#x: %m",
+			 qp->qp_num, qp_state_name(qp->state),
+			 qp_state_name(mask & IBV_QP_STATE ? attr->qp_state : qp->state), mask);
 }
 
 int cmd_modify_qp(struct ibv_qp *qp, const struct ibv_qp_attr *attr, int mask)
 {
 	struct ib_uverbs_modify_qp request;
-	int err = check_basic_mask(mask);
+	int err = check_bits(EOPNOTSUPP, "QP attr_mask", (uint32_t)mask, BASIC_ATTR_MASK);
 
 	if (err)
 		return err;
 	encode_modify_qp(&request, qp, attr, mask);
-	err = uverbs_write(qp->context, IB_USER_VERBS_CMD_MODIFY_QP, &request, sizeof(request),
-			   NULL, 0, NULL);
+	err = uverbs_tell(qp->context, IB_USER_VERBS_CMD_MODIFY_QP, &request);
 	return modify_qp_result(err, qp, attr, mask);
 }
 
@@ -266,12 +246,11 @@ int cmd_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask,
 	struct ib_uverbs_query_qp request = { .qp_handle = qp->handle, .attr_mask = mask };
 	struct ib_uverbs_query_qp_resp reply = { 0 };
 	struct ibv_qp_attr known;
-	int err = check_basic_mask(mask);
+	int err = check_bits(EOPNOTSUPP, "QP attr_mask", (uint32_t)mask, BASIC_ATTR_MASK);
 
 	if (err)
 		return err;
-	err = uverbs_write(qp->context, IB_USER_VERBS_CMD_QUERY_QP, &request, sizeof(request),
-			   &reply, sizeof(reply), NULL);
+	err = uverbs_ask(qp->context, IB_USER_VERBS_CMD_QUERY_QP, &request, &reply, NULL);
 	if (err)
 		return refuse(err, "the kernel refused to query QP %u with attr_mask %#x: %m",
 			      qp->qp_num, mask);
@@ -319,32 +298,18 @@ int cmd_destroy_qp(struct ibv_qp *qp)
 int cmd_create_ah(struct ibv_pd *pd, struct ibv_ah *ah, const struct ibv_ah_attr *attr,
 		  const struct udata *udata)
 {
-	struct ib_uverbs_qp_dest path = encode_path(attr);
-	struct ib_uverbs_create_ah request = {
-		.user_handle = (uintptr_t)ah,
-		.pd_handle = pd->handle,
-		.attr = { .port_num = path.port_num,
-			  .dlid = path.dlid,
-			  .src_path_bits = path.src_path_bits,
-			  .sl = path.sl,
-			  .static_rate = path.static_rate,
-			  .is_global = path.is_global,
-			  .grh.sgid_index = path.sgid_index,
-			  .grh.flow_label = path.flow_label,
-			  .grh.traffic_class = path.traffic_class,
-			  .grh.hop_limit = path.hop_limit },
-	};
+	struct ib_uverbs_create_ah request = { .user_handle = (uintptr_t)ah,
+					       .pd_handle = pd->handle };
 	struct ib_uverbs_create_ah_resp reply = { 0 };
 	int err;
 
-	memcpy(request.attr.grh.dgid, path.dgid, sizeof(path.dgid));
-	err = uverbs_write(pd->context, IB_USER_VERBS_CMD_CREATE_AH, &request, sizeof(request),
-			   &reply, sizeof(reply), udata);
+	COPY_PATH(&request.attr, &request.attr.grh, attr, &attr->grh);
+	err = uverbs_ask(pd->context, IB_USER_VERBS_CMD_CREATE_AH, &request, &reply, udata);
 	if (err)
 		return refuse(err,
 			      "the kernel refused an AH with port_num %u, is_global %u and "
 			      "sgid_index %u: %m; check the destination GID, and max_ah",
-			      path.port_num, path.is_global, path.sgid_index);
+			      attr->port_num, attr->is_global, attr->grh.sgid_index);
 	*ah = (struct ibv_ah){ .context = pd->context, .pd = pd, .handle = reply.ah_handle };
 	return 0;
 }

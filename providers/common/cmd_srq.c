@@ -6,15 +6,13 @@ static int create_by_method(struct ibv_srq *srq, const struct ib_uverbs_create_x
 			    struct ib_uverbs_create_srq_resp *reply, const struct udata *udata)
 {
 	struct ib_uverbs_attr *handle;
-	union uverbs_call call;
+	union uverbs_call call = UVERBS_CALL(UVERBS_OBJECT_SRQ, UVERBS_METHOD_SRQ_CREATE);
 	int err;
 
-	uverbs_begin(&call, UVERBS_OBJECT_SRQ, UVERBS_METHOD_SRQ_CREATE);
 	if (request->srq_type == IBV_SRQT_XRC) {
 		uverbs_handle(&call, UVERBS_ATTR_CREATE_SRQ_XRCD_HANDLE, request->xrcd_handle);
 		uverbs_handle(&call, UVERBS_ATTR_CREATE_SRQ_CQ_HANDLE, request->cq_handle);
-		uverbs_out(&call, UVERBS_ATTR_CREATE_SRQ_RESP_SRQ_NUM, &reply->srqn,
-			   sizeof(reply->srqn));
+		uverbs_out(&call, UVERBS_ATTR_CREATE_SRQ_RESP_SRQ_NUM, &reply->srqn);
 	}
 	handle = uverbs_new_handle(&call, UVERBS_ATTR_CREATE_SRQ_HANDLE);
 	uverbs_in64(&call, UVERBS_ATTR_CREATE_SRQ_TYPE, request->srq_type);
@@ -24,10 +22,8 @@ static int create_by_method(struct ibv_srq *srq, const struct ib_uverbs_create_x
 	uverbs_in32(&call, UVERBS_ATTR_CREATE_SRQ_MAX_SGE, request->max_sge);
 	uverbs_in32(&call, UVERBS_ATTR_CREATE_SRQ_LIMIT, request->srq_limit);
 	uverbs_handle(&call, UVERBS_ATTR_CREATE_SRQ_EVENT_FD, srq->context->async_fd);
-	uverbs_out(&call, UVERBS_ATTR_CREATE_SRQ_RESP_MAX_WR, &reply->max_wr,
-		   sizeof(reply->max_wr));
-	uverbs_out(&call, UVERBS_ATTR_CREATE_SRQ_RESP_MAX_SGE, &reply->max_sge,
-		   sizeof(reply->max_sge));
+	uverbs_out(&call, UVERBS_ATTR_CREATE_SRQ_RESP_MAX_WR, &reply->max_wr);
+	uverbs_out(&call, UVERBS_ATTR_CREATE_SRQ_RESP_MAX_SGE, &reply->max_sge);
 	uverbs_add_udata(&call, udata);
 	err = uverbs_try_ioctl(srq->context, &call);
 	reply->srq_handle = handle->data;
@@ -48,10 +44,9 @@ static int create_by_write(struct ibv_srq *srq, struct ib_uverbs_create_xsrq *re
 	if (to_provider_context(srq->context)->imported)
 		return EOPNOTSUPP;
 	if (request->srq_type == IBV_SRQT_XRC)
-		return uverbs_write(srq->context, IB_USER_VERBS_CMD_CREATE_XSRQ, request,
-				    sizeof(*request), reply, sizeof(*reply), udata);
-	return uverbs_write(srq->context, IB_USER_VERBS_CMD_CREATE_SRQ, &basic, sizeof(basic),
-			    reply, sizeof(*reply), udata);
+		return uverbs_ask(srq->context, IB_USER_VERBS_CMD_CREATE_XSRQ, request, reply,
+				  udata);
+	return uverbs_ask(srq->context, IB_USER_VERBS_CMD_CREATE_SRQ, &basic, reply, udata);
 }
 
 int cmd_create_srq(struct ibv_pd *pd, struct ibv_srq *srq, struct ibv_srq_attr *sizes,
@@ -98,23 +93,18 @@ int cmd_modify_srq(struct ibv_srq *srq, struct ibv_srq_attr *attr, int mask)
 		.max_wr = attr->max_wr,
 		.srq_limit = attr->srq_limit,
 	};
-	int err = uverbs_write(srq->context, IB_USER_VERBS_CMD_MODIFY_SRQ, &request,
-			       sizeof(request), NULL, 0, NULL);
 
-	if (err)
-		return refuse(err,
-			      "the kernel refused to modify the SRQ with attr_mask %#x, max_wr %u "
-			      "and srq_limit %u: %m",
-			      mask, attr->max_wr, attr->srq_limit);
-	return 0;
+	return refuse_if(uverbs_tell(srq->context, IB_USER_VERBS_CMD_MODIFY_SRQ, &request),
+			 "the kernel refused to modify the SRQ with attr_mask %#x, max_wr %u "
+			 "and srq_limit %u: %m",
+			 mask, attr->max_wr, attr->srq_limit);
 }
 
 int cmd_query_srq(struct ibv_srq *srq, struct ibv_srq_attr *attr)
 {
 	struct ib_uverbs_query_srq request = { .srq_handle = srq->handle };
 	struct ib_uverbs_query_srq_resp reply = { 0 };
-	int err = uverbs_write(srq->context, IB_USER_VERBS_CMD_QUERY_SRQ, &request, sizeof(request),
-			       &reply, sizeof(reply), NULL);
+	int err = uverbs_ask(srq->context, IB_USER_VERBS_CMD_QUERY_SRQ, &request, &reply, NULL);
 
 	if (!err)
 		*attr = (struct ibv_srq_attr){ reply.max_wr, reply.max_sge, reply.srq_limit };
@@ -134,30 +124,32 @@ int cmd_destroy_srq(struct ibv_srq *srq)
 	return 0;
 }
 
-int cmd_open_xrcd(struct ibv_context *context, struct provider_xrcd *xrcd,
-		  const struct ibv_xrcd_init_attr *attr)
+struct ibv_xrcd *open_xrcd(struct ibv_context *context, struct ibv_xrcd_init_attr *attr)
 {
 	const uint32_t needed = IBV_XRCD_INIT_ATTR_FD | IBV_XRCD_INIT_ATTR_OFLAGS;
 	struct ib_uverbs_open_xrcd request = { .fd = attr->fd, .oflags = attr->oflags };
 	struct ib_uverbs_open_xrcd_resp reply = { 0 };
+	struct provider_xrcd *xrcd;
 	int err;
 
 	if (attr->comp_mask != needed)
-		return refuse(attr->comp_mask > needed ? EOPNOTSUPP : EINVAL,
-			      "XRCD comp_mask %#x: it must be FD and OFLAGS, %#x", attr->comp_mask,
-			      needed);
-	err = uverbs_write(context, IB_USER_VERBS_CMD_OPEN_XRCD, &request, sizeof(request), &reply,
-			   sizeof(reply), NULL);
-	if (err)
-		return refuse(err, "the kernel refused an XRC domain on fd %d with oflags %#o: %m",
-			      attr->fd, attr->oflags);
+		return refuse_null(attr->comp_mask > needed ? EOPNOTSUPP : EINVAL,
+				   "XRCD comp_mask %#x: it must be FD and OFLAGS, %#x",
+				   attr->comp_mask, needed);
+	xrcd = allocate(sizeof(*xrcd), "an XRC domain");
+	if (!xrcd)
+		return NULL;
+	err = refuse_if(uverbs_ask(context, IB_USER_VERBS_CMD_OPEN_XRCD, &request, &reply, NULL),
+			"the kernel refused an XRC domain on fd %d with oflags %#o: %m", attr->fd,
+			attr->oflags);
 	*xrcd = (struct provider_xrcd){ .ibv.context = context, .handle = reply.xrcd_handle };
-	return 0;
+	return keep_unless(err, xrcd);
 }
 
-int cmd_close_xrcd(struct ibv_xrcd *xrcd)
+int close_xrcd(struct ibv_xrcd *xrcd)
 {
-	return uverbs_destroy(xrcd->context, UVERBS_OBJECT_XRCD, UVERBS_METHOD_XRCD_DESTROY,
-			      IB_USER_VERBS_CMD_CLOSE_XRCD, handle_of_xrcd(xrcd),
-			      "close the XRC domain");
+	return free_unless(uverbs_destroy(xrcd->context, UVERBS_OBJECT_XRCD,
+					  UVERBS_METHOD_XRCD_DESTROY, IB_USER_VERBS_CMD_CLOSE_XRCD,
+					  handle_of_xrcd(xrcd), "close the XRC domain"),
+			   xrcd);
 }

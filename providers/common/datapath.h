@@ -22,6 +22,13 @@
 #define KEEP_ONE_COUNTER(variable) ((void)0)
 #endif
 
+/* For the extended CQ @ex. */
+#define DEFINE_READER(type, field, value)              \
+	static type read_##field(struct ibv_cq_ex *ex) \
+	{                                              \
+		return value;                          \
+	}
+
 /* By a 16-bit load, where a cast would add an instruction. */
 DV_ALWAYS_INLINE uint16_t low_half(const uint32_t *counter)
 {

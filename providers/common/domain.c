@@ -14,6 +14,13 @@ static int check_unused(const uint32_t *users, const char *what, const char *by)
 	return count ? refuse(EBUSY, "cannot free the %s while %u %s use it", what, count, by) : 0;
 }
 
+struct provider_pd *new_pd(struct ibv_context *context, const struct udata *udata)
+{
+	struct provider_pd *pd = allocate(sizeof(*pd), "a PD");
+
+	return pd ? keep_unless(cmd_alloc_pd(context, &pd->ibv, udata), pd) : NULL;
+}
+
 static int free_domain(struct provider_pd *pd, bool in_kernel_too)
 {
 	int err = pd->wrapped ? check_unused(&pd->users, "parent domain", "queues")
@@ -41,27 +48,34 @@ void unimport_pd(struct ibv_pd *pd)
 	free_domain(to_pd(pd), false);
 }
 
-int check_td_unused(const struct ibv_td *td)
+void *new_td(struct ibv_context *context, const struct ibv_td_init_attr *attr, size_t size, int err)
 {
-	return check_unused(&((const struct provider_td *)td)->users, "thread domain",
-			    "parent domains");
+	struct ibv_td *td = check_bits(err, "thread domain comp_mask", attr->comp_mask, 0)
+				    ? NULL
+				    : allocate(size, "a thread domain");
+
+	if (td)
+		td->context = context;
+	return td;
 }
 
-int check_parent_attr(const struct ibv_parent_domain_init_attr *attr, uint32_t supported, int err)
+int dealloc_td(struct ibv_td *td)
 {
-	if (!attr->pd)
-		return refuse(EINVAL, "the parent domain's pd is NULL");
-	if (attr->comp_mask & ~supported)
-		return refuse(err, "parent domain comp_mask %#x: only bits %#x are supported",
-			      attr->comp_mask, supported);
-	return 0;
+	return free_unless(
+		check_unused(&((struct provider_td *)td)->users, "thread domain", "parent domains"),
+		td);
 }
 
-struct ibv_pd *new_parent_domain(const struct ibv_parent_domain_init_attr *attr)
+struct ibv_pd *new_parent_domain(const struct ibv_parent_domain_init_attr *attr, uint32_t supported,
+				 int err)
 {
-	struct provider_pd *parent = allocate(sizeof(*parent), "a parent domain");
-	struct provider_pd *given = to_pd(attr->pd);
+	struct provider_pd *given = to_pd(attr->pd), *parent;
 
+	if (!given)
+		return refuse_null(EINVAL, "the parent domain's pd is NULL");
+	if (check_bits(err, "parent domain comp_mask", attr->comp_mask, supported))
+		return NULL;
+	parent = allocate(sizeof(*parent), "a parent domain");
 	if (!parent)
 		return NULL;
 	parent->ibv = given->ibv;

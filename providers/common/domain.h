@@ -30,14 +30,19 @@ static inline struct provider_pd *to_pd(struct ibv_pd *pd)
 	return (struct provider_pd *)pd;
 }
 
+/* The caller takes the number from the reply in @udata. */
+struct provider_pd *new_pd(struct ibv_context *context, const struct udata *udata);
 /* These two free a parent domain too. */
 int dealloc_pd(struct ibv_pd *pd);
 void unimport_pd(struct ibv_pd *pd);
-int check_td_unused(const struct ibv_td *td);
+/* A thread domain of @size bytes. @err is for a comp_mask that is not 0. */
+void *new_td(struct ibv_context *context, const struct ibv_td_init_attr *attr, size_t size,
+	     int err);
+int dealloc_td(struct ibv_td *td);
 
 /* The NICs differ in the comp_mask bits that they support, and in the errno for any other. */
-int check_parent_attr(const struct ibv_parent_domain_init_attr *attr, uint32_t supported, int err);
-struct ibv_pd *new_parent_domain(const struct ibv_parent_domain_init_attr *attr);
+struct ibv_pd *new_parent_domain(const struct ibv_parent_domain_init_attr *attr, uint32_t supported,
+				 int err);
 int check_cq_parent(const struct ibv_cq_init_attr_ex *attr);
 
 /* Keeps a parent domain alive for a queue, and returns it. Both ignore NULL and a plain PD. */

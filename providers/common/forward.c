@@ -50,7 +50,7 @@ static void *open_stock(char path[PATH_MAX])
 		return NULL;
 	snprintf(path, PATH_MAX, "%.*slib%s.so.1",
 		 (int)(basename(place.dli_fname) - place.dli_fname), place.dli_fname,
-		 provider_name());
+		 this_provider->name);
 	return dlopen(path, RTLD_NOW | RTLD_NODELETE);
 }
 

@@ -7,7 +7,6 @@
 
 #include <common/setting.h>
 
-static const struct provider *provider;
 static bool insisted; /* DVERBS_PROVIDER=dverbs */
 static bool own_devices;
 
@@ -34,12 +33,11 @@ static bool is_word(const char *value, size_t len, const char *word)
 	return len == strlen(word) && !strncasecmp(value, word, len);
 }
 
-bool read_provider_choice(const struct provider *self)
+bool read_provider_choice(void)
 {
 	size_t len;
 	const char *value = read_setting("DVERBS_PROVIDER", &len);
 
-	provider = self;
 	/* The user's environment does not choose the code of a setuid program. */
 	if (!value || !secure_getenv("DVERBS_PROVIDER") || is_word(value, len, "auto"))
 		return true;
@@ -53,7 +51,7 @@ bool read_provider_choice(const struct provider *self)
 			"dverbs: DVERBS_PROVIDER is \"%.*s\", which is none of stock, dverbs and "
 			"auto; "
 			"%s devices are treated as for auto\n",
-			(int)MIN(len, 40), value, provider->name);
+			(int)MIN(len, 40), value, this_provider->name);
 	return true;
 }
 
@@ -118,7 +116,7 @@ static int check_imports(struct dl_phdr_info *object, size_t size, void *provide
 	/* Providers have these names because they export them. */
 	if (!strcmp(strings.soname, provider_soname))
 		return 0;
-	for (const char *const *call = provider->stock_entry_points; *call; call++) {
+	for (const char *const *call = this_provider->stock_entry_points; *call; call++) {
 		if (memmem(strings.start, strings.size, *call, strlen(*call) + 1)) {
 			hand_over("%.100s imports %s, which only the stock provider has",
 				  *object->dlpi_name ? basename(object->dlpi_name) : "the program",
@@ -141,7 +139,7 @@ static bool any_object(int (*check)(struct dl_phdr_info *object, size_t size, vo
 {
 	char soname[32];
 
-	snprintf(soname, sizeof(soname), "lib%s.so.1", provider->name);
+	snprintf(soname, sizeof(soname), "lib%s.so.1", this_provider->name);
 	return dl_iterate_phdr(check, soname);
 }
 
@@ -152,10 +150,10 @@ bool provider_is_linked(void)
 
 const char *dverbs_provider_declined(void)
 {
-	if (provider->stock_entry_points && may_hand_over() && any_object(check_imports) &&
+	if (this_provider->stock_entry_points && may_hand_over() && any_object(check_imports) &&
 	    read_switch("DVERBS_VERBOSE", false) > 0)
 		fprintf(stderr, "dverbs: leaving %s devices to the stock provider: %s\n",
-			provider->name, reason);
+			this_provider->name, reason);
 	return __atomic_load_n(&handed_over, __ATOMIC_ACQUIRE) ? reason : NULL;
 }
 

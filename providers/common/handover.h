@@ -13,7 +13,7 @@
 __attribute__((visibility("default"))) const char *dverbs_provider_declined(void);
 
 /* Reads DVERBS_PROVIDER. False if it asks for stock. */
-bool read_provider_choice(const struct provider *provider);
+bool read_provider_choice(void);
 
 /* Leaves the devices to stock, for the reason that dverbs_provider_declined() then gives. */
 COLD_PRINTF(1) void hand_over(const char *format, ...);

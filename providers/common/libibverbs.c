@@ -78,7 +78,7 @@ static struct {
 	size_t port_attr_size;
 } library;
 
-static const struct provider *registered;
+const struct provider *this_provider;
 static struct device_ops device_ops;
 
 #define OP(name) (offsetof(struct verbs_ops, name) / sizeof(void *))
@@ -348,12 +348,12 @@ static const char *doubt_about_library(void)
 
 static void *open_device(struct ibv_device *device, int cmd_fd, void *unused)
 {
-	return library_context(registered->open(device, cmd_fd));
+	return library_context(this_provider->open(device, cmd_fd));
 }
 
 static void *import_device(struct ibv_device *device, int cmd_fd)
 {
-	return library_context(registered->import(device, cmd_fd));
+	return library_context(this_provider->import(device, cmd_fd));
 }
 
 /* After a refusal, libibverbs goes on to load the stock provider. */
@@ -377,7 +377,7 @@ static void claim_linkers_name(void)
 	if (!dladdr(&device_ops, &place) || !realpath(place.dli_fname, self))
 		return;
 	snprintf(alias, sizeof(alias), "%.*slib%s-alias.so", (int)(basename(self) - self), self,
-		 registered->name);
+		 this_provider->name);
 	if (!dlopen(alias, RTLD_NOW))
 		dlerror();
 }
@@ -430,9 +430,9 @@ void provider_register(const struct provider *provider)
 {
 	int saved_errno = errno;
 
-	registered = provider;
+	this_provider = provider;
 	library.handle = dlopen("libibverbs.so.1", RTLD_NOW | RTLD_NOLOAD);
-	if (read_provider_choice(provider)) {
+	if (read_provider_choice()) {
 		const char *doubt = doubt_about_library();
 
 		if (doubt) {
@@ -450,19 +450,9 @@ void provider_register(const struct provider *provider)
 	errno = saved_errno;
 }
 
-const char *provider_name(void)
-{
-	return registered->name;
-}
-
 const void *libibverbs_address(void)
 {
 	return VERB(ibv_open_device);
-}
-
-uint32_t provider_driver_id(void)
-{
-	return registered->driver_id;
 }
 
 const void *provider_of(const struct ibv_device *device)
@@ -477,7 +467,8 @@ bool provider_owns(const struct ibv_device *device)
 
 void *context_create(struct ibv_device *device, int cmd_fd, size_t size)
 {
-	void *context = new_context(device, cmd_fd, size, registered->driver_id, registered->ops);
+	void *context =
+		new_context(device, cmd_fd, size, this_provider->driver_id, this_provider->ops);
 
 	return context ? context : refuse_null(ENOMEM, "out of memory for a context");
 }

@@ -66,8 +66,7 @@ static inline struct provider_context *to_provider_context(struct ibv_context *c
  * prints one line and leaves the devices to the stock provider.
  */
 void provider_register(const struct provider *provider);
-const char *provider_name(void);
-uint32_t provider_driver_id(void);
+extern const struct provider *this_provider;
 /* An address in the libibverbs that we are plugged into. */
 const void *libibverbs_address(void);
 bool provider_owns(const struct ibv_device *device);

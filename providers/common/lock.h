@@ -25,12 +25,13 @@ struct spinlock {
 DV_ALWAYS_INLINE void spin_lock(struct spinlock *lock)
 {
 #if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
-	/* This needs no register. In C, the wait takes one even from a caller that does not wait.
-	 */
-	__asm__ volatile("1: lock btsl $0, %0; jnc 3f\n"
-			 "2: pause; cmpl $0, %0; jne 2b; jmp 1b\n"
-			 "3:"
-			 : "+m"(lock->held)::"memory", "cc");
+	bool held;
+
+	__asm__ volatile("lock btsl $0, %0" : "+m"(lock->held), "=@ccc"(held)::"memory");
+	/* As a loop in C, the wait would cost every caller a register. */
+	if (dv_unlikely(held))
+		__asm__ volatile("1: pause; cmpl $0, %0; jne 1b; lock btsl $0, %0; jc 1b"
+				 : "+m"(lock->held)::"memory", "cc");
 #else
 	while (dv_unlikely(__atomic_exchange_n(&lock->held, 1, __ATOMIC_ACQUIRE)))
 		while (__atomic_load_n(&lock->held, __ATOMIC_RELAXED))

@@ -116,4 +116,7 @@ struct verbs_ops {
 	void (*unimport_pd)(struct ibv_pd *);
 };
 
+/* Declares a function for that slot. */
+#define VERB_TYPE(name) __typeof__(*((struct verbs_ops *)0)->name)
+
 #endif

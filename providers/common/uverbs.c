@@ -7,15 +7,7 @@
 
 static const struct udata no_udata;
 
-void uverbs_begin(union uverbs_call *call, uint16_t object, uint16_t method)
-{
-	memset(&call->header, 0, sizeof(call->header));
-	call->header.object_id = object;
-	call->header.method_id = method;
-}
-
-static struct ib_uverbs_attr *add_attr(union uverbs_call *call, uint16_t id, size_t size,
-				       uint64_t data)
+struct ib_uverbs_attr *uverbs_attr(union uverbs_call *call, uint16_t id, size_t size, uint64_t data)
 {
 	struct ib_uverbs_attr *attr = &call->header.attrs[call->header.num_attrs++];
 
@@ -35,35 +27,10 @@ struct ib_uverbs_attr *uverbs_in(union uverbs_call *call, uint16_t id, const voi
 	uint64_t in_place = 0;
 
 	if (size > sizeof(in_place))
-		return add_attr(call, id, size, (uintptr_t)data);
+		return uverbs_attr(call, id, size, (uintptr_t)data);
 	if (size)
 		memcpy(&in_place, data, size);
-	return add_attr(call, id, size, in_place);
-}
-
-struct ib_uverbs_attr *uverbs_in32(union uverbs_call *call, uint16_t id, uint32_t value)
-{
-	return add_attr(call, id, sizeof(value), value);
-}
-
-struct ib_uverbs_attr *uverbs_in64(union uverbs_call *call, uint16_t id, uint64_t value)
-{
-	return add_attr(call, id, sizeof(value), value);
-}
-
-struct ib_uverbs_attr *uverbs_handle(union uverbs_call *call, uint16_t id, int64_t handle)
-{
-	return add_attr(call, id, 0, handle);
-}
-
-struct ib_uverbs_attr *uverbs_new_handle(union uverbs_call *call, uint16_t id)
-{
-	return add_attr(call, id, 0, 0);
-}
-
-struct ib_uverbs_attr *uverbs_out(union uverbs_call *call, uint16_t id, void *data, size_t size)
-{
-	return add_attr(call, id, size, (uintptr_t)data);
+	return uverbs_attr(call, id, size, in_place);
 }
 
 void uverbs_add_udata(union uverbs_call *call, const struct udata *udata)
@@ -73,9 +40,9 @@ void uverbs_add_udata(union uverbs_call *call, const struct udata *udata)
 	if (udata->in_size)
 		uverbs_in(call, UVERBS_ATTR_UHW_IN, udata->in, udata->in_size);
 	if (udata->out_size)
-		uverbs_out(call, UVERBS_ATTR_UHW_OUT, udata->out, udata->out_size);
+		uverbs_out_bytes(call, UVERBS_ATTR_UHW_OUT, udata->out, udata->out_size);
 	for (size_t i = 0; udata->attrs && i < udata->attrs->header.num_attrs; i++)
-		*add_attr(call, 0, 0, 0) = udata->attrs->header.attrs[i];
+		*uverbs_attr(call, 0, 0, 0) = udata->attrs->header.attrs[i];
 }
 
 bool uverbs_needs_ioctl(const struct udata *udata)
@@ -91,7 +58,7 @@ int uverbs_ioctl(struct ibv_context *context, union uverbs_call *call)
 	struct ib_uverbs_ioctl_hdr *header = &call->header;
 
 	header->length = sizeof(*header) + header->num_attrs * sizeof(header->attrs[0]);
-	header->driver_id = provider_driver_id();
+	header->driver_id = this_provider->driver_id;
 	return ioctl(context->cmd_fd, RDMA_VERBS_IOCTL, header) ? errno : 0;
 }
 
@@ -172,14 +139,13 @@ static int write_to_device(int fd, uint32_t command, void *request, size_t reque
 int uverbs_write(struct ibv_context *context, uint32_t command, void *request, size_t request_size,
 		 void *reply, size_t reply_size, const struct udata *udata)
 {
-	union uverbs_call call;
+	union uverbs_call call = UVERBS_CALL(UVERBS_OBJECT_DEVICE, UVERBS_METHOD_INVOKE_WRITE);
 	int err;
 
-	uverbs_begin(&call, UVERBS_OBJECT_DEVICE, UVERBS_METHOD_INVOKE_WRITE);
 	uverbs_in64(&call, UVERBS_ATTR_WRITE_CMD, command);
 	uverbs_in(&call, UVERBS_ATTR_CORE_IN, request, request_size);
 	if (reply_size)
-		uverbs_out(&call, UVERBS_ATTR_CORE_OUT, reply, reply_size);
+		uverbs_out_bytes(&call, UVERBS_ATTR_CORE_OUT, reply, reply_size);
 	uverbs_add_udata(&call, udata);
 	err = uverbs_try_ioctl(context, &call);
 	if (err != UVERBS_NO_METHOD)
@@ -190,7 +156,7 @@ int uverbs_write(struct ibv_context *context, uint32_t command, void *request, s
 
 int uverbs_result(int err, const char *action)
 {
-	return err ? refuse(err, "the kernel refused to %s: %m", action) : 0;
+	return refuse_if(err, "the kernel refused to %s: %m", action);
 }
 
 int uverbs_destroy_result(int err, const char *action)
@@ -210,10 +176,9 @@ int uverbs_destroy(struct ibv_context *context, uint16_t object, uint16_t method
 	uint32_t request[2] = { handle };
 	/* Only this command's request has a reserved word after the handle. */
 	size_t size = write_command == IB_USER_VERBS_CMD_DEALLOC_MW ? 8 : 4;
-	union uverbs_call call;
+	union uverbs_call call = UVERBS_CALL(object, method);
 	int err;
 
-	uverbs_begin(&call, object, method);
 	uverbs_handle(&call, 0, handle);
 	err = uverbs_try_ioctl(context, &call);
 	if (err == UVERBS_NO_METHOD)
@@ -227,11 +192,10 @@ int uverbs_destroy_with_events(struct ibv_context *context, uint16_t object, uin
 {
 	/* The three objects have the same request, and number their attributes alike. */
 	struct ib_uverbs_destroy_cq request = { .cq_handle = handle };
-	union uverbs_call call;
+	union uverbs_call call = UVERBS_CALL(object, method);
 	int err;
 
-	uverbs_begin(&call, object, method);
-	uverbs_out(&call, UVERBS_ATTR_DESTROY_CQ_RESP, reply, reply_size);
+	uverbs_out_bytes(&call, UVERBS_ATTR_DESTROY_CQ_RESP, reply, reply_size);
 	uverbs_handle(&call, UVERBS_ATTR_DESTROY_CQ_HANDLE, handle);
 	err = uverbs_try_ioctl(context, &call);
 	if (err != UVERBS_NO_METHOD)

@@ -20,6 +20,11 @@ union uverbs_call {
 		  UVERBS_MAX_ATTRS * sizeof(struct ib_uverbs_attr)];
 };
 
+#define UVERBS_CALL(object, method)                                       \
+	{                                                                 \
+		.header = {.object_id = (object), .method_id = (method) } \
+	}
+
 /* The NIC driver's part of a command and of its reply. NULL stands for none. */
 struct udata {
 	const void *in;
@@ -32,20 +37,22 @@ struct udata {
 #define UDATA_IN(command) .in = (command), .in_size = sizeof(*(command))
 #define UDATA_OUT(reply) .out = (reply), .out_size = sizeof(*(reply))
 
-void uverbs_begin(union uverbs_call *call, uint16_t object, uint16_t method);
-
 /* Attributes are mandatory unless passed to uverbs_optional(). */
+struct ib_uverbs_attr *uverbs_attr(union uverbs_call *call, uint16_t id, size_t size,
+				   uint64_t data);
 struct ib_uverbs_attr *uverbs_in(union uverbs_call *call, uint16_t id, const void *data,
 				 size_t size);
-struct ib_uverbs_attr *uverbs_in32(union uverbs_call *call, uint16_t id, uint32_t value);
-/* Also for constants and enums, which always travel as 64 bits. */
-struct ib_uverbs_attr *uverbs_in64(union uverbs_call *call, uint16_t id, uint64_t value);
-/* An object's handle, or a file descriptor. */
-struct ib_uverbs_attr *uverbs_handle(union uverbs_call *call, uint16_t id, int64_t handle);
-/* After the call, the attribute's data holds the handle of the new object. */
-struct ib_uverbs_attr *uverbs_new_handle(union uverbs_call *call, uint16_t id);
-struct ib_uverbs_attr *uverbs_out(union uverbs_call *call, uint16_t id, void *data, size_t size);
 void uverbs_add_udata(union uverbs_call *call, const struct udata *udata);
+
+#define uverbs_in32(call, id, value) uverbs_attr(call, id, sizeof(uint32_t), (uint32_t)(value))
+/* Also for constants and enums, which always travel as 64 bits. */
+#define uverbs_in64(call, id, value) uverbs_attr(call, id, sizeof(uint64_t), value)
+/* An object's handle, or a file descriptor. */
+#define uverbs_handle(call, id, handle) uverbs_attr(call, id, 0, (int64_t)(handle))
+/* After the call, the attribute's data holds the handle of the new object. */
+#define uverbs_new_handle(call, id) uverbs_attr(call, id, 0, 0)
+#define uverbs_out_bytes(call, id, data, size) uverbs_attr(call, id, size, (uintptr_t)(data))
+#define uverbs_out(call, id, data) uverbs_out_bytes(call, id, data, sizeof(*(data)))
 
 static inline void uverbs_optional(struct ib_uverbs_attr *attr)
 {
@@ -59,11 +66,18 @@ int uverbs_ioctl(struct ibv_context *context, union uverbs_call *call);
 int uverbs_try_ioctl(struct ibv_context *context, union uverbs_call *call);
 
 /*
- * A write() command, wrapped in an ioctl where the kernel allows. An extended one has
- * IB_USER_VERBS_CMD_FLAG_EXTENDED in its number. The request's response field is filled in here.
+ * A write() command, wrapped in an ioctl where the kernel allows. The request's response field is
+ * filled in here.
  */
 int uverbs_write(struct ibv_context *context, uint32_t command, void *request, size_t request_size,
 		 void *reply, size_t reply_size, const struct udata *udata);
+
+/* The same for whole structs, with a reply and without. */
+#define uverbs_ask(context, command, request, reply, udata) \
+	uverbs_write(context, command, request, sizeof(*(request)), reply, sizeof(*(reply)), udata)
+#define uverbs_tell(context, command, request) \
+	uverbs_write(context, command, request, sizeof(*(request)), NULL, 0, NULL)
+#define EXTENDED(command) (IB_USER_VERBS_CMD_FLAG_EXTENDED | IB_USER_VERBS_EX_CMD_##command)
 
 /* Whether the driver's attributes cannot be sent by write(). */
 bool uverbs_needs_ioctl(const struct udata *udata);

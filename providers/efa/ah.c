@@ -17,9 +17,5 @@ struct ibv_ah *efa_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
 
 int efa_destroy_ah(struct ibv_ah *ah)
 {
-	int err = cmd_destroy_ah(ah);
-
-	if (!err)
-		free(ah);
-	return err;
+	return free_unless(cmd_destroy_ah(ah), ah);
 }

@@ -24,9 +24,8 @@ static int check_counter_attr(const struct recent_comp_cntr_init_attr *attr,
 	if (attr->type != RECENT_COMP_CNTR_TYPE_WRS)
 		return refuse(EOPNOTSUPP, "counter type %u: EFA counts only work requests",
 			      attr->type);
-	if (efa_attr->flags & ~known_flags)
-		return refuse(EOPNOTSUPP, "efadv counter flags %#x: the known ones are %#x",
-			      efa_attr->flags, known_flags);
+	if (check_bits(EOPNOTSUPP, "efadv counter flags", efa_attr->flags, known_flags))
+		return EOPNOTSUPP;
 	if (memory > EFADV_MEMORY_LOCATION_DMABUF)
 		return refuse(EOPNOTSUPP, "counter memory type %u is neither VA nor DMABUF",
 			      memory);
@@ -71,26 +70,15 @@ struct recent_comp_cntr *efa_new_counter(struct ibv_context *context,
 		       &efa_attr->err_cntr_ext_mem);
 	uverbs_in(&buffers, UAPI_EFA_ATTR_CNTR_COMP_BUFFER, &completions, sizeof(completions));
 	uverbs_in(&buffers, UAPI_EFA_ATTR_CNTR_ERR_BUFFER, &errors, sizeof(errors));
-	if (cmd_create_counter(context, &counter->ibv, &(struct udata){ .attrs = &buffers })) {
-		free(counter);
-		return NULL;
-	}
-	return &counter->ibv;
+	return keep_unless(
+		cmd_create_counter(context, &counter->ibv, &(struct udata){ .attrs = &buffers }),
+		counter);
 }
 
-struct recent_comp_cntr *efa_create_counter(struct ibv_context *context,
-					    struct recent_comp_cntr_init_attr *attr)
+struct recent_comp_cntr *efa_create_comp_cntr(struct ibv_context *context,
+					      struct recent_comp_cntr_init_attr *attr)
 {
 	return efa_new_counter(context, attr, &(struct efadv_comp_cntr_init_attr){ 0 });
-}
-
-int efa_destroy_counter(struct recent_comp_cntr *counter)
-{
-	int err = cmd_destroy_counter(counter);
-
-	if (!err)
-		free(counter);
-	return err;
 }
 
 static int read_word(const struct counted_word *word, uint64_t *value)
@@ -102,32 +90,23 @@ static int read_word(const struct counted_word *word, uint64_t *value)
 	return 0;
 }
 
-int efa_read_completions(struct recent_comp_cntr *counter, uint64_t *value)
+int efa_read_comp_cntr(struct recent_comp_cntr *counter, uint64_t *value)
 {
 	return read_word(&((struct efa_counter *)counter)->completions, value);
 }
 
-int efa_read_errors(struct recent_comp_cntr *counter, uint64_t *value)
+int efa_read_err_comp_cntr(struct recent_comp_cntr *counter, uint64_t *value)
 {
 	return read_word(&((struct efa_counter *)counter)->errors, value);
 }
 
-int efa_set_completions(struct recent_comp_cntr *counter, uint64_t value)
-{
-	return cmd_modify_counter(counter, UAPI_CNTR_COMPLETIONS, UAPI_CNTR_SET, value);
-}
+#define DEFINE_MODIFY(verb, entry, how)                                  \
+	int efa_##verb(struct recent_comp_cntr *counter, uint64_t value) \
+	{                                                                \
+		return cmd_modify_counter(counter, entry, how, value);   \
+	}
 
-int efa_set_errors(struct recent_comp_cntr *counter, uint64_t value)
-{
-	return cmd_modify_counter(counter, UAPI_CNTR_ERRORS, UAPI_CNTR_SET, value);
-}
-
-int efa_add_completions(struct recent_comp_cntr *counter, uint64_t amount)
-{
-	return cmd_modify_counter(counter, UAPI_CNTR_COMPLETIONS, UAPI_CNTR_ADD, amount);
-}
-
-int efa_add_errors(struct recent_comp_cntr *counter, uint64_t amount)
-{
-	return cmd_modify_counter(counter, UAPI_CNTR_ERRORS, UAPI_CNTR_ADD, amount);
-}
+DEFINE_MODIFY(set_comp_cntr, UAPI_CNTR_COMPLETIONS, UAPI_CNTR_SET)
+DEFINE_MODIFY(inc_comp_cntr, UAPI_CNTR_COMPLETIONS, UAPI_CNTR_ADD)
+DEFINE_MODIFY(set_err_comp_cntr, UAPI_CNTR_ERRORS, UAPI_CNTR_SET)
+DEFINE_MODIFY(inc_err_comp_cntr, UAPI_CNTR_ERRORS, UAPI_CNTR_ADD)

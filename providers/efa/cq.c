@@ -2,14 +2,8 @@
 /* Creates, arms and destroys completion queues. */
 #include "cq.h"
 
-#include <inttypes.h>
 #include <stdalign.h>
 #include <sys/mman.h>
-
-static uint32_t creation_flags(const struct ibv_cq_init_attr_ex *attr)
-{
-	return attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_FLAGS ? attr->flags : 0;
-}
 
 static int check_cq_attr(const struct efa_context *context, const struct ibv_cq_init_attr_ex *attr,
 			 const struct efadv_cq_init_attr *efa_attr)
@@ -20,20 +14,13 @@ static int check_cq_attr(const struct efa_context *context, const struct ibv_cq_
 		extras |= EFADV_WC_EX_WITH_SGID;
 	if (efa_has(context, UAPI_EFA_CAP_UNSOLICITED_WRITE_RECV))
 		extras |= EFADV_WC_EX_WITH_IS_UNSOLICITED;
-	if (efa_attr->wc_flags & ~extras)
-		return refuse(EOPNOTSUPP,
-			      "efadv wc_flags %#" PRIx64 ": this device supports %#" PRIx64,
-			      efa_attr->wc_flags, extras);
-	if (attr->comp_mask & ~(IBV_CQ_INIT_ATTR_MASK_FLAGS | IBV_CQ_INIT_ATTR_MASK_PD))
-		return refuse(EOPNOTSUPP, "CQ comp_mask %#x: EFA supports only FLAGS and PD",
-			      attr->comp_mask);
-	if (attr->wc_flags & ~(uint64_t)IBV_WC_STANDARD_FLAGS)
-		return refuse(EOPNOTSUPP,
-			      "CQ wc_flags %#" PRIx64 ": EFA supports only IBV_WC_STANDARD_FLAGS",
-			      attr->wc_flags);
-	if (creation_flags(attr) & ~IBV_CREATE_CQ_ATTR_SINGLE_THREADED)
-		return refuse(EOPNOTSUPP, "CQ flags %#x: EFA supports only SINGLE_THREADED",
-			      attr->flags);
+	if (check_bits(EOPNOTSUPP, "efadv wc_flags", efa_attr->wc_flags, extras) ||
+	    check_bits(EOPNOTSUPP, "CQ comp_mask", attr->comp_mask,
+		       IBV_CQ_INIT_ATTR_MASK_FLAGS | IBV_CQ_INIT_ATTR_MASK_PD) ||
+	    check_bits(EOPNOTSUPP, "CQ wc_flags", attr->wc_flags, IBV_WC_STANDARD_FLAGS) ||
+	    check_bits(EOPNOTSUPP, "CQ flags", cq_flags_of(attr),
+		       IBV_CREATE_CQ_ATTR_SINGLE_THREADED))
+		return EOPNOTSUPP;
 	if (attr->channel && !efa_has(context, UAPI_EFA_CAP_CQ_EVENTS))
 		return refuse(EOPNOTSUPP, "this device has no completion events; give no channel");
 	if (efa_attr->flags & EFADV_CQ_INIT_FLAGS_EXT_MEM_DMABUF &&
@@ -66,10 +53,7 @@ struct efa_cq *efa_alloc_cq(uint32_t qpn_mask, uint32_t ring_count, bool externa
 	cq->ring_count = ring_count;
 	cq->external = external;
 	cq->rings = calloc(ring_count, sizeof(*cq->rings));
-	if (cq->rings)
-		return cq;
-	free(cq);
-	return NULL;
+	return keep_unless(!cq->rings, cq);
 }
 
 static int ask_kernel(struct efa_context *context, struct efa_cq *cq,
@@ -154,7 +138,7 @@ struct ibv_cq_ex *efa_new_cq(struct ibv_context *ibv, struct ibv_cq_init_attr_ex
 
 	if (attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_PD)
 		cq->domain = parent_hold(attr->parent_domain);
-	cq->locked = !(creation_flags(attr) & IBV_CREATE_CQ_ATTR_SINGLE_THREADED) &&
+	cq->locked = !(cq_flags_of(attr) & IBV_CREATE_CQ_ATTR_SINGLE_THREADED) &&
 		     !(cq->domain && cq->domain->td);
 	cq->tags_sends = !efa_has(context, UAPI_EFA_CAP_REQ_ID_64);
 	efa_cq_choose_poll(cq);
@@ -174,16 +158,6 @@ struct ibv_cq_ex *efa_create_cq_ex(struct ibv_context *context, struct ibv_cq_in
 	return efa_new_cq(context, attr, &(struct efadv_cq_init_attr){ 0 });
 }
 
-struct ibv_cq *efa_create_cq(struct ibv_context *context, int entries,
-			     struct ibv_comp_channel *channel, int vector)
-{
-	struct ibv_cq_init_attr_ex attr = { .cqe = entries,
-					    .channel = channel,
-					    .comp_vector = vector };
-
-	return ibv_cq_ex_to_cq(efa_create_cq_ex(context, &attr));
-}
-
 int efa_destroy_cq(struct ibv_cq *ibv)
 {
 	struct efa_cq *cq = efa_cq_of(ibv);
@@ -197,7 +171,7 @@ int efa_destroy_cq(struct ibv_cq *ibv)
 }
 
 /* It takes no lock, since a program may arm between ibv_start_poll() and ibv_end_poll(). */
-int efa_arm_cq(struct ibv_cq *ibv, int solicited_only)
+int efa_req_notify_cq(struct ibv_cq *ibv, int solicited_only)
 {
 	struct efa_cq *cq = efa_cq_of(ibv);
 
@@ -212,7 +186,7 @@ int efa_arm_cq(struct ibv_cq *ibv, int solicited_only)
 	return 0;
 }
 
-void efa_count_cq_event(struct ibv_cq *cq)
+void efa_cq_event(struct ibv_cq *cq)
 {
 	__atomic_add_fetch(&efa_cq_of(cq)->events, 1, __ATOMIC_RELAXED);
 }

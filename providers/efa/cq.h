@@ -101,17 +101,10 @@ int efa_cq_lay_out_rings(struct efa_cq *cq);
 void efa_free_cq(struct efa_cq *cq);
 struct ibv_cq_ex *efa_new_cq(struct ibv_context *context, struct ibv_cq_init_attr_ex *attr,
 			     const struct efadv_cq_init_attr *efa_attr);
-struct ibv_cq *efa_create_cq(struct ibv_context *context, int entries,
-			     struct ibv_comp_channel *channel, int vector);
-struct ibv_cq_ex *efa_create_cq_ex(struct ibv_context *context, struct ibv_cq_init_attr_ex *attr);
-int efa_destroy_cq(struct ibv_cq *cq);
-int efa_arm_cq(struct ibv_cq *cq, int solicited_only);
-void efa_count_cq_event(struct ibv_cq *cq);
 
 /* poll.c and poll_ex.c */
 
 void efa_cq_choose_poll(struct efa_cq *cq);
-int efa_poll_cq(struct ibv_cq *cq, int most, struct ibv_wc *wcs);
 void efa_cq_set_extended_calls(struct efa_cq *cq, uint64_t wc_flags, uint64_t efa_wc_flags);
 
 /* cqe.c. Both need the lock. */

@@ -23,7 +23,7 @@ static bool answers_with_udata(const struct efa_context *context, uint32_t comma
 	return context->setup.udata_commands & command;
 }
 
-static int query_device(struct ibv_context *ibv, const struct ibv_query_device_ex_input *input,
+int efa_query_device_ex(struct ibv_context *ibv, const struct ibv_query_device_ex_input *input,
 			struct ibv_device_attr_ex *attr, size_t size)
 {
 	const struct efa_context *context = efa_context_of(ibv);
@@ -122,11 +122,11 @@ static int start_context(struct efa_context *context)
 	if (err)
 		return err;
 	set_limits(context, &attr.orig_attr);
-	context->generations = calloc(context->qpn_mask + 1, sizeof(*context->generations));
-	return context->generations ? 0 : refuse(ENOMEM, "out of memory for a context");
+	context->generations = allocate((context->qpn_mask + 1) * sizeof(uint16_t), "a context");
+	return context->generations ? 0 : ENOMEM;
 }
 
-static void close_device(struct ibv_context *context)
+void efa_free_context(struct ibv_context *context)
 {
 	free(efa_context_of(context)->generations);
 	context_destroy(context);
@@ -145,53 +145,21 @@ static struct ibv_context *open_device(struct ibv_device *device, int cmd_fd)
 	return &context->base.ibv;
 }
 
-static const struct verbs_ops ops = {
-	.free_context = close_device,
-	.query_device_ex = query_device,
-	.query_port = cmd_query_port,
-	.query_port_speed = cmd_query_port_speed,
+#define SLOT(name) .name = efa_##name,
 
-	.alloc_pd = efa_alloc_pd,
-	.alloc_parent_domain = efa_alloc_parent_domain,
-	.dealloc_pd = dealloc_pd,
-	.alloc_td = efa_alloc_td,
-	.dealloc_td = efa_dealloc_td,
-
-	.reg_mr = reg_mr,
-	.reg_mr_ex = reg_mr_ex,
-	.reg_dmabuf_mr = reg_dmabuf_mr,
-	.dereg_mr = dereg_mr,
-
-	.create_ah = efa_create_ah,
-	.destroy_ah = efa_destroy_ah,
-
-	.create_cq = efa_create_cq,
-	.create_cq_ex = efa_create_cq_ex,
-	.poll_cq = efa_poll_cq,
-	.req_notify_cq = efa_arm_cq,
-	.cq_event = efa_count_cq_event,
-	.destroy_cq = efa_destroy_cq,
-
-	.create_qp = efa_create_qp,
-	.create_qp_ex = efa_create_qp_ex,
-	.modify_qp = efa_modify_qp,
-	.query_qp = efa_query_qp,
-	.query_qp_data_in_order = efa_query_data_in_order,
-	.post_send = efa_post_send,
-	.post_recv = efa_post_recv,
-	.destroy_qp = efa_destroy_qp,
-
-	.query_comp_cntr_caps = cmd_query_counter_caps,
-	.create_comp_cntr = efa_create_counter,
-	.qp_attach_comp_cntr = cmd_attach_counter,
-	.read_comp_cntr = efa_read_completions,
-	.set_comp_cntr = efa_set_completions,
-	.inc_comp_cntr = efa_add_completions,
-	.read_err_comp_cntr = efa_read_errors,
-	.set_err_comp_cntr = efa_set_errors,
-	.inc_err_comp_cntr = efa_add_errors,
-	.destroy_comp_cntr = efa_destroy_counter,
-};
+static const struct verbs_ops ops = { .query_port = cmd_query_port,
+				      .query_port_speed = cmd_query_port_speed,
+				      .dealloc_pd = dealloc_pd,
+				      .dealloc_td = dealloc_td,
+				      .reg_mr = reg_mr,
+				      .reg_mr_ex = reg_mr_ex,
+				      .reg_dmabuf_mr = reg_dmabuf_mr,
+				      .dereg_mr = dereg_mr,
+				      .create_cq = create_basic_cq,
+				      .query_comp_cntr_caps = cmd_query_counter_caps,
+				      .qp_attach_comp_cntr = cmd_attach_counter,
+				      .destroy_comp_cntr = destroy_counter,
+				      FOR_EACH_VERB(SLOT) };
 
 static __attribute__((constructor)) void register_provider(void)
 {

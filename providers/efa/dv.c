@@ -2,8 +2,6 @@
 /* The efadv exports. They adapt the caller's structs, which may be of any release. */
 #include "qp.h"
 
-#include <inttypes.h>
-
 #include <providers/common/forward.h>
 
 static int check_inlen(const char *type, uint32_t inlen, size_t least)
@@ -26,9 +24,7 @@ static int read_input(void *ours, size_t size, const void *theirs, uint32_t inle
 
 static int check_comp_mask(uint64_t comp_mask)
 {
-	if (comp_mask)
-		return refuse(EINVAL, "efadv comp_mask %#" PRIx64 ": no bit is defined", comp_mask);
-	return 0;
+	return check_bits(EINVAL, "efadv comp_mask", comp_mask, 0);
 }
 
 int efadv_query_device(struct ibv_context *context, struct efadv_device_attr *attr, uint32_t inlen)

@@ -10,7 +10,8 @@
 
 #include <providers/common/datapath.h>
 #include <providers/common/domain.h>
-#include <providers/common/mr.h>
+
+#include "verbs.h"
 
 struct efa_limits {
 	uint32_t send_sge, recv_sge, rdma_sge;
@@ -76,36 +77,11 @@ void *efa_map(struct ibv_context *context, struct efa_mapping *mapping, uint64_t
 	      size_t size, int protection, const char *what);
 void efa_unmap(const struct efa_mapping *mapping);
 
-/* domain.c */
-
-struct ibv_pd *efa_alloc_pd(struct ibv_context *context);
-struct ibv_pd *efa_alloc_parent_domain(struct ibv_context *context,
-				       struct ibv_parent_domain_init_attr *attr);
-struct ibv_td *efa_alloc_td(struct ibv_context *context, struct ibv_td_init_attr *attr);
-int efa_dealloc_td(struct ibv_td *td);
-
-/* mr.c */
+/* mr.c and counter.c */
 
 int efa_describe_mr(struct ibv_mr *mr, struct efadv_mr_attr *attr);
-
-/* ah.c */
-
-struct ibv_ah *efa_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr);
-int efa_destroy_ah(struct ibv_ah *ah);
-
-/* counter.c */
-
 struct recent_comp_cntr *efa_new_counter(struct ibv_context *context,
 					 const struct recent_comp_cntr_init_attr *attr,
 					 const struct efadv_comp_cntr_init_attr *efa_attr);
-struct recent_comp_cntr *efa_create_counter(struct ibv_context *context,
-					    struct recent_comp_cntr_init_attr *attr);
-int efa_destroy_counter(struct recent_comp_cntr *counter);
-int efa_read_completions(struct recent_comp_cntr *counter, uint64_t *value);
-int efa_read_errors(struct recent_comp_cntr *counter, uint64_t *value);
-int efa_set_completions(struct recent_comp_cntr *counter, uint64_t value);
-int efa_set_errors(struct recent_comp_cntr *counter, uint64_t value);
-int efa_add_completions(struct recent_comp_cntr *counter, uint64_t amount);
-int efa_add_errors(struct recent_comp_cntr *counter, uint64_t amount);
 
 #endif

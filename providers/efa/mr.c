@@ -11,15 +11,14 @@ int efa_describe_mr(struct ibv_mr *mr, struct efadv_mr_attr *attr)
 {
 	uint16_t *const ids[] = { &attr->recv_ic_id, &attr->rdma_read_ic_id,
 				  &attr->rdma_recv_ic_id };
-	union uverbs_call call;
+	union uverbs_call call = UVERBS_CALL(UVERBS_OBJECT_MR, UAPI_EFA_METHOD_MR_QUERY);
 	int err;
 
 	*attr = (struct efadv_mr_attr){ 0 };
-	uverbs_begin(&call, UVERBS_OBJECT_MR, UAPI_EFA_METHOD_MR_QUERY);
 	uverbs_handle(&call, UAPI_EFA_ATTR_MR_HANDLE, mr->handle);
-	uverbs_out(&call, UAPI_EFA_ATTR_MR_VALIDITY, &attr->ic_id_validity, sizeof(uint16_t));
+	uverbs_out_bytes(&call, UAPI_EFA_ATTR_MR_VALIDITY, &attr->ic_id_validity, sizeof(uint16_t));
 	for (size_t i = 0; i < ARRAY_SIZE(ids); i++)
-		uverbs_out(&call, UAPI_EFA_ATTR_MR_RECV_IC + i, ids[i], sizeof(uint16_t));
+		uverbs_out_bytes(&call, UAPI_EFA_ATTR_MR_RECV_IC + i, ids[i], sizeof(uint16_t));
 	err = uverbs_ioctl(mr->context, &call);
 
 	attr->ic_id_validity &= (1 << ARRAY_SIZE(ids)) - 1;

@@ -86,15 +86,10 @@ static OUT_OF_LINE int open_batch(struct efa_cq *cq)
 	return err;
 }
 
-static COLD int refuse_attr(const struct ibv_poll_cq_attr *attr)
-{
-	return refuse(EINVAL, "poll comp_mask %#x: no bit is defined", attr->comp_mask);
-}
-
 static int start_poll(struct ibv_cq_ex *ex, struct ibv_poll_cq_attr *attr)
 {
 	if (dv_unlikely(attr->comp_mask))
-		return refuse_attr(attr);
+		return check_bits(EINVAL, "poll comp_mask", attr->comp_mask, 0);
 	return looks_empty(cq_of(ex)) ? ENOENT : open_batch(cq_of(ex));
 }
 
@@ -107,12 +102,6 @@ DV_ALWAYS_INLINE bool current_is_receive(struct ibv_cq_ex *ex)
 {
 	return current(ex).queue & DV_EFA_CQE_RECV_QUEUE;
 }
-
-#define DEFINE_READER(type, field, value)              \
-	static type read_##field(struct ibv_cq_ex *ex) \
-	{                                              \
-		return value;                          \
-	}
 
 DEFINE_READER(enum ibv_wc_opcode, opcode,
 	      opcode_of(cq_of(ex)->current->flags, current_is_receive(ex)))

@@ -179,9 +179,9 @@ struct ibv_qp *efa_new_qp(struct ibv_context *ibv, struct ibv_qp_init_attr_ex *a
 
 	if (efa_check_qp_attr(context, attr, efa_attr))
 		return NULL;
-	qp = calloc(1, sizeof(*qp));
+	qp = allocate(sizeof(*qp), "a QP");
 	if (!qp)
-		return refuse_null(ENOMEM, "out of memory for a QP");
+		return NULL;
 	err = plan_qp(context, qp, attr, efa_attr)
 		      ?: ask_kernel(context, qp, attr, efa_attr->sl, &reply);
 	if (err)
@@ -206,17 +206,7 @@ free:
 struct ibv_qp *efa_new_basic_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *attr,
 				uint32_t driver_qp_type)
 {
-	struct ibv_qp_init_attr_ex extended = {
-		.comp_mask = IBV_QP_INIT_ATTR_PD,
-		.pd = pd,
-		.qp_type = attr->qp_type,
-		.qp_context = attr->qp_context,
-		.send_cq = attr->send_cq,
-		.recv_cq = attr->recv_cq,
-		.srq = attr->srq,
-		.cap = attr->cap,
-		.sq_sig_all = attr->sq_sig_all,
-	};
+	struct ibv_qp_init_attr_ex extended = extend_qp_attr(pd, attr);
 	struct ibv_qp *qp =
 		efa_new_qp(pd->context, &extended,
 			   &(struct efadv_qp_init_attr){ .driver_qp_type = driver_qp_type });
@@ -272,7 +262,7 @@ int efa_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask,
 }
 
 /* Up to rdma-core 45 the result reaches the caller as it is, and would read as "all in order". */
-int efa_query_data_in_order(struct ibv_qp *qp, enum ibv_wr_opcode opcode, uint32_t flags)
+int efa_query_qp_data_in_order(struct ibv_qp *qp, enum ibv_wr_opcode opcode, uint32_t flags)
 {
 	bool blocks_in_order = efa_has(efa_context_of(qp->context), UAPI_EFA_CAP_DATA_POLLING_128);
 

@@ -90,23 +90,14 @@ struct ibv_qp *efa_new_qp(struct ibv_context *context, struct ibv_qp_init_attr_e
 			  const struct efadv_qp_init_attr *efa_attr);
 struct ibv_qp *efa_new_basic_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *attr,
 				uint32_t driver_qp_type);
-struct ibv_qp *efa_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *attr);
-struct ibv_qp *efa_create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr);
-int efa_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask);
-int efa_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask,
-		 struct ibv_qp_init_attr *init_attr);
-int efa_query_data_in_order(struct ibv_qp *qp, enum ibv_wr_opcode opcode, uint32_t flags);
-int efa_destroy_qp(struct ibv_qp *qp);
 /* Call whenever the state or the owner changes: the fast paths check neither. */
 void efa_qp_follow_state(struct efa_qp *qp);
 
 /* send.c, post_send.c, wr.c and recv.c */
 
-int efa_post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad);
 void efa_sq_choose_path(struct efa_sq *sq);
 void efa_sq_follow_state(struct efa_qp *qp);
 int efa_wr_init(struct efa_qp *qp, uint64_t send_ops, uint64_t efa_wr_flags);
-int efa_post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad);
 void efa_rq_follow_state(struct efa_qp *qp);
 
 #endif

@@ -2,8 +2,6 @@
 /* Decides whether the device can have the QP that a program asks for. */
 #include "qp.h"
 
-#include <inttypes.h>
-
 static int check_limit(const char *name, uint32_t value, uint32_t limit)
 {
 	return value > limit ? refuse(EINVAL, "%s %u is over the limit of %u", name, value, limit)
@@ -52,15 +50,6 @@ static int check_capacity(const struct efa_context *context, const struct ibv_qp
 	return 0;
 }
 
-static int check_supported(const char *name, uint64_t bits, uint64_t supported)
-{
-	if (bits & ~supported)
-		return refuse(EOPNOTSUPP,
-			      "%s %#" PRIx64 ": this device and QP type support %#" PRIx64, name,
-			      bits, supported);
-	return 0;
-}
-
 static uint64_t supported_flags(const struct efa_context *context)
 {
 	return (efa_has(context, UAPI_EFA_CAP_WRITE) ? EFADV_QP_FLAGS_INLINE_WRITE : 0) |
@@ -88,16 +77,16 @@ int efa_check_qp_attr(const struct efa_context *context, const struct ibv_qp_ini
 	if (efa_attr->driver_qp_type != EFADV_QP_DRIVER_TYPE_SRD)
 		return refuse(EOPNOTSUPP, "driver_qp_type %u: the only one is SRD (0)",
 			      efa_attr->driver_qp_type);
-	if (check_supported("efadv QP flags", efa_attr->flags, supported_flags(context)) ||
-	    check_supported("QP comp_mask", attr->comp_mask,
-			    IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS))
+	if (check_bits(EOPNOTSUPP, "efadv QP flags", efa_attr->flags, supported_flags(context)) ||
+	    check_bits(EOPNOTSUPP, "QP comp_mask", attr->comp_mask,
+		       IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS))
 		return EOPNOTSUPP;
 	if (!(attr->comp_mask & IBV_QP_INIT_ATTR_PD) || !attr->pd)
 		return refuse(EINVAL, "the QP has no PD: set pd and IBV_QP_INIT_ATTR_PD");
-	if (check_supported("send_ops_flags", extended ? attr->send_ops_flags : 0,
-			    supported_operations(context, attr->qp_type == IBV_QPT_DRIVER)) ||
-	    check_supported("efadv wr_flags", efa_attr->wr_flags,
-			    EFADV_WR_EX_WITH_PROCESSING_HINTS))
+	if (check_bits(EOPNOTSUPP, "send_ops_flags", extended ? attr->send_ops_flags : 0,
+		       supported_operations(context, attr->qp_type == IBV_QPT_DRIVER)) ||
+	    check_bits(EOPNOTSUPP, "efadv wr_flags", efa_attr->wr_flags,
+		       EFADV_WR_EX_WITH_PROCESSING_HINTS))
 		return EOPNOTSUPP;
 	if (!attr->send_cq || !attr->recv_cq)
 		return refuse(EINVAL, "the QP's %s is NULL", attr->send_cq ? "recv_cq" : "send_cq");

@@ -123,12 +123,9 @@ struct ibv_ah *mlx5_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
 	if (!ah)
 		return NULL;
 	ah->is_global = attr->is_global;
-	if (!port.is_roce) {
-		address_infiniband(&ah->av, attr);
-	} else if (address_roce(pd, ah, attr)) {
-		free(ah);
-		return NULL;
-	}
+	if (port.is_roce)
+		return keep_unless(address_roce(pd, ah, attr), ah);
+	address_infiniband(&ah->av, attr);
 	return &ah->ibv;
 }
 

@@ -85,10 +85,8 @@ static int request_grant(struct mlx5_context *context)
 	err = send_request(context, MLX5_IB_ALLOC_UCTX_DEVX, &attrs);
 	if (err && !needs_devx)
 		err = send_request(context, 0, &attrs);
-	if (err)
-		return refuse(err, "the kernel refused to open %s%s: %m", device,
-			      needs_devx ? " with DEVX" : "");
-	return 0;
+	return refuse_if(err, "the kernel refused to open %s%s: %m", device,
+			 needs_devx ? " with DEVX" : "");
 }
 
 static int look_up_grant(struct mlx5_context *context)
@@ -96,8 +94,7 @@ static int look_up_grant(struct mlx5_context *context)
 	union uverbs_call attrs = { 0 };
 	int err;
 
-	uverbs_out(&attrs, MLX5_IB_ATTR_QUERY_CONTEXT_RESP_UCTX, &context->grant,
-		   sizeof(context->grant));
+	uverbs_out(&attrs, MLX5_IB_ATTR_QUERY_CONTEXT_RESP_UCTX, &context->grant);
 	err = cmd_query_context(&context->base.ibv, &(struct udata){ .attrs = &attrs });
 	if (!err && context->grant.tot_bfregs)
 		return refuse(EINVAL, "a context with %u static send registers cannot be imported",
@@ -109,7 +106,6 @@ static int accept_grant(struct mlx5_context *context)
 {
 	struct mlx5_ib_alloc_ucontext_resp *grant = &context->grant;
 	bool has_null_key = grant->comp_mask & MLX5_IB_ALLOC_UCONTEXT_RESP_MASK_DUMP_FILL_MKEY;
-	int err;
 
 	if (grant->cqe_version > 1)
 		return refuse(EOPNOTSUPP, "the kernel chose CQE version %u: we read 0 and 1",
@@ -118,10 +114,7 @@ static int accept_grant(struct mlx5_context *context)
 	grant->cache_line_size = MAX(grant->cache_line_size, 32);
 	context->null_key = has_null_key ? grant->dump_fill_mkey : DV_MLX5_END_LKEY;
 	map_clocks(context);
-	err = learn_device(context);
-	if (!err)
-		err = uars_open(context);
-	return err ? err : owners_grow(context);
+	return learn_device(context) ?: uars_open(context) ?: owners_grow(context);
 }
 
 static struct ibv_context *new_context(struct ibv_device *device, int cmd_fd,
@@ -134,7 +127,8 @@ static struct ibv_context *new_context(struct ibv_device *device, int cmd_fd,
 	pthread_mutex_init(&context->mutex, NULL);
 	list_init(&context->pages_with_room);
 	list_init(&context->qpn_blocks);
-	uars_init(context);
+	for (int pool = 0; pool < POOL_COUNT; pool++)
+		list_init(&context->uars.pages[pool]);
 	if (read_settings(&context->settings) || get_grant(context) || accept_grant(context)) {
 		mlx5_free_context(&context->base.ibv);
 		return NULL;
@@ -189,6 +183,12 @@ static const struct verbs_ops ops = {
 	.reg_mr_ex = reg_mr_ex,
 	.reg_dmabuf_mr = reg_dmabuf_mr,
 	.dereg_mr = dereg_mr,
+	.import_mr = import_mr,
+	.alloc_mw = alloc_mw,
+	.dealloc_mw = dealloc_mw,
+	.open_xrcd = open_xrcd,
+	.close_xrcd = close_xrcd,
+	.create_cq = create_basic_cq,
 	.rereg_mr = cmd_rereg_mr,
 	.advise_mr = cmd_advise_mr,
 	.modify_cq = cmd_modify_cq,

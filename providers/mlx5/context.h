@@ -11,7 +11,6 @@
 #include <providers/common/cmd_extra.h>
 #include <providers/common/datapath.h>
 #include <providers/common/domain.h>
-#include <providers/common/mr.h>
 
 #include "datapath/variant.h"
 #include "devx/caps.h"
@@ -79,6 +78,13 @@ enum doorbell_pool {
 	POOL_COUNT,
 };
 
+enum doorbell_use {
+	FOR_QP,
+	FOR_THREAD_DOMAIN,
+	FOR_PROGRAM_BLUEFLAME,
+	FOR_PROGRAM_UNCACHED,
+};
+
 struct uars {
 	struct list pages[POOL_COUNT];
 	uint32_t registers[POOL_COUNT];
@@ -87,16 +93,13 @@ struct uars {
 	struct doorbell *uncached; /* NULL if the pages are static */
 };
 
-void uars_init(struct mlx5_context *context);
 int uars_open(struct mlx5_context *context);
 void uars_close(struct mlx5_context *context);
-/* These three return NULL with a text on failure. */
-struct doorbell *doorbell_for_qp(struct mlx5_context *context);
-struct doorbell *doorbell_for_thread_domain(struct mlx5_context *context);
-struct doorbell *doorbell_for_program(struct mlx5_context *context, bool uncached);
+/* NULL with a text on failure. */
+struct doorbell *take_doorbell(struct mlx5_context *context, enum doorbell_use use);
 /* NULL if the kernel names a register that it did not grant. */
 struct doorbell *static_doorbell(struct mlx5_context *context, uint32_t index);
-void doorbell_release(struct mlx5_context *context, struct doorbell *doorbell);
+void release_doorbell(struct doorbell *doorbell);
 
 /* owners.c */
 
@@ -233,7 +236,6 @@ static inline struct owner_table *current_owners(struct mlx5_context *context)
 /* Fills in what the context remembers of the device and its ports. */
 int learn_device(struct mlx5_context *context);
 int get_port_traits(struct mlx5_context *context, uint8_t port, struct port_traits *traits);
-int read_clock_info(struct mlx5_context *context, struct mlx5dv_clock_info *info);
 /* ibv_open_device() with the attributes of mlx5dv_open_device(), which may be NULL. */
 struct ibv_context *open_with(struct ibv_device *device, const struct mlx5dv_context_attr *attr);
 

@@ -19,11 +19,6 @@ enum {
 			  MLX5DV_CQ_INIT_ATTR_MASK_CQE_SIZE,
 };
 
-static uint32_t flags_of(const struct ibv_cq_init_attr_ex *attr)
-{
-	return attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_FLAGS ? attr->flags : 0;
-}
-
 static int refuse_size(int entries)
 {
 	return refuse(EINVAL, "cqe %d: a CQ holds from 1 entry to the device's max_cqe", entries);
@@ -33,13 +28,10 @@ static int check_attr(const struct ibv_cq_init_attr_ex *attr)
 {
 	if (!attr->cqe)
 		return refuse_size(attr->cqe);
-	if (attr->comp_mask & ~KNOWN_FIELDS || flags_of(attr) & ~KNOWN_FLAGS)
-		return refuse(EINVAL,
-			      "CQ comp_mask %#x and flags %#x: the known bits are %#x and %#x",
-			      attr->comp_mask, flags_of(attr), KNOWN_FIELDS, KNOWN_FLAGS);
-	if (attr->wc_flags & ~SUPPORTED_WC_FIELDS)
-		return refuse(EOPNOTSUPP, "CQ wc_flags %#" PRIx64 ": only bits %#x are supported",
-			      attr->wc_flags, SUPPORTED_WC_FIELDS);
+	if (check_bits(EINVAL, "CQ comp_mask", attr->comp_mask, KNOWN_FIELDS) ||
+	    check_bits(EINVAL, "CQ flags", cq_flags_of(attr), KNOWN_FLAGS) ||
+	    check_bits(EOPNOTSUPP, "CQ wc_flags", attr->wc_flags, SUPPORTED_WC_FIELDS))
+		return errno;
 	return attr->cqe < MAX_SLOTS ? check_cq_parent(attr) : refuse_size(attr->cqe);
 }
 
@@ -51,12 +43,9 @@ static int choose_format(const struct mlx5_context *context, const struct mlx5dv
 	uint32_t flags = dv->comp_mask & MLX5DV_CQ_INIT_ATTR_MASK_FLAGS ? dv->flags : 0;
 	int size = DV_MLX5_CQE_SIZE;
 
-	if (dv->comp_mask & ~KNOWN_DV_FIELDS || flags & ~MLX5DV_CQ_INIT_ATTR_FLAGS_CQE_PAD)
-		return refuse(EINVAL,
-			      "mlx5dv CQ comp_mask %#" PRIx64
-			      " and flags %#x: the known bits are %#x and %#x",
-			      dv->comp_mask, flags, KNOWN_DV_FIELDS,
-			      MLX5DV_CQ_INIT_ATTR_FLAGS_CQE_PAD);
+	if (check_bits(EINVAL, "mlx5dv CQ comp_mask", dv->comp_mask, KNOWN_DV_FIELDS) ||
+	    check_bits(EINVAL, "mlx5dv CQ flags", flags, MLX5DV_CQ_INIT_ATTR_FLAGS_CQE_PAD))
+		return EINVAL;
 	if (dv->comp_mask & MLX5DV_CQ_INIT_ATTR_MASK_CQE_SIZE)
 		size = dv->cqe_size;
 	else if (read_number_setting("MLX5_CQE_SIZE", &size))
@@ -190,7 +179,7 @@ static int create_in_kernel(struct mlx5_cq *cq, const struct ibv_cq_init_attr_ex
 			    struct mlx5_ib_create_cq *request)
 {
 	const struct doorbell *uar = cq->context->uars.uncached;
-	bool ignores_overrun = flags_of(attr) & IBV_CREATE_CQ_ATTR_IGNORE_OVERRUN;
+	bool ignores_overrun = cq_flags_of(attr) & IBV_CREATE_CQ_ATTR_IGNORE_OVERRUN;
 	struct cq_request core = {
 		.entries = cq->mask,
 		.channel = attr->channel,
@@ -247,7 +236,7 @@ struct ibv_cq_ex *cq_create(struct ibv_context *ibv, const struct ibv_cq_init_at
 		return NULL;
 	}
 	cq->locked = !context->settings.single_threaded &&
-		     !(flags_of(attr) & IBV_CREATE_CQ_ATTR_SINGLE_THREADED);
+		     !(cq_flags_of(attr) & IBV_CREATE_CQ_ATTR_SINGLE_THREADED);
 	cq->compressed = request.cqe_comp_en;
 	cq->stall.cycles = context->settings.stall.min;
 	cq_choose_polls(cq);
@@ -257,16 +246,6 @@ struct ibv_cq_ex *cq_create(struct ibv_context *ibv, const struct ibv_cq_init_at
 struct ibv_cq_ex *mlx5_create_cq_ex(struct ibv_context *context, struct ibv_cq_init_attr_ex *attr)
 {
 	return cq_create(context, attr, NULL);
-}
-
-struct ibv_cq *mlx5_create_cq(struct ibv_context *context, int entries,
-			      struct ibv_comp_channel *channel, int vector)
-{
-	struct ibv_cq_init_attr_ex attr = { .cqe = entries,
-					    .channel = channel,
-					    .comp_vector = vector };
-
-	return ibv_cq_ex_to_cq(cq_create(context, &attr, NULL));
 }
 
 int mlx5_destroy_cq(struct ibv_cq *cq)

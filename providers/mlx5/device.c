@@ -120,9 +120,8 @@ int mlx5_query_rt_values(struct ibv_context *ibv, struct ibv_values_ex *values)
 	volatile dv_be32 *counter;
 	dv_be32 high, low;
 
-	if (values->comp_mask & ~IBV_VALUES_MASK_RAW_CLOCK)
-		return refuse(EINVAL, "comp_mask %#x: only IBV_VALUES_MASK_RAW_CLOCK is defined",
-			      values->comp_mask);
+	if (check_bits(EINVAL, "comp_mask", values->comp_mask, IBV_VALUES_MASK_RAW_CLOCK))
+		return EINVAL;
 	if (!values->comp_mask)
 		return 0;
 	if (!context->counter_page) {
@@ -139,13 +138,13 @@ int mlx5_query_rt_values(struct ibv_context *ibv, struct ibv_values_ex *values)
 	return 0;
 }
 
-int read_clock_info(struct mlx5_context *context, struct mlx5dv_clock_info *info)
+int get_clock_info(struct ibv_context *context, struct mlx5dv_clock_info *info)
 {
-	const volatile struct uapi_mlx5_clock_page *page = context->clock_page;
+	const volatile struct uapi_mlx5_clock_page *page = to_context(context)->clock_page;
 
 	if (!page)
 		return refuse(EINVAL, "the kernel did not map the clock of %s",
-			      context->base.ibv.device->name);
+			      context->device->name);
 	for (int busy = 0; busy < CLOCK_TRIES;) {
 		uint32_t sequence = __atomic_load_n(&page->sequence, __ATOMIC_ACQUIRE);
 
@@ -166,11 +165,6 @@ int read_clock_info(struct mlx5_context *context, struct mlx5dv_clock_info *info
 			return 0;
 	}
 	return refuse(EBUSY, "the kernel is updating the device's clock; try again");
-}
-
-int get_clock_info(struct ibv_context *context, struct mlx5dv_clock_info *info)
-{
-	return read_clock_info(to_context(context), info);
 }
 
 static uint64_t device_flags(const struct mlx5_context *context)

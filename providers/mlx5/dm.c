@@ -92,9 +92,8 @@ static bool reserve_memory(struct ibv_context *context, struct mlx5_dm *dm,
 	int err;
 
 	uverbs_optional(uverbs_in64(&attrs, MLX5_IB_ATTR_ALLOC_DM_REQ_TYPE, MLX5DV_DM_TYPE_MEMIC));
-	uverbs_out(&attrs, MLX5_IB_ATTR_ALLOC_DM_RESP_START_OFFSET, &place.start,
-		   sizeof(place.start));
-	uverbs_out(&attrs, MLX5_IB_ATTR_ALLOC_DM_RESP_PAGE_INDEX, &place.page, sizeof(place.page));
+	uverbs_out(&attrs, MLX5_IB_ATTR_ALLOC_DM_RESP_START_OFFSET, &place.start);
+	uverbs_out(&attrs, MLX5_IB_ATTR_ALLOC_DM_RESP_PAGE_INDEX, &place.page);
 	if (cmd_alloc_dm(context, &dm->ibv, attr, &(struct udata){ .attrs = &attrs }))
 		return false;
 	dm->length = attr->length;
@@ -111,40 +110,34 @@ struct ibv_dm *mlx5_alloc_dm(struct ibv_context *context, struct ibv_alloc_dm_at
 	uint64_t most = to_context(context)->max_dm_size;
 	struct mlx5_dm *dm;
 
-	if (attr->comp_mask)
-		return refuse_null(EINVAL, "device memory comp_mask %#x: no bit is defined",
-				   attr->comp_mask);
+	if (check_bits(EINVAL, "device memory comp_mask", attr->comp_mask, 0))
+		return NULL;
 	if (attr->length > most)
 		return refuse_null(EINVAL, "length %zu: max_dm_size is %" PRIu64, attr->length,
 				   most);
 	dm = allocate(sizeof(*dm), "a device memory object");
-	if (dm && reserve_memory(context, dm, attr))
-		return &dm->ibv;
-	free(dm);
-	return NULL;
+	return dm ? keep_unless(!reserve_memory(context, dm, attr), dm) : NULL;
 }
 
 struct ibv_dm *mlx5_import_dm(struct ibv_context *context, uint32_t handle)
 {
 	struct mlx5_dm *dm = allocate(sizeof(*dm), "a device memory object");
 	struct placement place = { 0 };
-	union uverbs_call call;
+	union uverbs_call call = UVERBS_CALL(UVERBS_OBJECT_DM, UAPI_MLX5_METHOD_DM_QUERY);
 
 	if (!dm)
 		return NULL;
 	dm->ibv.context = context;
 	dm->ibv.comp_mask = IBV_DM_MASK_HANDLE;
 	dm->ibv.handle = handle;
-	uverbs_begin(&call, UVERBS_OBJECT_DM, UAPI_MLX5_METHOD_DM_QUERY);
 	uverbs_handle(&call, UAPI_MLX5_ATTR_QUERY_DM_HANDLE, handle);
-	uverbs_out(&call, UAPI_MLX5_ATTR_QUERY_DM_START_OFFSET, &place.start, sizeof(place.start));
-	uverbs_out(&call, UAPI_MLX5_ATTR_QUERY_DM_PAGE_INDEX, &place.page, sizeof(place.page));
-	uverbs_out(&call, UAPI_MLX5_ATTR_QUERY_DM_LENGTH, &dm->length, sizeof(dm->length));
-	if (!uverbs_result(uverbs_ioctl(context, &call), "import that device memory handle") &&
-	    map_memory(dm, &place))
-		return &dm->ibv;
-	free(dm);
-	return NULL;
+	uverbs_out(&call, UAPI_MLX5_ATTR_QUERY_DM_START_OFFSET, &place.start);
+	uverbs_out(&call, UAPI_MLX5_ATTR_QUERY_DM_PAGE_INDEX, &place.page);
+	uverbs_out(&call, UAPI_MLX5_ATTR_QUERY_DM_LENGTH, &dm->length);
+	return keep_unless(
+		uverbs_result(uverbs_ioctl(context, &call), "import that device memory handle") ||
+			!map_memory(dm, &place),
+		dm);
 }
 
 void mlx5_unimport_dm(struct ibv_dm *dm)
@@ -171,14 +164,13 @@ int mlx5_dm_export_dmabuf_fd(struct ibv_dm *dm)
 void *dm_map_op_addr(struct ibv_dm *dm, uint8_t op)
 {
 	struct placement place = { 0 };
-	union uverbs_call call;
+	union uverbs_call call = UVERBS_CALL(UVERBS_OBJECT_DM, UAPI_MLX5_METHOD_DM_MAP_OP);
 	char *pages;
 
-	uverbs_begin(&call, UVERBS_OBJECT_DM, UAPI_MLX5_METHOD_DM_MAP_OP);
 	uverbs_handle(&call, UAPI_MLX5_ATTR_MAP_OP_HANDLE, dm->handle);
 	uverbs_in(&call, UAPI_MLX5_ATTR_MAP_OP_OP, &op, sizeof(op));
-	uverbs_out(&call, UAPI_MLX5_ATTR_MAP_OP_START_OFFSET, &place.start, sizeof(place.start));
-	uverbs_out(&call, UAPI_MLX5_ATTR_MAP_OP_PAGE_INDEX, &place.page, sizeof(place.page));
+	uverbs_out(&call, UAPI_MLX5_ATTR_MAP_OP_START_OFFSET, &place.start);
+	uverbs_out(&call, UAPI_MLX5_ATTR_MAP_OP_PAGE_INDEX, &place.page);
 	if (uverbs_result(uverbs_ioctl(dm->context, &call), "map that operation on device memory"))
 		return NULL;
 	pages = map_pages(to_dm(dm), &place);

@@ -18,33 +18,30 @@ struct ibv_context *mlx5dv_open_device(struct ibv_device *device, struct mlx5dv_
 {
 	if (!provider_owns(device))
 		return FORWARD(device, NULL, mlx5dv_open_device, "MLX5_1.7", device, attr);
-	if (attr && (attr->flags & ~MLX5DV_CONTEXT_FLAGS_DEVX ||
-		     attr->comp_mask & ~RECENT_MLX5DV_OPEN_FD_ARRAY))
-		return refuse_null(EINVAL,
-				   "mlx5dv_open_device with flags %#x and comp_mask %#" PRIx64
-				   ": only bit 0 of each is defined",
-				   attr->flags, attr->comp_mask);
+	if (attr && (check_bits(EINVAL, "mlx5dv_open_device flags", attr->flags,
+				MLX5DV_CONTEXT_FLAGS_DEVX) ||
+		     check_bits(EINVAL, "mlx5dv_open_device comp_mask", attr->comp_mask,
+				RECENT_MLX5DV_OPEN_FD_ARRAY)))
+		return NULL;
 	return open_with(device, attr);
 }
 
 int query_port(struct ibv_context *context, uint32_t port, struct mlx5dv_port *info, size_t size)
 {
-	union uverbs_call call;
-	int err;
+	union uverbs_call call = UVERBS_CALL(UVERBS_OBJECT_DEVICE, UAPI_MLX5_METHOD_QUERY_PORT);
 
-	uverbs_begin(&call, UVERBS_OBJECT_DEVICE, UAPI_MLX5_METHOD_QUERY_PORT);
 	uverbs_in32(&call, UAPI_MLX5_ATTR_QUERY_PORT_NUM, port);
-	uverbs_out(&call, UAPI_MLX5_ATTR_QUERY_PORT_RESP, info, MIN(size, UINT16_MAX));
-	err = uverbs_ioctl(context, &call);
-	return err ? refuse(err, "the kernel refused mlx5dv_query_port for port %u: %m", port) : 0;
+	uverbs_out_bytes(&call, UAPI_MLX5_ATTR_QUERY_PORT_RESP, info, MIN(size, UINT16_MAX));
+	return refuse_if(uverbs_ioctl(context, &call),
+			 "the kernel refused mlx5dv_query_port for port %u: %m", port);
 }
 
 int get_data_direct_sysfs_path(struct ibv_context *context, char *buf, size_t buf_len)
 {
-	union uverbs_call call;
+	union uverbs_call call =
+		UVERBS_CALL(UVERBS_OBJECT_DEVICE, UAPI_MLX5_METHOD_DATA_DIRECT_PATH);
 
-	uverbs_begin(&call, UVERBS_OBJECT_DEVICE, UAPI_MLX5_METHOD_DATA_DIRECT_PATH);
-	uverbs_out(&call, UAPI_MLX5_ATTR_DATA_DIRECT_PATH, buf, MIN(buf_len, UINT16_MAX));
+	uverbs_out_bytes(&call, UAPI_MLX5_ATTR_DATA_DIRECT_PATH, buf, MIN(buf_len, UINT16_MAX));
 	return uverbs_result(uverbs_ioctl(context, &call), "name the data-direct device");
 }
 
@@ -62,18 +59,11 @@ int set_context_attr(struct ibv_context *context, enum mlx5dv_set_ctx_attr_type 
 struct ibv_cq_ex *create_cq(struct ibv_context *context, struct ibv_cq_init_attr_ex *attr,
 			    struct mlx5dv_cq_init_attr *dv)
 {
-	struct ibv_cq_ex *cq;
+	struct ibv_cq_ex *cq = cq_create(context, attr, dv);
 
-	cq = cq_create(context, attr, dv);
 	if (cq)
 		cq_init_public(ibv_cq_ex_to_cq(cq), attr->channel, attr->cq_context);
 	return cq;
-}
-
-struct ibv_qp *create_qp(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr,
-			 struct mlx5dv_qp_init_attr *dv)
-{
-	return qp_create(context, attr, dv);
 }
 
 struct mlx5dv_qp_ex *mlx5dv_qp_ex_from_ibv_qp_ex(struct ibv_qp_ex *qp)
@@ -94,29 +84,22 @@ struct ibv_dm *alloc_dm(struct ibv_context *context, struct ibv_alloc_dm_attr *a
 		refuse_for_stock("mlx5dv_alloc_dm of a type other than MEMIC", "flow steering");
 		return NULL;
 	}
-	if (dv->comp_mask)
-		return refuse_null(EINVAL,
-				   "mlx5dv device memory comp_mask %#" PRIx64 ": no bit is defined",
-				   dv->comp_mask);
-	return mlx5_alloc_dm(context, attr);
+	return check_bits(EINVAL, "mlx5dv device memory comp_mask", dv->comp_mask, 0)
+		       ? NULL
+		       : mlx5_alloc_dm(context, attr);
 }
 
 struct ibv_mr *mlx5dv_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t length,
 				    uint64_t iova, int fd, int access, int mlx5_access)
 {
 	union uverbs_call attrs = { 0 };
-	struct provider_mr *mr;
 
 	if (is_foreign(pd->context))
 		return FORWARD(pd->context->device, NULL, mlx5dv_reg_dmabuf_mr, "MLX5_1.25", pd,
 			       offset, length, iova, fd, access, mlx5_access);
-	mr = new_mr();
-	if (!mr)
-		return NULL;
 	uverbs_in32(&attrs, UAPI_MLX5_ATTR_DMABUF_MR_ACCESS, mlx5_access);
-	return keep_mr_unless(cmd_reg_dmabuf_mr(pd, mr, offset, length, iova, fd, access,
-						&(struct udata){ .attrs = &attrs }),
-			      mr);
+	return reg_dmabuf_mr_with(pd, offset, length, iova, fd, access,
+				  &(struct udata){ .attrs = &attrs });
 }
 
 /* In these structs, the fields after comp_mask exist only if the caller asks for them. */

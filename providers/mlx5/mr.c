@@ -14,11 +14,10 @@ struct ibv_mr *mlx5_reg_dm_mr(struct ibv_pd *pd, struct ibv_dm *dm, uint64_t off
 {
 	struct provider_mr *mr;
 
-	if (access & ~DEVICE_MEMORY_ACCESS)
-		return refuse_null(EINVAL, "access %#x: device memory allows only %#x", access,
-				   DEVICE_MEMORY_ACCESS);
-	mr = new_mr();
-	return mr ? keep_mr_unless(cmd_reg_dm_mr(pd, mr, dm, offset, length, access), mr) : NULL;
+	if (check_bits(EINVAL, "an MR on device memory with access", access, DEVICE_MEMORY_ACCESS))
+		return NULL;
+	mr = allocate(sizeof(*mr), "an MR");
+	return mr ? keep_unless(cmd_reg_dm_mr(pd, mr, dm, offset, length, access), mr) : NULL;
 }
 
 struct ibv_mr *mlx5_alloc_null_mr(struct ibv_pd *pd)
@@ -29,7 +28,7 @@ struct ibv_mr *mlx5_alloc_null_mr(struct ibv_pd *pd)
 	if (key == DV_MLX5_END_LKEY)
 		return refuse_null(EOPNOTSUPP, "%s has no key that discards data",
 				   pd->context->device->name);
-	mr = new_mr();
+	mr = allocate(sizeof(*mr), "an MR");
 	if (!mr)
 		return NULL;
 	mr->ibv = (struct ibv_mr){ pd->context, pd, .length = SIZE_MAX, .lkey = key };
@@ -37,26 +36,9 @@ struct ibv_mr *mlx5_alloc_null_mr(struct ibv_pd *pd)
 	return &mr->ibv;
 }
 
-struct ibv_mr *mlx5_import_mr(struct ibv_pd *pd, uint32_t handle)
-{
-	struct provider_mr *mr = new_mr();
-
-	return mr ? keep_mr_unless(cmd_import_mr(pd, mr, handle), mr) : NULL;
-}
-
 void mlx5_unimport_mr(struct ibv_mr *mr)
 {
 	free(mr);
-}
-
-struct ibv_mw *mlx5_alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type)
-{
-	struct ibv_mw *mw = allocate(sizeof(*mw), "a window");
-
-	if (mw && !cmd_alloc_mw(pd, mw, type))
-		return mw;
-	free(mw);
-	return NULL;
 }
 
 /* A type 1 window has its own verb, which posts the same request as a type 2 bind. */
@@ -82,14 +64,5 @@ int mlx5_bind_mw(struct ibv_qp *qp, struct ibv_mw *mw, struct ibv_mw_bind *bind)
 	err = mlx5_post_send(qp, &wr, &bad);
 	if (!err)
 		mw->rkey = wr.bind_mw.rkey;
-	return err;
-}
-
-int mlx5_dealloc_mw(struct ibv_mw *mw)
-{
-	int err = cmd_dealloc_mw(mw);
-
-	if (!err)
-		free(mw);
 	return err;
 }

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* Creates and destroys queue pairs. */
 #include "qp.h"
+#include "devx/devx.h"
 #include "verbs.h"
 
 enum {
@@ -28,7 +29,7 @@ static void free_qp(struct mlx5_context *context, struct mlx5_qp *qp)
 	if (qp->has_owner)
 		owner_remove(context, qp->owner_index);
 	if (qp->borrowed_doorbell)
-		doorbell_release(context, qp->borrowed_doorbell);
+		release_doorbell(qp->borrowed_doorbell);
 	record_free(context, qp->parent, &qp->record);
 	buffer_free(context, qp->parent, &qp->buffer);
 	parent_release(qp->parent);
@@ -106,7 +107,7 @@ static int choose_doorbell(struct mlx5_context *context, struct mlx5_qp *qp,
 	if (qp->parent && qp->parent->td)
 		qp->sq.doorbell = ((struct mlx5_td *)qp->parent->td)->doorbell;
 	else if (context->uars.uncached)
-		qp->sq.doorbell = qp->borrowed_doorbell = doorbell_for_qp(context);
+		qp->sq.doorbell = qp->borrowed_doorbell = take_doorbell(context, FOR_QP);
 	else
 		return 0;
 	if (!qp->sq.doorbell)
@@ -119,14 +120,9 @@ static int choose_doorbell(struct mlx5_context *context, struct mlx5_qp *qp,
 static int add_queues(struct mlx5_context *context, struct mlx5_qp *qp,
 		      struct ibv_qp_init_attr_ex *attr, struct qp_plan *plan)
 {
-	struct uapi_mlx5_qp_cmd *request = &plan->request;
-	int err = size_send_queue(context, &qp->sq, attr, plan->configures_keys);
-
-	if (!err)
-		err = size_recv_queue(context, &qp->rq, attr, plan->max_unordered_receives);
-	if (!err)
-		err = allocate_rings(context, qp, request);
-	return err ? err : choose_doorbell(context, qp, request);
+	return size_send_queue(context, &qp->sq, attr, plan->configures_keys)
+		?: size_recv_queue(context, &qp->rq, attr, plan->max_unordered_receives)
+		?: allocate_rings(context, qp, &plan->request) ?: choose_doorbell(context, qp, &plan->request);
 }
 
 /* The completions of an XRC receive QP belong to the SRQs that it feeds. */
@@ -188,13 +184,15 @@ static void open_for_posts(struct mlx5_context *context, struct mlx5_qp *qp,
 		BEST_VARIANT(context, set_builders)(qp);
 	if (attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS)
 		qp_mark_extended(&qp->base);
+	if (qp->has_owner)
+		owner_set_number(context, qp->owner_index, qp->sq.qpn);
 	attr->cap.max_send_wr = qp->sq.depth;
 	attr->cap.max_recv_wr = qp->rq.depth;
 	attr->cap.max_recv_sge = qp->rq.max_sge;
 }
 
-struct ibv_qp *qp_create(struct ibv_context *ibv, struct ibv_qp_init_attr_ex *attr,
-			 const struct mlx5dv_qp_init_attr *dv)
+struct ibv_qp *create_qp(struct ibv_context *ibv, struct ibv_qp_init_attr_ex *attr,
+			 struct mlx5dv_qp_init_attr *dv)
 {
 	static const struct mlx5dv_qp_init_attr no_dv;
 	struct mlx5_context *context = to_context(ibv);
@@ -218,23 +216,19 @@ struct ibv_qp *qp_create(struct ibv_context *ibv, struct ibv_qp_init_attr_ex *at
 	/* A DCT has no queues, and gets its number on the way to RTR. */
 	if (!qp->is_dct)
 		open_for_posts(context, qp, attr, &plan);
-	if (qp->has_owner && !qp->is_dct)
-		owner_set_number(context, qp->owner_index, qp->base.ibv.qp_num);
 	return &qp->base.ibv;
 }
 
 struct ibv_qp *mlx5_create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr)
 {
-	return qp_create(context, attr, NULL);
+	return create_qp(context, attr, NULL);
 }
 
 struct ibv_qp *mlx5_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *attr)
 {
-	struct ibv_qp_init_attr_ex extended = { .comp_mask = IBV_QP_INIT_ATTR_PD, .pd = pd };
-	struct ibv_qp *qp;
+	struct ibv_qp_init_attr_ex extended = extend_qp_attr(pd, attr);
+	struct ibv_qp *qp = create_qp(pd->context, &extended, NULL);
 
-	memcpy(&extended, attr, END_OF(struct ibv_qp_init_attr, sq_sig_all));
-	qp = qp_create(pd->context, &extended, NULL);
 	attr->cap = extended.cap;
 	return qp;
 }
@@ -243,12 +237,10 @@ struct ibv_qp *mlx5_open_qp(struct ibv_context *context, struct ibv_qp_open_attr
 {
 	struct mlx5_qp *qp = new_qp();
 
-	if (qp && !cmd_open_qp(context, &qp->base.ibv, attr)) {
-		qp->sq.qpn = qp->rq.number = attr->qp_num;
-		return &qp->base.ibv;
-	}
-	free(qp);
-	return NULL;
+	if (!qp)
+		return NULL;
+	qp->sq.qpn = qp->rq.number = attr->qp_num;
+	return keep_unless(cmd_open_qp(context, &qp->base.ibv, attr), qp);
 }
 
 void qp_purge(struct mlx5_qp *qp)

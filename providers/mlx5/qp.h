@@ -54,13 +54,9 @@ int size_send_queue(const struct mlx5_context *context, struct send_queue *sq,
 int size_recv_queue(const struct mlx5_context *context, struct recv_queue *rq,
 		    struct ibv_qp_init_attr_ex *attr, uint32_t max_unordered);
 
-/* qp.c */
-
-struct ibv_qp *qp_create(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr,
-			 const struct mlx5dv_qp_init_attr *dv);
 /* qp_modify.c: opens or resets the queues of a QP that has just entered @state. */
 void follow_state(struct mlx5_qp *qp, enum ibv_qp_state state);
-/* Drops the QP's completions from its CQs. */
+/* qp.c: drops the QP's completions from its CQs. */
 void qp_purge(struct mlx5_qp *qp);
 
 /* send.c, post_send.c and wr.c */

@@ -35,17 +35,15 @@ static int check_fields(const struct ibv_qp_init_attr_ex *attr, uint64_t dv_mask
 
 	if (attr->comp_mask & ETHERNET_FIELDS)
 		return refuse_for_stock("a QP with TSO or RSS", "raw Ethernet");
-	if (attr->comp_mask & ~SUPPORTED_FIELDS)
-		return refuse(EINVAL, "QP comp_mask %#x: only bits %#x are supported",
-			      attr->comp_mask, SUPPORTED_FIELDS);
+	if (check_bits(EINVAL, "QP comp_mask", attr->comp_mask, SUPPORTED_FIELDS))
+		return EINVAL;
 	if (is_underlay && attr->qp_type == IBV_QPT_UD)
 		return refuse_for_stock("a QP with IBV_QP_CREATE_SOURCE_QPN", "IPoIB offload");
 	if (is_underlay)
 		return refuse(EINVAL, "qp_type %d: IBV_QP_CREATE_SOURCE_QPN is for UD",
 			      attr->qp_type);
-	if (dv_mask & ~DV_FIELDS)
-		return refuse(EINVAL, "mlx5dv QP comp_mask %#" PRIx64 ": the known bits are %#x",
-			      dv_mask, DV_FIELDS);
+	if (check_bits(EINVAL, "mlx5dv QP comp_mask", dv_mask, DV_FIELDS))
+		return EINVAL;
 	if (!(dv_mask & MLX5DV_QP_INIT_ATTR_MASK_DC) != (attr->qp_type != IBV_QPT_DRIVER))
 		return refuse(EINVAL,
 			      "qp_type %d with mlx5dv comp_mask %#" PRIx64
@@ -62,8 +60,7 @@ static int check_fields(const struct ibv_qp_init_attr_ex *attr, uint64_t dv_mask
 static int translate_flags(uint32_t dv_flags, uint32_t *flags)
 {
 	if (dv_flags & ~KNOWN_DV_FLAGS)
-		return refuse(EINVAL, "mlx5dv QP create_flags %#x: only bits %#x are supported",
-			      dv_flags, SUPPORTED_DV_FLAGS);
+		return check_bits(EINVAL, "mlx5dv QP create_flags", dv_flags, SUPPORTED_DV_FLAGS);
 	if (dv_flags & MLX5DV_QP_CREATE_SIG_PIPELINING)
 		return refuse_for_stock("a QP with SIG_PIPELINING", "block signatures");
 	if (dv_flags & ~SUPPORTED_DV_FLAGS)
@@ -85,12 +82,9 @@ static int translate_flags(uint32_t dv_flags, uint32_t *flags)
 static int plan_target(const struct mlx5_context *context, const struct ibv_qp_init_attr_ex *attr,
 		       const struct mlx5dv_qp_init_attr *dv, struct uapi_mlx5_qp_cmd *request)
 {
-	if (attr->comp_mask & ~IBV_QP_INIT_ATTR_PD || dv->comp_mask & ~DCT_DV_FIELDS)
-		return refuse(
-			EINVAL,
-			"comp_mask %#x and mlx5dv comp_mask %#" PRIx64
-			": a DCT takes only IBV_QP_INIT_ATTR_PD, and the DC and create_flags bits",
-			attr->comp_mask, dv->comp_mask);
+	if (check_bits(EINVAL, "a DCT's comp_mask", attr->comp_mask, IBV_QP_INIT_ATTR_PD) ||
+	    check_bits(EINVAL, "a DCT's mlx5dv comp_mask", dv->comp_mask, DCT_DV_FIELDS))
+		return EINVAL;
 	if (request->flags & ~MLX5_QP_FLAG_SCATTER_CQE)
 		return refuse(EINVAL,
 			      "mlx5dv create_flags %#x: a DCT can only disable scatter to CQE",
@@ -185,19 +179,13 @@ static int check_operations(const struct mlx5_context *context,
 		supported = UD_OPS;
 	if (!context->has_atomics)
 		supported &= ~ATOMIC_OPS;
-	if (ops & ~supported)
-		return refuse(EOPNOTSUPP,
-			      "send_ops_flags %#" PRIx64 ": a QP of type %d supports %#" PRIx64,
-			      ops, attr->qp_type, supported);
+	if (check_bits(EOPNOTSUPP, "for this type of QP, send_ops_flags", ops, supported))
+		return EOPNOTSUPP;
 	if (dv_ops & MLX5DV_QP_EX_WITH_MEMCPY)
 		return refuse_for_stock("a QP with MLX5DV_QP_EX_WITH_MEMCPY", "DMA offload");
 	supported = MLX5DV_QP_EX_WITH_RAW_WQE | (attr->qp_type == IBV_QPT_RC ? KEY_DV_OPS : 0);
-	if (dv_ops & ~supported)
-		return refuse(EOPNOTSUPP,
-			      "mlx5dv send_ops_flags %#" PRIx64
-			      ": a QP of type %d supports %#" PRIx64,
-			      dv_ops, attr->qp_type, supported);
-	return 0;
+	return check_bits(EOPNOTSUPP, "for this type of QP, mlx5dv send_ops_flags", dv_ops,
+			  supported);
 }
 
 int plan_qp(const struct mlx5_context *context, const struct ibv_qp_init_attr_ex *attr,
@@ -206,16 +194,13 @@ int plan_qp(const struct mlx5_context *context, const struct ibv_qp_init_attr_ex
 	bool has_dv_flags = dv->comp_mask & MLX5DV_QP_INIT_ATTR_MASK_QP_CREATE_FLAGS;
 	bool has_dv_ops = dv->comp_mask & MLX5DV_QP_INIT_ATTR_MASK_SEND_OPS_FLAGS;
 	uint32_t *flags = &plan->request.flags;
-	int err = check_fields(attr, dv->comp_mask);
+	int err;
 
 	*plan = (struct qp_plan){
 		.has_builders = attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS || has_dv_ops,
 		.configures_keys = has_dv_ops && dv->send_ops_flags & KEY_DV_OPS,
 	};
-	if (!err)
-		err = translate_flags(has_dv_flags ? dv->create_flags : 0, flags);
-	if (!err)
-		err = plan_type(context, attr, dv, plan);
+	err = check_fields(attr, dv->comp_mask) ?: translate_flags(has_dv_flags ? dv->create_flags : 0, flags) ?: plan_type(context, attr, dv, plan);
 	if (!err && has_dv_flags && dv->create_flags & RECENT_MLX5DV_QP_CREATE_OOO_DP)
 		err = plan_out_of_order(context, plan);
 	if (!err && plan->has_builders)

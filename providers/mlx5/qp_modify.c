@@ -105,9 +105,8 @@ int mlx5_modify_qp_rate_limit(struct ibv_qp *qp, struct ibv_qp_rate_limit_attr *
 				.typical_pkt_sz = attr->typical_pkt_sz },
 	};
 
-	if (attr->comp_mask)
-		return refuse(EINVAL, "rate limit comp_mask %#x: no bit is defined",
-			      attr->comp_mask);
+	if (check_bits(EINVAL, "rate limit comp_mask", attr->comp_mask, 0))
+		return EINVAL;
 	if ((attr->max_burst_sz || attr->typical_pkt_sz) && !(attr->rate_limit && can_burst))
 		return refuse(EINVAL, "max_burst_sz %u and typical_pkt_sz %u must be 0, as %s",
 			      attr->max_burst_sz, attr->typical_pkt_sz,

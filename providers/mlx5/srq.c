@@ -139,9 +139,9 @@ struct ibv_srq *mlx5_create_srq_ex(struct ibv_context *context, struct ibv_srq_i
 	}
 	if (type != IBV_SRQT_XRC)
 		return refuse_null(EINVAL, "srq_type %d: BASIC and XRC are supported", type);
-	if (attr->comp_mask >= IBV_SRQ_INIT_ATTR_RESERVED)
-		return refuse_null(EOPNOTSUPP, "SRQ comp_mask %#x: the known bits are %#x",
-				   attr->comp_mask, IBV_SRQ_INIT_ATTR_RESERVED - 1);
+	if (check_bits(EOPNOTSUPP, "SRQ comp_mask", attr->comp_mask,
+		       IBV_SRQ_INIT_ATTR_RESERVED - 1))
+		return NULL;
 	if ((attr->comp_mask & for_xrc) != for_xrc || !attr->xrcd || !attr->cq)
 		return refuse_null(EINVAL, "SRQ comp_mask %#x: XRC needs a PD, an XRCD and a CQ",
 				   attr->comp_mask);

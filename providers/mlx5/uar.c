@@ -40,13 +40,12 @@ static bool has_static_pages(const struct mlx5_context *context)
 static void free_page(struct mlx5_context *context, struct uar_page *page)
 {
 	int saved_errno = errno;
-	union uverbs_call call;
+	union uverbs_call call = UVERBS_CALL(MLX5_IB_OBJECT_UAR, MLX5_IB_METHOD_UAR_OBJ_DESTROY);
 
 	if (page->mapping)
 		munmap(page->mapping, page->size);
 	if (page->is_object) {
 		/* Should this fail, closing the context frees the object. */
-		uverbs_begin(&call, MLX5_IB_OBJECT_UAR, MLX5_IB_METHOD_UAR_OBJ_DESTROY);
 		uverbs_handle(&call, MLX5_IB_ATTR_UAR_OBJ_DESTROY_HANDLE, page->handle);
 		uverbs_ioctl(&context->base.ibv, &call);
 	}
@@ -64,17 +63,14 @@ static bool map_page(struct mlx5_context *context, struct uar_page *page)
 static bool map_object(struct mlx5_context *context, struct uar_page *page, bool uncached)
 {
 	struct ib_uverbs_attr *handle;
-	union uverbs_call call;
+	union uverbs_call call = UVERBS_CALL(MLX5_IB_OBJECT_UAR, MLX5_IB_METHOD_UAR_OBJ_ALLOC);
 
-	uverbs_begin(&call, MLX5_IB_OBJECT_UAR, MLX5_IB_METHOD_UAR_OBJ_ALLOC);
 	handle = uverbs_new_handle(&call, MLX5_IB_ATTR_UAR_OBJ_ALLOC_HANDLE);
 	uverbs_in64(&call, MLX5_IB_ATTR_UAR_OBJ_ALLOC_TYPE,
 		    uncached ? MLX5DV_UAR_ALLOC_TYPE_NC : MLX5DV_UAR_ALLOC_TYPE_BF);
-	uverbs_out(&call, MLX5_IB_ATTR_UAR_OBJ_ALLOC_MMAP_OFFSET, &page->mmap_offset,
-		   sizeof(page->mmap_offset));
-	uverbs_out(&call, MLX5_IB_ATTR_UAR_OBJ_ALLOC_MMAP_LENGTH, &page->size, sizeof(page->size));
-	uverbs_out(&call, MLX5_IB_ATTR_UAR_OBJ_ALLOC_PAGE_ID, &page->first_uar,
-		   sizeof(page->first_uar));
+	uverbs_out(&call, MLX5_IB_ATTR_UAR_OBJ_ALLOC_MMAP_OFFSET, &page->mmap_offset);
+	uverbs_out(&call, MLX5_IB_ATTR_UAR_OBJ_ALLOC_MMAP_LENGTH, &page->size);
+	uverbs_out(&call, MLX5_IB_ATTR_UAR_OBJ_ALLOC_PAGE_ID, &page->first_uar);
 	if (uverbs_result(uverbs_ioctl(&context->base.ibv, &call), "allocate a doorbell page"))
 		return false;
 	page->is_object = true;
@@ -167,12 +163,6 @@ static struct uar_page *add_page(struct mlx5_context *context, enum doorbell_poo
 	return page;
 }
 
-void uars_init(struct mlx5_context *context)
-{
-	for (int pool = 0; pool < POOL_COUNT; pool++)
-		list_init(&context->uars.pages[pool]);
-}
-
 int uars_open(struct mlx5_context *context)
 {
 	enum doorbell_pool first = has_static_pages(context) ? POOL_STATIC : POOL_UNCACHED;
@@ -248,60 +238,36 @@ static struct doorbell *choose_for_qp(struct mlx5_context *context)
 	return least_used(context, POOL_SHARED);
 }
 
-static struct doorbell *choose_own_blueflame(struct mlx5_context *context)
+static struct doorbell *choose_own(struct mlx5_context *context, enum doorbell_pool pool)
 {
-	struct doorbell *doorbell = unused_register(context, POOL_THREAD_DOMAIN);
+	struct doorbell *doorbell = unused_register(context, pool);
 
-	if (doorbell)
-		return doorbell;
-	if (has_static_pages(context) &&
-	    context->uars.registers[POOL_THREAD_DOMAIN] >= context->grant.num_dyn_bfregs)
+	if (!doorbell && pool == POOL_THREAD_DOMAIN && has_static_pages(context) &&
+	    context->uars.registers[pool] >= context->grant.num_dyn_bfregs)
 		return refuse_null(ENOSPC, "all %u send registers for thread domains are in use",
 				   context->grant.num_dyn_bfregs);
-	return register_in_new_page(context, POOL_THREAD_DOMAIN);
+	return doorbell ?: register_in_new_page(context, pool);
 }
 
-static struct doorbell *choose_own_uncached(struct mlx5_context *context)
-{
-	return unused_register(context, POOL_UNCACHED_PRIVATE)
-		       ?: register_in_new_page(context, POOL_UNCACHED_PRIVATE);
-}
-
-static struct doorbell *choose_for_thread_domain(struct mlx5_context *context)
-{
-	if (context->grant.bf_reg_size)
-		return choose_own_blueflame(context);
-	return context->uars.uncached
-		       ?: refuse_null(EOPNOTSUPP, "a thread domain needs write combining or UAR "
-						  "objects, and the kernel offers neither");
-}
-
-static struct doorbell *take(struct mlx5_context *context,
-			     struct doorbell *(*choose)(struct mlx5_context *))
+struct doorbell *take_doorbell(struct mlx5_context *context, enum doorbell_use use)
 {
 	struct doorbell *doorbell;
 
 	pthread_mutex_lock(&context->mutex);
-	doorbell = choose(context);
+	if (use == FOR_QP)
+		doorbell = choose_for_qp(context);
+	else if (use == FOR_THREAD_DOMAIN && !context->grant.bf_reg_size)
+		doorbell = context->uars.uncached
+				   ?: refuse_null(EOPNOTSUPP,
+						  "a thread domain needs write combining or UAR "
+						  "objects, and the kernel offers neither");
+	else
+		doorbell = choose_own(context, use == FOR_PROGRAM_UNCACHED ? POOL_UNCACHED_PRIVATE
+									   : POOL_THREAD_DOMAIN);
 	if (doorbell)
 		doorbell->users++;
 	pthread_mutex_unlock(&context->mutex);
 	return doorbell;
-}
-
-struct doorbell *doorbell_for_qp(struct mlx5_context *context)
-{
-	return take(context, choose_for_qp);
-}
-
-struct doorbell *doorbell_for_thread_domain(struct mlx5_context *context)
-{
-	return take(context, choose_for_thread_domain);
-}
-
-struct doorbell *doorbell_for_program(struct mlx5_context *context, bool uncached)
-{
-	return take(context, uncached ? choose_own_uncached : choose_own_blueflame);
 }
 
 struct doorbell *static_doorbell(struct mlx5_context *context, uint32_t index)
@@ -314,8 +280,10 @@ struct doorbell *static_doorbell(struct mlx5_context *context, uint32_t index)
 	return NULL;
 }
 
-void doorbell_release(struct mlx5_context *context, struct doorbell *doorbell)
+void release_doorbell(struct doorbell *doorbell)
 {
+	struct mlx5_context *context = doorbell->context;
+
 	pthread_mutex_lock(&context->mutex);
 	doorbell->users--;
 	doorbell->idle_since = ++context->uars.clock;

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
 /* The extended CQ: ibv_start_poll(), ibv_next_poll(), and the readers of the current entry. */
+#include "../devx/devx.h"
 #include "poll.h"
 
 /* The take_*() functions complete the next entry, which becomes the current one. */
@@ -110,7 +111,7 @@ static OUT_OF_LINE int open_batch(struct mlx5_cq *cq)
 
 	lock_if(cq->locked, &cq->lock);
 	if (dv_unlikely(cq->reads_clock))
-		err = read_clock_info(cq->context, &cq->clock);
+		err = get_clock_info(cq->ibv.context, &cq->clock);
 	if (!err)
 		err = next_poll(&cq->ex);
 	if (dv_unlikely(err))
@@ -118,16 +119,10 @@ static OUT_OF_LINE int open_batch(struct mlx5_cq *cq)
 	return err;
 }
 
-static COLD int refuse_attr(const struct ibv_poll_cq_attr *attr)
-{
-	return refuse(EINVAL, "comp_mask %#x of ibv_start_poll: no bit is defined",
-		      attr->comp_mask);
-}
-
 static int start_poll(struct ibv_cq_ex *ex, struct ibv_poll_cq_attr *attr)
 {
 	if (dv_unlikely(attr->comp_mask))
-		return refuse_attr(attr);
+		return check_bits(EINVAL, "poll comp_mask", attr->comp_mask, 0);
 	return dv_likely(looks_empty(to_cq(ex), true)) ? ENOENT : open_batch(to_cq(ex));
 }
 
@@ -176,12 +171,6 @@ static unsigned int read_wc_flags(struct ibv_cq_ex *ex)
 	       (kind <= DV_MLX5_CQE_RECV_IMM ? receive_flags(kind) : 0) |
 	       (has_source(ex) && current(ex).has_grh ? IBV_WC_GRH : 0);
 }
-
-#define DEFINE_READER(type, field, value)              \
-	static type read_##field(struct ibv_cq_ex *ex) \
-	{                                              \
-		return value;                          \
-	}
 
 DEFINE_READER(enum ibv_wc_opcode, opcode, to_cq(ex)->opcode)
 DEFINE_READER(uint32_t, vendor_err, current(ex).vendor_syndrome)

@@ -56,45 +56,29 @@ DV_ALWAYS_INLINE void build(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t addr, 
 	dv_mlx5_put_inline_header(sq->last.payload, 0);
 }
 
-#define DEFINE_BUILDERS(name, address)                                                    \
-	static void name##_send(struct ibv_qp_ex *qp)                                     \
-	{                                                                                 \
-		build(qp, 0, 0, 0, 0, IBV_WR_SEND, address);                              \
-	}                                                                                 \
-	static void name##_send_imm(struct ibv_qp_ex *qp, __be32 imm)                     \
-	{                                                                                 \
-		build(qp, 0, 0, imm, 0, IBV_WR_SEND_WITH_IMM, address);                   \
-	}                                                                                 \
-	static void name##_send_inv(struct ibv_qp_ex *qp, uint32_t rkey)                  \
-	{                                                                                 \
-		build(qp, 0, 0, dv_swap32(rkey), 0, IBV_WR_SEND_WITH_INV, address);       \
-	}                                                                                 \
-	static void name##_write(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t addr)      \
-	{                                                                                 \
-		build(qp, rkey, addr, 0, 0, IBV_WR_RDMA_WRITE, address);                  \
-	}                                                                                 \
-	static void name##_write_imm(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t addr,  \
-				     __be32 imm)                                          \
-	{                                                                                 \
-		build(qp, rkey, addr, imm, 0, IBV_WR_RDMA_WRITE_WITH_IMM, address);       \
-	}                                                                                 \
-	static void name##_read(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t addr)       \
-	{                                                                                 \
-		build(qp, rkey, addr, 0, 0, IBV_WR_RDMA_READ, address);                   \
-	}                                                                                 \
-	static void name##_cmp_swap(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t addr,   \
-				    uint64_t compare, uint64_t swap)                      \
-	{                                                                                 \
-		build(qp, rkey, addr, compare, swap, IBV_WR_ATOMIC_CMP_AND_SWP, address); \
-	}                                                                                 \
-	static void name##_fetch_add(struct ibv_qp_ex *qp, uint32_t rkey, uint64_t addr,  \
-				     uint64_t add)                                        \
-	{                                                                                 \
-		build(qp, rkey, addr, add, 0, IBV_WR_ATOMIC_FETCH_AND_ADD, address);      \
+/* One for connected QPs, and one for those with an address vector. */
+#define DEFINE_BUILDERS(name, parameters, ...)                \
+	static void connected_##name parameters               \
+	{                                                     \
+		build(qp, __VA_ARGS__, DV_MLX5_NO_ADDRESS);   \
+	}                                                     \
+	static void addressed_##name parameters               \
+	{                                                     \
+		build(qp, __VA_ARGS__, DV_MLX5_FULL_ADDRESS); \
 	}
+#define QP struct ibv_qp_ex *qp
+#define REMOTE uint32_t rkey, uint64_t addr
 
-DEFINE_BUILDERS(connected, DV_MLX5_NO_ADDRESS)
-DEFINE_BUILDERS(addressed, DV_MLX5_FULL_ADDRESS)
+DEFINE_BUILDERS(send, (QP), 0, 0, 0, 0, IBV_WR_SEND)
+DEFINE_BUILDERS(send_imm, (QP, __be32 imm), 0, 0, imm, 0, IBV_WR_SEND_WITH_IMM)
+DEFINE_BUILDERS(send_inv, (QP, uint32_t rkey), 0, 0, dv_swap32(rkey), 0, IBV_WR_SEND_WITH_INV)
+DEFINE_BUILDERS(write, (QP, REMOTE), rkey, addr, 0, 0, IBV_WR_RDMA_WRITE)
+DEFINE_BUILDERS(write_imm, (QP, REMOTE, __be32 imm), rkey, addr, imm, 0, IBV_WR_RDMA_WRITE_WITH_IMM)
+DEFINE_BUILDERS(read, (QP, REMOTE), rkey, addr, 0, 0, IBV_WR_RDMA_READ)
+DEFINE_BUILDERS(cmp_swap, (QP, REMOTE, uint64_t compare, uint64_t swap), rkey, addr, compare, swap,
+		IBV_WR_ATOMIC_CMP_AND_SWP)
+DEFINE_BUILDERS(fetch_add, (QP, REMOTE, uint64_t add), rkey, addr, add, 0,
+		IBV_WR_ATOMIC_FETCH_AND_ADD)
 
 static void build_key_change(struct ibv_qp_ex *qp, enum ibv_wr_opcode opcode, uint32_t old_key,
 			     uint32_t new_key, const struct ibv_mw_bind_info *range)
@@ -319,7 +303,7 @@ DV_ALWAYS_INLINE int complete(struct ibv_qp_ex *qp, uint32_t blocks, enum regist
 {
 	struct send_queue *sq = queue_of(qp);
 
-	if (dv_likely(sq->rung.cursor + blocks * BLOCK_WORDS == sq->state.cursor))
+	if (dv_likely(sq->state.cursor - blocks * BLOCK_WORDS == sq->rung.cursor))
 		ring_usual(sq, sq->last.control, blocks, kind);
 	else if (is_long_batch(sq))
 		ring_usual(sq, sq->last.control, 0, kind);

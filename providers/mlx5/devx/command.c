@@ -75,7 +75,7 @@ static int transmit(struct ibv_context *context, union uverbs_call *call, uint16
 		    const struct exchange *exchange)
 {
 	uverbs_in(call, command_attr, exchange->command, exchange->command_size);
-	uverbs_out(call, command_attr + 1, exchange->reply, exchange->reply_size);
+	uverbs_out_bytes(call, command_attr + 1, exchange->reply, exchange->reply_size);
 	return uverbs_ioctl(context, call);
 }
 
@@ -87,9 +87,8 @@ static int check_sizes(const struct exchange *exchange)
 
 int try_general(struct ibv_context *context, const struct exchange *exchange)
 {
-	union uverbs_call call;
+	union uverbs_call call = UVERBS_CALL(MLX5_IB_OBJECT_DEVX, MLX5_IB_METHOD_DEVX_OTHER);
 
-	uverbs_begin(&call, MLX5_IB_OBJECT_DEVX, MLX5_IB_METHOD_DEVX_OTHER);
 	return transmit(context, &call, MLX5_IB_ATTR_DEVX_OTHER_CMD_IN, exchange);
 }
 
@@ -106,12 +105,11 @@ static int send_with_handle(struct ibv_context *context, uint16_t method, uint32
 			    const struct exchange *exchange)
 {
 	const struct ib_uverbs_attr *attr;
-	union uverbs_call call;
+	union uverbs_call call = UVERBS_CALL(MLX5_IB_OBJECT_DEVX_OBJ, method);
 	int err = check_sizes(exchange);
 
 	if (err)
 		return err;
-	uverbs_begin(&call, MLX5_IB_OBJECT_DEVX_OBJ, method);
 	attr = uverbs_handle(&call, MLX5_IB_ATTR_DEVX_OBJ_CREATE_HANDLE, *handle);
 	err = transmit(context, &call, MLX5_IB_ATTR_DEVX_OBJ_CREATE_CMD_IN, exchange);
 	*handle = attr->data;
@@ -130,29 +128,15 @@ int send_create(struct ibv_context *context, const struct exchange *exchange, ui
 	return send_with_handle(context, MLX5_IB_METHOD_DEVX_OBJ_CREATE, handle, exchange);
 }
 
-int destroy_handle(struct ibv_context *context, uint16_t object, uint16_t method, uint32_t handle,
-		   const char *action)
-{
-	union uverbs_call call;
-
-	uverbs_begin(&call, object, method);
-	uverbs_handle(&call, UAPI_DRIVER_NS, handle);
-	return uverbs_result(uverbs_ioctl(context, &call), action);
-}
-
 int devx_query_eqn(struct ibv_context *context, uint32_t vector, uint32_t *eqn)
 {
-	union uverbs_call call;
-	int err;
+	union uverbs_call call = UVERBS_CALL(MLX5_IB_OBJECT_DEVX, MLX5_IB_METHOD_DEVX_QUERY_EQN);
 
-	uverbs_begin(&call, MLX5_IB_OBJECT_DEVX, MLX5_IB_METHOD_DEVX_QUERY_EQN);
 	uverbs_in32(&call, MLX5_IB_ATTR_DEVX_QUERY_EQN_USER_VEC, vector);
-	uverbs_out(&call, MLX5_IB_ATTR_DEVX_QUERY_EQN_DEV_EQN, eqn, sizeof(*eqn));
-	err = uverbs_ioctl(context, &call);
-	if (err)
-		return refuse(err, "the kernel refused to name the EQ of vector %u, of %d: %m",
-			      vector, context->num_comp_vectors);
-	return 0;
+	uverbs_out(&call, MLX5_IB_ATTR_DEVX_QUERY_EQN_DEV_EQN, eqn);
+	return refuse_if(uverbs_ioctl(context, &call),
+			 "the kernel refused to name the EQ of vector %u, of %d: %m", vector,
+			 context->num_comp_vectors);
 }
 
 /* A command on something that has a context and a handle. */
@@ -171,3 +155,12 @@ ON_HANDLE(devx_cq_modify, ibv_cq, handle, MODIFY)
 ON_HANDLE(devx_srq_query, ibv_srq, handle, QUERY)
 ON_HANDLE(devx_srq_modify, ibv_srq, handle, MODIFY)
 ON_HANDLE(devx_qp_query, ibv_qp, handle, QUERY)
+
+int destroy_handle(struct ibv_context *context, uint16_t object, uint16_t method, uint32_t handle,
+		   const char *action)
+{
+	union uverbs_call call = UVERBS_CALL(object, method);
+
+	uverbs_handle(&call, UAPI_DRIVER_NS, handle);
+	return uverbs_result(uverbs_ioctl(context, &call), action);
+}

@@ -22,10 +22,9 @@ devx_create_event_channel(struct ibv_context *context,
 			  enum mlx5dv_devx_create_event_channel_flags flags)
 {
 	struct event_channel *channel = allocate(sizeof(*channel), "an event channel");
-	union uverbs_call call;
+	union uverbs_call call = UVERBS_CALL(MLX5_IB_OBJECT_DEVX_ASYNC_EVENT_FD,
+					     MLX5_IB_METHOD_DEVX_ASYNC_EVENT_FD_ALLOC);
 
-	uverbs_begin(&call, MLX5_IB_OBJECT_DEVX_ASYNC_EVENT_FD,
-		     MLX5_IB_METHOD_DEVX_ASYNC_EVENT_FD_ALLOC);
 	uverbs_new_handle(&call, MLX5_IB_ATTR_DEVX_ASYNC_EVENT_FD_ALLOC_HANDLE);
 	uverbs_in32(&call, MLX5_IB_ATTR_DEVX_ASYNC_EVENT_FD_ALLOC_FLAGS, flags);
 	if (!channel || open_file(context, &call, &channel->dv.fd, "open a DEVX event channel")) {
@@ -59,9 +58,9 @@ int devx_subscribe_devx_event(struct mlx5dv_devx_event_channel *channel,
 			      struct mlx5dv_devx_obj *object, uint16_t size, uint16_t events[],
 			      uint64_t cookie)
 {
-	union uverbs_call call;
+	union uverbs_call call =
+		UVERBS_CALL(MLX5_IB_OBJECT_DEVX, MLX5_IB_METHOD_DEVX_SUBSCRIBE_EVENT);
 
-	uverbs_begin(&call, MLX5_IB_OBJECT_DEVX, MLX5_IB_METHOD_DEVX_SUBSCRIBE_EVENT);
 	uverbs_in64(&call, MLX5_IB_ATTR_DEVX_SUBSCRIBE_EVENT_COOKIE, cookie);
 	return subscribe(channel, &call, object, events, size);
 }
@@ -69,9 +68,9 @@ int devx_subscribe_devx_event(struct mlx5dv_devx_event_channel *channel,
 int devx_subscribe_devx_event_fd(struct mlx5dv_devx_event_channel *channel, int fd,
 				 struct mlx5dv_devx_obj *object, uint16_t event)
 {
-	union uverbs_call call;
+	union uverbs_call call =
+		UVERBS_CALL(MLX5_IB_OBJECT_DEVX, MLX5_IB_METHOD_DEVX_SUBSCRIBE_EVENT);
 
-	uverbs_begin(&call, MLX5_IB_OBJECT_DEVX, MLX5_IB_METHOD_DEVX_SUBSCRIBE_EVENT);
 	uverbs_in32(&call, MLX5_IB_ATTR_DEVX_SUBSCRIBE_EVENT_FD_NUM, fd);
 	return subscribe(channel, &call, object, &event, sizeof(event));
 }
@@ -99,10 +98,9 @@ ssize_t devx_get_event(struct mlx5dv_devx_event_channel *channel,
 struct mlx5dv_devx_cmd_comp *devx_create_cmd_comp(struct ibv_context *context)
 {
 	struct mlx5dv_devx_cmd_comp *replies = allocate(sizeof(*replies), "a reply channel");
-	union uverbs_call call;
+	union uverbs_call call = UVERBS_CALL(MLX5_IB_OBJECT_DEVX_ASYNC_CMD_FD,
+					     MLX5_IB_METHOD_DEVX_ASYNC_CMD_FD_ALLOC);
 
-	uverbs_begin(&call, MLX5_IB_OBJECT_DEVX_ASYNC_CMD_FD,
-		     MLX5_IB_METHOD_DEVX_ASYNC_CMD_FD_ALLOC);
 	uverbs_new_handle(&call, MLX5_IB_ATTR_DEVX_ASYNC_CMD_FD_ALLOC_HANDLE);
 	if (!replies ||
 	    open_file(context, &call, &replies->fd, "open a channel for DEVX replies")) {
@@ -121,11 +119,11 @@ void devx_destroy_cmd_comp(struct mlx5dv_devx_cmd_comp *replies)
 int devx_obj_query_async(struct mlx5dv_devx_obj *object, const void *in, size_t inlen,
 			 size_t outlen, uint64_t wr_id, struct mlx5dv_devx_cmd_comp *replies)
 {
-	union uverbs_call call;
+	union uverbs_call call =
+		UVERBS_CALL(MLX5_IB_OBJECT_DEVX_OBJ, MLX5_IB_METHOD_DEVX_OBJ_ASYNC_QUERY);
 
 	if (check_attr_size(inlen, "a DEVX command"))
 		return EINVAL;
-	uverbs_begin(&call, MLX5_IB_OBJECT_DEVX_OBJ, MLX5_IB_METHOD_DEVX_OBJ_ASYNC_QUERY);
 	uverbs_handle(&call, MLX5_IB_ATTR_DEVX_OBJ_QUERY_ASYNC_HANDLE, object->identity.handle);
 	uverbs_in(&call, MLX5_IB_ATTR_DEVX_OBJ_QUERY_ASYNC_CMD_IN, in, inlen);
 	uverbs_in64(&call, MLX5_IB_ATTR_DEVX_OBJ_QUERY_ASYNC_OUT_LEN, outlen);

@@ -68,9 +68,5 @@ struct mlx5dv_mkey *create_mkey(struct mlx5dv_mkey_init_attr *attr)
 
 int destroy_mkey(struct mlx5dv_mkey *key)
 {
-	int err = devx_obj_destroy(to_mkey(key)->object);
-
-	if (!err)
-		free(key);
-	return err;
+	return free_unless(devx_obj_destroy(to_mkey(key)->object), key);
 }

@@ -83,13 +83,10 @@ struct mlx5dv_devx_obj *create_object(struct ibv_context *context, const void *c
 
 int devx_obj_destroy(struct mlx5dv_devx_obj *object)
 {
-	int err = destroy_handle(object->context, MLX5_IB_OBJECT_DEVX_OBJ,
-				 MLX5_IB_METHOD_DEVX_OBJ_DESTROY, object->identity.handle,
-				 "destroy the DEVX object");
-
-	if (!err)
-		free(object);
-	return err;
+	return free_unless(destroy_handle(object->context, MLX5_IB_OBJECT_DEVX_OBJ,
+					  MLX5_IB_METHOD_DEVX_OBJ_DESTROY, object->identity.handle,
+					  "destroy the DEVX object"),
+			   object);
 }
 
 int devx_obj_export(struct mlx5dv_devx_obj *object, void *data)

@@ -129,7 +129,7 @@ struct mlx5dv_pp *pp_alloc(struct ibv_context *context, size_t size, const void 
 {
 	struct ib_uverbs_attr *handle;
 	struct pacing *pacing;
-	union uverbs_call call;
+	union uverbs_call call = UVERBS_CALL(MLX5_IB_OBJECT_PP, MLX5_IB_METHOD_PP_OBJ_ALLOC);
 
 	if (flags & ~MLX5DV_PP_ALLOC_FLAGS_DEDICATED_INDEX)
 		return refuse_null(EOPNOTSUPP, "pacing flags %#x: only DEDICATED_INDEX is defined",
@@ -139,12 +139,10 @@ struct mlx5dv_pp *pp_alloc(struct ibv_context *context, size_t size, const void 
 	pacing = allocate(sizeof(*pacing), "a pacing entry");
 	if (!pacing)
 		return NULL;
-	uverbs_begin(&call, MLX5_IB_OBJECT_PP, MLX5_IB_METHOD_PP_OBJ_ALLOC);
 	handle = uverbs_new_handle(&call, MLX5_IB_ATTR_PP_OBJ_ALLOC_HANDLE);
 	uverbs_in(&call, MLX5_IB_ATTR_PP_OBJ_ALLOC_CTX, rate, size);
 	uverbs_in64(&call, MLX5_IB_ATTR_PP_OBJ_ALLOC_FLAGS, flags);
-	uverbs_out(&call, MLX5_IB_ATTR_PP_OBJ_ALLOC_INDEX, &pacing->dv.index,
-		   sizeof(pacing->dv.index));
+	uverbs_out(&call, MLX5_IB_ATTR_PP_OBJ_ALLOC_INDEX, &pacing->dv.index);
 	if (uverbs_result(uverbs_ioctl(context, &call), "allocate a pacing entry")) {
 		free(pacing);
 		return NULL;

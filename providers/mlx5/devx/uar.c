@@ -5,14 +5,13 @@
 /* With static pages, a register's index is the context's own and the kernel must translate it. */
 static int find_page_id(struct ibv_context *context, const struct doorbell *doorbell, uint32_t *id)
 {
-	union uverbs_call call;
+	union uverbs_call call = UVERBS_CALL(MLX5_IB_OBJECT_DEVX, MLX5_IB_METHOD_DEVX_QUERY_UAR);
 
 	*id = doorbell->kernel_index;
 	if (doorbell->kernel_flag == MLX5_QP_FLAG_UAR_PAGE_INDEX)
 		return 0;
-	uverbs_begin(&call, MLX5_IB_OBJECT_DEVX, MLX5_IB_METHOD_DEVX_QUERY_UAR);
 	uverbs_in32(&call, MLX5_IB_ATTR_DEVX_QUERY_UAR_USER_IDX, doorbell->kernel_index);
-	uverbs_out(&call, MLX5_IB_ATTR_DEVX_QUERY_UAR_DEV_IDX, id, sizeof(*id));
+	uverbs_out(&call, MLX5_IB_ATTR_DEVX_QUERY_UAR_DEV_IDX, id);
 	return uverbs_result(uverbs_ioctl(context, &call), "number the doorbell page for DEVX");
 }
 
@@ -30,11 +29,11 @@ struct mlx5dv_devx_uar *devx_alloc_uar(struct ibv_context *ibv, uint32_t flags)
 	/* All who ask for a plain uncached one share the context's, and it is never given back. */
 	if (flags & MLX5DV_UAR_ALLOC_TYPE_NC)
 		return &doorbell->dv;
-	doorbell = doorbell_for_program(context, flags);
+	doorbell = take_doorbell(context, flags ? FOR_PROGRAM_UNCACHED : FOR_PROGRAM_BLUEFLAME);
 	if (!doorbell)
 		return NULL;
 	if (find_page_id(ibv, doorbell, &doorbell->dv.page_id)) {
-		doorbell_release(context, doorbell);
+		release_doorbell(doorbell);
 		return NULL;
 	}
 	return &doorbell->dv;
@@ -45,7 +44,7 @@ void devx_free_uar(struct mlx5dv_devx_uar *uar)
 	struct doorbell *doorbell = CONTAINER_OF(uar, struct doorbell, dv);
 
 	if (doorbell != doorbell->context->uars.uncached)
-		doorbell_release(doorbell->context, doorbell);
+		release_doorbell(doorbell);
 }
 
 int devx_uar_export_dmabuf_fd(struct mlx5dv_devx_uar *uar)
@@ -77,7 +76,7 @@ static struct var *new_var(struct ibv_context *context)
 struct mlx5dv_var *alloc_var(struct ibv_context *context, uint32_t flags)
 {
 	struct ib_uverbs_attr *handle;
-	union uverbs_call call;
+	union uverbs_call call = UVERBS_CALL(MLX5_IB_OBJECT_VAR, MLX5_IB_METHOD_VAR_OBJ_ALLOC);
 	struct var *var;
 
 	if (flags & ~UAPI_MLX5_VAR_TLP)
@@ -87,16 +86,12 @@ struct mlx5dv_var *alloc_var(struct ibv_context *context, uint32_t flags)
 	var = new_var(context);
 	if (!var)
 		return NULL;
-	uverbs_begin(&call, MLX5_IB_OBJECT_VAR, MLX5_IB_METHOD_VAR_OBJ_ALLOC);
 	if (flags)
 		uverbs_in32(&call, UAPI_MLX5_ATTR_VAR_FLAGS, flags);
 	handle = uverbs_new_handle(&call, MLX5_IB_ATTR_VAR_OBJ_ALLOC_HANDLE);
-	uverbs_out(&call, MLX5_IB_ATTR_VAR_OBJ_ALLOC_MMAP_OFFSET, &var->dv.mmap_off,
-		   sizeof(var->dv.mmap_off));
-	uverbs_out(&call, MLX5_IB_ATTR_VAR_OBJ_ALLOC_MMAP_LENGTH, &var->dv.length,
-		   sizeof(var->dv.length));
-	uverbs_out(&call, MLX5_IB_ATTR_VAR_OBJ_ALLOC_PAGE_ID, &var->dv.page_id,
-		   sizeof(var->dv.page_id));
+	uverbs_out(&call, MLX5_IB_ATTR_VAR_OBJ_ALLOC_MMAP_OFFSET, &var->dv.mmap_off);
+	uverbs_out(&call, MLX5_IB_ATTR_VAR_OBJ_ALLOC_MMAP_LENGTH, &var->dv.length);
+	uverbs_out(&call, MLX5_IB_ATTR_VAR_OBJ_ALLOC_PAGE_ID, &var->dv.page_id);
 	if (uverbs_result(uverbs_ioctl(context, &call), "allocate a VAR")) {
 		free(var);
 		return NULL;

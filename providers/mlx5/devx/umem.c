@@ -34,10 +34,10 @@ static struct umem *new_umem(struct ibv_context *context)
 static int pin(struct umem *umem, const struct recent_mlx5dv_devx_umem_in *in, bool chose)
 {
 	struct ib_uverbs_attr *handle, *page_sizes;
-	union uverbs_call call;
+	union uverbs_call call =
+		UVERBS_CALL(MLX5_IB_OBJECT_DEVX_UMEM, MLX5_IB_METHOD_DEVX_UMEM_REG);
 	int err;
 
-	uverbs_begin(&call, MLX5_IB_OBJECT_DEVX_UMEM, MLX5_IB_METHOD_DEVX_UMEM_REG);
 	uverbs_in64(&call, MLX5_IB_ATTR_DEVX_UMEM_REG_ADDR, (uintptr_t)in->addr);
 	uverbs_in64(&call, MLX5_IB_ATTR_DEVX_UMEM_REG_LEN, in->size);
 	uverbs_in32(&call, MLX5_IB_ATTR_DEVX_UMEM_REG_ACCESS, in->access);
@@ -46,16 +46,12 @@ static int pin(struct umem *umem, const struct recent_mlx5dv_devx_umem_in *in, b
 	page_sizes = uverbs_in64(&call, UAPI_MLX5_ATTR_UMEM_PAGE_SIZES, in->pgsz_bitmap);
 	if (!chose)
 		uverbs_optional(page_sizes);
-	uverbs_out(&call, MLX5_IB_ATTR_DEVX_UMEM_REG_OUT_ID, &umem->dv.umem_id,
-		   sizeof(umem->dv.umem_id));
+	uverbs_out(&call, MLX5_IB_ATTR_DEVX_UMEM_REG_OUT_ID, &umem->dv.umem_id);
 	handle = uverbs_new_handle(&call, MLX5_IB_ATTR_DEVX_UMEM_REG_HANDLE);
 	err = uverbs_ioctl(umem->context, &call);
 	umem->handle = handle->data;
-	if (err)
-		return refuse(
-			err, "the kernel refused a umem of %zu bytes at %p with access %#x: %m%s",
-			in->size, in->addr, in->access, err == ENOMEM ? "; check ulimit -l" : "");
-	return 0;
+	return refuse_if(err, "the kernel refused a umem of %zu bytes at %p with access %#x: %m%s",
+			 in->size, in->addr, in->access, err == ENOMEM ? "; check ulimit -l" : "");
 }
 
 static void free_umem(struct umem *umem)
