@@ -93,17 +93,11 @@ struct ibv_cq *create_basic_cq(struct ibv_context *context, int entries,
 
 int cmd_destroy_cq(struct ibv_cq *cq)
 {
-	struct ib_uverbs_destroy_cq_resp reply = { 0 };
-	int err = uverbs_destroy_with_events(cq->context, UVERBS_OBJECT_CQ,
-					     UVERBS_METHOD_CQ_DESTROY, IB_USER_VERBS_CMD_DESTROY_CQ,
-					     cq->handle, &reply, sizeof(reply));
+	const struct event_counts events = {
+		&cq->mutex, &cq->cond, { &cq->comp_events_completed, &cq->async_events_completed }
+	};
 
-	if (err)
-		return uverbs_destroy_result(err, "destroy the CQ");
-
-	uverbs_await_acks(&cq->mutex, &cq->cond, &cq->comp_events_completed,
-			  reply.comp_events_reported);
-	uverbs_await_acks(&cq->mutex, &cq->cond, &cq->async_events_completed,
-			  reply.async_events_reported);
-	return 0;
+	return uverbs_destroy_with_events(cq->context, UVERBS_OBJECT_CQ, UVERBS_METHOD_CQ_DESTROY,
+					  IB_USER_VERBS_CMD_DESTROY_CQ, cq->handle, events,
+					  "destroy the CQ");
 }

@@ -56,7 +56,6 @@ VERB_TYPE(dealloc_mw) dealloc_mw;
 int cmd_alloc_dm(struct ibv_context *context, struct ibv_dm *dm,
 		 const struct ibv_alloc_dm_attr *attr, const struct udata *udata);
 int cmd_free_dm(struct ibv_dm *dm);
-int cmd_reg_dm_mr(struct ibv_pd *pd, struct provider_mr *mr, struct ibv_dm *dm, uint64_t offset,
-		  size_t length, unsigned int access);
+VERB_TYPE(reg_dm_mr) reg_dm_mr;
 
 #endif

@@ -120,36 +120,39 @@ int cmd_free_dm(struct ibv_dm *dm)
 	return uverbs_destroy_result(uverbs_ioctl(dm->context, &call), "free the device memory");
 }
 
-int cmd_reg_dm_mr(struct ibv_pd *pd, struct provider_mr *mr, struct ibv_dm *dm, uint64_t offset,
-		  size_t length, unsigned int access)
+struct ibv_mr *reg_dm_mr(struct ibv_pd *pd, struct ibv_dm *dm, uint64_t offset, size_t length,
+			 unsigned int access)
 {
-	struct ibv_mr *made = &mr->ibv;
-	struct ib_uverbs_attr *handle;
+	const uint32_t allowed = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE |
+				 IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC |
+				 IBV_ACCESS_ZERO_BASED | IB_UVERBS_ACCESS_OPTIONAL_RANGE;
 	union uverbs_call call = UVERBS_CALL(UVERBS_OBJECT_MR, UVERBS_METHOD_DM_MR_REG);
+	struct ib_uverbs_attr *handle;
+	struct provider_mr *mr;
 	int err;
 
-	if (!(access & IBV_ACCESS_ZERO_BASED))
-		return refuse(EINVAL,
-			      "access %#x: an MR on device memory needs IBV_ACCESS_ZERO_BASED",
-			      access);
-	*mr = (struct provider_mr){
-		.ibv = { .context = pd->context, .pd = pd, .length = length },
-		.access = access,
-	};
+	if (access & ~allowed || !(access & IBV_ACCESS_ZERO_BASED))
+		return refuse_null(EINVAL,
+				   "access %#x: an MR on device memory needs "
+				   "IBV_ACCESS_ZERO_BASED, and allows only %#x",
+				   access, allowed);
+	mr = allocate(sizeof(*mr), "an MR");
+	if (!mr)
+		return NULL;
+	mr->ibv = (struct ibv_mr){ .context = pd->context, .pd = pd, .length = length };
+	mr->access = access;
 	handle = uverbs_new_handle(&call, UVERBS_ATTR_REG_DM_MR_HANDLE);
-	uverbs_out(&call, UVERBS_ATTR_REG_DM_MR_RESP_LKEY, &made->lkey);
-	uverbs_out(&call, UVERBS_ATTR_REG_DM_MR_RESP_RKEY, &made->rkey);
+	uverbs_out(&call, UVERBS_ATTR_REG_DM_MR_RESP_LKEY, &mr->ibv.lkey);
+	uverbs_out(&call, UVERBS_ATTR_REG_DM_MR_RESP_RKEY, &mr->ibv.rkey);
 	uverbs_handle(&call, UVERBS_ATTR_REG_DM_MR_PD_HANDLE, pd->handle);
 	uverbs_handle(&call, UVERBS_ATTR_REG_DM_MR_DM_HANDLE, dm->handle);
 	uverbs_in64(&call, UVERBS_ATTR_REG_DM_MR_OFFSET, offset);
 	uverbs_in64(&call, UVERBS_ATTR_REG_DM_MR_LENGTH, length);
 	uverbs_in32(&call, UVERBS_ATTR_REG_DM_MR_ACCESS_FLAGS, access);
-	err = uverbs_ioctl(pd->context, &call);
-	if (err)
-		return refuse(err,
-			      "the kernel refused to register %zu bytes at offset %" PRIu64
-			      " of device memory with access %#x: %m",
-			      length, offset, access);
-	made->handle = handle->data;
-	return 0;
+	err = refuse_if(uverbs_ioctl(pd->context, &call),
+			"the kernel refused to register %zu bytes at offset %" PRIu64
+			" of device memory with access %#x: %m",
+			length, offset, access);
+	mr->ibv.handle = handle->data;
+	return keep_unless(err, mr);
 }

@@ -284,15 +284,11 @@ int cmd_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask,
 
 int cmd_destroy_qp(struct ibv_qp *qp)
 {
-	struct ib_uverbs_destroy_qp_resp reply = { 0 };
-	int err = uverbs_destroy_with_events(qp->context, UVERBS_OBJECT_QP,
-					     UVERBS_METHOD_QP_DESTROY, IB_USER_VERBS_CMD_DESTROY_QP,
-					     qp->handle, &reply, sizeof(reply));
+	const struct event_counts events = { &qp->mutex, &qp->cond, { &qp->events_completed } };
 
-	if (err)
-		return uverbs_destroy_result(err, "destroy the QP");
-	uverbs_await_acks(&qp->mutex, &qp->cond, &qp->events_completed, reply.events_reported);
-	return 0;
+	return uverbs_destroy_with_events(qp->context, UVERBS_OBJECT_QP, UVERBS_METHOD_QP_DESTROY,
+					  IB_USER_VERBS_CMD_DESTROY_QP, qp->handle, events,
+					  "destroy the QP");
 }
 
 int cmd_create_ah(struct ibv_pd *pd, struct ibv_ah *ah, const struct ibv_ah_attr *attr,

@@ -113,15 +113,11 @@ int cmd_query_srq(struct ibv_srq *srq, struct ibv_srq_attr *attr)
 
 int cmd_destroy_srq(struct ibv_srq *srq)
 {
-	struct ib_uverbs_destroy_srq_resp reply = { 0 };
-	int err = uverbs_destroy_with_events(
-		srq->context, UVERBS_OBJECT_SRQ, UVERBS_METHOD_SRQ_DESTROY,
-		IB_USER_VERBS_CMD_DESTROY_SRQ, srq->handle, &reply, sizeof(reply));
+	const struct event_counts events = { &srq->mutex, &srq->cond, { &srq->events_completed } };
 
-	if (err)
-		return uverbs_destroy_result(err, "destroy the SRQ");
-	uverbs_await_acks(&srq->mutex, &srq->cond, &srq->events_completed, reply.events_reported);
-	return 0;
+	return uverbs_destroy_with_events(srq->context, UVERBS_OBJECT_SRQ,
+					  UVERBS_METHOD_SRQ_DESTROY, IB_USER_VERBS_CMD_DESTROY_SRQ,
+					  srq->handle, events, "destroy the SRQ");
 }
 
 struct ibv_xrcd *open_xrcd(struct ibv_context *context, struct ibv_xrcd_init_attr *attr)

@@ -187,30 +187,30 @@ int uverbs_destroy(struct ibv_context *context, uint16_t object, uint16_t method
 }
 
 int uverbs_destroy_with_events(struct ibv_context *context, uint16_t object, uint16_t method,
-			       uint32_t write_command, uint32_t handle, void *reply,
-			       size_t reply_size)
+			       uint32_t write_command, uint32_t handle, struct event_counts events,
+			       const char *action)
 {
 	/* The three objects have the same request, and number their attributes alike. */
 	struct ib_uverbs_destroy_cq request = { .cq_handle = handle };
 	union uverbs_call call = UVERBS_CALL(object, method);
+	const size_t kinds = events.acknowledged[1] ? 2 : 1;
+	uint32_t sent[2] = { 0 };
 	int err;
 
-	uverbs_out_bytes(&call, UVERBS_ATTR_DESTROY_CQ_RESP, reply, reply_size);
+	uverbs_out_bytes(&call, UVERBS_ATTR_DESTROY_CQ_RESP, sent, kinds * sizeof(*sent));
 	uverbs_handle(&call, UVERBS_ATTR_DESTROY_CQ_HANDLE, handle);
 	err = uverbs_try_ioctl(context, &call);
-	if (err != UVERBS_NO_METHOD)
-		return err;
-	return uverbs_write(context, write_command, &request, sizeof(request), reply, reply_size,
-			    NULL);
-}
-
-void uverbs_await_acks(pthread_mutex_t *mutex, pthread_cond_t *cond, const uint32_t *acknowledged,
-		       uint32_t delivered)
-{
-	pthread_mutex_lock(mutex);
-	while (*acknowledged != delivered)
-		pthread_cond_wait(cond, mutex);
-	pthread_mutex_unlock(mutex);
+	if (err == UVERBS_NO_METHOD)
+		err = uverbs_write(context, write_command, &request, sizeof(request), sent,
+				   kinds * sizeof(*sent), NULL);
+	if (err)
+		return uverbs_destroy_result(err, action);
+	pthread_mutex_lock(events.mutex);
+	for (size_t i = 0; i < kinds; i++)
+		while (*events.acknowledged[i] != sent[i])
+			pthread_cond_wait(events.cond, events.mutex);
+	pthread_mutex_unlock(events.mutex);
+	return 0;
 }
 
 void *uverbs_map(struct ibv_context *context, uint64_t key, size_t size, int protection,

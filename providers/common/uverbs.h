@@ -92,14 +92,17 @@ int uverbs_destroy_result(int err, const char *action);
 int uverbs_destroy(struct ibv_context *context, uint16_t object, uint16_t method,
 		   uint32_t write_command, uint32_t handle, const char *action);
 
-/* Destroy a CQ, QP or SRQ, whose reply counts its events. Leaves no text. */
-int uverbs_destroy_with_events(struct ibv_context *context, uint16_t object, uint16_t method,
-			       uint32_t write_command, uint32_t handle, void *reply,
-			       size_t reply_size);
+/* What a CQ, QP or SRQ counts its acknowledged events in, in the order of the kernel's reply. */
+struct event_counts {
+	pthread_mutex_t *mutex;
+	pthread_cond_t *cond;
+	const uint32_t *acknowledged[2]; /* only a CQ has a second */
+};
 
-/* Wait until the program has acknowledged as many events as the kernel says it delivered. */
-void uverbs_await_acks(pthread_mutex_t *mutex, pthread_cond_t *cond, const uint32_t *acknowledged,
-		       uint32_t delivered);
+/* The same for one of those. It waits until the program has acknowledged all that it was sent. */
+int uverbs_destroy_with_events(struct ibv_context *context, uint16_t object, uint16_t method,
+			       uint32_t write_command, uint32_t handle, struct event_counts events,
+			       const char *action);
 
 /* Map device memory by its key. NULL with a text on failure; what names the mapping. */
 void *uverbs_map(struct ibv_context *context, uint64_t key, size_t size, int protection,

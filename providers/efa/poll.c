@@ -17,11 +17,8 @@ struct place {
 DV_ALWAYS_INLINE struct place place_of(const struct efa_cq *cq, const struct dv_efa_cqe *cqe,
 				       int most, struct ibv_wc *wc)
 {
-	const uint32_t straight = cq->ring.end - cqe;
-
 	return (struct place){ cqe, wc,
-			       __builtin_constant_p(most) ? (uint32_t)most
-							  : MIN((uint32_t)most, straight) };
+			       1 + MIN((uint32_t)most - 1, (uint32_t)(cq->ring.end - cqe - 1)) };
 }
 
 /* As a success, and without the id. Fields that mean nothing for the entry are left alone. */

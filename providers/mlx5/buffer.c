@@ -135,6 +135,7 @@ void buffer_free(struct mlx5_context *context, struct provider_pd *parent, struc
 		ibv_dofork_range(buffer->start, buffer->size);
 		return_pages(context, buffer);
 	}
+	*buffer = (struct buffer){ 0 };
 	errno = saved_errno;
 }
 

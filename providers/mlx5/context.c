@@ -183,6 +183,7 @@ static const struct verbs_ops ops = {
 	.reg_mr_ex = reg_mr_ex,
 	.reg_dmabuf_mr = reg_dmabuf_mr,
 	.dereg_mr = dereg_mr,
+	.reg_dm_mr = reg_dm_mr,
 	.import_mr = import_mr,
 	.alloc_mw = alloc_mw,
 	.dealloc_mw = dealloc_mw,

@@ -6,7 +6,7 @@
 #include <inttypes.h>
 
 enum {
-	MAX_SLOTS = 1 << 24,
+	MAX_SLOTS = 1 << CQ_MAX_LOG_SLOTS,
 	/* With the second lap's owner bit, as in UCX and DPDK, that bit alone shows an empty CQ. */
 	UNUSED_ENTRY = DV_MLX5_CQE_UNUSED << DV_MLX5_CQE_KIND_SHIFT | DV_MLX5_CQE_OWNER,
 	TIMESTAMP_FIELDS =
@@ -88,89 +88,54 @@ static int choose_clock(struct mlx5_cq *cq, uint64_t wc_flags, struct mlx5_ib_cr
 	return 0;
 }
 
-/* The entry is the last 64 bytes of its slot. */
-static struct dv_mlx5_cqe *entry_in(const struct mlx5_cq *cq, const struct cq_ring *ring,
-				    uint32_t index)
+/* In the ring of so many slots. The entry is the last 64 bytes of its slot. */
+static struct dv_mlx5_cqe *entry_in(struct mlx5_cq *cq, uint32_t slots, uint32_t index)
 {
-	return (struct dv_mlx5_cqe *)((char *)ring->buffer.start +
-				      (index % ring->slots + 1) * cq->stride) -
-	       1;
+	char *end = (char *)cq_ring(cq, slots)->start + (index % slots + 1) * cq->stride;
+
+	return (struct dv_mlx5_cqe *)end - 1;
 }
 
-/* An empty ring of that size, which may be one that the CQ has had before. It joins the list. */
-static struct cq_ring *prepare_ring(struct mlx5_cq *cq, uint32_t slots)
+/* Makes the ring of that size, unless the CQ has had it before, and empties it. */
+static int prepare_ring(struct mlx5_cq *cq, uint32_t slots)
 {
-	struct cq_ring **link = &cq->rings;
-
-	while (*link && (*link)->slots != slots)
-		link = &(*link)->next;
-	if (!*link) {
-		struct cq_ring *ring = allocate(sizeof(*ring), "a CQ's ring");
-
-		if (!ring || buffer_alloc(cq->context, cq->parent, &ring->buffer,
-					  slots * cq->stride, page_size(), MLX5DV_RES_TYPE_CQ)) {
-			free(ring);
-			return NULL;
-		}
-		ring->slots = slots;
-		*link = ring;
-	}
+	if (!cq_ring(cq, slots)->start &&
+	    buffer_alloc(cq->context, cq->parent, cq_ring(cq, slots), slots * cq->stride,
+			 page_size(), MLX5DV_RES_TYPE_CQ))
+		return ENOMEM;
 	for (uint32_t i = 0; i < slots; i++)
-		entry_in(cq, *link, i)->op_own = UNUSED_ENTRY;
-	return *link;
+		entry_in(cq, slots, i)->op_own = UNUSED_ENTRY;
+	return 0;
 }
 
-static void unlink_ring(struct mlx5_cq *cq, const struct cq_ring *ring)
+static void use_ring(struct mlx5_cq *cq, uint32_t slots)
 {
-	struct cq_ring **link = &cq->rings;
-
-	while (*link != ring)
-		link = &(*link)->next;
-	*link = ring->next;
-}
-
-static void use_ring(struct mlx5_cq *cq, struct cq_ring *ring)
-{
-	unlink_ring(cq, ring);
-	ring->next = cq->rings;
-	cq->rings = ring;
-	ring->was_used = true;
-	cq->mask = ring->slots - 1;
-	cq->entries = (char *)entry_in(cq, ring, 0);
-	cq->foreign = ring->buffer.source == BUFFER_CONTEXT_ALLOCATOR ||
-		      ring->buffer.source == BUFFER_PARENT_DOMAIN;
-	cq->ibv.cqe = cq->mask;
+	cq->ibv.cqe = cq->mask = slots - 1;
+	cq->entries = (char *)entry_in(cq, slots, 0);
+	cq->foreign = cq_ring(cq, slots)->source != BUFFER_MAPPED;
 	move_cursor(cq);
-}
-
-static void free_ring(struct mlx5_cq *cq, struct cq_ring *ring)
-{
-	unlink_ring(cq, ring);
-	buffer_free(cq->context, cq->parent, &ring->buffer);
-	free(ring);
 }
 
 static void free_cq(struct mlx5_cq *cq)
 {
 	record_free(cq->context, cq->parent, &cq->record);
-	while (cq->rings)
-		free_ring(cq, cq->rings);
+	for (size_t i = 0; i < ARRAY_SIZE(cq->rings); i++)
+		buffer_free(cq->context, cq->parent, &cq->rings[i]);
 	parent_release(cq->parent);
 	free(cq);
 }
 
 static int allocate_ring(struct mlx5_cq *cq, uint32_t entries, struct mlx5_ib_create_cq *request)
 {
-	struct cq_ring *ring;
+	const uint32_t slots = round_up_pow2(entries + 1);
 
 	cq->stride = request->cqe_size;
-	ring = prepare_ring(cq, round_up_pow2(entries + 1));
-	if (!ring || record_alloc(cq->context, cq->parent, &cq->record))
+	if (prepare_ring(cq, slots) || record_alloc(cq->context, cq->parent, &cq->record))
 		return ENOMEM;
-	use_ring(cq, ring);
+	use_ring(cq, slots);
 	cq->consumed_record = &cq->record.words[DV_MLX5_RECORD_CONSUMED];
 	*cq->consumed_record = cq->record.words[DV_MLX5_RECORD_ARM] = 0;
-	request->buf_addr = (uintptr_t)ring->buffer.start;
+	request->buf_addr = (uintptr_t)cq_ring(cq, slots)->start;
 	request->db_addr = (uintptr_t)cq->record.words;
 	return 0;
 }
@@ -216,12 +181,12 @@ void cq_choose_polls(struct mlx5_cq *cq)
 struct ibv_cq_ex *cq_create(struct ibv_context *ibv, const struct ibv_cq_init_attr_ex *attr,
 			    const struct mlx5dv_cq_init_attr *dv)
 {
-	static const struct mlx5dv_cq_init_attr no_dv;
 	struct mlx5_context *context = to_context(ibv);
 	struct mlx5_ib_create_cq request = { 0 };
 	struct mlx5_cq *cq;
 
-	if (check_attr(attr) || choose_format(context, dv ? dv : &no_dv, &request))
+	if (check_attr(attr) ||
+	    choose_format(context, dv ?: &(struct mlx5dv_cq_init_attr){ 0 }, &request))
 		return NULL;
 	cq = allocate(sizeof(*cq), "a CQ");
 	if (!cq)
@@ -348,7 +313,7 @@ void cq_purge(struct mlx5_cq *cq, uint32_t owner_index, struct mlx5_srq *srq)
 }
 
 /* The device ends the old ring with a marker, which takes an index, so what waits moves up one. */
-static void carry_over(struct mlx5_cq *cq, const struct cq_ring *ring)
+static void carry_over(struct mlx5_cq *cq, uint32_t slots)
 {
 	uint32_t written = count_written(cq);
 
@@ -359,26 +324,24 @@ static void carry_over(struct mlx5_cq *cq, const struct cq_ring *ring)
 			cq->consumed++;
 			return;
 		}
-		move_entry(cq, entry_in(cq, ring, index + 1), cqe,
-			   ((index + 1) & ring->slots) != 0);
+		move_entry(cq, entry_in(cq, slots, index + 1), cqe, ((index + 1) & slots) != 0);
 	}
 }
 
 static int replace_ring(struct mlx5_cq *cq, uint32_t slots)
 {
-	struct cq_ring *ring = prepare_ring(cq, slots);
+	struct buffer *ring = cq_ring(cq, slots);
 	struct mlx5_ib_resize_cq request = { .cqe_size = cq->stride };
-	int err;
+	const bool is_new = !ring->start;
+	int err = prepare_ring(cq, slots);
 
-	if (!ring)
-		return ENOMEM;
-	request.buf_addr = (uintptr_t)ring->buffer.start;
-	err = cmd_resize_cq(&cq->ibv, slots - 1, &(struct udata){ UDATA_IN(&request) });
+	request.buf_addr = (uintptr_t)ring->start;
+	err = err ?: cmd_resize_cq(&cq->ibv, slots - 1, &(struct udata){ UDATA_IN(&request) });
 	if (!err) {
-		carry_over(cq, ring);
-		use_ring(cq, ring);
-	} else if (!ring->was_used) {
-		free_ring(cq, ring);
+		carry_over(cq, slots);
+		use_ring(cq, slots);
+	} else if (is_new) {
+		buffer_free(cq->context, cq->parent, ring);
 	}
 	return err;
 }

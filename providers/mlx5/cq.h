@@ -7,11 +7,8 @@
 
 #include "datapath/queue.h"
 
-struct cq_ring {
-	struct cq_ring *next;
-	struct buffer buffer;
-	uint32_t slots;
-	bool was_used;
+enum {
+	CQ_MAX_LOG_SLOTS = 24,
 };
 
 /* The pause before a poll that MLX5_STALL_CQ_POLL asks for. */
@@ -55,10 +52,10 @@ struct mlx5_cq {
 	uint32_t number;
 	uint32_t events;
 	/*
-	 * The ring in use, then those that a resize replaced. An unlocked look may still be reading
-	 * one of them, so they are kept, and used again if their size returns.
+	 * By the logarithm of their slots. An unlocked look may still be reading a ring that a
+	 * resize replaced, so those are kept, and used again if their size returns.
 	 */
-	struct cq_ring *rings;
+	struct buffer rings[CQ_MAX_LOG_SLOTS + 1];
 	struct record record;
 	struct provider_pd *parent;
 	struct stall stall;
@@ -68,6 +65,11 @@ struct mlx5_cq {
 static inline struct mlx5_cq *to_cq(void *cq)
 {
 	return cq;
+}
+
+static inline struct buffer *cq_ring(struct mlx5_cq *cq, uint32_t slots)
+{
+	return &cq->rings[__builtin_ctz(slots)];
 }
 
 DV_ALWAYS_INLINE struct dv_mlx5_cqe *cq_entry(const struct mlx5_cq *cq, uint32_t index)

@@ -130,7 +130,7 @@ static void expose_qp(const struct mlx5_qp *qp, struct mlx5dv_qp *out)
 static void expose_cq(struct mlx5_cq *cq, struct mlx5dv_cq *out)
 {
 	*out = (struct mlx5dv_cq){
-		.buf = cq->rings->buffer.start,
+		.buf = cq_ring(cq, cq->mask + 1)->start,
 		.dbrec = cq->record.words,
 		.cqe_cnt = cq->mask + 1,
 		.cqe_size = cq->stride,

@@ -38,7 +38,7 @@ static int refuse_used(const char *queue, uint32_t number, bool claimed)
 
 static bool has_sent(const struct send_queue *sq)
 {
-	return sq->state.cursor || sq->retired != NOTHING_RETIRED;
+	return next_block(sq) || sq->retired != NOTHING_RETIRED;
 }
 
 static void close_sends(struct send_queue *sq)
@@ -89,10 +89,9 @@ static int close_queues(const struct owner_table *owners, const struct mlx5_cq *
 static int claim_cq(struct ibv_cq *ibv, struct dv_cq_details *details)
 {
 	struct mlx5_cq *cq = to_cq(ibv);
-	enum buffer_source source = cq->rings->buffer.source;
 	int err;
 
-	if (cq->compressed || source == BUFFER_CONTEXT_ALLOCATOR || source == BUFFER_PARENT_DOMAIN)
+	if (cq->compressed || cq->foreign)
 		return refuse(EOPNOTSUPP, "the direct API cannot poll CQ %u, as %s", cq->number,
 			      cq->compressed ? "its entries are compressed"
 					     : "its ring is from the program's allocator");

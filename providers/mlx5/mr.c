@@ -3,23 +3,6 @@
 #include "context.h"
 #include "verbs.h"
 
-enum {
-	DEVICE_MEMORY_ACCESS = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE |
-			       IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC |
-			       IBV_ACCESS_ZERO_BASED | IB_UVERBS_ACCESS_OPTIONAL_RANGE,
-};
-
-struct ibv_mr *mlx5_reg_dm_mr(struct ibv_pd *pd, struct ibv_dm *dm, uint64_t offset, size_t length,
-			      unsigned int access)
-{
-	struct provider_mr *mr;
-
-	if (check_bits(EINVAL, "an MR on device memory with access", access, DEVICE_MEMORY_ACCESS))
-		return NULL;
-	mr = allocate(sizeof(*mr), "an MR");
-	return mr ? keep_unless(cmd_reg_dm_mr(pd, mr, dm, offset, length, access), mr) : NULL;
-}
-
 struct ibv_mr *mlx5_alloc_null_mr(struct ibv_pd *pd)
 {
 	uint32_t key = to_context(pd->context)->null_key;

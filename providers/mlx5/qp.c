@@ -132,12 +132,12 @@ static int take_user_index(struct mlx5_context *context, struct mlx5_qp *qp,
 	struct owner owner = {
 		.kind = OWNER_QP,
 		.sq = &qp->sq,
-		.rq = qp->rq.depth ? &qp->rq : NULL,
+		.rq = attr->srq	     ? &to_srq(attr->srq)->rq
+		      : qp->rq.depth ? &qp->rq
+				     : NULL,
 		.srq = to_srq(attr->srq),
 	};
 
-	if (owner.srq)
-		owner.rq = &owner.srq->rq;
 	if (attr->qp_type != IBV_QPT_XRC_RECV) {
 		if (owner_add(context, owner, &qp->owner_index))
 			return ENOMEM;
@@ -194,13 +194,12 @@ static void open_for_posts(struct mlx5_context *context, struct mlx5_qp *qp,
 struct ibv_qp *create_qp(struct ibv_context *ibv, struct ibv_qp_init_attr_ex *attr,
 			 struct mlx5dv_qp_init_attr *dv)
 {
-	static const struct mlx5dv_qp_init_attr no_dv;
 	struct mlx5_context *context = to_context(ibv);
 	const struct ibv_qp_cap asked = attr->cap;
 	struct qp_plan plan;
 	struct mlx5_qp *qp;
 
-	if (plan_qp(context, attr, dv ? dv : &no_dv, &plan))
+	if (plan_qp(context, attr, dv ?: &(struct mlx5dv_qp_init_attr){ 0 }, &plan))
 		return NULL;
 	qp = new_qp();
 	if (!qp)

@@ -121,34 +121,25 @@ static int plan_initiator(const struct mlx5_context *context, const struct mlx5d
 static int plan_type(const struct mlx5_context *context, const struct ibv_qp_init_attr_ex *attr,
 		     const struct mlx5dv_qp_init_attr *dv, struct qp_plan *plan)
 {
-	switch (attr->qp_type) {
-	case IBV_QPT_RC:
-		plan->transport = TRANSPORT_RC;
-		return 0;
-	case IBV_QPT_UC:
-		plan->transport = TRANSPORT_UC;
-		return 0;
-	case IBV_QPT_UD:
-		plan->transport = TRANSPORT_UD;
-		return 0;
-	case IBV_QPT_XRC_SEND:
-	case IBV_QPT_XRC_RECV:
-		plan->transport = TRANSPORT_XRC;
-		return 0;
-	case IBV_QPT_DRIVER:
-		plan->transport = TRANSPORT_DC;
-		if (dv->dc_init_attr.dc_type == MLX5DV_DCTYPE_DCT)
-			return plan_target(context, attr, dv, &plan->request);
-		if (dv->dc_init_attr.dc_type == MLX5DV_DCTYPE_DCI)
-			return plan_initiator(context, dv, &plan->request);
-		return refuse(EINVAL, "dc_type %d: it is MLX5DV_DCTYPE_DCT or MLX5DV_DCTYPE_DCI",
-			      dv->dc_init_attr.dc_type);
-	case IBV_QPT_RAW_PACKET:
+	const enum ibv_qp_type type = attr->qp_type;
+
+	if (type == IBV_QPT_RAW_PACKET)
 		return refuse_for_stock("a QP of type RAW_PACKET", "raw Ethernet");
-	default:
-		return refuse(EINVAL, "qp_type %d: RC, UC, UD, XRC and DC are supported",
-			      attr->qp_type);
+	if (type == IBV_QPT_RC || type == IBV_QPT_UC || type == IBV_QPT_UD) {
+		plan->transport = TRANSPORT_RC + (type - IBV_QPT_RC);
+		return 0;
 	}
+	plan->transport = type == IBV_QPT_DRIVER ? TRANSPORT_DC : TRANSPORT_XRC;
+	if (type == IBV_QPT_XRC_SEND || type == IBV_QPT_XRC_RECV)
+		return 0;
+	if (type != IBV_QPT_DRIVER)
+		return refuse(EINVAL, "qp_type %d: RC, UC, UD, XRC and DC are supported", type);
+	if (dv->dc_init_attr.dc_type == MLX5DV_DCTYPE_DCT)
+		return plan_target(context, attr, dv, &plan->request);
+	if (dv->dc_init_attr.dc_type == MLX5DV_DCTYPE_DCI)
+		return plan_initiator(context, dv, &plan->request);
+	return refuse(EINVAL, "dc_type %d: it is MLX5DV_DCTYPE_DCT or MLX5DV_DCTYPE_DCI",
+		      dv->dc_init_attr.dc_type);
 }
 
 static int plan_out_of_order(const struct mlx5_context *context, struct qp_plan *plan)

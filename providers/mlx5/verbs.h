@@ -9,7 +9,7 @@
 #define FOR_EACH_VERB(X) \
 	X(query_device_ex) X(query_rt_values) X(free_context) \
 	X(alloc_pd) X(import_pd) X(alloc_td) X(dealloc_td) X(alloc_parent_domain) \
-	X(reg_dm_mr) X(alloc_null_mr) X(unimport_mr) X(bind_mw) \
+	X(alloc_null_mr) X(unimport_mr) X(bind_mw) \
 	X(alloc_dm) X(free_dm) X(import_dm) X(unimport_dm) X(dm_export_dmabuf_fd) \
 	X(create_ah) X(destroy_ah) \
 	X(create_cq_ex) X(resize_cq) X(destroy_cq) X(poll_cq) X(req_notify_cq) X(cq_event) \

@@ -16,13 +16,9 @@ struct place {
 DV_ALWAYS_INLINE struct place place_of(const struct mlx5_cq *cq, const struct dv_mlx5_cqe *cqe,
 				       int most, struct ibv_wc *wc)
 {
-	const uint32_t straight = (~cq->consumed & cq->mask) + 1;
+	const uint32_t more = MIN((uint32_t)most - 1, ~cq->consumed & cq->mask);
 
-	return (struct place){ cqe, wc,
-			       __builtin_constant_p(most) && most == 1
-				       ? 1
-				       : MIN((uint32_t)most, straight),
-			       cq->stride };
+	return (struct place){ cqe, wc, 1 + more, cq->stride };
 }
 
 /* Moves on. True if the next entry is wanted, and has the same kind, opcode and QP. */
@@ -208,6 +204,7 @@ DV_ALWAYS_INLINE int take(struct mlx5_cq *cq, int most, struct ibv_wc *wcs)
 	return take_first_sends(cq, most, wcs, cqe, op_own);
 }
 
+/* Apart, so that an empty poll saves no registers. */
 static OUT_OF_LINE int take_locked(struct mlx5_cq *cq, int most, struct ibv_wc *wcs)
 {
 	spin_lock(&cq->lock);

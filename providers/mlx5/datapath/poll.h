@@ -83,8 +83,7 @@ DV_ALWAYS_INLINE bool is_plain_receive(uint32_t difference)
 	       difference & kinds;
 }
 
-/* False if the index is out of range, as one with other bits beside it is; owner_of() masks them.
- */
+/* False if the index is out of range, or has other bits beside it, which owner_of() masks. */
 DV_ALWAYS_INLINE bool find_owner(const struct mlx5_cq *cq, const struct dv_mlx5_cqe *cqe,
 				 const struct owner **owner)
 {
@@ -182,8 +181,9 @@ DV_ALWAYS_INLINE bool find_slot(const struct receives *queue, const struct dv_ml
 
 /* Copy a payload in the entry to the receive's first buffer. False if that is not enough. */
 DV_ALWAYS_INLINE bool scatter_to_first(const struct mlx5_cq *cq, const char *list,
-				       const struct dv_mlx5_cqe *cqe, uint32_t len)
+				       const struct dv_mlx5_cqe *cqe)
 {
+	const uint32_t len = dv_mlx5_decode(cqe).len;
 	const struct dv_mlx5_data *buffer = (const void *)list;
 
 	if (dv_unlikely(len > sizeof(cqe->payload) || len > dv_swap32(buffer->len) ||
@@ -203,8 +203,7 @@ DV_ALWAYS_INLINE bool deliver(const struct mlx5_cq *cq, const struct receives *q
 	size_t slot;
 
 	if (!find_slot(queue, cqe, &slot) ||
-	    (scattered && !scatter_to_first(cq, queue->lists + slot * queue->stride, cqe,
-					    dv_mlx5_decode(cqe).len)))
+	    (scattered && !scatter_to_first(cq, queue->lists + slot * queue->stride, cqe)))
 		return false;
 	*wr_id = queue->wr_ids[slot];
 	if (queue->shared)
@@ -222,28 +221,25 @@ DV_ALWAYS_INLINE enum ibv_wc_opcode receive_opcode(uint32_t kind)
 	return kind == DV_MLX5_CQE_RECV_WRITE_IMM ? IBV_WC_RECV_RDMA_WITH_IMM : IBV_WC_RECV;
 }
 
-DV_ALWAYS_INLINE unsigned int receive_flags(uint32_t kind)
-{
-	static_assert(DV_MLX5_CQE_RECV_WRITE_IMM & DV_MLX5_CQE_RECV_IMM & 1, "these two are odd");
-	return kind & 1 ? IBV_WC_WITH_IMM : 0;
-}
-
 /* As a success, and without the id. A payload in the entry has taken the place of its source. */
 DV_ALWAYS_INLINE void report_received(struct ibv_wc *wc, const struct dv_mlx5_cqe *cqe,
 				      uint32_t kind, uint32_t qpn, bool holds_payload)
 {
+	/* The two kinds with an immediate are the odd ones. */
+	const unsigned int flags = kind & 1 ? IBV_WC_WITH_IMM : 0;
+
 #ifdef DV_MLX5_MOVBE
 	PUT_VECTOR(wc, vendor_err, dv_mlx5_shuffle_message(cqe));
 	PUT_VECTOR(wc, src_qp,
 		   (holds_payload ? _mm_setzero_si128() : dv_mlx5_shuffle_source(cqe)) |
-			   _mm_setr_epi32(0, receive_flags(kind), 0, 0));
+			   _mm_setr_epi32(0, flags, 0, 0));
 #else
 	const struct dv_mlx5_completion done = dv_mlx5_decode(cqe);
 
 	wc->byte_len = done.len;
 	wc->imm_data = done.imm;
 	wc->src_qp = holds_payload ? 0 : done.src_qpn;
-	wc->wc_flags = receive_flags(kind) | (!holds_payload && done.has_grh ? IBV_WC_GRH : 0);
+	wc->wc_flags = flags | (!holds_payload && done.has_grh ? IBV_WC_GRH : 0);
 	wc->slid = holds_payload ? 0 : done.slid;
 	wc->sl = holds_payload ? 0 : done.service_level;
 	wc->dlid_path_bits = holds_payload ? 0 : done.path_bits;

@@ -37,13 +37,12 @@ DV_ALWAYS_INLINE int take_receive_of(struct mlx5_cq *cq, struct recv_queue *rq,
 				     const struct dv_mlx5_cqe *cqe, bool shared)
 {
 	const struct receives queue = receives_of(rq, shared);
-	const struct dv_mlx5_completion done = dv_mlx5_decode(cqe);
 
-	if (dv_unlikely(!deliver(cq, &queue, cqe, done.format, &cq->ex.wr_id)))
+	if (dv_unlikely(!deliver(cq, &queue, cqe, dv_mlx5_decode(cqe).format, &cq->ex.wr_id)))
 		return take_any(cq);
 	if (!shared)
 		retire_receives(rq, 1);
-	cq->opcode = receive_opcode(done.kind);
+	cq->opcode = receive_opcode(dv_mlx5_decode(cqe).kind);
 	return present(cq, cqe);
 }
 
@@ -168,7 +167,8 @@ static unsigned int read_wc_flags(struct ibv_cq_ex *ex)
 	const uint32_t kind = current(ex).kind;
 
 	return (invalidates(ex) ? IBV_WC_WITH_INV : 0) |
-	       (kind <= DV_MLX5_CQE_RECV_IMM ? receive_flags(kind) : 0) |
+	       (kind == DV_MLX5_CQE_RECV_WRITE_IMM || kind == DV_MLX5_CQE_RECV_IMM ? IBV_WC_WITH_IMM
+										   : 0) |
 	       (has_source(ex) && current(ex).has_grh ? IBV_WC_GRH : 0);
 }
 

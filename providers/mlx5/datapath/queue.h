@@ -7,6 +7,7 @@
 
 #include "../context.h"
 
+/* The first three are in the order of enum ibv_qp_type. */
 enum transport {
 	TRANSPORT_RC,
 	TRANSPORT_UC,
@@ -162,6 +163,11 @@ static inline uint32_t send_blocks(const struct send_queue *sq)
 static inline uint32_t recv_slots(const struct recv_queue *rq)
 {
 	return rq->depth || rq->shared ? rq->mask + 1 : 0;
+}
+
+DV_ALWAYS_INLINE uint32_t next_block(const struct send_queue *sq)
+{
+	return (uint16_t)(sq->state.cursor / BLOCK_WORDS);
 }
 
 /* Unit @n of the WQE that starts on @block. */

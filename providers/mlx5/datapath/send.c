@@ -47,7 +47,7 @@ void prepare_send_queue(struct mlx5_qp *qp, bool signal_all)
 
 	prepare_control(sq, signal_all);
 	sq->plain_ids = sq->wr_ids;
-	sq->wc_tail = (four_words){ 0, sq->qpn };
+	sq->wc_tail = (four_words){ 0, sq->qpn, 0, 0 };
 	sq->blank_units = sq->slot_units > 1 + addressed;
 	/* On XRC an atomic takes more blocks than a write, so no size is the usual one. */
 	sq->has_usual = sq->blank_units && sq->transport != TRANSPORT_XRC;
@@ -70,7 +70,10 @@ static uint32_t weight_of(const struct send_queue *sq, uint32_t units)
 	return (units > sq->slot_units ? howmany(units, sq->slot_units) : 1) * sq->usual_blocks;
 }
 
-/* Moves the tail past what has completed. It reads the ring only while unusual sizes are in it. */
+/*
+ * Moves the tail past what has completed. While usual_from lies between the tail and the cursor,
+ * sizes differ, and each is read from the ring. Otherwise one step will do.
+ */
 static void catch_up(struct send_queue *sq)
 {
 	const uint16_t retired = __atomic_load_n(&sq->retired, __ATOMIC_ACQUIRE);
@@ -203,31 +206,27 @@ int stage_request(struct send_queue *sq, const struct request *request)
 	return err;
 }
 
-/* Returns the units before the payload, or 0 if no request is waiting for one. It takes no second.
- */
-DV_ALWAYS_INLINE uint32_t open_payload(struct send_queue *sq, struct dv_mlx5_unit **payload)
+/* Gives the units before the payload, and where that goes. A request takes no second one. */
+DV_ALWAYS_INLINE int open_payload(struct send_queue *sq, uint32_t *header,
+				  struct dv_mlx5_unit **payload)
 {
+	*header = *units_field(sq->last.control) - sq->blank_units;
 	*payload = sq->last.payload;
 	if (dv_unlikely(*payload == sq->nowhere.payload))
-		return 0;
+		return refuse(EINVAL, "data was set on QP %u, but no request is waiting for any",
+			      sq->qpn);
 	sq->last.payload = sq->nowhere.payload;
-	return *units_field(sq->last.control) - sq->blank_units;
-}
-
-static COLD int refuse_stray_payload(const struct send_queue *sq)
-{
-	return refuse(EINVAL, "data was set on QP %u, but no request is waiting for any", sq->qpn);
+	return 0;
 }
 
 int set_sges(struct send_queue *sq, const struct ibv_sge *sges, size_t count, uint32_t fixed_len)
 {
 	const struct dv_mlx5_unit *end = ring_end(sq);
 	struct dv_mlx5_unit *unit;
-	const uint32_t header = open_payload(sq, &unit);
-	uint32_t used = count;
+	uint32_t header, used = count;
 
-	if (dv_unlikely(!header))
-		return refuse_stray_payload(sq);
+	if (open_payload(sq, &header, &unit))
+		return EINVAL;
 	if (dv_unlikely(header + count > sq->slot_units) && resize_last(sq, header + count))
 		return ENOMEM;
 	for (const struct ibv_sge *sge = sges; count--; sge++) {
@@ -272,12 +271,12 @@ DV_ALWAYS_INLINE int set_inline(struct send_queue *sq, const struct ibv_sge *sge
 				const struct ibv_data_buf *bufs, bool in_sges, size_t count)
 {
 	struct dv_mlx5_unit *unit;
-	const uint32_t header = open_payload(sq, &unit);
+	uint32_t header;
 	size_t total = 0;
 	uint8_t *to;
 
-	if (dv_unlikely(!header))
-		return refuse_stray_payload(sq);
+	if (open_payload(sq, &header, &unit))
+		return EINVAL;
 	for (size_t i = 0; i < count; i++)
 		if (__builtin_add_overflow(total, in_sges ? sges[i].length : bufs[i].length,
 					   &total))

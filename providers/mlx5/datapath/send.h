@@ -105,11 +105,6 @@ DV_ALWAYS_INLINE uint32_t usual_blocks(uint32_t address_units)
 	return address_units == DV_MLX5_FULL_ADDRESS ? 2 : 1;
 }
 
-DV_ALWAYS_INLINE uint32_t next_block(const struct send_queue *sq)
-{
-	return (uint16_t)(sq->state.cursor / BLOCK_WORDS);
-}
-
 /* Unit @n of the last WQE. */
 DV_ALWAYS_INLINE struct dv_mlx5_unit *unit_of_last(const struct send_queue *sq, uint32_t n)
 {
@@ -124,6 +119,7 @@ DV_ALWAYS_INLINE void open_control(struct send_queue *sq, struct dv_mlx5_unit *c
 	*(uint64_t *)(sq->ids_origin + cursor * (sizeof(uint64_t) / BLOCK_WORDS)) = *request->wr_id;
 	dv_mlx5_encode_control(control, *head + cursor * (dv_mlx5_head(0, 1) / BLOCK_WORDS),
 			       sq->flag_words[*request->flags & CONTROL_FLAGS]);
+	/* The last three opcodes have a key in that place. */
 	if (request->opcode >= IBV_WR_LOCAL_INV || has_imm(request->opcode))
 		memcpy((char *)control + offsetof(struct dv_mlx5_ctrl, imm), &request->imm,
 		       sizeof(request->imm));
@@ -179,13 +175,15 @@ DV_ALWAYS_INLINE struct dv_mlx5_unit *ring_end(const struct send_queue *sq)
 
 /*
  * Give the last WQE @units of payload, at least 1, in place of its blank one. False, with nothing
- * done, if they would cross the ring's end or outgrow a slot.
+ * done, if it has none, or they would cross the ring's end or outgrow a slot. That is for send.c.
  */
 DV_ALWAYS_INLINE bool widen_payload(struct send_queue *sq, struct wqe wqe, size_t units)
 {
 	const size_t last =
 		(uintptr_t)wqe.payload % DV_MLX5_BLOCK_SIZE + (units - 1) * DV_MLX5_UNIT_SIZE;
 
+	if (dv_unlikely(wqe.payload == sq->nowhere.payload))
+		return false;
 	if (dv_unlikely(last >= DV_MLX5_BLOCK_SIZE)) {
 		if (*units_field(wqe.control) + units - 1 > sq->slot_units ||
 		    wqe.payload + units > ring_end(sq))
@@ -193,10 +191,9 @@ DV_ALWAYS_INLINE bool widen_payload(struct send_queue *sq, struct wqe wqe, size_
 		note_growth(sq, last / DV_MLX5_BLOCK_SIZE, 0);
 	}
 	*units_field(wqe.control) += units - 1;
+	sq->last.payload = sq->nowhere.payload;
 	return true;
 }
-
-/* These two give the last WQE its payload. False, with nothing done, if that needs send.c. */
 
 DV_ALWAYS_INLINE bool put_plain_sges(struct send_queue *sq, const struct ibv_sge *sges,
 				     size_t count)
@@ -244,10 +241,9 @@ DV_ALWAYS_INLINE void put_usual_inline(struct wqe wqe, const void *bytes, size_t
 DV_ALWAYS_INLINE void put_address_vector(struct dv_mlx5_unit *control, const struct ibv_ah *ah,
 					 uint64_t key, uint32_t destination)
 {
-	const struct dv_mlx5_av *from = &((const struct mlx5_ah *)ah)->av;
 	struct dv_mlx5_av *to = (struct dv_mlx5_av *)(control + 1);
 
-	memcpy(to, from, sizeof(*to));
+	memcpy(to, &((const struct mlx5_ah *)ah)->av, sizeof(*to));
 	to->dc_key = dv_swap64(key);
 	to->dest = dv_swap32(destination | DV_MLX5_AV_FULL);
 }

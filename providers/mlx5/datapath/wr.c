@@ -160,11 +160,8 @@ static void set_sge_list(struct ibv_qp_ex *qp, size_t count, const struct ibv_sg
 
 	if (count == 1 && dv_likely(sq->max_sge))
 		set_sge(qp, sges->lkey, sges->addr, sges->length);
-	else if (dv_unlikely(sq->last.payload == sq->nowhere.payload ||
-			     !put_plain_sges(sq, sges, count)))
+	else if (dv_unlikely(!put_plain_sges(sq, sges, count)))
 		set_any_sges(sq, count, sges);
-	else
-		sq->last.payload = sq->nowhere.payload;
 }
 
 static void set_inline_list(struct ibv_qp_ex *qp, size_t count, const struct ibv_data_buf *bufs)
@@ -177,13 +174,8 @@ static void set_inline_list(struct ibv_qp_ex *qp, size_t count, const struct ibv
 
 static OUT_OF_LINE void set_long_inline(struct ibv_qp_ex *qp, void *addr, size_t len)
 {
-	struct send_queue *sq = queue_of(qp);
-
-	if (dv_unlikely(sq->last.payload == sq->nowhere.payload ||
-			!put_plain_inline(sq, addr, len)))
+	if (dv_unlikely(!put_plain_inline(queue_of(qp), addr, len)))
 		set_inline_list(qp, 1, &(struct ibv_data_buf){ addr, len });
-	else
-		sq->last.payload = sq->nowhere.payload;
 }
 
 static void set_inline(struct ibv_qp_ex *qp, void *addr, size_t len)
