@@ -297,6 +297,42 @@ START_TEST(list_is_posted_up_to_the_request_that_does_not_fit)
 }
 END_TEST
 
+static int send_by_session(struct ibv_qp *from, const struct ibv_qp *to, uint64_t id)
+{
+	struct ibv_qp_ex *session = start_session(from, id);
+
+	ibv_wr_send(session);
+	ibv_wr_set_sge(session, near.mr->lkey, (uintptr_t)source_area, 8);
+	return finish_session(session, to);
+}
+
+START_TEST(both_ways_of_posting_share_the_room)
+{
+	struct ibv_cq *receives =
+		ibv_cq_ex_to_cq(make_cq(&(struct ibv_cq_init_attr_ex){ 0 }, NULL));
+	struct ibv_qp *from = make_qp(.depth = 64), *to = make_qp(.depth = 64, .cq = receives);
+	struct ibv_sge sge = sge_at(source_area, 8);
+
+	for (int lap = 0; lap < 2; lap++) {
+		for (int i = 0; i < 64; i++) {
+			receive_bytes(to, 8, i);
+			ck_assert(!(i % 3 ? send_by_session(from, to, i)
+					  : try_post(from, send_to(to, &sge, 1, i))));
+		}
+		ck_assert_int_eq(try_post(from, send_to(to, &sge, 1, 64)), ENOMEM);
+		ck_assert_int_eq(send_by_session(from, to, 64), ENOMEM);
+		expect_ids(near.cq, 64);
+		expect_ids(receives, 64);
+	}
+	/* Room that was found earlier does not outlast the state. */
+	receive_bytes(to, 8, 0);
+	ck_assert_int_eq(send_by_session(from, to, 0), 0);
+	expect_ids(near.cq, 1);
+	move_to(from, IBV_QPS_ERR);
+	ck_assert_int_eq(send_by_session(from, to, 1), EINVAL);
+}
+END_TEST
+
 START_TEST(doorbell_counts_wrap_at_16_bits)
 {
 	enum {
@@ -450,6 +486,7 @@ void add_transfer_tests(Suite *suite)
 	tcase_add_loop_test(tests, session_that_fills_the_ring_keeps_to_the_batch_limit, 0, 2);
 	tcase_add_loop_test(tests, session_fills_the_ring_with_the_most_inline_data, 0, 2);
 	tcase_add_test(tests, list_is_posted_up_to_the_request_that_does_not_fit);
+	test_add_if(provider_is_current(), tests, both_ways_of_posting_share_the_room);
 	tcase_add_test(tests, receive_queue_holds_what_creation_said);
 	tcase_add_test(tests, posts_are_refused_in_the_wrong_state);
 	tcase_add_test(tests, bad_flags_and_counts_are_refused);

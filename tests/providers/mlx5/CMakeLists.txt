@@ -1,5 +1,5 @@
 dverbs_test_program(test-mlx5-provider LIBRARIES sim-mlx5-raw dverbs-uapi
-	SOURCES differences.c dv.c past_bugs.c reports.c settings.c suite.c)
+	SOURCES differences.c dv.c past_bugs.c reports.c room.c settings.c suite.c)
 add_dependencies(test-mlx5-provider mlx5)
 
 function(mlx5_test name profile)

@@ -396,6 +396,9 @@ START_TEST(a_malformed_setting_is_named)
 	setenv("MLX5_TOTAL_UUARS", "12x", 1);
 	NOT_CREATED(ibv_open_device(near.context->device), EINVAL, "MLX5_TOTAL_UUARS is \"12x\"");
 	unsetenv("MLX5_TOTAL_UUARS");
+	setenv("DVERBS_MOVBE", "perhaps", 1);
+	NOT_CREATED(ibv_open_device(near.context->device), EINVAL, "DVERBS_MOVBE");
+	unsetenv("DVERBS_MOVBE");
 }
 END_TEST
 

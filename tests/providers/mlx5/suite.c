@@ -80,6 +80,7 @@ Suite *test_suite(void)
 	add_past_bug_tests(suite);
 	add_setting_tests(suite);
 	add_dv_tests(suite);
+	add_room_tests(suite);
 	add_difference_tests(suite);
 	return suite;
 }

@@ -28,6 +28,7 @@ void add_report_tests(Suite *suite);
 void add_past_bug_tests(Suite *suite);
 void add_difference_tests(Suite *suite);
 void add_dv_tests(Suite *suite);
+void add_room_tests(Suite *suite);
 void add_setting_tests(Suite *suite);
 
 #endif
