@@ -91,7 +91,7 @@ static int choose_clock(struct mlx5_cq *cq, uint64_t wc_flags, struct mlx5_ib_cr
 /* In the ring of so many slots. The entry is the last 64 bytes of its slot. */
 static struct dv_mlx5_cqe *entry_in(struct mlx5_cq *cq, uint32_t slots, uint32_t index)
 {
-	char *end = (char *)cq_ring(cq, slots)->start + (index % slots + 1) * cq->stride;
+	char *end = (char *)cq_ring(cq, slots)->start + ((index & (slots - 1)) + 1) * cq->stride;
 
 	return (struct dv_mlx5_cqe *)end - 1;
 }

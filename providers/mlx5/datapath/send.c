@@ -67,7 +67,8 @@ void prepare_send_queue(struct mlx5_qp *qp, bool signal_all)
 
 static uint32_t weight_of(const struct send_queue *sq, uint32_t units)
 {
-	return (units > sq->slot_units ? howmany(units, sq->slot_units) : 1) * sq->usual_blocks;
+	return (units > sq->slot_units ? howmany(units, MAX(sq->slot_units, 1)) : 1) *
+	       sq->usual_blocks;
 }
 
 /*

@@ -6,6 +6,7 @@
 
 enum {
 	INDICES = DV_MLX5_INDEX_MASK + 1,
+	DEPTH = 64,
 	MOST_SGES = 8,
 	MOST_INLINE = 150,
 	PIECE = 16,
@@ -36,7 +37,7 @@ static uint32_t build_any_size(struct ibv_qp_ex *qp, uint64_t id, bool small)
 /* Stretches of small requests take turns with mixed ones, until the index has wrapped. */
 START_TEST(room_is_counted_in_requests)
 {
-	struct ibv_qp_cap cap = { 64, 0, MOST_SGES, 0, MOST_INLINE };
+	struct ibv_qp_cap cap = { DEPTH, 0, MOST_SGES, 0, MOST_INLINE };
 	struct ibv_qp_ex *qp = open_with((struct shape){ .cq_entries = 256 }, &cap, PLAIN_OPS);
 	uint64_t posted = 0, polled = 0;
 
@@ -57,7 +58,7 @@ START_TEST(room_is_counted_in_requests)
 		test_expect_filled(far.buffer, length, 1);
 		REFUSED(try_post(near.qp, request(IBV_WR_RDMA_WRITE, NULL)), ENOMEM, "full");
 
-		for (uint32_t left = 1 + rand_r(&seed) % cap.max_send_wr; left; left--)
+		for (uint32_t left = 1 + rand_r(&seed) % DEPTH; left; left--)
 			ck_assert_uint_eq(expect(near.cq, IBV_WC_SUCCESS).wr_id, polled++);
 	}
 }
