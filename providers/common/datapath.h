@@ -38,15 +38,6 @@ DV_ALWAYS_INLINE uint16_t low_half(const uint32_t *counter)
 	return half;
 }
 
-/* The SGE's dv_len_key(), by one load. */
-DV_ALWAYS_INLINE uint64_t len_key_of(const struct ibv_sge *sge)
-{
-	uint64_t len_key;
-
-	memcpy(&len_key, (const char *)sge + offsetof(struct ibv_sge, length), sizeof(len_key));
-	return len_key;
-}
-
 /* Sets two neighbouring 32-bit fields of a completion, from @field on, by one store. */
 #define PUT_PAIR(wc, field, first, second)                    \
 	memcpy((char *)(wc) + offsetof(struct ibv_wc, field), \

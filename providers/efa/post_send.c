@@ -75,7 +75,7 @@ DV_ALWAYS_INLINE void store_request(struct efa_sq *sq, uint32_t position,
 		dv_efa_encode_header(word, &request, put_list(word + DV_EFA_DATA_WORD, wr));
 	} else {
 		request.addr = wr->sg_list->addr;
-		request.len_key = len_key_of(wr->sg_list);
+		request.len_key = dv_len_key(wr->sg_list->length, wr->sg_list->lkey);
 		dv_efa_encode(word, efa_sq_words(traits), &request);
 	}
 	dv_mmio_store_block(at.slot, word);

@@ -30,12 +30,26 @@ int efa_sq_admit_slowly(struct efa_qp *qp, unsigned int flags, uint32_t pending)
 int efa_sq_check_inline(const struct efa_qp *qp, size_t bytes);
 COLD int efa_sq_refuse_null_ah(const struct efa_qp *qp);
 
+/* False if that leaves it below 0. */
+DV_ALWAYS_INLINE bool efa_count_down(int32_t *count)
+{
+#if defined(__x86_64__) && defined(__clang__) && !defined(__SANITIZE_THREAD__)
+	bool negative;
+
+	/* clang makes four instructions of the portable form. */
+	__asm__("subl $1, %0" : "+m"(*count), "=@ccs"(negative));
+	return !negative;
+#else
+	return --*count >= 0;
+#endif
+}
+
 /* Checks owner, state and flags, and takes room for a request. */
 DV_ALWAYS_INLINE bool efa_sq_admits(struct efa_sq *sq, unsigned int flags)
 {
 	return dv_likely((flags | __atomic_load_n(&sq->added_flags, __ATOMIC_RELAXED)) ==
 			 EFA_GOOD_FLAGS) &&
-	       dv_likely(--sq->room >= 0);
+	       dv_likely(efa_count_down(&sq->room));
 }
 
 /* To leave, release the lock, which is harmless if it was not taken. */

@@ -23,15 +23,6 @@ DV_ALWAYS_INLINE void dv_mlx5_store_data(void *unit, uint64_t addr, uint32_t len
 	data->addr = dv_swap64(addr);
 }
 
-/* dv_mlx5_put_packed_data(), from an address and a dv_len_key() that lie side by side. */
-DV_ALWAYS_INLINE void dv_mlx5_shuffle_data(void *unit, const void *addr_len_key)
-{
-	const __m128i order = _mm_setr_epi8(11, 10, 9, 8, 15, 14, 13, 12, 7, 6, 5, 4, 3, 2, 1, 0);
-
-	_mm_storeu_si128((__m128i *)unit,
-			 _mm_shuffle_epi8(_mm_loadu_si128((const __m128i *)addr_len_key), order));
-}
-
 /* For a shuffle: byte @n of @field, within its 16 bytes of the entry. -1 gives a zero. */
 #define DV_MLX5_BYTE(field, n) (offsetof(struct dv_mlx5_cqe, field) % 16 + (n))
 

@@ -203,20 +203,17 @@ DV_ALWAYS_INLINE bool is_plain_length(uint32_t len)
 	return (int32_t)len > 0;
 }
 
-DV_ALWAYS_INLINE void put_sge(struct dv_mlx5_unit *unit, const struct ibv_sge *sge)
-{
-#ifdef DV_MLX5_MOVBE
-	dv_mlx5_shuffle_data(unit, sge);
-#else
-	dv_mlx5_put_packed_data(unit, sge->addr, len_key_of(sge));
-#endif
-}
-
 #ifdef DV_MLX5_MOVBE
 #define put_data dv_mlx5_store_data
 #else
 #define put_data dv_mlx5_put_data
 #endif
+
+/* A field at a time: the program has often just stored one, and a wider load would wait for it. */
+DV_ALWAYS_INLINE void put_sge(struct dv_mlx5_unit *unit, const struct ibv_sge *sge)
+{
+	put_data(unit, sge->addr, sge->length, sge->lkey);
+}
 
 /* What MLX5_QP_SIGNATURE makes the device check. */
 static inline uint8_t xor_of_bytes(const void *bytes, size_t size)

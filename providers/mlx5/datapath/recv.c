@@ -121,20 +121,20 @@ DV_ALWAYS_INLINE bool post_lone(void *owner, const struct ibv_recv_wr *wr, bool 
 				bool one_sge)
 {
 	struct recv_queue *rq = queue_of(owner, shared);
-	const struct ibv_sge *sge;
 	struct dv_mlx5_unit *list;
+	struct ibv_sge sge;
 	size_t slot;
 
 	if (dv_unlikely(!wr || wr->next || wr->num_sge != 1))
 		return false;
-	sge = wr->sg_list;
-	if (dv_unlikely(!is_plain_length(sge->length) || !finds_room(owner, shared)))
+	sge = *wr->sg_list;
+	if (dv_unlikely(!is_plain_length(sge.length) || !finds_room(owner, shared)))
 		return false;
 	slot = take_slot(rq, wr->wr_id, shared);
 	list = one_sge ? rq->ring + (slot << shared) : recv_slot(rq, slot);
 	KEEP_IN_REGISTER(list);
 	list += shared;
-	put_sge(list, sge);
+	put_sge(list, &sge);
 	if (!one_sge)
 		dv_mlx5_put_end(list + 1);
 	publish_receives(rq);

@@ -146,17 +146,20 @@ DV_ALWAYS_INLINE struct dv_mlx5_unit *put_operands(struct dv_mlx5_unit *first,
 DV_ALWAYS_INLINE struct wqe open_wqe(struct send_queue *sq, const struct request *request,
 				     uint32_t address_units, uint32_t cursor_flags)
 {
+	const uint32_t step = usual_blocks(address_units) * BLOCK_WORDS + cursor_flags;
 	size_t cursor = sq->state.cursor;
 	struct wqe wqe;
 
 	KEEP_IN_REGISTER(cursor);
 	wqe.control = (void *)(sq->ring_origin + cursor * sizeof(uint64_t));
 	KEEP_IN_REGISTER(wqe.control);
+	/* Whichever order frees the registers of the arguments sooner. */
+	if (has_imm(request->opcode))
+		open_control(sq, wqe.control, cursor, request, step, &sq->heads[request->opcode]);
 	wqe.payload = put_operands(wqe.control, wqe.control + DV_MLX5_BLOCK_UNITS, request,
 				   address_units);
-	open_control(sq, wqe.control, cursor, request,
-		     usual_blocks(address_units) * BLOCK_WORDS + cursor_flags,
-		     &sq->heads[request->opcode]);
+	if (!has_imm(request->opcode))
+		open_control(sq, wqe.control, cursor, request, step, &sq->heads[request->opcode]);
 	return wqe;
 }
 
