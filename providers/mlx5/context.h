@@ -11,8 +11,8 @@
 #include <providers/common/cmd_extra.h>
 #include <providers/common/datapath.h>
 #include <providers/common/domain.h>
-#include <providers/common/mr.h>
 
+#include "datapath/variant.h"
 #include "devx/caps.h"
 
 /* A post happens before its completion by way of the device, which ThreadSanitizer cannot see. */
@@ -38,6 +38,7 @@ struct settings {
 	bool no_blueflame;
 	bool blueflame_only_inline;
 	bool freeze_on_error;
+	bool movbe;
 	uint32_t registers;	    /* for QPs outside thread domains */
 	uint32_t private_registers; /* those of them that serve one QP each */
 	struct stall_settings stall;
@@ -77,6 +78,13 @@ enum doorbell_pool {
 	POOL_COUNT,
 };
 
+enum doorbell_use {
+	FOR_QP,
+	FOR_THREAD_DOMAIN,
+	FOR_PROGRAM_BLUEFLAME,
+	FOR_PROGRAM_UNCACHED,
+};
+
 struct uars {
 	struct list pages[POOL_COUNT];
 	uint32_t registers[POOL_COUNT];
@@ -85,16 +93,13 @@ struct uars {
 	struct doorbell *uncached; /* NULL if the pages are static */
 };
 
-void uars_init(struct mlx5_context *context);
 int uars_open(struct mlx5_context *context);
 void uars_close(struct mlx5_context *context);
-/* These three return NULL with a text on failure. */
-struct doorbell *doorbell_for_qp(struct mlx5_context *context);
-struct doorbell *doorbell_for_thread_domain(struct mlx5_context *context);
-struct doorbell *doorbell_for_program(struct mlx5_context *context, bool uncached);
+/* NULL with a text on failure. */
+struct doorbell *take_doorbell(struct mlx5_context *context, enum doorbell_use use);
 /* NULL if the kernel names a register that it did not grant. */
 struct doorbell *static_doorbell(struct mlx5_context *context, uint32_t index);
-void doorbell_release(struct mlx5_context *context, struct doorbell *doorbell);
+void release_doorbell(struct doorbell *doorbell);
 
 /* owners.c */
 
@@ -104,10 +109,10 @@ enum owner_kind {
 	OWNER_SRQ,
 };
 
-/* The queues that a completion's user index stands for. Those that it lacks are NULL. */
+/* The queues that a completion's user index stands for. */
 struct owner {
-	struct send_queue *sq;
-	struct recv_queue *rq;
+	struct send_queue *sq; /* of depth 0 if there is none; the others are NULL then */
+	struct recv_queue *rq; /* the QP's own, or that of the SRQ */
 	struct mlx5_srq *srq;
 	uint32_t number; /* of the QP or SRQ; version 0 completions have only that */
 	enum owner_kind kind;
@@ -119,14 +124,12 @@ struct owner {
  */
 struct owner_table {
 	uint32_t size;
-	size_t indexed; /* size, or 0 if completions carry no user index */
+	uint32_t indexed; /* size, or 0 if completions carry no user index */
 	struct owner_table *outgrown;
-	struct owner *entries;
-	/* The send queues again, one load nearer. A missing one is a stand-in with a raw WQE. */
-	struct send_queue *senders[];
+	struct owner entries[];
 };
 
-int owners_open(struct mlx5_context *context);
+int owners_grow(struct mlx5_context *context);
 void owners_close(struct mlx5_context *context);
 /* Takes the lowest free index. */
 int owner_add(struct mlx5_context *context, struct owner owner, uint32_t *index);
@@ -233,7 +236,6 @@ static inline struct owner_table *current_owners(struct mlx5_context *context)
 /* Fills in what the context remembers of the device and its ports. */
 int learn_device(struct mlx5_context *context);
 int get_port_traits(struct mlx5_context *context, uint8_t port, struct port_traits *traits);
-int read_clock_info(struct mlx5_context *context, struct mlx5dv_clock_info *info);
 /* ibv_open_device() with the attributes of mlx5dv_open_device(), which may be NULL. */
 struct ibv_context *open_with(struct ibv_device *device, const struct mlx5dv_context_attr *attr);
 

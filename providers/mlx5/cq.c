@@ -6,7 +6,7 @@
 #include <inttypes.h>
 
 enum {
-	MAX_SLOTS = 1 << 24,
+	MAX_SLOTS = 1 << CQ_MAX_LOG_SLOTS,
 	/* With the second lap's owner bit, as in UCX and DPDK, that bit alone shows an empty CQ. */
 	UNUSED_ENTRY = DV_MLX5_CQE_UNUSED << DV_MLX5_CQE_KIND_SHIFT | DV_MLX5_CQE_OWNER,
 	TIMESTAMP_FIELDS =
@@ -19,11 +19,6 @@ enum {
 			  MLX5DV_CQ_INIT_ATTR_MASK_CQE_SIZE,
 };
 
-static uint32_t flags_of(const struct ibv_cq_init_attr_ex *attr)
-{
-	return attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_FLAGS ? attr->flags : 0;
-}
-
 static int refuse_size(int entries)
 {
 	return refuse(EINVAL, "cqe %d: a CQ holds from 1 entry to the device's max_cqe", entries);
@@ -33,13 +28,10 @@ static int check_attr(const struct ibv_cq_init_attr_ex *attr)
 {
 	if (!attr->cqe)
 		return refuse_size(attr->cqe);
-	if (attr->comp_mask & ~KNOWN_FIELDS || flags_of(attr) & ~KNOWN_FLAGS)
-		return refuse(EINVAL,
-			      "CQ comp_mask %#x and flags %#x: the known bits are %#x and %#x",
-			      attr->comp_mask, flags_of(attr), KNOWN_FIELDS, KNOWN_FLAGS);
-	if (attr->wc_flags & ~SUPPORTED_WC_FIELDS)
-		return refuse(EOPNOTSUPP, "CQ wc_flags %#" PRIx64 ": only bits %#x are supported",
-			      attr->wc_flags, SUPPORTED_WC_FIELDS);
+	if (check_bits(EINVAL, "CQ comp_mask", attr->comp_mask, KNOWN_FIELDS) ||
+	    check_bits(EINVAL, "CQ flags", cq_flags_of(attr), KNOWN_FLAGS) ||
+	    check_bits(EOPNOTSUPP, "CQ wc_flags", attr->wc_flags, SUPPORTED_WC_FIELDS))
+		return errno;
 	return attr->cqe < MAX_SLOTS ? check_cq_parent(attr) : refuse_size(attr->cqe);
 }
 
@@ -51,12 +43,9 @@ static int choose_format(const struct mlx5_context *context, const struct mlx5dv
 	uint32_t flags = dv->comp_mask & MLX5DV_CQ_INIT_ATTR_MASK_FLAGS ? dv->flags : 0;
 	int size = DV_MLX5_CQE_SIZE;
 
-	if (dv->comp_mask & ~KNOWN_DV_FIELDS || flags & ~MLX5DV_CQ_INIT_ATTR_FLAGS_CQE_PAD)
-		return refuse(EINVAL,
-			      "mlx5dv CQ comp_mask %#" PRIx64
-			      " and flags %#x: the known bits are %#x and %#x",
-			      dv->comp_mask, flags, KNOWN_DV_FIELDS,
-			      MLX5DV_CQ_INIT_ATTR_FLAGS_CQE_PAD);
+	if (check_bits(EINVAL, "mlx5dv CQ comp_mask", dv->comp_mask, KNOWN_DV_FIELDS) ||
+	    check_bits(EINVAL, "mlx5dv CQ flags", flags, MLX5DV_CQ_INIT_ATTR_FLAGS_CQE_PAD))
+		return EINVAL;
 	if (dv->comp_mask & MLX5DV_CQ_INIT_ATTR_MASK_CQE_SIZE)
 		size = dv->cqe_size;
 	else if (read_number_setting("MLX5_CQE_SIZE", &size))
@@ -99,89 +88,54 @@ static int choose_clock(struct mlx5_cq *cq, uint64_t wc_flags, struct mlx5_ib_cr
 	return 0;
 }
 
-/* The entry is the last 64 bytes of its slot. */
-static struct dv_mlx5_cqe *entry_in(const struct mlx5_cq *cq, const struct cq_ring *ring,
-				    uint32_t index)
+/* In the ring of so many slots. The entry is the last 64 bytes of its slot. */
+static struct dv_mlx5_cqe *entry_in(struct mlx5_cq *cq, uint32_t slots, uint32_t index)
 {
-	return (struct dv_mlx5_cqe *)((char *)ring->buffer.start +
-				      (index % ring->slots + 1) * cq->stride) -
-	       1;
+	char *end = (char *)cq_ring(cq, slots)->start + ((index & (slots - 1)) + 1) * cq->stride;
+
+	return (struct dv_mlx5_cqe *)end - 1;
 }
 
-/* An empty ring of that size, which may be one that the CQ has had before. It joins the list. */
-static struct cq_ring *prepare_ring(struct mlx5_cq *cq, uint32_t slots)
+/* Makes the ring of that size, unless the CQ has had it before, and empties it. */
+static int prepare_ring(struct mlx5_cq *cq, uint32_t slots)
 {
-	struct cq_ring **link = &cq->rings;
-
-	while (*link && (*link)->slots != slots)
-		link = &(*link)->next;
-	if (!*link) {
-		struct cq_ring *ring = allocate(sizeof(*ring), "a CQ's ring");
-
-		if (!ring || buffer_alloc(cq->context, cq->parent, &ring->buffer,
-					  slots * cq->stride, page_size(), MLX5DV_RES_TYPE_CQ)) {
-			free(ring);
-			return NULL;
-		}
-		ring->slots = slots;
-		*link = ring;
-	}
+	if (!cq_ring(cq, slots)->start &&
+	    buffer_alloc(cq->context, cq->parent, cq_ring(cq, slots), slots * cq->stride,
+			 page_size(), MLX5DV_RES_TYPE_CQ))
+		return ENOMEM;
 	for (uint32_t i = 0; i < slots; i++)
-		entry_in(cq, *link, i)->op_own = UNUSED_ENTRY;
-	return *link;
+		entry_in(cq, slots, i)->op_own = UNUSED_ENTRY;
+	return 0;
 }
 
-static void unlink_ring(struct mlx5_cq *cq, const struct cq_ring *ring)
+static void use_ring(struct mlx5_cq *cq, uint32_t slots)
 {
-	struct cq_ring **link = &cq->rings;
-
-	while (*link != ring)
-		link = &(*link)->next;
-	*link = ring->next;
-}
-
-static void use_ring(struct mlx5_cq *cq, struct cq_ring *ring)
-{
-	unlink_ring(cq, ring);
-	ring->next = cq->rings;
-	cq->rings = ring;
-	ring->was_used = true;
-	cq->mask = ring->slots - 1;
-	cq->entries = (char *)entry_in(cq, ring, 0);
-	cq->foreign = ring->buffer.source == BUFFER_CONTEXT_ALLOCATOR ||
-		      ring->buffer.source == BUFFER_PARENT_DOMAIN;
-	cq->ibv.cqe = cq->mask;
+	cq->ibv.cqe = cq->mask = slots - 1;
+	cq->entries = (char *)entry_in(cq, slots, 0);
+	cq->foreign = cq_ring(cq, slots)->source != BUFFER_MAPPED;
 	move_cursor(cq);
-}
-
-static void free_ring(struct mlx5_cq *cq, struct cq_ring *ring)
-{
-	unlink_ring(cq, ring);
-	buffer_free(cq->context, cq->parent, &ring->buffer);
-	free(ring);
 }
 
 static void free_cq(struct mlx5_cq *cq)
 {
 	record_free(cq->context, cq->parent, &cq->record);
-	while (cq->rings)
-		free_ring(cq, cq->rings);
+	for (size_t i = 0; i < ARRAY_SIZE(cq->rings); i++)
+		buffer_free(cq->context, cq->parent, &cq->rings[i]);
 	parent_release(cq->parent);
 	free(cq);
 }
 
 static int allocate_ring(struct mlx5_cq *cq, uint32_t entries, struct mlx5_ib_create_cq *request)
 {
-	struct cq_ring *ring;
+	const uint32_t slots = round_up_pow2(entries + 1);
 
 	cq->stride = request->cqe_size;
-	ring = prepare_ring(cq, round_up_pow2(entries + 1));
-	if (!ring || record_alloc(cq->context, cq->parent, &cq->record))
+	if (prepare_ring(cq, slots) || record_alloc(cq->context, cq->parent, &cq->record))
 		return ENOMEM;
-	use_ring(cq, ring);
+	use_ring(cq, slots);
 	cq->consumed_record = &cq->record.words[DV_MLX5_RECORD_CONSUMED];
 	*cq->consumed_record = cq->record.words[DV_MLX5_RECORD_ARM] = 0;
-	request->buf_addr = (uintptr_t)ring->buffer.start;
+	request->buf_addr = (uintptr_t)cq_ring(cq, slots)->start;
 	request->db_addr = (uintptr_t)cq->record.words;
 	return 0;
 }
@@ -190,7 +144,7 @@ static int create_in_kernel(struct mlx5_cq *cq, const struct ibv_cq_init_attr_ex
 			    struct mlx5_ib_create_cq *request)
 {
 	const struct doorbell *uar = cq->context->uars.uncached;
-	bool ignores_overrun = flags_of(attr) & IBV_CREATE_CQ_ATTR_IGNORE_OVERRUN;
+	bool ignores_overrun = cq_flags_of(attr) & IBV_CREATE_CQ_ATTR_IGNORE_OVERRUN;
 	struct cq_request core = {
 		.entries = cq->mask,
 		.channel = attr->channel,
@@ -218,15 +172,21 @@ static int create_in_kernel(struct mlx5_cq *cq, const struct ibv_cq_init_attr_ex
 	return err;
 }
 
+void cq_choose_polls(struct mlx5_cq *cq)
+{
+	BEST_VARIANT(cq->context, choose_poll)(cq);
+	BEST_VARIANT(cq->context, choose_extended_poll)(cq);
+}
+
 struct ibv_cq_ex *cq_create(struct ibv_context *ibv, const struct ibv_cq_init_attr_ex *attr,
 			    const struct mlx5dv_cq_init_attr *dv)
 {
-	static const struct mlx5dv_cq_init_attr no_dv;
 	struct mlx5_context *context = to_context(ibv);
 	struct mlx5_ib_create_cq request = { 0 };
 	struct mlx5_cq *cq;
 
-	if (check_attr(attr) || choose_format(context, dv ? dv : &no_dv, &request))
+	if (check_attr(attr) ||
+	    choose_format(context, dv ?: &(struct mlx5dv_cq_init_attr){ 0 }, &request))
 		return NULL;
 	cq = allocate(sizeof(*cq), "a CQ");
 	if (!cq)
@@ -241,28 +201,16 @@ struct ibv_cq_ex *cq_create(struct ibv_context *ibv, const struct ibv_cq_init_at
 		return NULL;
 	}
 	cq->locked = !context->settings.single_threaded &&
-		     !(flags_of(attr) & IBV_CREATE_CQ_ATTR_SINGLE_THREADED);
+		     !(cq_flags_of(attr) & IBV_CREATE_CQ_ATTR_SINGLE_THREADED);
 	cq->compressed = request.cqe_comp_en;
 	cq->stall.cycles = context->settings.stall.min;
-	choose_poll(cq);
-	choose_extended_poll(cq);
-	set_field_readers(cq);
+	cq_choose_polls(cq);
 	return &cq->ex;
 }
 
 struct ibv_cq_ex *mlx5_create_cq_ex(struct ibv_context *context, struct ibv_cq_init_attr_ex *attr)
 {
 	return cq_create(context, attr, NULL);
-}
-
-struct ibv_cq *mlx5_create_cq(struct ibv_context *context, int entries,
-			      struct ibv_comp_channel *channel, int vector)
-{
-	struct ibv_cq_init_attr_ex attr = { .cqe = entries,
-					    .channel = channel,
-					    .comp_vector = vector };
-
-	return ibv_cq_ex_to_cq(cq_create(context, &attr, NULL));
 }
 
 int mlx5_destroy_cq(struct ibv_cq *cq)
@@ -272,6 +220,16 @@ int mlx5_destroy_cq(struct ibv_cq *cq)
 	if (!err)
 		free_cq(to_cq(cq));
 	return err;
+}
+
+int mlx5_poll_cq(struct ibv_cq *cq, int most, struct ibv_wc *wcs)
+{
+	return to_cq(cq)->poll(to_cq(cq), most, wcs);
+}
+
+int refuse_claimed_cq(const struct mlx5_cq *cq)
+{
+	return refuse(EBUSY, "CQ %u belongs to the direct API", cq->number);
 }
 
 /* The device raises one event for each value of the sequence, which moves on with each event. */
@@ -338,7 +296,7 @@ void cq_purge(struct mlx5_cq *cq, uint32_t owner_index, struct mlx5_srq *srq)
 
 		if (owner_matches(owners, owner_index, cqe)) {
 			dropped++;
-			if (srq && dv_mlx5_is_receive(done.kind) && done.counter < srq->slots)
+			if (srq && dv_mlx5_is_receive(done.kind) && done.counter <= srq->rq.mask)
 				srq_return_slot(srq->returned, done.counter);
 		} else if (dropped) {
 			move_entry(cq, cq_entry(cq, index + dropped), cqe,
@@ -349,13 +307,13 @@ void cq_purge(struct mlx5_cq *cq, uint32_t owner_index, struct mlx5_srq *srq)
 		cq->consumed += dropped;
 		move_cursor(cq);
 		dv_dma_release();
-		publish_consumed(cq);
+		publish_consumed(cq, cq->consumed);
 	}
 	unlock_if(cq->locked, &cq->lock);
 }
 
 /* The device ends the old ring with a marker, which takes an index, so what waits moves up one. */
-static void carry_over(struct mlx5_cq *cq, const struct cq_ring *ring)
+static void carry_over(struct mlx5_cq *cq, uint32_t slots)
 {
 	uint32_t written = count_written(cq);
 
@@ -366,26 +324,24 @@ static void carry_over(struct mlx5_cq *cq, const struct cq_ring *ring)
 			cq->consumed++;
 			return;
 		}
-		move_entry(cq, entry_in(cq, ring, index + 1), cqe,
-			   ((index + 1) & ring->slots) != 0);
+		move_entry(cq, entry_in(cq, slots, index + 1), cqe, ((index + 1) & slots) != 0);
 	}
 }
 
 static int replace_ring(struct mlx5_cq *cq, uint32_t slots)
 {
-	struct cq_ring *ring = prepare_ring(cq, slots);
+	struct buffer *ring = cq_ring(cq, slots);
 	struct mlx5_ib_resize_cq request = { .cqe_size = cq->stride };
-	int err;
+	const bool is_new = !ring->start;
+	int err = prepare_ring(cq, slots);
 
-	if (!ring)
-		return ENOMEM;
-	request.buf_addr = (uintptr_t)ring->buffer.start;
-	err = cmd_resize_cq(&cq->ibv, slots - 1, &(struct udata){ UDATA_IN(&request) });
+	request.buf_addr = (uintptr_t)ring->start;
+	err = err ?: cmd_resize_cq(&cq->ibv, slots - 1, &(struct udata){ UDATA_IN(&request) });
 	if (!err) {
-		carry_over(cq, ring);
-		use_ring(cq, ring);
-	} else if (!ring->was_used) {
-		free_ring(cq, ring);
+		carry_over(cq, slots);
+		use_ring(cq, slots);
+	} else if (is_new) {
+		buffer_free(cq->context, cq->parent, ring);
 	}
 	return err;
 }

@@ -7,11 +7,8 @@
 
 #include "datapath/queue.h"
 
-struct cq_ring {
-	struct cq_ring *next;
-	struct buffer buffer;
-	uint32_t slots;
-	bool was_used;
+enum {
+	CQ_MAX_LOG_SLOTS = 24,
 };
 
 /* The pause before a poll that MLX5_STALL_CQ_POLL asks for. */
@@ -28,7 +25,6 @@ struct mlx5_cq {
 	int (*poll)(struct mlx5_cq *cq, int count, struct ibv_wc *wc);
 	/* The next entry's address, plus the owner bit that it will have. Read without the lock. */
 	uintptr_t cursor;
-	const struct dv_mlx5_cqe *last; /* of the ring */
 	/*
 	 * The op_own of a successful send on this lap. Bit 8 is set if the ring is foreign, so that
 	 * no entry matches, and each gets the full barrier.
@@ -56,10 +52,10 @@ struct mlx5_cq {
 	uint32_t number;
 	uint32_t events;
 	/*
-	 * The ring in use, then those that a resize replaced. An unlocked look may still be reading
-	 * one of them, so they are kept, and used again if their size returns.
+	 * By the logarithm of their slots. An unlocked look may still be reading a ring that a
+	 * resize replaced, so those are kept, and used again if their size returns.
 	 */
-	struct cq_ring *rings;
+	struct buffer rings[CQ_MAX_LOG_SLOTS + 1];
 	struct record record;
 	struct provider_pd *parent;
 	struct stall stall;
@@ -69,6 +65,11 @@ struct mlx5_cq {
 static inline struct mlx5_cq *to_cq(void *cq)
 {
 	return cq;
+}
+
+static inline struct buffer *cq_ring(struct mlx5_cq *cq, uint32_t slots)
+{
+	return &cq->rings[__builtin_ctz(slots)];
 }
 
 DV_ALWAYS_INLINE struct dv_mlx5_cqe *cq_entry(const struct mlx5_cq *cq, uint32_t index)
@@ -98,17 +99,17 @@ DV_ALWAYS_INLINE void move_cursor(struct mlx5_cq *cq)
 {
 	const uint32_t lap = cq_lap(cq, cq->consumed);
 
-	cq->last = cq_entry(cq, cq->mask);
 	cq->send_op_own = lap | cq->foreign << 8;
 	__atomic_store_n(&cq->cursor, (uintptr_t)cq_entry(cq, cq->consumed) + lap,
 			 __ATOMIC_RELEASE);
 }
 
 /* Give the slots of all that was consumed back to the device. The cursor must have moved. */
-DV_ALWAYS_INLINE void publish_consumed(struct mlx5_cq *cq)
+DV_ALWAYS_INLINE void publish_consumed(struct mlx5_cq *cq, uint32_t consumed)
 {
-	__atomic_store_n(cq->consumed_record, dv_swap32(cq->consumed & DV_MLX5_NUMBER_MASK),
-			 __ATOMIC_RELEASE);
+	dv_be32 *record = cq->consumed_record;
+
+	__atomic_store_n(record, dv_swap32(consumed & DV_MLX5_NUMBER_MASK), __ATOMIC_RELEASE);
 }
 
 /* cq.c */
@@ -121,6 +122,9 @@ struct ibv_cq_ex *cq_create(struct ibv_context *context, const struct ibv_cq_ini
  * return to srq, if that is not NULL. cq may be NULL.
  */
 void cq_purge(struct mlx5_cq *cq, uint32_t owner_index, struct mlx5_srq *srq);
+/* Choose again when the CQ has been claimed. */
+void cq_choose_polls(struct mlx5_cq *cq);
+int refuse_claimed_cq(const struct mlx5_cq *cq);
 
 /* cqe.c */
 
@@ -134,12 +138,10 @@ enum cqe_outcome {
 enum cqe_outcome complete_any(const struct mlx5_cq *cq, const struct dv_mlx5_cqe *cqe,
 			      struct ibv_wc *wc);
 
-/* poll.c and poll_ex.c. Choose again when the CQ has been claimed. */
+/* poll.c and poll_ex.c */
 
-void choose_poll(struct mlx5_cq *cq);
-void choose_extended_poll(struct mlx5_cq *cq);
-void set_field_readers(struct mlx5_cq *cq);
-int refuse_claimed_cq(const struct mlx5_cq *cq);
+DECLARE_VARIANTS(choose_poll, struct mlx5_cq *cq);
+DECLARE_VARIANTS(choose_extended_poll, struct mlx5_cq *cq);
 
 /* stall.c */
 
