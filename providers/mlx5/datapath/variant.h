@@ -2,8 +2,7 @@
 /*
  * Much of a post or poll is swapping bytes, which most x86-64 CPUs can do within a load or a store,
  * by MOVBE. So the files with the fast paths are compiled twice, with and without it and
- * SSSE3. Each exports
- * only a function that points a queue at that file's code.
+ * SSSE3. Each exports only a function that points a queue at that file's code.
  */
 #ifndef MLX5_VARIANT_H
 #define MLX5_VARIANT_H
