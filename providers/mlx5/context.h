@@ -111,7 +111,7 @@ enum owner_kind {
 
 /* The queues that a completion's user index stands for. */
 struct owner {
-	struct send_queue *sq; /* of depth 0 if there is none; the others are NULL then */
+	struct send_queue *sq; /* of depth 0 if there is none */
 	struct recv_queue *rq; /* the QP's own, or that of the SRQ */
 	struct mlx5_srq *srq;
 	uint32_t number; /* of the QP or SRQ; version 0 completions have only that */

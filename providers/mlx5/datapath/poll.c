@@ -36,12 +36,14 @@ DV_ALWAYS_INLINE bool run_goes_on(struct place *at, uint8_t op_own, dv_be32 op_q
 	return dv_likely(at->cqe->op_qpn == op_qpn);
 }
 
-DV_ALWAYS_INLINE void take_sends_of(struct send_queue *sq, const uint64_t *wr_ids, uint8_t op_own,
+/* False, with nothing taken, if the run may hold the first raw WQE of another thread. */
+DV_ALWAYS_INLINE bool take_sends_of(struct send_queue *sq, const uint64_t *wr_ids, uint8_t op_own,
 				    uint8_t op, struct place *at)
 {
 	const four_words tail = sq->wc_tail;
 	const uint32_t mask = sq->mask;
 	const dv_be32 op_qpn = at->cqe->op_qpn;
+	const struct place start = *at;
 	uint32_t block;
 
 	do {
@@ -49,7 +51,12 @@ DV_ALWAYS_INLINE void take_sends_of(struct send_queue *sq, const uint64_t *wr_id
 		at->wc->wr_id = wr_ids[block & mask];
 		report_sent(at->wc, at->cqe, tail, op);
 	} while (run_goes_on(at, op_own, op_qpn));
+	if (start.left > 1 && dv_unlikely(!__atomic_load_n(&sq->plain_ids, __ATOMIC_RELAXED))) {
+		*at = start;
+		return false;
+	}
 	retire(&sq->retired, block);
+	return true;
 }
 
 /* Each of these takes a run. False if it stopped at an entry that needs complete_any(). */
@@ -64,14 +71,10 @@ DV_ALWAYS_INLINE bool take_sends(const struct mlx5_cq *cq, uint8_t op_own, struc
 		return false;
 	op = dv_mlx5_decode(at->cqe).op;
 	if (dv_likely(op == DV_MLX5_OP_WRITE))
-		take_sends_of(sq, wr_ids, op_own, DV_MLX5_OP_WRITE, at);
-	else if (op == DV_MLX5_OP_SEND)
-		take_sends_of(sq, wr_ids, op_own, DV_MLX5_OP_SEND, at);
-	else if (dv_likely(op != DV_MLX5_OP_UMR))
-		take_sends_of(sq, wr_ids, op_own, op, at);
-	else
-		return false;
-	return true;
+		return take_sends_of(sq, wr_ids, op_own, DV_MLX5_OP_WRITE, at);
+	if (op == DV_MLX5_OP_SEND)
+		return take_sends_of(sq, wr_ids, op_own, DV_MLX5_OP_SEND, at);
+	return dv_likely(op != DV_MLX5_OP_UMR) && take_sends_of(sq, wr_ids, op_own, op, at);
 }
 
 DV_ALWAYS_INLINE bool take_receives_of(const struct mlx5_cq *cq, const struct owner *owner,

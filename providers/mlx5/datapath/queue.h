@@ -57,7 +57,7 @@ struct send_queue {
 	/* A poll reads these, and writes retired. The arrays go by the first block of a WQE. */
 	uint64_t *wr_ids;
 	uint64_t *plain_ids; /* the same, or NULL once the queue has had a raw WQE */
-	uint8_t *wc_opcodes; /* of a UMR, and from then on of any WQE */
+	uint8_t *wc_opcodes; /* of a UMR, and after a raw WQE of any */
 	four_words wc_tail;  /* of a completion, from imm_data on: qpn, between zeros */
 	uint32_t qpn;
 	uint32_t retired; /* the index of the last WQE that completed, or NOTHING_RETIRED */

@@ -119,7 +119,7 @@ DV_ALWAYS_INLINE void open_control(struct send_queue *sq, struct dv_mlx5_unit *c
 	*(uint64_t *)(sq->ids_origin + cursor * (sizeof(uint64_t) / BLOCK_WORDS)) = *request->wr_id;
 	dv_mlx5_encode_control(control, *head + cursor * (dv_mlx5_head(0, 1) / BLOCK_WORDS),
 			       sq->flag_words[*request->flags & CONTROL_FLAGS]);
-	/* The last three opcodes have a key in that place. */
+	/* An invalidation, a bind and a send with invalidation have a key in that place. */
 	if (request->opcode >= IBV_WR_LOCAL_INV || has_imm(request->opcode))
 		memcpy((char *)control + offsetof(struct dv_mlx5_ctrl, imm), &request->imm,
 		       sizeof(request->imm));

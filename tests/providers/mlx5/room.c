@@ -2,6 +2,10 @@
 /* A send queue holds max_send_wr requests, whatever their sizes and wherever the ring ends. */
 #include "suite.h"
 
+#include <signal.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <support/late.h>
 
 enum {
@@ -99,28 +103,71 @@ START_TEST(a_long_batch_fails_as_a_whole)
 END_TEST
 
 /* A raw WQE can have an opcode that a builder also makes. */
-START_TEST(a_raw_write_is_told_from_its_neighbours)
+static void build_raw_write(struct ibv_qp_ex *qp)
 {
-	struct ibv_qp_cap cap = { .max_send_wr = 4, .max_send_sge = 1 };
-	struct ibv_qp_ex *qp = open_with((struct shape){ 0 }, &cap, PLAIN_OPS);
 	const struct {
 		struct dv_mlx5_ctrl control;
 		struct dv_mlx5_remote remote;
 	} raw = { { dv_swap32(DV_MLX5_OP_WRITE), dv_swap32(near.qp->qp_num << 8 | 2),
 		    .flags = DV_MLX5_CTRL_SIGNALED },
 		  { dv_swap64((uintptr_t)far.buffer), dv_swap32(far.mr->rkey), 0 } };
+
+	mlx5dv_wr_raw_wqe(mlx5dv_qp_ex_from_ibv_qp_ex(qp), &raw);
+}
+
+START_TEST(a_raw_write_is_told_from_its_neighbours)
+{
+	struct ibv_qp_cap cap = { .max_send_wr = 4, .max_send_sge = 1 };
+	struct ibv_qp_ex *qp = open_with((struct shape){ 0 }, &cap, PLAIN_OPS);
 	struct ibv_wc wc[3];
 
 	for (int round = 0; round < 8; round++) {
 		ibv_wr_start(qp);
 		build_write(qp, 1, bytes_at(&near, 0, 8));
-		mlx5dv_wr_raw_wqe(mlx5dv_qp_ex_from_ibv_qp_ex(qp), &raw);
+		build_raw_write(qp);
 		build_write(qp, 2, bytes_at(&near, 0, 8));
 		ck_assert_int_eq(ibv_wr_complete(qp), 0);
 		test_wait(near.cq, wc, COUNT(wc));
 		for (int i = 0; i < COUNT(wc); i++)
 			ck_assert_int_eq(wc[i].opcode, i == 1 ? IBV_WC_DRIVER2 : IBV_WC_RDMA_WRITE);
 	}
+}
+END_TEST
+
+static struct ibv_qp_ex *interrupted;
+static int array_file;
+
+/* Stands in for another thread, which posts while the poll is in the middle of its entries. */
+static void post_raw_write(int signal)
+{
+	if (ftruncate(array_file, 2L * getpagesize()))
+		abort();
+	ibv_wr_start(interrupted);
+	build_raw_write(interrupted);
+	ibv_wr_complete(interrupted);
+}
+
+/* The array's second place lies past the end of its file. */
+START_TEST(a_raw_write_is_told_also_when_it_joins_a_poll)
+{
+	struct ibv_qp_cap cap = { .max_send_wr = 4, .max_send_sge = 1 };
+	const size_t page = getpagesize();
+	struct ibv_wc *wc;
+	uint8_t *pages;
+
+	array_file = memfd_create("completions", 0);
+	ck_assert(!ftruncate(array_file, page));
+	pages = mmap(NULL, 2 * page, PROT_READ | PROT_WRITE, MAP_SHARED, array_file, 0);
+	wc = (struct ibv_wc *)(pages + page) - 1;
+	interrupted = open_with((struct shape){ 0 }, &cap, PLAIN_OPS);
+	ibv_wr_start(interrupted);
+	build_write(interrupted, 1, bytes_at(&near, 0, 8));
+	build_write(interrupted, 2, bytes_at(&near, 0, 8));
+	ck_assert_int_eq(ibv_wr_complete(interrupted), 0);
+	sigaction(SIGBUS, &(struct sigaction){ .sa_handler = post_raw_write }, NULL);
+	test_wait(near.cq, wc, 3);
+	for (int i = 0; i < 3; i++)
+		ck_assert_int_eq(wc[i].opcode, i == 2 ? IBV_WC_DRIVER2 : IBV_WC_RDMA_WRITE);
 }
 END_TEST
 
@@ -134,4 +181,5 @@ void add_room_tests(Suite *suite)
 	tcase_add_test(tests, a_queue_whose_index_is_back_at_0_has_been_used);
 	tcase_add_test(tests, a_long_batch_fails_as_a_whole);
 	tcase_add_test(tests, a_raw_write_is_told_from_its_neighbours);
+	tcase_add_test(tests, a_raw_write_is_told_also_when_it_joins_a_poll);
 }
