@@ -47,7 +47,8 @@ set_target_properties(dverbs-headers PROPERTIES EXPORT_NAME headers)
 dverbs_find_libraries_from(${CMAKE_INSTALL_FULL_LIBDIR} dvlink)
 install(TARGETS dverbs dvlink dverbs-headers EXPORT dverbs-targets
 	INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
-install(DIRECTORY include/dverbs TYPE INCLUDE)
+# Only the mlx5 provider uses that header.
+install(DIRECTORY include/dverbs TYPE INCLUDE PATTERN mlx5_movbe.h EXCLUDE)
 
 if(TARGET dvlink-fi)
 	dverbs_find_libraries_from(${CMAKE_INSTALL_FULL_LIBDIR}/libfabric dvlink-fi)
