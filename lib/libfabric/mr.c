@@ -107,6 +107,23 @@ void regions_forget(struct domain *domain)
 			domain->regions[i]->registered = NULL;
 }
 
+/*
+ * MPICH asks for FI_THREAD_DOMAIN, and yet registers from several threads while others poll. So
+ * these two calls always lock, and the table of regions never moves.
+ */
+static void regions_lock(struct domain *domain)
+{
+	pthread_mutex_lock(&domain->lock);
+}
+
+static void regions_unlock(struct domain *domain)
+{
+	if (domain->thread_safe)
+		domain_unlock(domain);
+	else
+		pthread_mutex_unlock(&domain->lock);
+}
+
 static int region_close(struct fid *fid)
 {
 	struct region *region = (struct region *)fid;
@@ -114,7 +131,7 @@ static int region_close(struct fid *fid)
 	const size_t index = key_index(region->fid.key);
 	int err = 0;
 
-	domain_lock(domain);
+	regions_lock(domain);
 	if (region->registered)
 		err = dvl_deregister(any_link(domain), region->registered);
 	if (!err) {
@@ -123,7 +140,7 @@ static int region_close(struct fid *fid)
 		domain->users--;
 		free(region);
 	}
-	domain_unlock(domain);
+	regions_unlock(domain);
 	return err ? reject_as_link(err) : 0;
 }
 
@@ -153,14 +170,18 @@ static int add_region(struct domain *domain, struct region *region)
 	domain->first_free_slot = index;
 	if (index == MAX_REGIONS)
 		return reject(-FI_ENOSPC, "the domain has its limit of %d regions", MAX_REGIONS);
-	if (!grow_array(&domain->regions, &domain->region_slots, index + 1, sizeof(void *)))
+	/* Only the pages that are used take memory. */
+	domain->regions = domain->regions ?: calloc(MAX_REGIONS, sizeof(void *));
+	if (!domain->regions)
 		return reject_memory();
 	err = register_with(any_link(domain), region);
 	if (err)
 		return err;
 	region->fid.key = ++domain->key_serial * MAX_REGIONS + index;
 	region->fid.mem_desc = (void *)region->fid.key;
-	domain->regions[index] = region;
+	__atomic_store_n(&domain->regions[index], region, __ATOMIC_RELEASE);
+	__atomic_store_n(&domain->region_slots, MAX(domain->region_slots, index + 1),
+			 __ATOMIC_RELEASE);
 	domain->users++;
 	return 0;
 }
@@ -189,9 +210,9 @@ static int register_buffer(struct fid *fid, const void *buf, size_t len, uint64_
 				   .start = (uint8_t *)buf,
 				   .len = len,
 				   .access = access };
-	domain_lock(domain);
+	regions_lock(domain);
 	err = add_region(domain, region);
-	domain_unlock(domain);
+	regions_unlock(domain);
 	if (err)
 		free(region);
 	else
