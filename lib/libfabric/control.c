@@ -188,7 +188,12 @@ static void request_arrived(struct endpoint *ep, struct operation *op,
 	    arrival->len >= sizeof(server->in.request.reply_tag)) {
 		server->arrival = *arrival;
 		server->reply_len = 0;
+		/* Another thread may be closing the region: see regions_lock(). */
+		if (!ep->domain->thread_safe)
+			pthread_mutex_lock(&ep->domain->lock);
 		server->status = serve(ep, server, arrival);
+		if (!ep->domain->thread_safe)
+			pthread_mutex_unlock(&ep->domain->lock);
 		server->owes_reply = true;
 	}
 	err = server->owes_reply ? send_reply(ep, server) : 0;

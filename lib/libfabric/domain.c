@@ -33,6 +33,8 @@ static int domain_close(struct fid *fid)
 		return reject(-FI_EBUSY, "the domain still has %u open objects", domain->users);
 	domain->fabric->users--;
 	pthread_mutex_destroy(&domain->lock);
+	for (size_t i = 0; i < domain->region_slots; i++)
+		free(domain->regions[i]);
 	free(domain->regions);
 	free(domain);
 	return 0;

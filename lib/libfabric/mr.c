@@ -13,7 +13,7 @@ struct region *region_find(const struct domain *domain, uint64_t key)
 	struct region *region =
 		key_index(key) < domain->region_slots ? domain->regions[key_index(key)] : NULL;
 
-	return region && region->fid.key == key ? region : NULL;
+	return region && key && region->fid.key == key ? region : NULL;
 }
 
 bool region_holds(const struct region *region, uint64_t address, size_t len)
@@ -95,7 +95,7 @@ int regions_register(struct domain *domain, struct dvl_endpoint *link)
 	int err = 0;
 
 	for (size_t i = 0; !err && i < domain->region_slots; i++)
-		if (domain->regions[i])
+		if (domain->regions[i]->fid.key)
 			err = register_with(link, domain->regions[i]);
 	return err;
 }
@@ -103,13 +103,13 @@ int regions_register(struct domain *domain, struct dvl_endpoint *link)
 void regions_forget(struct domain *domain)
 {
 	for (size_t i = 0; i < domain->region_slots; i++)
-		if (domain->regions[i])
-			domain->regions[i]->registered = NULL;
+		domain->regions[i]->registered = NULL;
 }
 
 /*
  * MPICH asks for FI_THREAD_DOMAIN, and yet registers from several threads while others poll. So
- * these two calls always lock, and the table of regions never moves.
+ * whoever changes a region, or serves a peer from it, always locks. Posts look descriptors up
+ * without the lock, so the table never moves, and a closed region stays in it with the key 0.
  */
 static void regions_lock(struct domain *domain)
 {
@@ -135,10 +135,9 @@ static int region_close(struct fid *fid)
 	if (region->registered)
 		err = dvl_deregister(any_link(domain), region->registered);
 	if (!err) {
-		domain->regions[index] = NULL;
+		region->fid.key = 0;
 		domain->first_free_slot = MIN(domain->first_free_slot, index);
 		domain->users--;
-		free(region);
 	}
 	regions_unlock(domain);
 	return err ? reject_as_link(err) : 0;
@@ -160,29 +159,39 @@ static int region_control(struct fid *fid, int command, void *argument)
 
 static struct fi_ops region_fid_ops = FID_OPS(region_close, region_bind, region_control);
 
-static int add_region(struct domain *domain, struct region *region)
+static struct region *free_slot(struct domain *domain)
 {
 	size_t index = domain->first_free_slot;
-	int err;
 
-	while (index < domain->region_slots && domain->regions[index])
+	while (index < domain->region_slots && domain->regions[index]->fid.key)
 		index++;
 	domain->first_free_slot = index;
-	if (index == MAX_REGIONS)
-		return reject(-FI_ENOSPC, "the domain has its limit of %d regions", MAX_REGIONS);
+	if (index < domain->region_slots)
+		return domain->regions[index];
 	/* Only the pages that are used take memory. */
 	domain->regions = domain->regions ?: calloc(MAX_REGIONS, sizeof(void *));
-	if (!domain->regions)
-		return reject_memory();
-	err = register_with(any_link(domain), region);
+	if (!domain->regions || index == MAX_REGIONS ||
+	    !(domain->regions[index] = calloc(1, sizeof(struct region))))
+		return NULL;
+	__atomic_store_n(&domain->region_slots, index + 1, __ATOMIC_RELEASE);
+	return domain->regions[index];
+}
+
+static int add_region(struct domain *domain, struct region *wanted, struct fid_mr **out)
+{
+	struct region *region = free_slot(domain);
+	int err;
+
+	if (domain->first_free_slot == MAX_REGIONS)
+		return reject(-FI_ENOSPC, "the domain has its limit of %d regions", MAX_REGIONS);
+	err = region ? register_with(any_link(domain), wanted) : reject_memory();
 	if (err)
 		return err;
-	region->fid.key = ++domain->key_serial * MAX_REGIONS + index;
+	*region = *wanted;
+	region->fid.key = ++domain->key_serial * MAX_REGIONS + domain->first_free_slot;
 	region->fid.mem_desc = (void *)region->fid.key;
-	__atomic_store_n(&domain->regions[index], region, __ATOMIC_RELEASE);
-	__atomic_store_n(&domain->region_slots, MAX(domain->region_slots, index + 1),
-			 __ATOMIC_RELEASE);
 	domain->users++;
+	*out = &region->fid;
 	return 0;
 }
 
@@ -191,7 +200,11 @@ static int register_buffer(struct fid *fid, const void *buf, size_t len, uint64_
 			   struct fid_mr **out, void *context)
 {
 	struct domain *domain = (struct domain *)fid;
-	struct region *region;
+	struct region wanted = { .fid.fid = { FI_CLASS_MR, context, &region_fid_ops },
+				 .domain = domain,
+				 .start = (uint8_t *)buf,
+				 .len = len,
+				 .access = access };
 	int err;
 
 	if (flags)
@@ -202,21 +215,9 @@ static int register_buffer(struct fid *fid, const void *buf, size_t len, uint64_
 			      access & ~0ULL, offset & ~0ULL);
 	if ((!buf && len) || len > UINTPTR_MAX - (uintptr_t)buf)
 		return reject(-FI_EINVAL, "%zu bytes at %p are no range to register", len, buf);
-	region = malloc(sizeof(*region));
-	if (!region)
-		return reject_memory();
-	*region = (struct region){ .fid.fid = { FI_CLASS_MR, context, &region_fid_ops },
-				   .domain = domain,
-				   .start = (uint8_t *)buf,
-				   .len = len,
-				   .access = access };
 	regions_lock(domain);
-	err = add_region(domain, region);
+	err = add_region(domain, &wanted, out);
 	regions_unlock(domain);
-	if (err)
-		free(region);
-	else
-		*out = &region->fid;
 	return err;
 }
 

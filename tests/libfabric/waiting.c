@@ -203,6 +203,56 @@ START_TEST(threads_share_an_endpoint)
 	close_window(&tally);
 }
 
+static _Atomic uint64_t newest_key;
+static atomic_int registering;
+
+static void *register_and_close(void *argument)
+{
+	for (int i = 0; i < 20 * ROUNDS; i++) {
+		struct fid_mr *mr;
+		uint64_t key;
+
+		expect_ok(
+			fi_mr_reg(bob->domain, tally.bytes, 8, REMOTE_ACCESS, 0, 0, 0, &mr, NULL));
+		newest_key = key = fi_mr_key(mr);
+		sched_yield();
+		ck_assert_uint_eq(fi_mr_key(mr), key);
+		expect_ok(fi_close(&mr->fid));
+	}
+	registering--;
+	return NULL;
+}
+
+/* As MPICH does under FI_THREAD_DOMAIN. Each key that is used here is closed at about that time. */
+START_TEST(other_threads_register_while_one_polls)
+{
+	pthread_t threads[THREADS];
+	const uint64_t one = 1;
+	uint64_t added = 0;
+
+	open_world(2, (struct style){ 0 });
+	tally = open_window(bob, sizeof(uint64_t), REMOTE_ACCESS);
+	registering = THREADS;
+	for (int i = 0; i < THREADS; i++)
+		threads[i] = start(register_and_close, NULL);
+	while (registering) {
+		uint64_t old;
+		int err;
+
+		expect_ok(fi_fetch_atomic(alice->ep, &one, 1, (void *)newest_key, &old, NULL, 1,
+					  tally.address, newest_key, FI_UINT64, FI_SUM, NULL));
+		err = next_entry(alice->cq).err;
+		if (err)
+			ck_assert_int_eq(err, FI_EACCES);
+		else
+			ck_assert_uint_eq(old, added++);
+	}
+	for (int i = 0; i < THREADS; i++)
+		pthread_join(threads[i], NULL);
+	ck_assert_uint_eq(*(uint64_t *)tally.bytes, added);
+	close_window(&tally);
+}
+
 enum {
 	BURST = 1000,
 };
@@ -239,5 +289,6 @@ void add_waiting_tests(Suite *suite)
 	tcase_add_test(tests, a_wait_ends_by_timeout_signal_or_threshold);
 	tcase_add_test(tests, a_sleeper_wakes_for_what_another_thread_does);
 	tcase_add_test(tests, threads_share_an_endpoint);
+	tcase_add_test(tests, other_threads_register_while_one_polls);
 	tcase_add_test(tests, an_endpoint_that_closes_lets_another_of_its_domain_be_polled);
 }

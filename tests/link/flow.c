@@ -2,6 +2,8 @@
 /* Slow receivers, shallow queues and small pools. */
 #include <unistd.h>
 
+#include <lib/link/protocol/peer.h>
+
 #include "world.h"
 
 static struct op *new_ops(size_t count)
@@ -208,6 +210,9 @@ START_TEST(an_exhausted_pool_serves_its_waiters_in_turn)
 		   (struct dvl_attr){ .send_depth = 1, .max_initiators = 1, .probe_ms = NEVER_MS });
 	for (int i = 1; i <= PEERS; i++)
 		settle(0, i);
+	/* A peer whose notice is still on the NIC would join the waiters only after that. */
+	for (int i = 1; i <= PEERS; i++)
+		pump_until(!record_of(0, i)->in_flight && !record_of(0, i)->owes);
 	/* The first peer has much to send, and gets only its turn. */
 	for (int i = 0; i < 2 * PEERS; i++)
 		ok(dvl_send(EP(0), 1, &value, 4, 0, NULL, NULL));

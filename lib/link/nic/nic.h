@@ -154,6 +154,8 @@ void paths_avoid(struct dvl_endpoint *ep, struct peer *peer, uint8_t ours, uint8
 /* Makes the failed paths due for a probe, and sends the probes that are due. */
 void paths_retry(struct dvl_endpoint *ep, struct peer *peer);
 void paths_probe(struct dvl_endpoint *ep, struct peer *peer);
+/* Whether a probe is due, or under way, on one of @rails. */
+bool paths_await_probe(const struct peer *peer, uint8_t rails);
 /* Whether it is worth waiting for one of @rails. */
 bool paths_may_return(const struct dvl_endpoint *ep, const struct peer *peer, uint8_t rails);
 /* A request got no answer or, if @absent, the answer that the peer's queue is not there. */

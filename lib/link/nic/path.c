@@ -251,13 +251,20 @@ void paths_probe(struct dvl_endpoint *ep, struct peer *peer)
 	}
 }
 
+bool paths_await_probe(const struct peer *peer, uint8_t rails)
+{
+	FOR_EACH_BIT(i, rails)
+		if (peer->paths[i].probing)
+			return true;
+	return peer->rails_to_try & rails;
+}
+
 bool paths_may_return(const struct dvl_endpoint *ep, const struct peer *peer, uint8_t rails)
 {
 	if (!peer->rails && !peer->shm)
 		return true; /* or the session ends */
 	FOR_EACH_BIT(i, usable_paths(ep, peer) & rails & ~peer->rails)
-		if (peer->paths[i].failures < PATH_TRIES &&
-		    (peer->paths[i].probing || peer->rails_to_try & 1 << i))
+		if (peer->paths[i].failures < PATH_TRIES && paths_await_probe(peer, 1 << i))
 			return true;
 	return false;
 }

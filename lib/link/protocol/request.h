@@ -138,6 +138,7 @@ struct request {
 		int error;
 		uint8_t rails; /* on which all its pieces are registered, at both ends */
 		uint8_t rails_written, retries;
+		uint8_t rails_refused; /* on which a NIC has refused its key */
 		/* If all pieces have one length, region and key: their addresses for a NIC. */
 		struct dv_page *pages;
 	} more;

@@ -157,12 +157,34 @@ static void rdma_over(struct dvl_endpoint *ep, struct request *request)
 		transfer_moved(ep, request);
 }
 
+/*
+ * A ConnectX refuses a request for a queue whose number has passed to another endpoint just as it
+ * refuses a wrong key. So the key is at fault only if a probe then gets through on that rail.
+ * Returns false until that is known.
+ */
+static bool judge_refusal(struct request *request)
+{
+	struct request_extras *more = &request->more;
+	const uint8_t rails = more->rails_refused & request->peer->rails;
+
+	if (rails && !more->error) {
+		if (paths_await_probe(request->peer, rails))
+			return false;
+		/* The key of an offer is refused only once that is withdrawn. */
+		more->error = request->result.kind == DVL_RECEIVED ? -ECONNRESET : -EACCES;
+	}
+	more->rails_refused = 0;
+	return true;
+}
+
 bool step_rdma(struct dvl_endpoint *ep, struct request *request)
 {
 	struct request_extras *more = &request->more;
 	struct peer *peer = request->peer;
 	const uint8_t rails = more->rails & peer->rails & peer->rdma_rails;
 
+	if (!judge_refusal(request))
+		return false;
 	if (more->error) {
 		/* Nothing more is issued. */
 	} else if (rails) {
@@ -186,6 +208,8 @@ bool step_flush(struct dvl_endpoint *ep, struct request *put)
 {
 	struct request_extras *more = &put->more;
 
+	if (!judge_refusal(put))
+		return false;
 	FOR_EACH_BIT(rail, more->error ? 0 : more->rails_written) {
 		if (put->peer->rails & 1 << rail) {
 			if (!nic_read_status(ep, put, rail, 0))
@@ -249,14 +273,17 @@ static void rdma_failed(struct dvl_endpoint *ep, struct request *request,
 		more->error = -ETIMEDOUT;
 	if (more->error || request->step == STEP_DRAIN)
 		return;
-	if (post->outcome == -EAGAIN ||
+	if (post->outcome == -EACCES) {
+		const uint8_t rail = 1 << post->initiator->rail->index;
+
+		more->rails_refused |= rail;
+		request->peer->rails_to_try |= rail;
+	}
+	if (post->outcome == -EAGAIN || post->outcome == -EACCES ||
 	    (post->outcome == -ETIMEDOUT && more->retries < MAX_RETRIES))
 		issue_again(ep, request, post);
 	else
 		more->error = post->outcome == -ETIMEDOUT ? -EFAULT : post->outcome;
-	/* The key of an offer is refused only once that is withdrawn. */
-	if (more->error == -EACCES && request->result.kind == DVL_RECEIVED)
-		more->error = -ECONNRESET;
 }
 
 void transfer_rdma_ended(struct dvl_endpoint *ep, struct request *request,
