@@ -255,6 +255,8 @@ void allow_fast_path(struct dv_queue_state *queue, enum dv_format format);
 void mlx5_discard(struct dv_queue_state *queue, const char *at);
 
 /* mlx5/send.c. It stages any valid request, and is false without room. */
+/* Moves a cursor that has reached its stop, if any request then fits. One must follow. */
+bool mlx5_find_room(struct dv_sq *sq);
 bool mlx5_stage_any(struct dv_sq *sq, const struct dv_peer *peer, const struct dv_request *request);
 uint32_t mlx5_room(struct dv_sq *sq);
 

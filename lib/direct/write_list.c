@@ -119,6 +119,9 @@ int dv_sq_write_list(struct dv_sq *sq, const struct dv_peer *peer, const struct 
 	while (!err && page != end && (page = stage_stretch(sq, peer, &common, page, end)) != end) {
 		struct dv_request request = request_for(&common, page);
 
+		/* That takes less once a page has shown that the others will be taken too. */
+		if (page != list->pages && !is_efa(sq->pending.state->cq) && mlx5_find_room(sq))
+			continue;
 		request.flags = flags;
 		err = dv_internal_sq_stage(sq, peer, &request);
 		page += !err;

@@ -166,6 +166,32 @@ START_TEST(untagged_messages_and_data_keep_apart)
 }
 END_TEST
 
+START_TEST(a_buffer_must_lie_in_the_region_that_it_names)
+{
+	world_setup();
+	exchange(_i, 0, 8);
+	for (size_t i = 1; i < TEST_COUNT(protocol_lens); i++) {
+		const size_t len = protocol_lens[i];
+		uint8_t *source = filled(len, i), *landing = zeroed(len);
+		struct dvl_options from = { .flags = i % 2 ? DVL_UNTAGGED : 0 }, to = from;
+		struct op sent = { 0 }, received = { 0 };
+
+		ok(dvl_register(EP(_i), source, len, DVL_READ_ONLY, &from.region));
+		ok(dvl_register(EP(0), landing, len, 0, &to.region));
+		refused(dvl_send(EP(_i), 0, source + 1, len, 7, NULL, &from), EINVAL, "outside");
+		refused(dvl_recv(EP(0), _i, landing + 1, len, 7, NULL, &to), EINVAL, "outside");
+		refused(dvl_send(EP(_i), 0, landing, len, 7, NULL, &to), EINVAL, "another");
+		refused(dvl_recv(EP(_i), 0, landing, len, 7, NULL, &to), EINVAL, "another");
+		ok(dvl_recv(EP(0), _i, landing, len, 7, &received, &to));
+		ok(dvl_send(EP(_i), 0, source, len, 7, &sent, &from));
+		await_status(&received, 0);
+		await_status(&sent, 0);
+		ck_assert_uint_eq(received.result.flags, to.flags);
+		test_expect_filled(landing, len, i);
+	}
+}
+END_TEST
+
 START_TEST(a_claimed_message_is_no_one_elses)
 {
 	world_setup();
@@ -298,6 +324,7 @@ void add_message_tests(Suite *suite)
 	add_for_each_sender(tests, the_transport_is_the_one_asked_for);
 	add_for_each_sender(tests, a_long_message_is_cut_and_says_so);
 	add_for_each_sender(tests, untagged_messages_and_data_keep_apart);
+	add_for_each_sender(tests, a_buffer_must_lie_in_the_region_that_it_names);
 	add_for_each_sender(tests, a_claimed_message_is_no_one_elses);
 	add_for_each_sender(tests, delivered_means_in_the_targets_buffer);
 	add_for_each_sender(tests, an_injected_buffer_is_free_at_once);

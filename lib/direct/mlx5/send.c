@@ -42,6 +42,17 @@ static void renew_cursor(struct dv_sq *sq, uint64_t room)
 		sq->head[op] = dv_mlx5_shaped_head(head, dv_mlx5_op_of(op), DV_MLX5_BLOCK_UNITS);
 }
 
+bool mlx5_find_room(struct dv_sq *sq)
+{
+	const uint64_t longest = (uint64_t)sq->pending.state->longest * DV_BLOCK;
+	uint64_t room;
+
+	if (sq->cursor.at < sq->cursor.stop || (room = free_bytes(sq->pending.state)) < longest)
+		return false;
+	renew_cursor(sq, room);
+	return true;
+}
+
 static uint32_t index_at(const struct dv_sq *sq, uintptr_t at)
 {
 	return dv_blocks_before(sq, at) & sq->pending.mask;

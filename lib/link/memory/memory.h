@@ -92,6 +92,16 @@ static inline bool region_holds(const struct dvl_region *region, const void *add
 	return within((uintptr_t)addr, len, region->key.base, region->key.len);
 }
 
+/* Whether check_buffer() would pass the buffer, and the CPU may copy it. */
+DV_ALWAYS_INLINE bool region_is_plain(const struct dvl_endpoint *ep,
+				      const struct dvl_region *region, const void *addr, size_t len,
+				      bool written)
+{
+	return region->domain == ep->domain &&
+	       !(region->key.flags & (DVL_DEVICE_MEMORY | (written ? DVL_READ_ONLY : 0))) &&
+	       region_holds(region, addr, len);
+}
+
 static inline bool span_is_inside(const struct dvl_local *span)
 {
 	return !span->region || region_holds(span->region, span->addr, span->len);

@@ -153,19 +153,40 @@ static __attribute__((noinline)) int receive_any(struct dvl_endpoint *ep, dvl_pe
 			 vacant->result.tag, vacant->result.context, options);
 }
 
+static __attribute__((noinline)) int post_with_room(struct dvl_endpoint *ep)
+{
+	if (!posted_make_room(ep, ep->posted))
+		return refuse_memory();
+	ep->posted->vacant = next_in_ring(ep->posted->vacant);
+	return 0;
+}
+
 DV_ALWAYS_INLINE int post_vacant(struct dvl_endpoint *ep, struct request *receive)
 {
+	if (dv_unlikely(!posted_has_room(ep->posted)))
+		return post_with_room(ep);
 	ep->posted->vacant = next_in_ring(receive);
 	return 0;
 }
 
-static __attribute__((noinline)) int post_with_room(struct dvl_endpoint *ep)
+static __attribute__((noinline)) int post_with_options(struct dvl_endpoint *ep, dvl_peer number,
+						       const struct dvl_options *options)
 {
-	return posted_make_room(ep, ep->posted) ? post_vacant(ep, ep->posted->vacant)
-						: refuse_memory();
+	struct request *receive = ep->posted->vacant;
+
+	if (options->flags & ~DVL_UNTAGGED ||
+	    (options->region &&
+	     (receive->len > MAX_PAYLOAD ||
+	      !region_is_plain(ep, options->region, receive->buffer, receive->len, true))))
+		return receive_any(ep, number, options);
+	if (options->flags) {
+		receive->source |= DVL_UNTAGGED;
+		receive->result.tag = 0;
+	}
+	return post_vacant(ep, receive);
 }
 
-/* The usual case of dvl_recvv(): one buffer that needs no check, and no message to look at. */
+/* The usual case of dvl_recvv(): one buffer that is_plain(), and no message to look at. */
 int dvl_recv(struct dvl_endpoint *ep, dvl_peer number, void *buf, size_t len, uint64_t tag,
 	     void *context, const struct dvl_options *options)
 {
@@ -184,12 +205,7 @@ int dvl_recv(struct dvl_endpoint *ep, dvl_peer number, void *buf, size_t len, ui
 	receive->mask = ~options->ignore;
 	if (dv_unlikely((dv_unlikely(!buf) && len) || ep->unexpected.count))
 		return receive_any(ep, number, options);
-	if (dv_unlikely(options->flags | (uintptr_t)options->region)) {
-		if (options->flags != DVL_UNTAGGED || options->region)
-			return receive_any(ep, number, options);
-		receive->source |= DVL_UNTAGGED;
-		receive->result.tag = 0;
-	}
-	return dv_likely(posted_has_room(ep->posted)) ? post_vacant(ep, receive)
-						      : post_with_room(ep);
+	if (dv_unlikely(options->flags | (uintptr_t)options->region))
+		return post_with_options(ep, number, options);
+	return post_vacant(ep, receive);
 }

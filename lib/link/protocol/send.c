@@ -314,7 +314,33 @@ static __attribute__((noinline)) int send_long(struct dvl_endpoint *ep, struct p
 			 : send_by_nic(ep, peer, buf, len, options, send);
 }
 
-/* The usual case of dvl_sendv(): one buffer that needs no check, and nothing waits before it. */
+DV_ALWAYS_INLINE int send_plain(struct dvl_endpoint *ep, struct peer *peer, const void *buf,
+				size_t len, const struct dvl_options *options, struct request *send)
+{
+	if (dv_unlikely(!buf) && dv_opaque(len))
+		return send_with_checks(ep, peer->number, buf, len, options, send);
+	if (dv_unlikely(options->flags & ~QUICK_FLAGS || !channel_has_credit(peer)))
+		return send_with_checks(ep, peer->number, buf, len, options, send);
+	if (len < peer->nic_below)
+		return send_short_by_nic(ep, peer, buf, len, options, send);
+	if (dv_unlikely(len >= peer->lane_below))
+		return send_long(ep, peer, buf, len, options, send);
+	DV_ASSUME(len <= SLOT_BODY);
+	return send_by_lane(ep, peer, buf, len, options, send);
+}
+
+/* Apart, so that a send without a region saves no registers for the check. */
+static __attribute__((noinline)) int send_from_region(struct dvl_endpoint *ep, struct peer *peer,
+						      const void *buf, size_t len,
+						      const struct dvl_options *options,
+						      struct request *send)
+{
+	return region_is_plain(ep, options->region, buf, len, false)
+		       ? send_plain(ep, peer, buf, len, options, send)
+		       : send_with_checks(ep, peer->number, buf, len, options, send);
+}
+
+/* The usual case of dvl_sendv(): one buffer of host memory, and nothing waits before it. */
 int dvl_send(struct dvl_endpoint *ep, dvl_peer number, const void *buf, size_t len, uint64_t tag,
 	     void *context, const struct dvl_options *options)
 {
@@ -329,13 +355,7 @@ int dvl_send(struct dvl_endpoint *ep, dvl_peer number, const void *buf, size_t l
 	peer = table_get(&ep->numbered, number);
 	if (dv_unlikely(!peer))
 		return send_with_checks(ep, number, buf, len, options, send);
-	if (dv_unlikely((dv_unlikely(!buf) && len) || options->region ||
-			options->flags & ~QUICK_FLAGS || !channel_has_credit(peer)))
-		return send_with_checks(ep, peer->number, buf, len, options, send);
-	if (len < peer->nic_below)
-		return send_short_by_nic(ep, peer, buf, len, options, send);
-	if (dv_unlikely(len >= peer->lane_below))
-		return send_long(ep, peer, buf, len, options, send);
-	DV_ASSUME(len <= SLOT_BODY);
-	return send_by_lane(ep, peer, buf, len, options, send);
+	if (dv_unlikely(options->region))
+		return send_from_region(ep, peer, buf, len, options, send);
+	return send_plain(ep, peer, buf, len, options, send);
 }

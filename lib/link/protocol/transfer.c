@@ -175,24 +175,27 @@ static struct piece *take_pairs(struct cut *cut, struct piece *last, struct dv_p
 	const struct dvl_key *given = cut->remote->key;
 	const uint64_t here = model.region->key.base, here_room = model.region->key.len - model.len;
 	const uint64_t there = model.key->base, there_room = model.key->len - model.len;
-	const uint64_t here_io = model.region->io_offset, there_io = io_offset(model.key);
+	const uint64_t here_io = here + model.region->io_offset;
+	const uint64_t there_io = there + io_offset(model.key);
 	struct piece *piece = last + 1;
 
-	*pages++ = (struct dv_page){ (uintptr_t)model.local + here_io, model.remote + there_io };
+	*pages++ = (struct dv_page){ (uintptr_t)model.local - here + here_io,
+				     model.remote - there + there_io };
 	for (; local < end && local->region == model.region && remote->key == given &&
 	       local->len == model.len && remote->len == model.len;
 	     local++, remote++) {
-		uint8_t *const from = local->addr;
-		const uint64_t to = remote->addr;
+		uint64_t from, to;
 
-		if ((uintptr_t)from - here > here_room || to - there > there_room)
+		piece->local = local->addr;
+		piece->remote = to = remote->addr;
+		from = dv_opaque((uintptr_t)piece->local - here);
+		to = dv_opaque(to - there);
+		if (from > here_room || to > there_room)
 			break;
 		memcpy(&piece->region, &model.region,
 		       sizeof(model) - offsetof(struct piece, region));
-		piece->local = from;
-		piece->remote = to;
 		piece++->len = model.len;
-		*pages++ = (struct dv_page){ (uintptr_t)from + here_io, to + there_io };
+		*pages++ = (struct dv_page){ from + here_io, to + there_io };
 	}
 	*total += (piece - last - 1) * model.len;
 	*cut = (struct cut){ local, cut->local_end, remote, cut->remote_end, 0, 0 };
@@ -366,9 +369,8 @@ DV_ALWAYS_INLINE uint8_t take_whole(const struct dvl_endpoint *ep, const struct 
 		return 0;
 	piece->region = local->region;
 	piece->local = local->addr;
-	if (dv_unlikely(!piece->region || !region_suits(ep, piece->region, put) ||
-			region_is_device(piece->region) ||
-			!region_holds(piece->region, piece->local, piece->len)))
+	if (dv_unlikely(!piece->region ||
+			!region_is_plain(ep, piece->region, piece->local, piece->len, !put)))
 		return 0;
 	return piece->region->key.rails & key->rails;
 }
