@@ -146,7 +146,7 @@ static bool parse_mapping(const char *line, struct range *mapping)
 /* Widens @range to whole mappings, since watching a part would split one and make mremap() fail. */
 static bool find_private_mappings(struct range *range)
 {
-	FILE *maps = fopen("/proc/self/maps", "re");
+	FILE *maps = fopen("/proc/thread-self/maps", "re");
 	uint64_t reached = range->start;
 	char *line = NULL;
 	size_t room = 0;

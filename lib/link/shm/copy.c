@@ -109,8 +109,7 @@ static int copy_run(struct dvl_endpoint *ep, struct peer *peer, struct copy *cop
 		atomic_store(&link->segment->copiers[slot], 0);
 		before = link->thread;
 		if (err == -ESRCH)
-			link->thread = find_owner(link->address->pid, link->address->fd, peer->id)
-					       ?: before;
+			link->thread = find_owner(link->address) ?: before;
 	} while (err == -EAGAIN || link->thread != before);
 	if (err && !shm_probe(ep, peer))
 		return -ECONNRESET;

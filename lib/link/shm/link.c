@@ -34,13 +34,13 @@ static int open_segment(const struct wire_address *address, pid_t *thread)
 {
 	int fd, err;
 
-	*thread = find_owner(address->pid, address->fd, address->id);
+	*thread = find_owner(address);
 	if (!*thread)
 		return refuse(-EHOSTUNREACH,
 			      "the peer's shared memory is out of reach: process %u has closed it, "
 			      "or is on another host, in another namespace or another user's",
 			      address->pid);
-	fd = open_file_of(*thread, address->fd, SEGMENT_KIND);
+	fd = open_file_of(address, thread, address->fd, SEGMENT_KIND);
 	if (fd < 0)
 		return refuse_errno("open the peer's shared segment");
 	err = check_file(fd, address->id);
@@ -80,7 +80,7 @@ static int try_lane(struct shm_link *link, int fd, uint32_t number, uint64_t id)
 /* Through a file of its own, which only the mapping keeps open. */
 static int claim_lane(struct shm_link *link, const struct wire_address *address, uint64_t id)
 {
-	const int fd = open_file_of(link->thread, address->fd, SEGMENT_KIND);
+	const int fd = open_file_of(address, &link->thread, address->fd, SEGMENT_KIND);
 	_Atomic uint32_t *used = &link->segment->lanes_used;
 	uint32_t number = 0;
 	int err;
@@ -135,7 +135,8 @@ int shm_connect(struct dvl_endpoint *ep, struct peer *peer)
 	link->guard = link->segment->header.guard;
 	link->lane->session = peer->session;
 	if (link->segment->header.wake_fd >= 0)
-		link->wake_fd = open_file_of(link->thread, link->segment->header.wake_fd, "pipe:");
+		link->wake_fd = open_file_of(address, &link->thread, link->segment->header.wake_fd,
+					     "pipe:");
 	if (link->wake_fd >= 0 && !file_is_affordable(link->wake_fd)) {
 		close(link->wake_fd);
 		link->wake_fd = -1;
@@ -173,7 +174,7 @@ static bool lives(const struct dvl_endpoint *ep, const struct peer *peer)
 		return segment_is_locked(link->fd, OWNER_LOCK);
 	if (!kill(link->address->pid, 0) || errno != ESRCH)
 		return true;
-	return find_owner(link->address->pid, link->address->fd, peer->id);
+	return find_owner(link->address);
 }
 
 bool shm_probe(struct dvl_endpoint *ep, struct peer *peer)
@@ -217,14 +218,11 @@ uint8_t *shm_reserve(struct shm_link *link, size_t len)
 /* If the pipe cannot be opened, the sleeper's timer finds the packet within probe_ms. */
 static void wake(struct shm_link *link)
 {
-	const struct wire_address *address = link->address;
 	int fd = link->wake_fd;
 
-	if (fd < 0) {
-		const pid_t thread = find_owner(address->pid, address->fd, address->id);
-
-		fd = thread ? open_file_of(thread, link->segment->header.wake_fd, "pipe:") : -1;
-	}
+	if (fd < 0 && find_owner(link->address))
+		fd = open_file_of(link->address, &link->thread, link->segment->header.wake_fd,
+				  "pipe:");
 	if (fd < 0 || write(fd, "", 1) != 1)
 		atomic_store(&link->segment->sleeping, 1); /* another sender may do better */
 	if (fd != link->wake_fd)

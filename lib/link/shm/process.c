@@ -13,6 +13,7 @@
 
 enum {
 	PATH_SIZE = 64,
+	MOST_SEARCHES = 16,
 };
 
 /* Looks before opening, since on another host the same numbers may name a device. */
@@ -21,40 +22,71 @@ static bool file_is(char path[PATH_SIZE], pid_t thread, int fd, const char *kind
 	char target[PATH_SIZE] = "";
 
 	snprintf(path, PATH_SIZE, "/proc/%d/fd/%d", thread, fd);
+	errno = ENOENT; /* if it is another file */
 	return readlink(path, target, sizeof(target) - 1) > 0 &&
 	       !strncmp(target, kind, strlen(kind));
 }
 
-pid_t find_owner(uint32_t pid, uint32_t fd, uint64_t id)
+/* Returns a thread whose file @fd is @name, or 0 and a hash of the threads that it has seen. */
+static pid_t search_threads(uint32_t pid, uint32_t fd, const char *name, uint64_t *seen)
 {
-	char name[PATH_SIZE], path[PATH_SIZE];
+	char path[PATH_SIZE];
 	pid_t found = 0;
 	DIR *threads;
 
-	snprintf(name, sizeof(name), "/memfd:" SEGMENT_NAME, (unsigned long long)id);
-	if (file_is(path, pid, fd, name))
-		return pid;
-	/* Once its first thread has ended, a process shows its files only under the others. */
 	snprintf(path, sizeof(path), "/proc/%u/task", pid);
 	threads = opendir(path);
+	*seen = 0;
 	for (const struct dirent *entry; threads && !found && (entry = readdir(threads));) {
 		const pid_t thread = strtol(entry->d_name, NULL, 10);
 
 		found = thread > 0 && file_is(path, thread, fd, name) ? thread : 0;
+		*seen += thread > 0 ? hash_of(thread) : 0;
 	}
 	if (threads)
 		closedir(threads);
 	return found;
 }
 
-/* For reading too, so that a write to a pipe never raises SIGPIPE. */
-int open_file_of(pid_t thread, int fd, const char *kind)
+/*
+ * Once its first thread has ended, a process shows its files only under the others. While those
+ * come and go a list may miss some, so only one that stays the same shows that none has the file.
+ */
+pid_t find_owner(const struct wire_address *address)
 {
-	char path[PATH_SIZE];
+	char name[PATH_SIZE], path[PATH_SIZE];
+	uint64_t seen = 0;
 
-	if (!file_is(path, thread, fd, kind))
-		return -1;
-	return open(path, O_RDWR | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+	snprintf(name, sizeof(name), "/memfd:" SEGMENT_NAME, (unsigned long long)address->id);
+	if (file_is(path, address->pid, address->fd, name))
+		return address->pid;
+	for (int i = 0; i < MOST_SEARCHES; i++) {
+		const uint64_t before = seen;
+		const pid_t found = search_threads(address->pid, address->fd, name, &seen);
+
+		if (found || seen == before)
+			return found;
+	}
+	return 0;
+}
+
+/* For reading too, so that a write to a pipe never raises SIGPIPE. */
+int open_file_of(const struct wire_address *address, pid_t *thread, int fd, const char *kind)
+{
+	for (;;) {
+		char path[PATH_SIZE];
+		const int file = file_is(path, *thread, fd, kind)
+					 ? open(path, O_RDWR | O_CLOEXEC | O_NOCTTY | O_NONBLOCK)
+					 : -1;
+		const int why = errno;
+		const pid_t other = file < 0 ? find_owner(address) : 0;
+
+		if (!other || other == *thread) {
+			errno = why;
+			return file;
+		}
+		*thread = other;
+	}
 }
 
 bool file_is_affordable(int fd)

@@ -73,10 +73,13 @@ static inline uint8_t *lane_body(struct lane *lane, uint32_t *bytes, uint32_t le
 }
 
 /* process.c */
-/* A thread of process @pid that has the segment of endpoint @id as file @fd, or 0. */
-pid_t find_owner(uint32_t pid, uint32_t fd, uint64_t id);
-/* Opens a file of @thread if its name starts with @kind. Returns -1 otherwise. */
-int open_file_of(pid_t thread, int fd, const char *kind);
+/* A thread of the process that has the segment at @address, or 0. */
+pid_t find_owner(const struct wire_address *address);
+/*
+ * Opens a file of that process if its name starts with @kind, or returns -1. It goes through
+ * @thread, which it replaces with another if that has ended.
+ */
+int open_file_of(const struct wire_address *address, pid_t *thread, int fd, const char *kind);
 /* Whether we can keep @fd open without leaving the program short of files. */
 bool file_is_affordable(int fd);
 /* Maps part of a segment, at @hint if it can, where no child of fork() will have it. Or NULL. */

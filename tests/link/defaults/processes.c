@@ -17,6 +17,7 @@ enum {
 	FILE_LIMIT = 64,
 	STREAMED = 4 << 20,
 	STOPS = 40,
+	MEETINGS = 500,
 };
 
 static void send_word(uint64_t tag, uint32_t flags)
@@ -187,6 +188,50 @@ START_TEST(a_passing_lack_of_files_ends_no_session)
 }
 END_TEST
 
+/* /proc leads a peer to the oldest thread, and that is always about to end. */
+static void *hand_over(void *older)
+{
+	pthread_t younger;
+
+	ok(pthread_join((pthread_t)older, NULL));
+	ok(pthread_create(&younger, NULL, hand_over, (void *)pthread_self()));
+	usleep(200);
+	return NULL;
+}
+
+static void change_threads(void)
+{
+	pthread_t younger;
+
+	dvl_get_address(EP(0), childs_address);
+	raise(SIGSTOP);
+	ok(pthread_create(&younger, NULL, hand_over, (void *)pthread_self()));
+	pthread_exit(NULL);
+}
+
+START_TEST(a_peer_is_reached_while_its_threads_end)
+{
+	pid_t child;
+
+	world_open(1, (struct dvl_attr){ 0 });
+	childs_address = shared_bytes(sizeof(*childs_address));
+	child = start_child(change_threads);
+	expect(waitpid(child, NULL, WUNTRACED) == child);
+	ok(kill(child, SIGCONT));
+	for (int i = 0; i < MEETINGS; i++) {
+		struct op sent = { 0 };
+		dvl_peer peer;
+
+		EP(1) = node_open(1, (struct dvl_attr){ 0 });
+		ok(dvl_insert(EP(1), childs_address, &peer));
+		ok(dvl_send(EP(1), peer, NULL, 0, 0, &sent, NULL));
+		await_status(&sent, 0);
+		node_close(1);
+	}
+	ok(kill(child, SIGKILL));
+}
+END_TEST
+
 static void answer_and_stop(void)
 {
 	struct op received = { 0 };
@@ -294,6 +339,7 @@ void add_process_tests(Suite *suite)
 	test_add_if(mode_is("shm"), tests, clients_that_were_never_inserted_are_reaped);
 	test_add_if(mode_is("shm"), tests,
 		    a_zombie_that_never_answered_is_dead_however_many_files_are_open);
+	test_add_if(mode_is("shm"), tests, a_peer_is_reached_while_its_threads_end);
 	tcase_add_test(tests, a_send_that_is_refused_for_now_learns_of_a_death);
 	test_add_if(mode_is("shm"), tests, a_passing_lack_of_files_ends_no_session);
 	test_add_if(mode_is("shm"), tests, a_stopped_sender_holds_up_no_call);
