@@ -152,7 +152,7 @@ static void wait_for_either_end(void)
 	struct pollfd ends[] = { { .fd = STDIN_FILENO, .events = POLLIN },
 				 { .fd = fabric.connection, .events = POLLIN } };
 
-	while (poll(ends, SIM_COUNT(ends), -1) < 0 && errno == EINTR)
+	while (poll(ends, ARRAY_SIZE(ends), -1) < 0 && errno == EINTR)
 		continue;
 }
 
@@ -176,7 +176,7 @@ static void leave_signals_to_command(void)
 	static const int numbers[] = { SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGUSR2, SIGPIPE };
 
 	setsid();
-	for (size_t i = 0; i < SIM_COUNT(numbers); i++)
+	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++)
 		signal(numbers[i], SIG_IGN);
 }
 

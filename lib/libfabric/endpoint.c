@@ -52,8 +52,7 @@ void endpoint_choose_paths(struct endpoint *ep)
 	ep->short_send_flags = send_flags_of(default_flags(&ep->tx));
 }
 
-/* Closing may wait for another endpoint of the domain, which its thread can poll only with the
- * lock. */
+/* Closing may wait for another endpoint, whose thread needs the lock to poll it. */
 static void close_link(struct endpoint *ep)
 {
 	if (!ep->link)

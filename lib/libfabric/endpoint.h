@@ -16,8 +16,7 @@ enum {
 	POLL_BATCH = 32,
 	POLLS_PER_CHORES = 64,
 	CONTROL_VERSION = 1,
-	/* After fi_inject() a program has no reason to poll, so the message must not wait for that.
-	 */
+	/* A program need not poll after fi_inject(), so the message cannot wait for that. */
 	INJECTED = DVL_INJECT | DVL_QUIET | DVL_AT_ONCE,
 };
 

@@ -58,8 +58,7 @@ struct dvl_endpoint {
 	struct list attention;	  /* peers for which the next progress has something to do */
 	int32_t polls_to_clock;	  /* with WANTS_ATTENTION, so that one test finds any chore */
 	uint32_t signals_waiting; /* in @done */
-	/* The second is for DVL_CONTROL, where a receive may stay for good and must slow no others.
-	 */
+	/* The second is for DVL_CONTROL, whose receives may stay and must slow no others. */
 	struct posted posted[2];
 	struct unexpected unexpected;
 

@@ -105,8 +105,7 @@ enum {
 	HEADER_QUEUE = DVL_UNTAGGED | DVL_CONTROL,
 	HEADER_SHOWN = HEADER_QUEUE | DVL_DATA, /* the receiver's completion has them */
 	HEADER_ANSWER = DVL_DELIVERED | DVL_ARRIVED,
-	/* We hold too many of your messages: send offers. The bit is DVL_QUIET's, which is not
-	 * sent. */
+	/* Too many of your messages wait here: send offers. DVL_QUIET, never sent, has this bit. */
 	HEADER_SLOW_DOWN = 1 << 3,
 	HEADER_TYPE_SHIFT = 8,
 	HEADER_INDEX_SHIFT = 12,  /* the receiver's index for the sender */

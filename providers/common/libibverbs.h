@@ -16,8 +16,7 @@ struct provider {
 	uint32_t kernel_abi;
 	const struct pci_id *pci_ids; /* ends with zeros */
 	const struct verbs_ops *ops;
-	/* A process that imports one of these calls is left to the stock provider. Ends with NULL.
-	 */
+	/* A process that imports one of these is left to the stock provider. Ends with NULL. */
 	const char *const *stock_entry_points;
 	/* Both take over cmd_fd by passing it to context_create(). import may be NULL. */
 	struct ibv_context *(*open)(struct ibv_device *device, int cmd_fd);

@@ -14,7 +14,8 @@ static struct efa_cq *cq_of(struct ibv_cq_ex *ex)
 static OUT_OF_LINE int take_any(struct efa_cq *cq)
 {
 	struct efa_outcome outcome = { 0 };
-	const int err = looks_empty(cq) ? ENOENT : efa_check_readable(cq) ?: efa_take_entry(cq, &outcome);
+	const int err =
+		looks_empty(cq) ? ENOENT : (efa_check_readable(cq) ?: efa_take_entry(cq, &outcome));
 
 	cq->current = outcome.cqe;
 	cq->unretired = outcome.queue;

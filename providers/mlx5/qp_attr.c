@@ -191,7 +191,9 @@ int plan_qp(const struct mlx5_context *context, const struct ibv_qp_init_attr_ex
 		.has_builders = attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS || has_dv_ops,
 		.configures_keys = has_dv_ops && dv->send_ops_flags & KEY_DV_OPS,
 	};
-	err = check_fields(attr, dv->comp_mask) ?: translate_flags(has_dv_flags ? dv->create_flags : 0, flags) ?: plan_type(context, attr, dv, plan);
+	err = check_fields(attr, dv->comp_mask)
+		      ?: translate_flags(has_dv_flags ? dv->create_flags : 0, flags);
+	err = err ?: plan_type(context, attr, dv, plan);
 	if (!err && has_dv_flags && dv->create_flags & RECENT_MLX5DV_QP_CREATE_OOO_DP)
 		err = plan_out_of_order(context, plan);
 	if (!err && plan->has_builders)

@@ -54,7 +54,7 @@ static uint64_t choose_space(const struct cm_id *id)
 
 	if (id->local.family != AF_IB)
 		return id->space;
-	for (size_t i = 0; i < SIM_COUNT(spaces); i++)
+	for (size_t i = 0; i < ARRAY_SIZE(spaces); i++)
 		if ((id->space == RDMA_PS_IB || id->space == spaces[i]) &&
 		    !((asked ^ spaces[i]) & mask))
 			return spaces[i];

@@ -16,8 +16,10 @@ struct cm_channel;
  */
 struct cm_channel *cm_channel_open(int fd, uint64_t inode);
 void cm_channel_close(struct cm_channel *channel);
-/* Runs the command at @address in the caller's memory. Returns 0 or an errno; EAGAIN where the
- * kernel would wait. */
+/*
+ * Runs the command at @address in the caller's memory.
+ * Returns 0 or an errno: EAGAIN where the kernel would wait.
+ */
 int cm_write(struct cm_channel *channel, struct sim_process *process, uint64_t address,
 	     uint64_t length);
 

@@ -64,7 +64,7 @@ static bool kernel_knows(uint32_t number)
 	for (unsigned int i = 0; sim_device_at(i); i++)
 		if (!sim_device_at(i)->af_ib)
 			return number < RDMA_USER_CM_CMD_QUERY;
-	return number < SIM_COUNT(commands);
+	return number < ARRAY_SIZE(commands);
 }
 
 /* Like the kernel, it reads a request of fixed size whole, however short the caller calls it. */

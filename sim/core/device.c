@@ -48,7 +48,8 @@ static const struct sim_setting *next_setting(const struct sim_setting *setting)
 {
 	if ((++setting)->name)
 		return setting;
-	return setting == &common_settings[SIM_COUNT(common_settings) - 1] ? NULL : common_settings;
+	return setting == &common_settings[ARRAY_SIZE(common_settings) - 1] ? NULL
+									    : common_settings;
 }
 
 static const struct sim_setting *find_setting(const struct sim_model *model, const char *name)
@@ -91,14 +92,14 @@ static const struct sim_profile *find_profile(const char *name, const struct sim
 	const struct sim_profile *profile;
 	FILE *list;
 
-	for (size_t i = 0; i < SIM_COUNT(models); i++) {
+	for (size_t i = 0; i < ARRAY_SIZE(models); i++) {
 		*model = models[i];
 		for (profile = models[i]->profiles; profile->name; profile++)
 			if (sim_text_is(name, profile->name))
 				return profile;
 	}
 	list = sim_text_start_choices("profile", name);
-	for (size_t i = 0; i < SIM_COUNT(models); i++)
+	for (size_t i = 0; i < ARRAY_SIZE(models); i++)
 		for (profile = models[i]->profiles; profile->name; profile++)
 			fprintf(list, "  %-16s %s\n", profile->name, profile->help);
 	for (const struct sim_host *host = sim_hosts; host->name; host++)

@@ -35,7 +35,7 @@ int sim_memory_from_address(struct sim_memory *memory, struct sim_process *proce
 		return EINVAL;
 	if (!(flags & SIM_MEMORY_ON_DEMAND)) {
 		/* As in the kernel, a page counts again for each range that holds it. */
-		locked_bytes = roundup(address % sim_page_size() + length, sim_page_size());
+		locked_bytes = roundup(address % page_size() + length, page_size());
 		if (sim_memlock_limit &&
 		    !sim_fits(process->locked_bytes, locked_bytes, sim_memlock_limit))
 			return ENOMEM;
@@ -61,7 +61,7 @@ int sim_memory_from_address(struct sim_memory *memory, struct sim_process *proce
 /* Where a file's range lies in the whole pages that map it. */
 static size_t page_offset(const struct sim_memory *memory)
 {
-	return memory->address % sim_page_size();
+	return memory->address % page_size();
 }
 
 /*
@@ -71,7 +71,7 @@ static size_t page_offset(const struct sim_memory *memory)
 int sim_memory_from_fd(struct sim_memory *memory, struct sim_process *process, int fd,
 		       uint64_t offset, uint64_t length)
 {
-	size_t lead = offset % sim_page_size();
+	size_t lead = offset % page_size();
 	struct stat status;
 	uint8_t *pages;
 	int file;
@@ -254,7 +254,7 @@ bool sim_memory_publish(const struct sim_memory *memory, uint64_t offset, const 
 	struct piece pieces[] = { { 0, flag }, { flag + 1, length - flag - 1 }, { flag, 1 } };
 
 	return sim_fits(offset, length, memory->length) &&
-	       write_in_order(memory, offset, entry, pieces, SIM_COUNT(pieces));
+	       write_in_order(memory, offset, entry, pieces, ARRAY_SIZE(pieces));
 }
 
 /* A place in a list of spans. */

@@ -133,11 +133,11 @@ void sim_device_event(struct sim_device *device, uint32_t event, uint32_t port)
 			sim_event_send(context->async_file, port, event);
 }
 
-struct sim_context *sim_context_open(struct sim_device *device, uint64_t id)
+struct sim_context *sim_context_open(struct sim_device *device)
 {
 	struct sim_context *context = sim_alloc(sizeof(*context));
 
-	*context = (struct sim_context){ .device = device, .id = id, .region_fd = -1 };
+	*context = (struct sim_context){ .device = device, .region_fd = -1 };
 	list_append(&device->contexts, &context->link);
 	return context;
 }

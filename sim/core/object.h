@@ -16,7 +16,6 @@ struct sim_context {
 	bool closing; /* its objects are going because the client closed it or died */
 	struct list link;
 
-	uint64_t id;
 	int region_fd;
 	uint64_t region_end;
 	void *regions;
@@ -72,7 +71,7 @@ void sim_object_event(struct sim_object *object, uint32_t event);
 void sim_device_event(struct sim_device *device, uint32_t event, uint32_t port);
 
 /* For the core. */
-struct sim_context *sim_context_open(struct sim_device *device, uint64_t id);
+struct sim_context *sim_context_open(struct sim_device *device);
 void sim_context_close(struct sim_context *context);
 
 #endif

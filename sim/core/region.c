@@ -49,7 +49,7 @@ struct sim_region *sim_region_create(struct sim_context *context, uint64_t key, 
 		key = FIRST_CHOSEN_KEY + context->region_end;
 	if (!length || length > MAX_REGION || sim_region_find(context, key))
 		return NULL;
-	length = roundup(length, sim_page_size());
+	length = roundup(length, page_size());
 	bytes = map_new_part(context, length);
 	if (bytes == MAP_FAILED)
 		return NULL;

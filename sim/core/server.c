@@ -75,7 +75,7 @@ static int open_node(uint64_t index, struct answer *answer)
 	node = sim_alloc(sizeof(*node));
 	node->inode = status.st_ino;
 	if (device)
-		node->context = sim_context_open(device, node->inode);
+		node->context = sim_context_open(device);
 	else
 		node->channel = cm_channel_open(ends[1], node->inode);
 	sim_watch_start(&node->watch, ends[1], false, close_node);
@@ -138,7 +138,7 @@ static int map_region(struct sim_context *context, const struct sim_request *req
 		      struct answer *answer)
 {
 	const struct sim_model *model = context->device->model;
-	uint64_t length = roundup(request->length, sim_page_size());
+	uint64_t length = roundup(request->length, page_size());
 	const struct sim_region *region;
 	int err;
 

@@ -67,8 +67,8 @@ static void put_rate(const struct sim_device *device, const char *port)
 	const struct ib_uverbs_query_port_resp *attr = &device->port.legacy;
 
 	sim_tree_put(port, "rate", "%u Gb/sec (%s %s)", device->gbps,
-		     widths[__builtin_ctz(attr->active_width | 1 << (SIM_COUNT(widths) - 1))],
-		     speeds[__builtin_ctz(attr->active_speed | 1 << (SIM_COUNT(speeds) - 1))]);
+		     widths[__builtin_ctz(attr->active_width | 1 << (ARRAY_SIZE(widths) - 1))],
+		     speeds[__builtin_ctz(attr->active_speed | 1 << (ARRAY_SIZE(speeds) - 1))]);
 }
 
 static void put_port(const struct sim_device *device, const char *port)

@@ -55,7 +55,7 @@ bool sim_text_switch(const char *text, uint64_t *number)
 {
 	static const char *const words[] = { "off", "on", "no", "yes", "false", "true" };
 
-	for (size_t i = 0; i < SIM_COUNT(words); i++) {
+	for (size_t i = 0; i < ARRAY_SIZE(words); i++) {
 		if (sim_text_is(text, words[i])) {
 			*number = i % 2;
 			return true;

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Small tools for the device process: arithmetic, texts, allocation and tables of numbered things.
- */
+/* Small tools for the device process: arithmetic, texts, allocation and numbered tables. */
 #ifndef SIM_CORE_UTIL_H
 #define SIM_CORE_UTIL_H
 
@@ -10,8 +9,6 @@
 #include <stdint.h>
 
 #include <common/list.h>
-
-#define SIM_COUNT(array) (sizeof(array) / sizeof((array)[0]))
 
 static inline bool sim_is_power_of_two(uint64_t value)
 {
@@ -29,8 +26,6 @@ static inline bool sim_fits(uint64_t offset, uint64_t length, uint64_t size)
 {
 	return offset <= size && length <= size - offset;
 }
-
-#define sim_page_size page_size
 
 struct sim_text {
 	char chars[512];

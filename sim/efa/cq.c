@@ -52,8 +52,8 @@ static bool was_never_read(const uint8_t *page)
 
 	if (fd < 0)
 		return false;
-	known = pread(fd, &entry, sizeof(entry),
-		      (uintptr_t)page / sim_page_size() * sizeof(entry)) == sizeof(entry);
+	known = pread(fd, &entry, sizeof(entry), (uintptr_t)page / page_size() * sizeof(entry)) ==
+		sizeof(entry);
 	close(fd);
 	return known && entry >> PAGEMAP_EXCLUSIVE_BIT & 1;
 }
@@ -61,7 +61,7 @@ static bool was_never_read(const uint8_t *page)
 /* Without a doorbell, that is the only trace of a poll. It holds for the ring's second lap. */
 static void check_page(struct efa_cq *cq, uint32_t count, uint64_t offset)
 {
-	if (!cq->region || count / cq->base.entries != 1 || offset % sim_page_size() ||
+	if (!cq->region || count / cq->base.entries != 1 || offset % page_size() ||
 	    !was_never_read(cq->region->bytes + offset))
 		return;
 	cq->overrun = true;
@@ -172,7 +172,7 @@ static int create_ring(struct sim_call *call, struct efa_cq *cq, bool with_doorb
 		       struct uapi_efa_cq_resp *response)
 {
 	uint64_t sub_cqs = efa_device_of(&cq->base.object)->set.sub_cqs;
-	uint64_t size = roundup(sub_cqs * cq->base.entries * cq->entry_size, sim_page_size());
+	uint64_t size = roundup(sub_cqs * cq->base.entries * cq->entry_size, page_size());
 
 	if (sim_attr(call, UAPI_ATTR_CREATE_CQ_BUFFER_LENGTH))
 		return take_external_ring(call, cq, size);

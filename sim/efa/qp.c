@@ -140,8 +140,9 @@ int efa_create_qp(struct sim_call *call, struct sim_qp *base)
 	struct efa_device *device = efa_device_of(&base->object);
 	struct efa_qp *qp = (struct efa_qp *)base;
 	struct uapi_efa_qp_cmd command;
-	int err = check_command(call, base, &command) ?: size_queues(qp, &command) ?: sim_ids_add(&device->qps, qp, device->set.max_qp, &qp->id);
+	int err = check_command(call, base, &command) ?: size_queues(qp, &command);
 
+	err = err ?: sim_ids_add(&device->qps, qp, device->set.max_qp, &qp->id);
 	if (err)
 		return err;
 	base->number = qp->id;

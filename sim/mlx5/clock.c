@@ -61,8 +61,8 @@ static void tick(struct sim_task *task)
 
 static struct sim_region *create_page(struct sim_context *base, uint32_t command)
 {
-	return sim_region_create(base, uapi_mlx5_mmap_page(command, 0) * sim_page_size(),
-				 sim_page_size(), SIM_REGION_READ_ONLY);
+	return sim_region_create(base, uapi_mlx5_mmap_page(command, 0) * page_size(), page_size(),
+				 SIM_REGION_READ_ONLY);
 }
 
 int mlx5_clock_open(struct sim_context *base, struct mlx5_context *context)

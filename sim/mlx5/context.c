@@ -45,7 +45,7 @@ static struct mlx5_ib_alloc_ucontext_resp offer_terms(const struct mlx5_device *
 		.max_rq_desc_sz = MLX5_MAX_RECV_SIZE,
 		.cache_line_size = CACHE_LINE,
 		.bf_reg_size = device->blueflame ? MLX5_REGISTER_SIZE : 0,
-		.log_uar_size = __builtin_ctzl(sim_page_size()),
+		.log_uar_size = __builtin_ctzl(page_size()),
 		.num_uars_per_page = 1,
 		.eth_min_inline = device->roce ? MLX5_USER_INLINE_MODE_NONE : 0,
 		.clock_info_versions = 1 << MLX5_IB_CLOCK_INFO_V1,

@@ -104,7 +104,7 @@ static int rereg_mr(struct sim_call *call)
 	key.iova = moves ? command->hca_va : key.iova;
 	key.length = moves ? command->length : key.length;
 	if (!key.pd || sim_mr_check_access(key.access) ||
-	    (moves && (command->start ^ command->hca_va) % sim_page_size()))
+	    (moves && (command->start ^ command->hca_va) % page_size()))
 		return EINVAL;
 	error = take_memory_again(call, mr, &key, moves ? command->start : mr->memory.address);
 	if (error)
@@ -168,7 +168,7 @@ static void release_device_memory(struct sim_object *object)
 static int tell_place(struct sim_call *call, const struct device_memory *memory, uint16_t start_id,
 		      uint16_t page_id)
 {
-	uint64_t start = (uint64_t)memory->index * sim_page_size();
+	uint64_t start = (uint64_t)memory->index * page_size();
 	uint16_t page = memory->index;
 
 	sim_attr_put(call, start_id, start);
@@ -202,8 +202,8 @@ static int alloc_device_memory(struct sim_call *call)
 	device->device_memory_used += taken;
 	memory->region = sim_region_create(
 		call->context,
-		uapi_mlx5_mmap_page(MLX5_IB_MMAP_DEVICE_MEM, memory->index) * sim_page_size(),
-		length, 0);
+		uapi_mlx5_mmap_page(MLX5_IB_MMAP_DEVICE_MEM, memory->index) * page_size(), length,
+		0);
 	if (!memory->region)
 		return ENOMEM;
 	tell_place(call, memory, MLX5_IB_ATTR_ALLOC_DM_RESP_START_OFFSET,

@@ -202,7 +202,7 @@ static struct iphdr ipv4_header(const uint8_t *sgid, const struct ib_uverbs_qp_d
 	memcpy(&header.saddr, sgid + IPV4_IN_GID, sizeof(header.saddr));
 	memcpy(&header.daddr, path->dgid + IPV4_IN_GID, sizeof(header.daddr));
 	memcpy(words, &header, sizeof(words));
-	for (size_t i = 0; i < SIM_COUNT(words); i++)
+	for (size_t i = 0; i < ARRAY_SIZE(words); i++)
 		sum += words[i];
 	sum = (sum & UINT16_MAX) + (sum >> 16);
 	header.check = ~(sum + (sum >> 16));

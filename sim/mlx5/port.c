@@ -109,7 +109,7 @@ const char *mlx5_port_init(struct mlx5_device *device)
 	const struct link *link = links;
 
 	while (link->gbps != device->gbps) {
-		if (++link == links + SIM_COUNT(links))
+		if (++link == links + ARRAY_SIZE(links))
 			return "gbps must be 10, 25, 40, 50, 56, 100, 200 or 400";
 	}
 	if (device->roce && (device->pkey_index || device->pkey != UINT16_MAX))

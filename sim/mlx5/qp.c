@@ -85,7 +85,7 @@ static int choose_transport(struct mlx5_qp *qp)
 		[MLX5_DCT] = { IB_UVERBS_QPT_DRIVER, MLX5_QP_FLAG_TYPE_DCT },
 	};
 
-	for (size_t i = 0; i < SIM_COUNT(kinds); i++) {
+	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++) {
 		if (kinds[i].type == qp->base.type && kinds[i].flag == (qp->flags & DC_FLAGS)) {
 			qp->transport = i;
 			return 0;
@@ -210,8 +210,11 @@ static void choose_scatter(struct mlx5_qp *qp)
 static int set_up(struct sim_call *call, struct mlx5_qp *qp, const struct uapi_mlx5_qp_cmd *request)
 {
 	struct mlx5_ib_create_qp_resp reply = { 0 };
-	int error = choose_transport(qp) ?: mlx5_take_user_index(call->context->state, request->uidx, &qp->user_index) ?: check_attributes(qp) ?: take_streams(qp, request);
+	int error = choose_transport(qp)
+			    ?: mlx5_take_user_index(call->context->state, request->uidx,
+						    &qp->user_index);
 
+	error = error ?: check_attributes(qp) ?: take_streams(qp, request);
 	choose_scatter(qp);
 	if (!error && qp->transport != MLX5_DCT && qp->transport != MLX5_XRC_RECV) {
 		error = qp->base.send_cq ? choose_uar(qp, request->bfreg_index, &reply) : EINVAL;

@@ -52,7 +52,7 @@ static bool may_change(const struct mlx5_qp *qp, const struct ib_uverbs_modify_q
 		return false;
 	if (!is_dc(qp))
 		return sim_qp_transition_ok(qp->base.type, from, to, change->attr_mask);
-	for (size_t i = 0; i < SIM_COUNT(dc_transitions); i++) {
+	for (size_t i = 0; i < ARRAY_SIZE(dc_transitions); i++) {
 		const struct dc_transition *rule = &dc_transitions[i];
 
 		if (rule->transport == qp->transport && rule->to == to &&

@@ -45,8 +45,7 @@ static void arm_rung(struct sim_doorbell *doorbell, uint64_t value)
 
 static struct mlx5_uar *create_uar(struct sim_context *base, uint64_t key, uint32_t number)
 {
-	struct sim_region *region =
-		sim_region_create(base, key, sim_page_size(), SIM_REGION_DOORBELLS);
+	struct sim_region *region = sim_region_create(base, key, page_size(), SIM_REGION_DOORBELLS);
 	struct mlx5_uar *uar;
 
 	if (!region)
@@ -119,7 +118,7 @@ uint32_t mlx5_register_take(struct mlx5_context *context)
 int mlx5_mmap(struct sim_context *base, uint64_t key, uint64_t length)
 {
 	const struct mlx5_context *context = base->state;
-	uint64_t page = key / sim_page_size();
+	uint64_t page = key / page_size();
 	uint8_t command = page >> 8;
 	uint64_t index = (page & 0xff) | page >> 16 << 8;
 	bool added = command == MLX5_IB_MMAP_ALLOC_WC;
@@ -133,7 +132,7 @@ int mlx5_mmap(struct sim_context *base, uint64_t key, uint64_t length)
 		return EPERM;
 	statics = context->terms.tot_bfregs / DV_MLX5_UAR_USABLE_REGISTERS;
 	limit = added ? context->terms.num_dyn_bfregs / DV_MLX5_UAR_USABLE_REGISTERS : statics;
-	if (index >= limit || length != sim_page_size())
+	if (index >= limit || length != page_size())
 		return EINVAL;
 	if (sim_region_find(base, key))
 		return added ? EINVAL : 0;
@@ -153,7 +152,7 @@ static int alloc_uar(struct sim_call *call)
 {
 	struct mlx5_context *context = call->context->state;
 	uint64_t type = sim_attr_number(call, MLX5_IB_ATTR_UAR_OBJ_ALLOC_TYPE);
-	uint32_t length = sim_page_size();
+	uint32_t length = page_size();
 	struct uar_object *holder;
 	uint64_t key;
 

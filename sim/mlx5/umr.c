@@ -56,7 +56,7 @@ static void change_access(struct mlx5_key *key, uint64_t set, uint8_t granted)
 		{ DV_MLX5_UMR_SET_ATOMIC, DV_MLX5_MKEY_ATOMIC, IBV_ACCESS_REMOTE_ATOMIC },
 	};
 
-	for (size_t i = 0; i < SIM_COUNT(rights); i++) {
+	for (size_t i = 0; i < ARRAY_SIZE(rights); i++) {
 		if (set & rights[i].set) {
 			key->key.access &= ~rights[i].access;
 			key->key.access |= granted & rights[i].granted ? rights[i].access : 0;

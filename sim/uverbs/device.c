@@ -20,8 +20,10 @@ static int get_context(struct sim_call *call)
 {
 	struct ib_uverbs_get_context_resp response = { .num_comp_vectors =
 							       call->device->comp_vectors };
+	const int err =
+		sim_respond(call, &response, sizeof(response)) ?: call->device->model->open(call);
 
-	return sim_respond(call, &response, sizeof(response)) ?: call->device->model->open(call) ?: open_async_file(call, call->response.address);
+	return err ?: open_async_file(call, call->response.address);
 }
 
 static int get_context_method(struct sim_call *call)

@@ -90,7 +90,7 @@ static int reg_mr(struct sim_call *call)
 	sim_note(call, "{si sI si so*}", "pd", request->pd_handle, "length",
 		 (json_int_t)request->length, "access", request->access_flags, "iova",
 		 request->hca_va == request->start ? NULL : json_integer(request->hca_va));
-	if (!pd || (request->start ^ request->hca_va) % sim_page_size())
+	if (!pd || (request->start ^ request->hca_va) % page_size())
 		return EINVAL;
 	mr = sim_mr_create(call, pd, request->hca_va, request->length, request->access_flags);
 	if (!mr || sim_call_fail(call, sim_mr_take_memory(call, mr, request->start)))
@@ -117,7 +117,7 @@ static int reg_dmabuf_mr(struct sim_call *call)
 		return call->error;
 	sim_note(call, "{si sI sI si}", "pd", pd->object.handle, "offset", (json_int_t)offset,
 		 "length", (json_int_t)length, "access", access);
-	if ((offset ^ iova) % sim_page_size() || (access & ~allowed))
+	if ((offset ^ iova) % page_size() || (access & ~allowed))
 		return EINVAL;
 	mr = sim_mr_create(call, pd, iova, length, access);
 	if (!mr ||

@@ -197,11 +197,14 @@ static int modify_qp(struct sim_call *call)
 	const struct ib_uverbs_ex_modify_qp *change = sim_request(call, ib_uverbs_ex_modify_qp);
 	struct sim_qp *qp = sim_object_find(call, UVERBS_OBJECT_QP, change->base.qp_handle);
 	struct ib_uverbs_ex_modify_qp_resp response = { .response_length = sizeof(response) };
+	int err;
 
 	sim_note(call, "o", sim_qp_describe_change(&change->base));
 	if (!qp)
 		return call->error;
-	return check_change(call->device, &change->base) ?: call->device->model->modify_qp(call, qp, change) ?: sim_respond(call, &response, sizeof(response));
+	err = check_change(call->device, &change->base)
+		      ?: call->device->model->modify_qp(call, qp, change);
+	return err ?: sim_respond(call, &response, sizeof(response));
 }
 
 static int modify_qp_plain(struct sim_call *call)

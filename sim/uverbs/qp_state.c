@@ -153,7 +153,7 @@ static const struct attribute {
 
 void sim_qp_apply(struct sim_qp *qp, const struct ib_uverbs_modify_qp *change)
 {
-	for (size_t i = 0; i < SIM_COUNT(attributes); i++)
+	for (size_t i = 0; i < ARRAY_SIZE(attributes); i++)
 		if (change->attr_mask & attributes[i].bit)
 			memcpy((char *)&qp->attr + attributes[i].in_query,
 			       (const char *)change + attributes[i].in_change, attributes[i].size);
@@ -175,7 +175,7 @@ json_t *sim_qp_describe_change(const struct ib_uverbs_modify_qp *change)
 	json_t *fields =
 		json_pack("{si si}", "handle", change->qp_handle, "mask", change->attr_mask);
 
-	for (size_t i = 0; i < SIM_COUNT(attributes); i++)
+	for (size_t i = 0; i < ARRAY_SIZE(attributes); i++)
 		if (change->attr_mask & attributes[i].bit)
 			json_object_set_new(
 				fields, attributes[i].name,

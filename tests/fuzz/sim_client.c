@@ -123,7 +123,7 @@ const struct sim_command *client_pick_command(const struct client *client, unsig
 						     client->context->device->model->commands };
 
 	for (;;)
-		for (size_t i = 0; i < SIM_COUNT(lists); i++)
+		for (size_t i = 0; i < ARRAY_SIZE(lists); i++)
 			for (const struct sim_command *const *table = lists[i]; *table; table++)
 				for (const struct sim_command *command = *table; command->name;
 				     command++)
@@ -273,7 +273,7 @@ void client_open(struct client *client, const uint8_t *data, size_t size)
 	sim_tracing = false;
 
 	*client = (struct client){ .context = sim_context_open(
-					   sim_device_at(choices % DEVICE_COUNT), 1) };
+					   sim_device_at(choices % DEVICE_COUNT)) };
 	client->is_efa = client->context->device->model == &sim_efa_model;
 	client->qp_type = choices & 4 ? IBV_QPT_UD : client->is_efa ? IBV_QPT_DRIVER : IBV_QPT_RC;
 	open_domain(client);

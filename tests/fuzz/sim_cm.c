@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Arbitrary rdma_cm commands on a few channels, while timers run out, links fail and files close.
- */
+/* Arbitrary rdma_cm commands, while timers run out, links fail and files close. */
 #include "sim_client.h"
 
 #include <stdlib.h>
@@ -251,7 +250,7 @@ static void start_connection(size_t steps)
 		{ RDMA_USER_CM_CMD_DISCONNECT, { .listen = { 1, 0 } } },
 	};
 
-	for (size_t i = 0; i < MIN(steps, SIM_COUNT(script)); i++)
+	for (size_t i = 0; i < MIN(steps, ARRAY_SIZE(script)); i++)
 		send_request(channels[0], script[i].command, &script[i].request);
 }
 

@@ -48,7 +48,7 @@ static void input_attr(struct ib_uverbs_attr *attr, uint64_t room)
 	uint32_t words[ATTR_ROOM / 4] = { 0 };
 
 	attr->attr_id = id % 32 + (id & 0x80 ? UAPI_DRIVER_NS : 0);
-	attr->len = lengths[shape % SIM_COUNT(lengths)];
+	attr->len = lengths[shape % ARRAY_SIZE(lengths)];
 	attr->flags = shape >> 7;
 	attr->data = room;
 	if (shape & 0x40)

@@ -131,7 +131,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	sent = receives = 0;
 	client_open(&client, data, size);
 	if (!client.is_efa)
-		client.context->device->model->mmap(client.context, 0, sim_page_size());
+		client.context->device->model->mmap(client.context, 0, page_size());
 	for (int step = 0; step < MAX_STEPS && input_left(); step++)
 		(client.is_efa ? efa_step : mlx5_step)(input_byte());
 	client_close(&client);

@@ -47,7 +47,7 @@ static void register_umem(void)
 						{ .len = 4, .data = IBV_ACCESS_LOCAL_WRITE },
 						{ .len = 4, .data = AT_RESPONSE } };
 
-	if (call(MLX5_IB_OBJECT_DEVX_UMEM, MLX5_IB_METHOD_DEVX_UMEM_REG, attrs, SIM_COUNT(attrs)))
+	if (call(MLX5_IB_OBJECT_DEVX_UMEM, MLX5_IB_METHOD_DEVX_UMEM_REG, attrs, ARRAY_SIZE(attrs)))
 		abort();
 	memcpy(&umem, client_memory + AT_RESPONSE, sizeof(umem));
 }
@@ -62,7 +62,7 @@ static void allocate_uar(void)
 		{ .len = 4, .data = AT_RESPONSE },
 	};
 
-	if (call(MLX5_IB_OBJECT_UAR, MLX5_IB_METHOD_UAR_OBJ_ALLOC, attrs, SIM_COUNT(attrs)))
+	if (call(MLX5_IB_OBJECT_UAR, MLX5_IB_METHOD_UAR_OBJ_ALLOC, attrs, ARRAY_SIZE(attrs)))
 		abort();
 	memcpy(&uar, client_memory + AT_RESPONSE, sizeof(uar));
 }
@@ -108,7 +108,7 @@ static void describe_creation(uint16_t opcode, uint32_t srq)
 		{ OP_CREATE_MKEY, MKC_CAPACITY, 4 },
 	};
 
-	for (size_t i = 0; i < SIM_COUNT(fields); i++)
+	for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
 		if (fields[i].opcode == opcode)
 			mlx5_set(in, fields[i].field, fields[i].value);
 }
@@ -187,7 +187,7 @@ static int send_command(uint16_t opcode, struct made *made, bool changed)
 		change_fields();
 	if (method == MLX5_GENERAL)
 		return call(MLX5_IB_OBJECT_DEVX, MLX5_IB_METHOD_DEVX_OTHER, attrs + 1, 2);
-	err = call(MLX5_IB_OBJECT_DEVX_OBJ, methods[method], attrs, SIM_COUNT(attrs));
+	err = call(MLX5_IB_OBJECT_DEVX_OBJ, methods[method], attrs, ARRAY_SIZE(attrs));
 	if (!err && method == MLX5_CREATE) {
 		struct ib_uverbs_attr handle;
 
@@ -219,7 +219,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 			call(MLX5_IB_OBJECT_DEVX_OBJ, MLX5_IB_METHOD_DEVX_OBJ_DESTROY,
 			     &(struct ib_uverbs_attr){ .data = choice % 16 }, 1);
 		else
-			send_command(opcodes[choice % SIM_COUNT(opcodes)], &made, true);
+			send_command(opcodes[choice % ARRAY_SIZE(opcodes)], &made, true);
 	}
 	client_close(&client);
 	return 0;

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* One call in each kernel, with every argument unknown, for sequences.sh to read as machine code.
- */
+/* One call in each kernel, with unknown arguments, whose machine code sequences.sh reads. */
 #include <dverbs/gpu.cuh>
 
 #define KERNEL(name, call)                                                                         \

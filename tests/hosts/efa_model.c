@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* The ways in which the simulated EFA is as unforgiving as a real one. Each case has its profile.
- */
+/* Where the simulated EFA is as unforgiving as a real one. Each case has its profile. */
 #include <sys/mman.h>
 #include <unistd.h>
 

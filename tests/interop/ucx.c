@@ -208,8 +208,7 @@ static void access_remotely(void)
 	check(ucp_ep_rkey_unpack(origin->to_other, packed, &key));
 	ucp_rkey_buffer_release(packed);
 	put_and_get(key);
-	/* Over UD a fence blocks until the target answers, and this thread drives the target too.
-	 */
+	/* Over UD a fence waits for the target, which this thread drives too. */
 	if (strncmp(getenv("EXPECT_TRANSPORT") ?: "", "ud_", 3) != 0)
 		put_around_a_fence(key);
 	use_atomics(key, 4);

@@ -237,8 +237,7 @@ void add_flow_tests(Suite *suite)
 	tcase_add_test(tests, a_slow_one_way_stream_keeps_its_credit);
 	tcase_add_test(tests, a_slow_receivers_memory_is_bounded);
 	tcase_add_test(tests, pending_sends_are_limited);
-	/* Their endpoints stand for processes, each of which would have a memlock limit of its own.
-	 */
+	/* Their endpoints stand for processes, each with a memlock limit of its own. */
 	test_add_if(!getenv("LINK_MEMLOCK"), tests, each_completion_sends_to_a_new_peer);
 	test_add_if(!getenv("LINK_MEMLOCK"), crowds, sixty_four_senders_share_four_buffers);
 	/* A fault would send a waiter to the back. */

@@ -62,8 +62,7 @@ START_TEST(what_a_lost_rail_refuses_moves_to_the_other)
 		hand_queue_number_on(EP(0)->nic->rails[1].address.qpn, 1);
 	if (put) {
 		ok(dvl_put(EP(2), 0, transfer, &first, OPTIONS(.flags = DVL_SIGNAL)));
-		/* On a ConnectX nothing can show any more whether writes on that rail have landed.
-		 */
+		/* A ConnectX can no longer show whether that rail's writes have landed. */
 		await_status(&first, EP(0)->nic->is_mlx5 ? -ETIMEDOUT : 0);
 	}
 	ok((put ? dvl_put : dvl_get)(EP(2), 0, transfer, &second, NULL));

@@ -11,8 +11,7 @@
 
 enum {
 	LONGEST = 2 << 20,
-	/* Each rail pins it anew, and eight must fit a memlock limit of 8 MiB beside dvlink's own.
-	 */
+	/* Each rail pins it anew, and eight must fit 8 MiB of memlock beside dvlink's own. */
 	WINDOW = 128 << 10,
 	UNTOUCHED = 0xa5,
 	SIGNAL_TAG = 0x516,

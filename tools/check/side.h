@@ -46,8 +46,7 @@ struct side {
 /* Each function ends the pass through fail() if the API refuses. */
 struct api {
 	const char *name;
-	/* Sets the side's limits. Returns NULL, or why the provider or device cannot serve this
-	 * pass. */
+	/* Sets the side's limits. Returns NULL, or why this pass cannot run here. */
 	const char *(*open)(struct side *side);
 	void (*close)(struct side *side);
 	/* All of them under one doorbell. */

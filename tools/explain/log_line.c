@@ -41,8 +41,7 @@ static const struct form status_forms[] = {
 	  "(cq completion (error|failed)|poll_cq failed,) status" IS NUMBER },
 };
 
-/* The CQE's own code. Only the mlx5 code of UCX, SPDK, DOCA, NVSHMEM and the kernel prints these.
- */
+/* The CQE's own code, which only UCX, SPDK, DOCA, NVSHMEM and the kernel print, for mlx5. */
 static const struct form syndrome_forms[] = {
 	{ SYNDROME "[ ,]+vend", SYNDROME },
 	{ "task 0x[0-9a-f]+, wc status [0-9]+, core ", "wc status " NUMBER },
@@ -72,8 +71,7 @@ static const char *const provider_code_forms[] = {
 
 static enum dv_nic find_nic(const char *line)
 {
-	/* A bare "efa" may be part of a host name or a GID. "rdmap" starts udev's name for an EFA.
-	 */
+	/* A bare "efa" may be part of a host name or GID. udev names an EFA "rdmap...". */
 	const bool efa = matches(line, ":efa:[a-z_]+:|\\befa_[0-9]+\\b|\\b(efa|rxr)_\\w+\\(\\)|"
 				       "\\brxr_cq_|\\befa (addr|cq|internal|provider)\\b|"
 				       "\\brdmap[0-9]+s[0-9]");
@@ -175,8 +173,7 @@ static bool read_libfabric(const char *line, struct failure *failure)
 
 void read_log_line(const char *line, struct failure *failure)
 {
-	/* Connection events of libfabric, and asynchronous events, borrow the words of completions.
-	 */
+	/* Connection events and asynchronous events borrow the words of completions. */
 	if (matches(line, "eq_readerr|:verbs:eq:|\\basync\\w* (fatal )?event"))
 		return;
 	failure->nic = find_nic(line) ?: failure->nic;

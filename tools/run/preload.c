@@ -134,8 +134,7 @@ void run_preload(const char *provider, bool shim)
 	if (shim && !add_file(&ours.preloads, "libdverbs-shim.so", 0))
 		errx(EXIT_RUN_FAILED, "libdverbs-shim.so is missing from this installation");
 	set_list("LD_PRELOAD", ours.preloads, getenv("LD_PRELOAD"), ": ");
-	/* For a libibverbs that the program loads later. It reads the second if the first is unset.
-	 */
+	/* For a libibverbs that is loaded later. It reads the second if the first is unset. */
 	set_list("RDMAV_DRIVERS", ours.drivers, getenv("RDMAV_DRIVERS") ?: getenv("IBV_DRIVERS"),
 		 ":;");
 	/* libibverbs would take an empty list for one driver without a name. */

@@ -70,8 +70,7 @@ DV_HW_INLINE uint64_t dv_swap32_wide(uint32_t value)
 	return dv_swap32(value);
 }
 
-/* A local buffer's length and key in one word, as one load from an ibv_sge or a dv_buf gives them.
- */
+/* A buffer's length and key in one word, as one load from an ibv_sge or dv_buf gives them. */
 DV_HW_INLINE uint64_t dv_len_key(uint32_t len, uint32_t key)
 {
 	return len | (uint64_t)key << 32;

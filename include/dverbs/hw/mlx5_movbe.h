@@ -42,8 +42,7 @@ DV_ALWAYS_INLINE __m128i dv_mlx5_shuffle_message(const struct dv_mlx5_cqe *cqe)
 		order);
 }
 
-/* src_qpn and has_grh in 32 bits each; pkey_index and slid in 16; service_level and path_bits in 8.
- */
+/* src_qpn and has_grh take 32 bits each, pkey_index and slid 16, and the last two 8. */
 DV_ALWAYS_INLINE __m128i dv_mlx5_shuffle_source(const struct dv_mlx5_cqe *cqe)
 {
 	/* clang-format off */

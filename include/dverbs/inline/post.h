@@ -200,8 +200,7 @@ DV_ALWAYS_INLINE bool dv_efa_stage(struct dv_sq *sq, struct dv_cursor *cursor, s
 		dv_efa_put(wqe, words, head, address, &request);
 	} else if (dv_likely(dv_len_of(&request))) {
 		request.len_key &= sq->len_key_mask;
-		/* The key is masked, here and below, so the compiler may drop the encoder's mask.
-		 */
+		/* With this, here and below, the compiler drops the encoder's mask. */
 		DV_ASSUME(request.len_key <= dv_len_key(UINT32_MAX, DV_EFA_LKEY_MASK));
 		dv_efa_put(wqe, words, head, address, &request);
 	} else {

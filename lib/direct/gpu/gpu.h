@@ -55,8 +55,7 @@ struct dv_gpu_state {
 
 int gpu_alloc(struct dv_gpu_state *state, size_t size, const struct dv_gpu_block **block);
 int gpu_copy(const struct dv_gpu_state *state, void *to_gpu, const void *from, size_t size);
-/* Zeroed host pages that the GPU can reach. @gpu points to a pointer of any type, here and below.
- */
+/* Zeroed host pages that the GPU can reach. @gpu, here and below, points to any pointer. */
 int gpu_alloc_host(struct dv_gpu_state *state, size_t size, void **host, void *gpu);
 int gpu_map(struct dv_gpu_state *state, const volatile void *host, size_t size, bool io, void *gpu);
 void gpu_unmap_all(struct dv_gpu_state *state);

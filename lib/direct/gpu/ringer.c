@@ -50,8 +50,7 @@ int gpu_prepare_ringer(struct dv_gpu_state *state, size_t staged_size)
 		return name_setting(err);
 	queue->placement |= DV_GPU_CPU_RINGS;
 	queue->system_fences = true;
-	/* On mlx5 only the record is fenced from that of the next post, so nobody reads the rest.
-	 */
+	/* On mlx5 the CPU reads only the record, as nothing else is fenced from the next post. */
 	queue->record = (uint32_t *)(gpu + staged_size);
 	queue->doorbell = gpu + staged_size + (efa ? 0 : sizeof(uint64_t));
 	if (efa)

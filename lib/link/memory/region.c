@@ -55,8 +55,7 @@ static int access_of(const struct domain *domain, uint32_t flags)
 	const bool puts = flags & DVL_ALLOW_PUT && domain->caps & DV_CAN_WRITE;
 	const bool gets = flags & DVL_ALLOW_GET && domain->caps & DV_CAN_READ;
 
-	/* A later put must not overtake one that has completed. All else is told by a completion.
-	 */
+	/* Only puts need PCIe's order: a later one must not overtake one that has completed. */
 	return (flags & DVL_READ_ONLY ? 0 : IBV_ACCESS_LOCAL_WRITE) |
 	       (puts ? IBV_ACCESS_REMOTE_WRITE : IBV_ACCESS_RELAXED_ORDERING) |
 	       (gets ? IBV_ACCESS_REMOTE_READ : 0);

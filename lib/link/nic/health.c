@@ -2,8 +2,7 @@
 /* Notices rails that go down, hang or break, and those that come back. */
 #include <lib/link/protocol/channel.h>
 
-/* Peers are told, so that they need not find out by a timeout. New ones learn it from our address.
- */
+/* Peers are told, and so need not wait for a timeout. New ones learn it from our address. */
 static void update_working(struct dvl_endpoint *ep)
 {
 	struct nic *nic = ep->nic;

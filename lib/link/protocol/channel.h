@@ -184,8 +184,7 @@ DV_ALWAYS_INLINE bool channel_take_quickly(struct dvl_endpoint *ep, struct peer 
 	out->sender = peer->id;
 	out->reserved = 0;
 	if (header->credit != peer->credited && channel_note_credit(peer, header->credit)) {
-		/* A peer that takes turns with us will get an answer, so its slot can be on its
-		 * way. */
+		/* It takes turns with us, so fetch the slot that our answer will fill. */
 		if (peer->shm)
 			__builtin_prefetch(peer->shm->next, 1);
 		/* With a quick word, there is neither flow control nor a pause to end. */

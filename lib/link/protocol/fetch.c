@@ -189,8 +189,7 @@ void receive_checked(struct dvl_endpoint *ep, struct request *receive, bool stan
 	}
 }
 
-/* Shortens the receive's buffers to what the message fills. Returns whether one is device memory.
- */
+/* Cuts the receive's buffers to the message. Returns whether one is device memory. */
 static bool trim_spans(struct request *receive)
 {
 	struct request_extras *more = &receive->more;

@@ -124,8 +124,7 @@ static void take_goodbye(struct dvl_endpoint *ep, const struct wire_greeting *go
 		session_lose(ep, peer, "it has closed or died");
 	else if (ours)
 		session_refused(ep, peer, "it has removed us, or given us up");
-	/* One that echoes an older session of ours has yet to hear of this one. Our own is no news.
-	 */
+	/* If it echoes an older session of ours, it has yet to hear of this one. */
 	else if (theirs && !peer->parting && peer->id != ep->address.id &&
 		 (!goodbye->echo || peer->number == DVL_UNKNOWN_PEER))
 		session_fail_when_quiet(ep, peer);

@@ -8,8 +8,7 @@
 
 #include <lib/link/endpoint.h>
 
-/* A packet that has arrived. Its body lies in a transport's buffer, perhaps a shared one, and is
- * valid for one call. */
+/* A packet that has arrived. Its body, which a local sender can change, lasts for one call. */
 struct packet {
 	struct wire_header header;
 	const uint8_t *body;

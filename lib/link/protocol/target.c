@@ -134,8 +134,7 @@ int on_get(struct dvl_endpoint *ep, struct peer *peer, struct packet *packet)
 	return 0;
 }
 
-/* Sends what is left of the reply, from the @spans at its cursor. Returns -EAGAIN if it must wait.
- */
+/* Sends the rest of the reply, from the @spans at its cursor. -EAGAIN if it must wait. */
 static int send_data(struct dvl_endpoint *ep, struct request *reply, const struct dvl_local *spans)
 {
 	struct cursor *at = &reply->more.out;

@@ -13,8 +13,7 @@ enum {
 	FIXED_VIEWS = 6,
 	ALL_OF_A_SENDER = 5, /* the view that ignores the whole tag */
 	MAX_TRIED_BITS = 4,
-	/* A sender whose share of the budget is less than this is not slowed for what others did.
-	 */
+	/* A sender that uses less of the budget is not slowed for what others did. */
 	SMALL_SHARE = 1024,
 };
 

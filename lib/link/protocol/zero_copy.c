@@ -110,8 +110,7 @@ static uint64_t stripe_of(const struct request *request, uint8_t rails)
 	return share < MIN_STRIPE ? MIN_STRIPE : share;
 }
 
-/* A ConnectX completes a receive only after the writes that came before it on the same initiator.
- */
+/* A ConnectX completes a receive only after the earlier writes of the same initiator. */
 void put_signal_early(struct dvl_endpoint *ep, struct request *put, struct path *path)
 {
 	if (put->flags & DVL_SIGNAL && ep->nic->is_mlx5 && !put->peer->shm &&

@@ -13,8 +13,7 @@ static void *random_place(void)
 	return (void *)(UINT64_C(1) << 45 | (random_word() >> 19 & -MAPPING_ALIGN));
 }
 
-/* Through a file of its own, so that only the mapping keeps our lock, and no child of fork() does.
- */
+/* Through a file of its own, so that the mapping keeps our lock and no child of fork() does. */
 static int map_and_lock(struct shm *shm)
 {
 	char path[64];

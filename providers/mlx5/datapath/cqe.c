@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause */
-/* Completes an entry of any kind: errors, payloads for several buffers, and entries with no owner.
- */
+/* Completes any entry: errors, payloads for several buffers, and entries with no owner. */
 #include "poll.h"
 
 #include <stdio.h>

@@ -67,8 +67,7 @@ DV_ALWAYS_INLINE struct recv_queue *queue_of(void *owner, bool shared)
 	return shared ? &to_srq(owner)->rq : &to_qp(owner)->rq;
 }
 
-/* An SRQ that is down to its spare looks only at the slot after that. srq_extend() looks further.
- */
+/* With only its spare slot left, an SRQ looks at the next. srq_extend() looks further. */
 DV_ALWAYS_INLINE bool finds_room(void *owner, bool shared)
 {
 	const struct recv_queue *rq = queue_of(owner, shared);

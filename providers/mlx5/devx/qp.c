@@ -185,8 +185,7 @@ int modify_qp_sched_elem(struct ibv_qp *qp, const struct mlx5dv_sched_leaf *requ
 	return change_in_place(qp, command);
 }
 
-/* Makes what is sent through the AH share the congestion control of that QP. The first call holds.
- */
+/* Sends through the AH then share that QP's congestion control. The first call holds. */
 int map_ah_to_qp(struct ibv_ah *ibv, uint32_t qp_num)
 {
 	uint8_t command[AH_MAPPING_SIZE] = { 0 }, reply[HEADER_SIZE] = { 0 };

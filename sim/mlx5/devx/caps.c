@@ -27,7 +27,7 @@ struct value {
 	uint64_t value;
 };
 
-#define TELL(command, values) tell(command, values, SIM_COUNT(values))
+#define TELL(command, values) tell(command, values, ARRAY_SIZE(values))
 
 static int tell(struct mlx5_command *command, const struct value *values, size_t count)
 {

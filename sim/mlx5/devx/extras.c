@@ -118,7 +118,7 @@ const struct mlx5_operation mlx5_extra_operations[] = {
 static int alloc_var(struct sim_call *call)
 {
 	struct extra *var = create_extra(call, MLX5_IB_OBJECT_VAR);
-	uint32_t length = sim_page_size();
+	uint32_t length = page_size();
 	uint64_t page = var ? (var->index + UINT64_C(1)) << 24 | MLX5_FIRST_DYNAMIC_PAGE : 0;
 
 	if (!var || !(var->page = sim_region_create(call->context, page * length, length, 0)))

@@ -13,7 +13,7 @@ const struct mlx5_operation *mlx5_find_operation(uint16_t opcode)
 		mlx5_mkey_operations,	  mlx5_extra_operations,
 	};
 
-	for (size_t i = 0; i < SIM_COUNT(tables); i++) {
+	for (size_t i = 0; i < ARRAY_SIZE(tables); i++) {
 		for (const struct mlx5_operation *entry = tables[i]; entry->name; entry++) {
 			if (entry->opcode == opcode)
 				return entry;

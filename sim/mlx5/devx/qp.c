@@ -54,7 +54,7 @@ static enum mlx5_transport read_transport(struct mlx5_command *command)
 {
 	unsigned int code = mlx5_get(command->in, QPC_TRANSPORT);
 
-	for (enum mlx5_transport transport = 0; transport < SIM_COUNT(transport_codes);
+	for (enum mlx5_transport transport = 0; transport < ARRAY_SIZE(transport_codes);
 	     transport++) {
 		if (transport == MLX5_XRC_SEND && transport_codes[transport] == code)
 			mlx5_refuse_unmodelled(command, "XRC through DEVX");

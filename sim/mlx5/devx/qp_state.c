@@ -117,7 +117,7 @@ static void read_path(const struct mlx5_command *command, struct mlx5_qp *qp)
 /* The members are little-endian, so their first bytes are their low ones. */
 static void read_settings(const struct mlx5_command *command, struct mlx5_qp *qp, unsigned int step)
 {
-	for (const struct setting *at = settings; at < settings + SIM_COUNT(settings); at++) {
+	for (const struct setting *at = settings; at < settings + ARRAY_SIZE(settings); at++) {
 		uint64_t value = mlx5_get(command->in, at->field);
 
 		if (at->coding == LOGARITHM)
@@ -125,7 +125,7 @@ static void read_settings(const struct mlx5_command *command, struct mlx5_qp *qp
 		if (at->always & step || (at->asked & step && asks_for(command, at->option)))
 			memcpy((char *)qp + at->offset, &value, at->size);
 	}
-	for (const struct right *at = rights; at < rights + SIM_COUNT(rights); at++) {
+	for (const struct right *at = rights; at < rights + ARRAY_SIZE(rights); at++) {
 		if (step == TO_INIT || asks_for(command, at->option)) {
 			qp->base.attr.qp_access_flags &= ~at->access;
 			qp->base.attr.qp_access_flags |=
@@ -141,7 +141,7 @@ void mlx5_tell_qp_settings(const struct mlx5_qp *qp, uint8_t *out)
 	const struct ib_uverbs_qp_dest *path = &qp->base.attr.dest;
 	const struct mlx5_device *device = mlx5_device_of(qp);
 
-	for (const struct setting *at = settings; at < settings + SIM_COUNT(settings); at++) {
+	for (const struct setting *at = settings; at < settings + ARRAY_SIZE(settings); at++) {
 		uint64_t value = 0;
 
 		memcpy(&value, (const char *)qp + at->offset, at->size);
@@ -149,7 +149,7 @@ void mlx5_tell_qp_settings(const struct mlx5_qp *qp, uint8_t *out)
 			value = __builtin_ctzll(round_up_pow2(MAX(value, 1)));
 		mlx5_set(out, at->field, value);
 	}
-	for (const struct right *at = rights; at < rights + SIM_COUNT(rights); at++)
+	for (const struct right *at = rights; at < rights + ARRAY_SIZE(rights); at++)
 		mlx5_set(out, at->field, !!(qp->base.attr.qp_access_flags & at->access));
 	mlx5_set(out, PATH_GRH, path->is_global && !device->roce);
 	mlx5_set(out, device->roce ? PATH_PRIORITY : PATH_LEVEL, path->sl);
@@ -268,8 +268,7 @@ static int rts_to_rts(struct mlx5_command *command)
 		mlx5_get(command->in, QP_HAS_EXTENSION) && asks_for(command, OPTION_STREAM);
 	uint64_t stream = mlx5_stream_bit(qp, mlx5_get(command->in, QP_STREAM));
 
-	/* Some firmware lets that pass, but rdma-core 44's tests were written on one that does not.
-	 */
+	/* Some firmware lets that pass, but rdma-core 44's tests expect a refusal. */
 	if (resets_stream && !(qp->log_streams && qp->sq.failed_streams & stream))
 		return mlx5_refuse(command, STATUS_BAD_PARAMETER,
 				   "QP %u has no such stream in error", qp->base.number);

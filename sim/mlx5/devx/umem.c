@@ -88,7 +88,7 @@ static int register_umem(struct sim_call *call)
 		 sim_attr(call, ATTR_DMABUF) != NULL);
 	/* The memory has no huge pages, so the list must allow pages no larger than the host's. */
 	if (call->error || !context->devx || access & ~(uint64_t)KNOWN_ACCESS ||
-	    sim_mr_check_access(access) || !(page_sizes & (2 * sim_page_size() - DV_MLX5_UAR_SIZE)))
+	    sim_mr_check_access(access) || !(page_sizes & (2 * page_size() - DV_MLX5_UAR_SIZE)))
 		return EINVAL;
 	umem = sim_object_create(call, MLX5_IB_OBJECT_DEVX_UMEM, sizeof(*umem));
 	if (sim_ids_add(&context->device->umems, umem, MLX5_MAX_UMEMS, &umem->id))
