@@ -254,9 +254,10 @@ void allow_fast_path(struct dv_queue_state *queue, enum dv_format format);
 /* mlx5/poll.c: gives the slot of an unwanted entry back to its SRQ. */
 void mlx5_discard(struct dv_queue_state *queue, const char *at);
 
-/* mlx5/send.c. It stages any valid request, and is false without room. */
-/* Moves a cursor that has reached its stop, if any request then fits. One must follow. */
+/* mlx5/send.c */
+/* Moves a cursor on from its stop, if any request fits. After true the caller must stage one. */
 bool mlx5_find_room(struct dv_sq *sq);
+/* Stages any valid request, and is false without room. */
 bool mlx5_stage_any(struct dv_sq *sq, const struct dv_peer *peer, const struct dv_request *request);
 uint32_t mlx5_room(struct dv_sq *sq);
 

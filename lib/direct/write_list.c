@@ -119,7 +119,7 @@ int dv_sq_write_list(struct dv_sq *sq, const struct dv_peer *peer, const struct 
 	while (!err && page != end && (page = stage_stretch(sq, peer, &common, page, end)) != end) {
 		struct dv_request request = request_for(&common, page);
 
-		/* That takes less once a page has shown that the others will be taken too. */
+		/* Once a page is staged, the rest are valid too, and need only new room. */
 		if (page != list->pages && !is_efa(sq->pending.state->cq) && mlx5_find_room(sq))
 			continue;
 		request.flags = flags;

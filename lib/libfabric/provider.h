@@ -23,7 +23,7 @@ enum {
 	IOV_LIMIT = 16,
 	RMA_IOV_LIMIT = 4,
 	QUEUE_SIZE = 16384,
-	/* Sends to a peer that await their receives. MPI posts any number, and retries. */
+	/* Unmatched sends to one peer. MPI posts any number, and retries for ever. */
 	MAX_PENDING = 1 << 20,
 	MAX_REGIONS = 1 << 20,
 	ATOMIC_SIZE = 3968, /* two such operands and a header still go in one packet */

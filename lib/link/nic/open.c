@@ -13,7 +13,7 @@ enum {
 	SPARE_DEPTH = 16,	 /* of an initiator beyond the usual ones */
 	RING_BYTES = 512 * 1024, /* about what a rail's rings pin */
 	STATUS_BYTES = STATUS_WORDS * sizeof(uint64_t),
-	/* An endpoint takes at most a third of what can be pinned. The rest is for regions. */
+	/* An endpoint takes at most a third of what can still be pinned. Regions need room. */
 	SHARE_OF_LIMIT = 3,
 	MAX_HALVINGS = 7,
 };

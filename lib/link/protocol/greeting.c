@@ -124,7 +124,10 @@ static void take_goodbye(struct dvl_endpoint *ep, const struct wire_greeting *go
 		session_lose(ep, peer, "it has closed or died");
 	else if (ours)
 		session_refused(ep, peer, "it has removed us, or given us up");
-	/* If it echoes an older session of ours, it has yet to hear of this one. */
+	/*
+	 * If it echoes an older session of ours, it has yet to hear of this one. A goodbye that
+	 * this endpoint sent to itself is no news.
+	 */
 	else if (theirs && !peer->parting && peer->id != ep->address.id &&
 		 (!goodbye->echo || peer->number == DVL_UNKNOWN_PEER))
 		session_fail_when_quiet(ep, peer);

@@ -317,6 +317,7 @@ static __attribute__((noinline)) int send_long(struct dvl_endpoint *ep, struct p
 DV_ALWAYS_INLINE int send_plain(struct dvl_endpoint *ep, struct peer *peer, const void *buf,
 				size_t len, const struct dvl_options *options, struct request *send)
 {
+	/* Opaque, or gcc tests the length first, on every call. */
 	if (dv_unlikely(!buf) && dv_opaque(len))
 		return send_with_checks(ep, peer->number, buf, len, options, send);
 	if (dv_unlikely(options->flags & ~QUICK_FLAGS || !channel_has_credit(peer)))

@@ -186,6 +186,7 @@ static struct piece *take_pairs(struct cut *cut, struct piece *last, struct dv_p
 	     local++, remote++) {
 		uint64_t from, to;
 
+		/* Stored before its check, which saves two moves. It counts only after that. */
 		piece->local = local->addr;
 		piece->remote = to = remote->addr;
 		from = dv_opaque((uintptr_t)piece->local - here);
